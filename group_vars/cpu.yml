@@ -1,0 +1,19 @@
+---
+# No GPU: a core stands for one. For trying rentbench out, and for its tests.
+catalogue_gpu:
+  title: CPU core
+  device: cpu
+  count: 2
+  bandwidth_gb_s: 5
+  tflops: 0.01
+  price: 0.05
+  price_is_example: true
+  settings:
+    vllm_version: 0.32.0
+    prefetch: loading # a download would take cycles from the cores being measured
+    server_args:
+      --dtype: float32
+      --kv-cache-memory-bytes: 268435456
+    env:
+      VLLM_CPU_OMP_THREADS_BIND: nobind
+      OMP_NUM_THREADS: 1

@@ -1,0 +1,1 @@
+"""Which GPU, in which layout, gives the cheapest million tokens?"""
