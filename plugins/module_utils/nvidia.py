@@ -1,0 +1,95 @@
+"""NVIDIA's software on the host: the kernel module and its log, packages, Fabric Manager and the CUDA toolkit."""
+
+import platform
+import re
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from .commands import find, read, run, run_as_root
+
+_MODULES = {"nouveau", "nvidia", "mlx5_ib", "ib_umad"}
+_PACKAGES = ("*nvidia*", "cuda-*", "libcuda*", "libnvcuvid*", "libnvsdm*", "nvlsm", "nvlink5*", "infiniband-diags")
+_SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+_LOG_LINES = 200
+
+
+def parse_module_version(text: str) -> dict[str, Any]:
+    """From /proc/driver/nvidia/version, which describes the loaded module and not the installed one."""
+    line = re.search(r"^NVRM version:(.*?)\s(\d{3}\.\d+(?:\.\d+)?)\s", text, re.MULTILINE)
+    return {"version": line[2] if line else None, "open": "Open Kernel Module" in line[1] if line else None}
+
+
+def parse_kernel_log(text: str) -> list[str]:
+    """The lines about GPUs."""
+    return [line.strip() for line in text.splitlines() if re.search(r"NVRM: |after FLR", line)][-_LOG_LINES:]
+
+
+def parse_packages(text: str) -> dict[str, dict[str, Any]]:
+    """Packages that are installed in whole or in part, from dpkg-query."""
+    rows = [row for line in text.splitlines() if len(row := line.split("\t")) == 3]
+    return {
+        name: {"version": version, "whole": state == "installed"}
+        for name, version, state in rows
+        if state not in ("not-installed", "config-files")
+    }
+
+
+def _kernel_log(sudo: bool) -> list[str] | None:
+    for argv in (["dmesg"], ["journalctl", "--dmesg", "--quiet", "--no-pager"]):
+        reply = run_as_root(*argv, sudo=sudo)
+        if reply.ok and reply.text:
+            return parse_kernel_log(reply.text)
+    return None
+
+
+def _secure_boot() -> bool:
+    state = run("mokutil", "--sb-state")
+    if state.ok:
+        return "SecureBoot enabled" in state.text and "validation is disabled" not in state.text
+    return read(_SECURE_BOOT).endswith("\x01")
+
+
+def _toolkit() -> dict[str, Any]:
+    """The newest nvcc. A toolkit's packages do not put it on the PATH."""
+    found = []
+    for nvcc in filter(None, (find("nvcc"), *map(str, sorted(Path("/usr/local").glob("cuda*/bin/nvcc"))))):
+        if release := re.search(r"release (\d+)\.(\d+)", run(nvcc, "--version").text):
+            found.append(((int(release[1]), int(release[2])), str(Path(nvcc).resolve())))
+    if not found:
+        return {"nvcc": None, "nvcc_version": None}
+    (major, minor), path = max(found)
+    return {"nvcc": path, "nvcc_version": f"{major}.{minor}"}
+
+
+def fabric_manager(sudo: bool) -> dict[str, Any]:
+    unit = "nvidia-fabricmanager.service"
+    state = run("systemctl", "show", "--property=LoadState,ActiveState", unit).text
+    active = "ActiveState=active" in state
+    journal = ["journalctl", "--boot", "--quiet", "--no-pager", "--lines=20", "--unit", unit]
+    return {
+        "installed": "LoadState=loaded" in state,
+        "active": active,
+        "log": [] if active else run_as_root(*journal, sudo=sudo).text.splitlines(),
+    }
+
+
+def survey(sudo: bool) -> dict[str, Any]:
+    release = platform.release()
+    loaded = {line.split()[0] for line in read("/proc/modules").splitlines()}
+    packages = run("dpkg-query", "--show", "--showformat=${Package}\t${Version}\t${db:Status-Status}\n", *_PACKAGES)
+    return {
+        "driver": parse_module_version(read("/proc/driver/nvidia/version")),
+        "kernel": {
+            "release": release,
+            "headers": Path("/lib/modules", release, "build").is_dir(),
+            "modules": sorted(loaded & _MODULES),
+            "has_mlx5_ib": "/mlx5_ib.ko" in read(Path("/lib/modules", release, "modules.dep")),
+            "secure_boot": _secure_boot(),
+            "log": _kernel_log(sudo),
+        },
+        "packages": parse_packages(packages.text),
+        "uninstaller": find("nvidia-uninstall"),  # left by NVIDIA's .run installer, which dpkg knows nothing of
+        "python_headers": Path(sysconfig.get_path("include"), "Python.h").exists(),
+        **_toolkit(),
+    }

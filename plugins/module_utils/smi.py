@@ -1,0 +1,112 @@
+"""What nvidia-smi says about the GPUs."""
+
+import re
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from .commands import Reply, run
+
+_GPU_FIELDS = {
+    "index": ("index", int),
+    "name": ("name", str),
+    "uuid": ("uuid", str),
+    "pci.bus_id": ("bus_id", str),
+    "driver_version": ("driver_version", str),
+    "memory.total": ("memory_mib", int),
+    "memory.used": ("used_mib", int),
+    "utilization.gpu": ("utilization", int),
+    "temperature.gpu": ("temperature_c", int),
+    "power.limit": ("power_limit_w", float),
+    "power.default_limit": ("default_power_limit_w", float),
+    "pcie.link.width.current": ("pcie_width", int),
+    "pcie.link.width.max": ("pcie_max_width", int),
+    "mig.mode.current": ("mig", str),
+}
+# Asked apart, because a driver that lacks one field refuses the whole query.
+_FABRIC_FIELDS = ("index", "fabric.state", "fabric.status")
+_PROCESS_FIELDS = ("gpu_uuid", "pid", "process_name")
+_FAULTS = ("[GPU requires reset]", "[Unknown Error]", "[GPU is lost]")
+
+
+def parse_rows(text: str, fields: Sequence[str]) -> list[dict[str, str]]:
+    """The rows of a CSV query. Its header and any messages between them are left out."""
+    rows = ([cell.strip() for cell in line.split(",")] for line in text.splitlines())
+    return [dict(zip(fields, row, strict=True)) for row in rows if len(row) == len(fields) and row[0] != fields[0]]
+
+
+def _value(cell: str, kind: type = str) -> Any:
+    if cell in ("", "N/A") or cell.startswith("["):
+        return None
+    if kind is str:
+        return cell
+    number = re.match(r"\d+(\.\d+)?", cell)
+    return kind(float(number[0])) if number else None
+
+
+def parse_gpu(row: dict[str, str]) -> dict[str, Any]:
+    gpu = {key: _value(row.get(field, ""), kind) for field, (key, kind) in _GPU_FIELDS.items()}
+    if gpu["bus_id"]:  # 00000000:3B:00.0 here is 0000:3b:00.0 to the kernel
+        domain, _, rest = gpu["bus_id"].lower().partition(":")
+        gpu["bus_id"] = f"{int(domain, 16):04x}:{rest}"
+    gpu["fault"] = next((cell.strip("[]") for cell in row.values() if cell in _FAULTS), None)
+    return gpu
+
+
+def parse_topology(text: str) -> dict[int, dict[str, Any]]:
+    """From `topo -m`: each GPU's NUMA node, and its link to every GPU in order of index.
+
+    The CPU Affinity column is ignored. It can be empty or wrong, and the kernel knows each node's cores.
+    """
+    plain = re.sub(r"\x1b\[[0-9;]*m", "", text)
+    table = [[cell.strip() for cell in re.split(r"\t| {2,}", line)] for line in plain.splitlines()]
+    header = next((row for row in table if row[:2] == ["", "GPU0"]), [])
+    columns = [name for name in header if re.fullmatch(r"GPU\d+", name)]
+    rows = [dict(zip(header, row, strict=False)) for row in table if row[0] in columns]
+    return {
+        int(row[""].removeprefix("GPU")): {
+            "links": [row.get(name, "") for name in columns],
+            "numa_node": int(node) if (node := row.get("NUMA Affinity", "")).isdigit() else None,
+        }
+        for row in rows
+    }
+
+
+def _status(reply: Reply) -> str:
+    return {0: "ok", 127: "missing", None: "hung"}.get(reply.status, "failed")
+
+
+def summarize(query: Reply, fabric: Reply, processes: Reply, topology: Reply, banner: Reply) -> dict[str, Any]:
+    """`gpus`, `cuda`, and under `smi` how nvidia-smi itself behaved."""
+    gpus = [parse_gpu(row) for row in parse_rows(query.text, list(_GPU_FIELDS)) if row["index"].isdigit()]
+    fabrics = {row["index"]: row for row in parse_rows(fabric.text, _FABRIC_FIELDS)}
+    running = parse_rows(processes.text, _PROCESS_FIELDS)
+    places = parse_topology(topology.text)
+    for gpu in gpus:
+        state = fabrics.get(str(gpu["index"]), {})
+        gpu["fabric_state"] = _value(state.get("fabric.state", ""))
+        gpu["fabric_status"] = _value(state.get("fabric.status", ""))
+        gpu["processes"] = [f"{p['process_name']} (pid {p['pid']})" for p in running if p["gpu_uuid"] == gpu["uuid"]]
+        gpu.update(places.get(gpu["index"], {"links": [], "numa_node": None}))
+    hung = any(reply.status is None for reply in (query, fabric, processes, topology, banner))
+    cuda = re.search(r"CUDA (?:UMD )?Version\s*:\s*([\d.]+)", banner.text)
+    messages = [line.strip() for line in query.text.splitlines() if line.strip() and not re.match(r"\d+,", line)]
+    return {
+        "gpus": gpus,
+        "cuda": cuda[1] if cuda else None,
+        "smi": {"status": "hung" if hung else _status(query), "messages": messages},
+    }
+
+
+def ask(timeout: float) -> dict[str, Any]:
+    """All questions go at once: each takes seconds on eight GPUs, and a hang should be waited out only once."""
+    csv = "--format=csv,noheader,nounits"
+    questions = [
+        [f"--query-gpu={','.join(_GPU_FIELDS)}", csv],
+        [f"--query-gpu={','.join(_FABRIC_FIELDS)}", csv],
+        [f"--query-compute-apps={','.join(_PROCESS_FIELDS)}", csv],
+        ["topo", "-m"],
+        [],
+    ]
+    with ThreadPoolExecutor(len(questions)) as pool:
+        return summarize(*pool.map(lambda args: run("nvidia-smi", *args, timeout=timeout), questions))

@@ -1,0 +1,89 @@
+#!/usr/bin/python
+"""Everything that rentbench needs to know about a host, in one task."""
+
+DOCUMENTATION = r"""
+module: probe
+short_description: Describe a host and its GPUs
+description:
+  - Reads the GPUs (by PCI and by nvidia-smi), driver, switches, topology, cores, memory and disks. Changes nothing.
+  - Runs as the login. Where sudo needs no password, it is used to read the kernel's log and PCI product data.
+author: rentbench contributors
+options:
+  prefix:
+    description: The folder that holds everything of rentbench's on the host. It need not exist.
+    type: path
+    default: ~/.rentbench
+  models_dir:
+    description: Where models go. If empty, where they are already, or else the disk with the most room.
+    type: path
+  timeout:
+    description: Seconds after which nvidia-smi counts as hung.
+    type: float
+    default: 60
+attributes:
+  check_mode:
+    description: Can run in check mode.
+    support: full
+"""
+
+EXAMPLES = r"""
+- name: Probe the host
+  rentbench.gpu.probe:
+    prefix: /opt/rentbench
+"""
+
+RETURN = r"""
+ansible_facts:
+  description: The fact C(rentbench_probe). docs/hosts.md lists its keys.
+  returned: always
+  type: dict
+"""
+
+from pathlib import Path
+from typing import Any
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import disks, machine, nvidia, pci, smi
+
+
+def probe(prefix: Path, models_dir: Path | None, timeout: float) -> dict[str, Any]:
+    host = machine.survey(prefix)
+    sudo = host["sudo"] and host["uid"] != 0
+    # nvidia-smi comes before the kernel's side, as it loads the module and provokes the errors that get logged.
+    answers = smi.ask(timeout)
+    software = nvidia.survey(sudo)
+    listed = next((gpu["driver_version"] for gpu in answers["gpus"]), None)
+    switches = pci.switches(sudo)
+    return {
+        **host,
+        **software,
+        **disks.survey(prefix, models_dir, privileged=sudo or host["uid"] == 0),
+        "gpus": answers["gpus"],
+        "smi": answers["smi"],
+        "driver": {**software["driver"], "version": software["driver"]["version"] or listed, "cuda": answers["cuda"]},
+        "pci_gpus": pci.gpus(),
+        "switches": switches,
+        "fabric_manager": nvidia.fabric_manager(sudo) if switches and not host["container"] else None,
+    }
+
+
+def main() -> None:
+    module = AnsibleModule(
+        argument_spec={
+            "prefix": {"type": "path", "default": "~/.rentbench"},
+            "models_dir": {"type": "path"},
+            "timeout": {"type": "float", "default": 60},
+        },
+        supports_check_mode=True,
+    )
+    prefix, models_dir = module.params["prefix"], module.params["models_dir"]
+    if not prefix:
+        module.fail_json(msg="prefix is empty. Name a folder, such as ~/.rentbench.")
+    home = Path.home()  # a relative path starts there, however the host is reached
+    facts = probe(home / prefix, home / models_dir if models_dir else None, module.params["timeout"])
+    module.exit_json(changed=False, ansible_facts={"rentbench_probe": facts})
+
+
+if __name__ == "__main__":
+    main()
