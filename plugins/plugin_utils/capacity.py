@@ -1,0 +1,95 @@
+"""How a model sits in the GPUs' memory, and roughly how fast it runs there. Estimates, never reported as results."""
+
+import math
+from dataclasses import dataclass
+
+from . import flags
+from .catalogue import ModelShape
+from .layout import Layout
+from .machine import Machine
+from .workload import Workload
+
+GB = 1e9
+MEMORY_UTILIZATION = 0.9
+MAX_NUM_SEQS = 256  # the lower of vLLM's defaults
+# Activations, CUDA graphs and the context, on each GPU: a fixed part and a share of its memory.
+OVERHEAD_BYTES, OVERHEAD_SHARE = 1 * GB, 0.02
+# What is left of the GPUs' speed each time a replica's TP or PP doubles.
+TP_SCALING = {"nvlink": 0.9, "pcie": 0.65}
+PP_SCALING = 0.7
+STEP_FLOOR_S = 0.002
+# For a GPU type that the catalogue does not list.
+UNLISTED_BANDWIDTH_GB_S, UNLISTED_TFLOPS = 1500, 200
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One model in one layout on one machine."""
+
+    machine: Machine
+    shape: ModelShape
+    layout: Layout
+    server_args: flags.Flags
+    workload: Workload
+
+    @property
+    def kv_bytes_per_token(self) -> int:
+        """On one GPU. KV heads are copied where TP exceeds them."""
+        dtype = flags.first(self.server_args, "--kv-cache-dtype") or "auto"
+        if dtype == "auto":
+            dtype = flags.first(self.server_args, "--dtype") or "auto"
+        value_bytes = 1 if dtype.startswith("fp8") else 4 if dtype in ("float", "float32") else 2
+        layers = math.ceil(self.shape.layers / self.layout.pp)
+        return 2 * layers * max(1, self.shape.kv_heads // self.layout.tp) * self.shape.head_dim * value_bytes
+
+    @property
+    def room_bytes(self) -> float | None:
+        """What one GPU has for weights and KV cache; None where its memory is unknown."""
+        if not self.machine.memory_mib:
+            return None
+        share = flags.number(self.server_args, "--gpu-memory-utilization") or MEMORY_UTILIZATION
+        return self.machine.memory_mib * 2**20 * (share - OVERHEAD_SHARE) - OVERHEAD_BYTES
+
+    @property
+    def kv_tokens(self) -> int | None:
+        """Tokens that one replica's KV cache holds."""
+        free = None if self.room_bytes is None else self.room_bytes - self.shape.size_gb * GB / self.layout.size
+        if free is not None and free <= 0:
+            return 0
+        cache = flags.number(self.server_args, "--kv-cache-memory-bytes") or free
+        block = 128 if self.machine.type.device == "cpu" else 16
+        return None if cache is None else int(cache / self.kv_bytes_per_token) // block * block
+
+    @property
+    def sequences(self) -> int | None:
+        """Sequences of the workload's full length that the replicas hold together."""
+        return None if self.kv_tokens is None else self.kv_tokens // self.workload.sequence_len * self.layout.replicas
+
+    def misfit(self) -> str | None:
+        needed = int(flags.number(self.server_args, "--max-model-len") or self.workload.sequence_len)
+        if self.kv_tokens is None or self.kv_tokens >= needed:
+            return None
+        if self.kv_tokens or self.room_bytes is None:
+            return f"the KV cache would hold {self.kv_tokens:,} tokens, and one sequence needs {needed:,}"
+        room = self.room_bytes * self.layout.size / GB
+        return f"the weights take {self.shape.size_gb:g} GB, and {self.layout.size} × {self.machine.gpu} has room for {room:.0f} GB"
+
+    def ideal_rate(self, concurrency: int) -> float:
+        """Output tokens a second if decoding ran at full memory bandwidth and prefill at full arithmetic speed."""
+        gpu, shape, layout, workload = self.machine.type, self.shape, self.layout, self.workload
+        held = min(concurrency, self.sequences or concurrency) / layout.replicas
+        batch = min(held, batch_limit(self.server_args))
+        link = TP_SCALING["nvlink" if self.machine.nvlink else "pcie"]
+        gpus = layout.size * link ** math.log2(layout.tp) * PP_SCALING ** math.log2(layout.pp)
+
+        weights = shape.size_gb * GB * (1 - (1 - shape.active_share) ** max(1, batch))
+        cache = batch * (workload.sequence_len - workload.output_len / 2) * self.kv_bytes_per_token * layout.size
+        reading_s = (weights + cache) / ((gpu.bandwidth_gb_s or UNLISTED_BANDWIDTH_GB_S) * GB)
+        tokens = batch * (1 + workload.prompt_len / workload.output_len)
+        flops = 2 * shape.size_gb * GB * shape.active_share * tokens  # at about a byte for each weight
+        arithmetic_s = flops / ((gpu.tflops or UNLISTED_TFLOPS) * 1e12)
+        return float(layout.replicas * batch / (STEP_FLOOR_S + (reading_s + arithmetic_s) / gpus))
+
+
+def batch_limit(server_args: flags.Flags) -> int:
+    return int(flags.number(server_args, "--max-num-seqs") or MAX_NUM_SEQS)

@@ -1,0 +1,75 @@
+"""Command-line flags as data, so that a later layer of settings can replace or remove a single one."""
+
+import json
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+
+# Flag to values. None removes a flag that an earlier layer set.
+Flags = dict[str, list[str] | None]
+
+_FLAG = re.compile(r"--?[A-Za-z]")
+
+
+def parse(value: object) -> Flags:
+    """Read a command line, a list of words, or a mapping of flags to values."""
+    if isinstance(value, Mapping):
+        return {_name(str(flag)): _values(given) for flag, given in value.items()}
+    if isinstance(value, str):
+        return _from_words(shlex.split(value))
+    if isinstance(value, list):
+        return _from_words(word for item in value for word in _split(_text(item)))
+    raise ValueError("Give flags as a mapping such as {--max-num-seqs: 256}, a list, or one line of text.")
+
+
+def words(flags: Flags) -> list[str]:
+    return [word for flag, values in sorted(flags.items()) if values is not None for word in (flag, *values)]
+
+
+def first(flags: Flags, flag: str) -> str | None:
+    return next(iter(flags.get(flag) or ()), None)
+
+
+def number(flags: Flags, flag: str) -> float | None:
+    """A flag's value, with vLLM's suffixes: 8k is 8,000 and 8K is 8,192."""
+    match = re.fullmatch(r"(\d*\.?\d+)([kmgKMG]?)", first(flags, flag) or "")
+    if not match:
+        return None
+    power = " kmg".index(match[2].lower() or " ")
+    return float(float(match[1]) * (1024 if match[2].isupper() else 1000) ** power)
+
+
+def _name(flag: str) -> str:
+    name, dot, key = (flag if flag.startswith("-") else f"--{flag}").partition(".")
+    return name.replace("_", "-") + dot + key
+
+
+def _text(value: object) -> str:
+    return json.dumps(value) if isinstance(value, Mapping | bool) else str(value)
+
+
+def _values(value: object) -> list[str] | None:
+    if value is False:
+        return None
+    if value is True or value is None:
+        return []
+    return [_text(item) for item in value] if isinstance(value, list) else [_text(value)]
+
+
+def _split(item: str) -> list[str]:
+    """`--flag value` in one list item is two words; anything else is one."""
+    return shlex.split(item) if re.match(r"--?[A-Za-z][\w.-]*\s", item) else [item]
+
+
+def _from_words(given: Iterable[str]) -> Flags:
+    flags: Flags = {}
+    values: list[str] | None = None
+    for word in given:
+        if _FLAG.match(word):
+            flag, equals, value = word.partition("=")
+            flags[_name(flag)] = values = [value] if equals else []
+        elif values is None:
+            raise ValueError(f"{word!r} follows no flag. Start with one, such as --max-num-seqs.")
+        else:
+            values.append(word)
+    return flags

@@ -1,0 +1,129 @@
+"""The settings of a cell. The catalogue, a study, an inventory and flags each give some; later layers win."""
+
+import re
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+
+from . import flags
+from .money import parse_number
+from .schedule import MAX_CONCURRENCY
+from .workload import Workload
+
+MAX_GPUS = 16
+
+_OWN_SERVER_FLAGS = {
+    "Set tp instead.": ("--tensor-parallel-size", "-tp"),
+    "Set pp instead.": ("--pipeline-parallel-size", "-pp"),
+    "Set expert_parallel instead.": ("--enable-expert-parallel", "-ep"),
+    "Set trust_remote_code on the model instead.": ("--trust-remote-code",),
+    "Set revision on the model instead.": ("--revision",),
+    "Export HF_TOKEN instead, which stays out of logs and records.": ("--hf-token",),
+    "The checks need the engine's metrics.": ("--disable-log-stats",),
+    "rentbench starts the replicas itself, on loopback.": (
+        *("--host", "--port", "--model", "--served-model-name", "--api-key", "--data-parallel-size", "-dp"),
+    ),
+}
+_OWN_CLIENT_FLAGS = {
+    "Set concurrency or num_prompts instead.": ("--max-concurrency", "--num-prompts"),
+    "Set workload instead.": (
+        *("--dataset-name", "--input-len", "--output-len", "--random-input-len", "--random-output-len"),
+        *("--random-prefix-len", "--random-range-ratio"),
+    ),
+    "rentbench sets it.": ("--base-url", "--host", "--port", "--model", "--result-dir", "--result-filename"),
+    "rentbench warms up by itself.": ("--num-warmups",),
+}
+
+
+def _refusing(remedies: dict[str, tuple[str, ...]]) -> AfterValidator:
+    def check(given: flags.Flags) -> flags.Flags:
+        for remedy, names in remedies.items():
+            if clash := given.keys() & names:
+                raise ValueError(f"{clash.pop()} cannot be given here. {remedy}")
+        return given
+
+    return AfterValidator(check)
+
+
+def _whole_numbers(value: object) -> object:
+    """One number, a list of them, or `64, 128` on one line."""
+    if isinstance(value, str):
+        return value.lower() if value.lower() == "auto" else re.split(r"[\s,;]+", value.strip("[] "))
+    return value if isinstance(value, list) else [value]
+
+
+def _environment(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    for name in map(str, value):
+        if not re.fullmatch(r"[A-Za-z_]\w*", name):
+            raise ValueError(f"{name!r} is not the name of an environment variable.")
+        if re.search(r"(^|_)(TOKEN|SECRET|PASSWORD|API_KEY|ACCESS_KEY)$", name.upper()):
+            raise ValueError(f"{name} looks like a secret, and env is stored in every record. Remove it.")
+    return {name: str(int(text) if isinstance(text, bool) else text) for name, text in value.items()}
+
+
+def _objective(limits: dict[str, float]) -> dict[str, float]:
+    for name in limits:
+        if not re.fullmatch(r"(mean|median|p99)_(ttft|tpot|itl|e2el)_ms", name):
+            raise ValueError(
+                f"{name!r} is not a latency. Join mean, median or p99 to ttft, tpot, itl or e2el: p99_ttft_ms."
+            )
+    return limits
+
+
+Amount = Annotated[float, BeforeValidator(parse_number), Field(ge=0)]
+GpuCount = Annotated[int, Field(ge=1, le=MAX_GPUS)]
+Concurrencies = Annotated[list[Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)]], Field(min_length=1, max_length=100)]
+ParsedFlags = Annotated[flags.Flags, BeforeValidator(flags.parse)]
+
+
+class Settings(BaseModel):
+    """docs/studies.md describes each of these."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    gpus: Annotated[list[GpuCount], BeforeValidator(_whole_numbers)] = []
+    layout: Literal["fixed", "auto", "search"] = "fixed"
+    tp: GpuCount = 1
+    pp: GpuCount = 1
+    expert_parallel: bool | Literal["auto"] = "auto"
+
+    workload: Workload = Workload()
+    concurrency: Annotated[Concurrencies | Literal["auto"], BeforeValidator(_whole_numbers)] = "auto"
+    objective: Annotated[dict[str, Amount], AfterValidator(_objective)] = {}
+    num_prompts: Annotated[int, Field(ge=1, le=1_000_000)] | Literal["auto"] = "auto"
+    waves: Annotated[int, Field(ge=1, le=1000)] = 4
+    min_duration_s: Amount = 20
+    repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    sanity_check: bool = True
+
+    vllm_version: Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+[\w.]*$")] = "0.35.0"
+    server_args: Annotated[ParsedFlags, _refusing(_OWN_SERVER_FLAGS)] = {}
+    env: Annotated[dict[str, str], BeforeValidator(_environment)] = {}
+    client: Literal["auto", "rust", "python"] = "auto"
+    client_args: Annotated[ParsedFlags, _refusing(_OWN_CLIENT_FLAGS)] = {}
+
+    kv_cache: Literal["none", "host", "folder"] = "none"
+    kv_memory_gb: Amount = 16
+    kv_folder: Annotated[str, Field(pattern="^(/.*)?$")] = ""
+    kv_nfs: Annotated[str, Field(pattern=r"^([\w\[][^\s]*:/.*)?$")] = ""
+
+    prefetch: Literal["always", "loading", "never"] = "always"
+    start_timeout_s: PositiveInt = 3600
+    stall_timeout_s: PositiveInt = 300
+
+
+def resolve(layers: Iterable[Settings]) -> Settings:
+    """Later layers win. Flags, env and workloads of one kind merge key by key; everything else is replaced."""
+    merged: dict[str, Any] = {}
+    for layer in layers:
+        for key, value in layer.model_dump(exclude_unset=True, include=set(Settings.model_fields)).items():
+            earlier = merged.get(key, {})
+            if key == "workload" and value.get("kind", earlier.get("kind")) != earlier.get("kind"):
+                earlier = {name: earlier[name] for name in ("input_len", "output_len") if name in earlier}
+            merged[key] = earlier | value if key in ("server_args", "client_args", "env", "workload") else value
+    for key in ("server_args", "client_args"):
+        merged[key] = {flag: False if values is None else values for flag, values in merged.get(key, {}).items()}
+    return Settings(**merged)
