@@ -35,22 +35,26 @@ def read_text(path: Path, limit: int = MIB) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _write_synced(path: Path, text: str) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        file.write(text)
+def _write_synced(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
         file.flush()
         os.fsync(file.fileno())
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, data: bytes) -> None:
     """Replace a file in one step."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        _write_synced(draft, text)
+        _write_synced(draft, data)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, value: object) -> None:
@@ -71,7 +75,7 @@ def write_folder(path: Path, files: Mapping[str, str]) -> None:
     draft = Path(tempfile.mkdtemp(prefix=".", dir=path.parent))
     try:
         for name, text in files.items():
-            _write_synced(draft / name, text)
+            _write_synced(draft / name, text.encode())
         draft.chmod(0o755)
         draft.rename(path)
     except OSError:

@@ -1,14 +1,15 @@
 """The format of a run's record: the folder `runs/NAME/` in a results folder.
 
 record.json    `Record`: what was run, on what, and what the host saw
-client.json    the client's own result, untouched; absent when the client wrote none
+client.json    the client's own result, untouched; absent when the client wrote none. An imported table is kept in
+               client.log, and its figures are here under the client's names.
 client.log     what the client printed
 samples.json   `Samples`; absent in imported runs
 
 `None` always means that the evidence is missing, never that a check passed.
 """
 
-from typing import Any, Literal, TypedDict
+from typing import Literal, TypedDict
 
 from pydantic import BaseModel
 
@@ -42,6 +43,7 @@ class Provenance(BaseModel):
     kv_store_speed: dict[str, float] | None = None  # write_mb_s and read_mb_s of the shared folder
     downloading: bool | None = None  # the next model was downloading during the run
     source: str | None = None  # the name of the file that an imported run came from
+    mean_lengths: bool = False  # an imported run did not state its lengths, so its workload has the means observed
 
 
 class Answer(BaseModel):
@@ -123,6 +125,3 @@ class Samples(TypedDict):
     client_cpu_s: Series  # the client's CPU time so far
     host_cpu: Series  # the busy share of all cores since the previous sample
     cores: int
-
-
-ClientResult = dict[str, Any]

@@ -1,0 +1,61 @@
+"""The figures in the JSON that `vllm bench serve` writes, from either client and in either mode."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, Field, NonNegativeInt, model_validator
+
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+
+
+class SteadyState(BaseModel):
+    output_throughput: Amount | None = None
+
+
+class Turn(BaseModel):
+    turn_index: int
+    completed: NonNegativeInt
+    total_input_tokens: NonNegativeInt
+    mean_ttft_ms: Amount | None = None
+    p99_ttft_ms: Amount | None = None
+    median_tpot_ms: Amount | None = None
+
+
+class ClientResult(BaseModel):
+    duration: Annotated[Amount, Field(gt=0)]
+    completed: NonNegativeInt
+    failed: NonNegativeInt | None = None  # older clients do not count failures
+    total_input_tokens: NonNegativeInt
+    total_output_tokens: NonNegativeInt
+    output_throughput: Amount
+    total_token_throughput: Amount | None = None
+    request_rate: float | None = None  # infinite, unless the client paced its requests
+    steady_state: SteadyState | None = None
+    per_turn_metrics: list[Turn] = []
+    latency_ms: dict[str, Amount]  # by the client's names, such as p99_ttft_ms
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_latencies(cls, given: Any) -> Any:
+        """The client prints 0.0 for a latency that it could not measure."""
+        if not isinstance(given, dict):
+            return given
+        return given | {"latency_ms": {name: ms for name, ms in given.items() if name.endswith("_ms") and ms}}
+
+    @property
+    def total_throughput(self) -> float:
+        return self.total_token_throughput or (self.total_input_tokens + self.total_output_tokens) / self.duration
+
+    @property
+    def mean_latency_s(self) -> float | None:
+        """From sending a request to its last token. The client reports it only when asked for `e2el`."""
+        if "mean_e2el_ms" in self.latency_ms:
+            return self.latency_ms["mean_e2el_ms"] / 1000
+        if not self.completed or not {"mean_ttft_ms", "mean_tpot_ms"} <= self.latency_ms.keys():
+            return None
+        later_tokens = self.total_output_tokens / self.completed - 1
+        return (self.latency_ms["mean_ttft_ms"] + later_tokens * self.latency_ms["mean_tpot_ms"]) / 1000
+
+    def failures(self, sent: int | None) -> int | None:
+        if self.failed is not None or sent is None:
+            return self.failed
+        return max(0, sent - self.completed)

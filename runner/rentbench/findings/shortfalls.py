@@ -1,0 +1,169 @@
+"""Checks for a number that is true but understates the machine."""
+
+import math
+from collections.abc import Mapping
+
+from ..core.schedule import MAX_FAILED_SHARE
+from .trace import STEADY_SHARE
+from .verdict import Finding, Observed, Status
+
+IMBALANCE = 0.25
+PREEMPTED_SHARE = 0.01
+KV_FULL = 0.9
+QUEUED_SHARE = 0.2
+MIN_WAVES = 2
+BUSY_SHARE = 0.9
+THROTTLED_SHARE = 0.1
+SLOWDOWN_BITS = 0x08 | 0x20 | 0x40 | 0x80  # hardware slowdown, both thermal slowdowns and the power brake
+STILL_GAINING = 0.05
+
+
+def imbalance(run: Observed) -> Finding | Status:
+    replicas, concurrency = run.record.layout.replicas, run.record.concurrency
+    if replicas == 1 or (replicas and concurrency and concurrency < replicas):
+        return Status.CLEAR
+    tokens = run.trace.counts("generation_tokens") if run.trace else None
+    if not tokens or not concurrency or not sum(tokens):
+        return Status.NOT_CHECKED
+    # Requests are whole: at a concurrency of 3, one of two replicas rightly holds twice as many as the other.
+    per_slot, slots = sum(tokens) / concurrency, concurrency / len(tokens)
+    one_request = run.record.workload.output_len
+    least = math.floor(slots) * per_slot * (1 - IMBALANCE) - one_request
+    most = math.ceil(slots) * per_slot * (1 + IMBALANCE) + one_request
+    if least <= min(tokens) and max(tokens) <= most:
+        return Status.CLEAR
+    even = sum(tokens) / len(tokens)
+    return Finding(
+        "warning",
+        f"Replica {tokens.index(max(tokens))} made {max(tokens) / even:.2f}× an even share of the tokens, "
+        f"and replica {tokens.index(min(tokens))} made {min(tokens) / even:.2f}×.",
+        "Look for a slow GPU or a busy core behind the idler replica with `rentbench doctor`.",
+    )
+
+
+def kv_starved(run: Observed) -> Finding | Status:
+    if run.trace is None or run.client is None:
+        return Status.NOT_CHECKED
+    capacity = run.record.provenance.kv_cache_tokens
+    full = min(KV_FULL, 1 - run.record.workload.sequence_len / capacity) if capacity else KV_FULL
+    preemptions, queued = run.trace.total("preemptions"), run.trace.queued_share(full)
+    signs = []
+    if preemptions and preemptions > PREEMPTED_SHARE * run.client.completed:
+        signs.append(f"The engines preempted {preemptions:,.0f} times in {run.client.completed:,} requests.")
+    if queued and queued >= QUEUED_SHARE:
+        signs.append(f"Requests waited on a full KV cache in {queued:.0%} of the samples.")
+    if not signs:
+        return Status.NOT_CHECKED if preemptions is None or queued is None else Status.CLEAR
+    return Finding(
+        "warning",
+        " ".join(signs),
+        "Give each replica more GPUs (--tune tries that), use an fp8 KV cache, or lower the concurrency.",
+    )
+
+
+def short_run(run: Observed) -> Finding | Status:
+    client, concurrency, workload = run.client, run.record.concurrency, run.record.workload
+    if client is None or not concurrency or client.mean_latency_s is None:
+        return Status.NOT_CHECKED
+    sent = client.completed + (run.failed or 0)
+    if math.isfinite(client.request_rate or math.inf) or sent - client.completed > MAX_FAILED_SHARE * sent:
+        return Status.NOT_CHECKED  # pacing and failures empty the slots too, and cannot be told from ramp-up
+    thinking = client.completed * (1 - 1 / workload.turns) * workload.think_time_s
+    share = min(1, (sent * client.mean_latency_s + thinking) / client.duration / concurrency)
+    if share >= STEADY_SHARE and sent >= MIN_WAVES * concurrency:
+        return Status.CLEAR
+    steady = steady_output_tok_s(run)
+    beside = f"; in the steady state, {steady:,.0f}" if steady else "; no steady state was recorded"
+    return Finding(
+        "warning",
+        f"{sent:,} requests at a concurrency of {concurrency} kept {share:.0%} of it in flight. "
+        f"The whole run made {client.output_throughput:,.0f} output tok/s{beside}.",
+        "Send more prompts, so that ramp-up and drain weigh less.",
+    )
+
+
+def steady_output_tok_s(run: Observed) -> float | None:
+    """Throughput without ramp-up and drain: the client's own figure where it has one, or else the engines'."""
+    if run.client and run.client.steady_state and run.client.steady_state.output_throughput:
+        return run.client.steady_state.output_throughput
+    return run.trace.steady_output_tok_s(run.record.concurrency) if run.trace and run.record.concurrency else None
+
+
+def client_bound(run: Observed) -> Finding | Status:
+    if run.trace is None or (cores := run.trace.client_cores()) is None:
+        return Status.NOT_CHECKED
+    if cores < BUSY_SHARE:
+        return Status.CLEAR
+    if run.record.provenance.client != "rust":
+        return Finding(
+            "warning",
+            f"The Python client, which can use one core, used {cores:.2f} under load.",
+            "Measure with the Rust client.",
+        )
+    if (host := run.trace.host_busy_share()) is None:
+        return Status.NOT_CHECKED
+    if host < BUSY_SHARE:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"The client used {cores:.2f} cores under load, on a host whose cores were {host:.0%} busy.",
+        "Rent a machine with more cores, or stop the other work on this one.",
+    )
+
+
+def throttled(run: Observed) -> Finding | Status:
+    shares = run.trace.throttled_shares(SLOWDOWN_BITS) if run.trace else {}
+    if not shares:
+        return Status.CLEAR if run.on_cpu else Status.NOT_CHECKED
+    slowed = {index: share for index, share in shares.items() if share >= THROTTLED_SHARE}
+    if not slowed:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"Heat or the power supply slowed GPU {', '.join(map(str, slowed))} "
+        f"in up to {max(slowed.values()):.0%} of the samples.",
+        "Ask the provider about cooling and power, or measure on another machine.",
+    )
+
+
+def slow_kernels(run: Observed) -> Finding | Status:
+    warnings = run.record.evidence.slow_kernels
+    if not warnings:
+        return Status.NOT_CHECKED if warnings is None and not run.on_cpu else Status.CLEAR
+    return Finding(
+        "warning",
+        f"vLLM fell back to slower kernels. Warnings: {len(warnings)}. The first: {warnings[0]}",
+        "Install the CUDA toolkit, so that nvcc is on the host's PATH.",
+    )
+
+
+def store_unused(run: Observed) -> Finding | Status:
+    if run.record.kv_cache == "none":
+        return Status.CLEAR
+    if run.trace is None or (hits := run.trace.total("external_hits")) is None:
+        return Status.NOT_CHECKED
+    if hits:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"The {run.record.kv_cache} KV store supplied 0 of {run.trace.total('prompt_tokens') or 0:,.0f} prompt tokens.",
+        "Use a workload whose recurring prompts outgrow the GPUs' own cache, and check the connector in the log.",
+    )
+
+
+def unsaturated(curve: Mapping[int, float], highest_tried: int) -> Finding | Status:
+    """A check on a whole cell. `curve` has its best layout's usable output throughput by concurrency."""
+    if len(curve) < 2:
+        return Status.NOT_CHECKED
+    *lower, top = sorted(curve)
+    runner_up = max(lower, key=curve.__getitem__)
+    gain = curve[top] / curve[runner_up] - 1
+    if gain <= STILL_GAINING:
+        return Status.CLEAR
+    if top < highest_tried:
+        return Status.NOT_CHECKED
+    return Finding(
+        "warning",
+        f"Throughput rose {gain:.0%} from a concurrency of {runner_up} to {top}, the highest tried.",
+        "Add higher concurrencies to the study, or use --tune.",
+    )

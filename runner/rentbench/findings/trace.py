@@ -1,0 +1,91 @@
+"""A run's samples as arrays, with the stretch under load told apart from the client's start-up and exit."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..record import Samples, Series
+
+Array = NDArray[np.float64]
+Counter = Literal["prompt_tokens", "generation_tokens", "preemptions", "prefix_hits", "external_hits"]
+
+STEADY_SHARE = 0.9  # of the stated concurrency, in flight
+
+
+class Trace:
+    """Arrays have a row for each replica or GPU and a column for each sample. A missed sample is NaN."""
+
+    def __init__(self, samples: Samples) -> None:
+        self._samples = samples
+        self._t = np.array(samples["t"], dtype=float)
+        self._in_flight = (self._rows([r["running"] for r in samples["replicas"]]) + self._waiting).sum(axis=0)
+        busy = np.flatnonzero(self._in_flight > 0)
+        self._loaded = slice(busy[0], busy[-1] + 1) if busy.size else slice(0, 0)
+
+    def _rows(self, series: Sequence[Series]) -> Array:
+        return np.array(series, dtype=float).reshape(len(series), self._t.size)
+
+    @cached_property
+    def _waiting(self) -> Array:
+        return self._rows([replica["waiting"] for replica in self._samples["replicas"]])
+
+    def counts(self, counter: Counter) -> list[float] | None:
+        """Each replica's count for the whole run, or None if any replica's is missing."""
+        finals = [replica[counter][-1] for replica in self._samples["replicas"]]
+        known = [final for final in finals if final is not None]
+        return known if known and len(known) == len(finals) else None
+
+    def total(self, counter: Counter) -> float | None:
+        counts = self.counts(counter)
+        return None if counts is None else sum(counts)
+
+    def hit_rate(self, counter: Counter) -> float | None:
+        """Cached tokens as a share of all prompt tokens."""
+        hits, prompts = self.total(counter), self.total("prompt_tokens")
+        return hits / prompts if hits is not None and prompts else None
+
+    def queued_share(self, kv_usage: float) -> float | None:
+        """The share of samples in which the worst replica had requests waiting and its KV cache at least this full."""
+        usage = self._rows([replica["kv_usage"] for replica in self._samples["replicas"]])[:, self._loaded]
+        if np.isnan(usage).all():
+            return None
+        return float(((usage >= kv_usage) & (self._waiting[:, self._loaded] > 0)).mean(axis=1).max())
+
+    def steady_output_tok_s(self, concurrency: int) -> float | None:
+        """Between the first and the last sample that had nearly all of the concurrency in flight."""
+        full = np.flatnonzero(self._in_flight >= STEADY_SHARE * concurrency)
+        tokens = self._rows([replica["generation_tokens"] for replica in self._samples["replicas"]]).sum(axis=0)
+        return _rate(self._t[full], tokens[full])
+
+    def client_cores(self) -> float | None:
+        return _rate(self._t[self._loaded], self._rows([self._samples["client_cpu_s"]])[0, self._loaded])
+
+    def host_busy_share(self) -> float | None:
+        return _mean(self._rows([self._samples["host_cpu"]])[0, self._loaded][1:])
+
+    def throttled_shares(self, reasons: int) -> dict[int, float]:
+        """For each GPU that reports it, the share of samples with any of these bits set."""
+        shares = {}
+        for gpu in self._samples["gpus"]:
+            if known := [int(bits) & reasons for bits in gpu["throttle"][self._loaded] if bits is not None]:
+                shares[gpu["index"]] = 1 - known.count(0) / len(known)
+        return shares
+
+    def mean_power_w(self) -> float | None:
+        """Of all GPUs in use together."""
+        power = self._rows([gpu["power_w"] for gpu in self._samples["gpus"]])[:, self._loaded]
+        return _mean(power.sum(axis=0)) or None
+
+
+def _mean(values: Array) -> float | None:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if known.size else None
+
+
+def _rate(t: Array, counter: Array) -> float | None:
+    known = ~np.isnan(counter)
+    t, counter = t[known], counter[known]
+    return float((counter[-1] - counter[0]) / (t[-1] - t[0])) if t.size and t[-1] > t[0] else None

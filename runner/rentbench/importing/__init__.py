@@ -1,0 +1,1 @@
+"""Turning other people's `vllm bench serve` results into records."""

@@ -1,0 +1,148 @@
+"""A record from what a file states and what the user's flags add. Nothing is guessed."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+
+from ..client_result import ClientResult
+from ..core.catalogue import gpu_id
+from ..core.errors import InputError
+from ..core.workload import Workload
+from ..record import Provenance, Record
+from ..text import first_problem, one_line
+from .file_name import gpu_in_name
+from .found import Found, Settings, whole_number
+
+T = TypeVar("T")
+PRINTED_STEP = 0.01  # tables round to this
+
+
+@dataclass(frozen=True)
+class Given:
+    """The user's flags, which beat the file."""
+
+    gpu: str | None = None
+    gpus: int | None = None
+    model: str | None = None
+    input_len: int | None = None
+    output_len: int | None = None
+
+
+def to_record(found: Found, file_name: str, given: Given) -> tuple[Record, list[str]]:
+    """The record, and what the user should be told about it. Its key starts with a hash of the figures alone."""
+    try:
+        return _to_record(found, one_line(file_name), given)
+    except ValidationError as error:
+        raise InputError(
+            f"the result is incomplete or damaged ({first_problem(error)}). Copy the file again."
+        ) from None
+
+
+def _to_record(found: Found, file_name: str, given: Given) -> tuple[Record, list[str]]:
+    client, settings, notes = ClientResult.model_validate(found.figures), found.settings, []
+    _check_arithmetic(client)
+
+    def choose(flag: str, flagged: T | None, stated: T | None) -> T | None:
+        if flagged is not None and stated is not None and flagged != stated:
+            notes.append(f"{flag} {flagged} replaces the {stated} that the file states.")
+        return stated if flagged is None else flagged
+
+    stated_gpu, stated_gpus = _hardware(settings, file_name)
+    gpu = choose("--gpu", given.gpu and gpu_id(given.gpu), stated_gpu)
+    gpus = choose("--gpus", given.gpus, stated_gpus)
+    model = choose("--model", given.model, settings.model)
+    if not (gpu and gpus and model):
+        wanted = {"--gpu TYPE": gpu, "--gpus N": gpus, "--model ID": model}
+        missing = " ".join(flag for flag, value in wanted.items() if not value)
+        raise InputError(f"neither the file nor its name says for certain what was measured. Add {missing}.")
+    if gpus < (used := _gpus_used(settings) or 1):
+        raise InputError(f"its replicas used {used} GPUs, but the count is given as {gpus}. Add --gpus {used}.")
+
+    input_len = choose("--input-len", given.input_len, settings.input_len)
+    output_len = choose("--output-len", given.output_len, settings.output_len)
+    workload = _workload(found.figures, client, input_len, output_len)
+    if not (input_len and output_len):
+        notes.append(f"The lengths are not stated, so the means, {workload.label}, are used. "
+                     "--input-len and --output-len state them.")  # fmt: skip
+
+    cell = [gpu, gpus, model, workload.model_dump()]
+    paced = client.request_rate if client.request_rate != float("inf") else None
+    record = Record(
+        key=f"{_measurement(client)}-{_hash(cell)[:6]}",
+        setup=_hash([cell, settings.layout.model_dump(), settings.distinguishing, paced]),
+        origin="imported",
+        started_at=settings.started_at,
+        gpu=gpu,
+        gpus=gpus,
+        model=model,
+        workload=workload,
+        layout=settings.layout,
+        concurrency=whole_number(found.figures.get("max_concurrency")) or settings.concurrency,
+        num_prompts=settings.num_prompts,
+        provenance=Provenance(
+            server_command=settings.server_command,
+            client_command=settings.client_command,
+            source=file_name,
+            mean_lengths=not output_len,
+        ),
+    )
+    return record, notes
+
+
+def _check_arithmetic(client: ClientResult) -> None:
+    """A table that was cut short or retyped must not become a price."""
+    total_tokens = client.total_input_tokens + client.total_output_tokens
+    for tokens, rate in (
+        (client.total_output_tokens, client.output_throughput),
+        (total_tokens, client.total_throughput),
+    ):
+        if abs(rate * client.duration - tokens) > 0.01 * tokens + PRINTED_STEP * (rate + client.duration):
+            raise InputError(
+                f"its figures disagree: {tokens} tokens in {client.duration:g} s are not {rate:g} tok/s. "
+                "Give the client's output as it was."
+            )
+
+
+def _gpus_used(settings: Settings) -> int | None:
+    layout = settings.layout
+    return layout.replicas * layout.tp * (layout.pp or 1) if layout.replicas and layout.tp else None
+
+
+def _hardware(settings: Settings, file_name: str) -> tuple[str | None, int | None]:
+    model = (settings.model or "").rpartition("/")[2]
+    gpu, gpus = gpu_in_name(file_name.replace(model, " ") if len(model) > 3 else file_name)
+    return gpu_id(settings.gpu) if settings.gpu else gpu, settings.gpus or gpus or _gpus_used(settings)
+
+
+def _workload(figures: dict[str, Any], client: ClientResult, input_len: int | None, output_len: int | None) -> Workload:
+    if not client.total_output_tokens and not (input_len and output_len):
+        raise InputError(
+            "no request in it succeeded, and it does not state its lengths. "
+            "Add --input-len N --output-len N to keep it as an invalid run."
+        )
+    first = client.per_turn_metrics[0] if client.per_turn_metrics else client
+    lengths: dict[str, Any] = {
+        "input_len": input_len or round(first.total_input_tokens / max(1, first.completed)),
+        "output_len": output_len or round(client.total_output_tokens / max(1, client.completed)),
+    }
+    if figures.get("mode") == "multi_turn":
+        lengths |= {
+            "kind": "multi-turn",
+            "turns": figures.get("turns_per_conversation"),
+            "conversations": figures.get("num_conversations"),
+            "think_time_s": client.latency_ms.get("inter_turn_delay_ms", 0) / 1000,
+        }
+    return Workload.model_validate(lengths)
+
+
+def _measurement(client: ClientResult) -> str:
+    """The same for a run's JSON and for its printed table."""
+    figures = (client.duration, client.output_throughput, client.latency_ms.get("mean_ttft_ms", 0))
+    return _hash([client.completed, client.total_input_tokens, *(f"{figure:.2f}" for figure in figures)])
+
+
+def _hash(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:12]

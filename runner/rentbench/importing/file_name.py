@@ -1,0 +1,31 @@
+"""The GPU type and count that a file's name states, as in `b200_x_8_...`, `8xH100.log` or `gcloud_RTXPro6000_...`."""
+
+import re
+
+from ..core.catalogue import gpu_id, gpu_types
+from .found import whole_number
+
+_LONGEST_NAME = 4  # words
+_ANOTHER_PRODUCT = ("d", "ti", "super", "ada", "laptop", "mobile")
+
+
+def gpu_in_name(name: str) -> tuple[str | None, int | None]:
+    """Each is None unless the name leaves no doubt."""
+    spaced = re.sub(r"(?<=\d)x|(?<![a-z])x(?=\d)|×", " x ", name.lower())
+    words = ["", "", *re.findall(r"[a-z0-9]+", spaced), "", ""]
+    gpus, counts = set(), set()
+    for start in range(2, len(words) - 2):
+        for end in range(start + 1, min(start + _LONGEST_NAME, len(words) - 2) + 1):
+            spelt = "".join(words[start:end])
+            if gpu_id(spelt) not in gpu_types():
+                continue
+            if words[end] in _ANOTHER_PRODUCT:
+                return None, None
+            beside = {words[start - 2] if words[start - 1] == "x" else "", words[end + 1] if words[end] == "x" else ""}
+            stated = set(filter(None, map(whole_number, beside)))
+            if stated or not spelt.isdigit():  # a bare 4090 could be a length
+                gpus.add(gpu_id(spelt))
+                counts |= stated
+    if len(gpus) != 1:
+        return None, None
+    return gpus.pop(), counts.pop() if len(counts) == 1 else None

@@ -1,0 +1,1 @@
+"""From runs to the files that a purchase is made from."""

@@ -1,0 +1,69 @@
+"""Everything that a report says, before it is laid out as any file."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from ..core.catalogue import gpu_id
+from ..core.errors import InputError, suggest
+from ..prices import Prices
+from ..results import Loaded, Run
+from ..text import counted, one_line
+from . import tables
+from .cells import Cell, build_cells
+from .charts import Chart, build_charts, colours
+from .contests import Contest, build_contests
+from .variants import variants
+
+
+@dataclass(frozen=True)
+class Content:
+    runs: list[Run]
+    cells: list[Cell]
+    contests: list[Contest]
+    prices: dict[str, float]
+    colours: dict[str, str]  # of every GPU type in the report
+    lead: str
+    notes: list[str]
+    comparisons: list[tables.Section]
+    charts: list[Chart]
+    caveats: list[tables.Section]
+
+
+def compose(loaded: Loaded, prices: Prices, include_invalid: bool, baseline: str | None) -> Content:
+    cells = build_cells(loaded.runs, include_invalid)
+    contests = build_contests(cells)
+    colour = colours([cell.record.gpu for cell in cells])
+    by_id = {gpu_id(gpu): gpu for gpu in colour}
+    if baseline and gpu_id(baseline) not in by_id:
+        raise InputError(f"--baseline {baseline}: these results have no such GPU type. {suggest(baseline, colour)}")
+    comparisons = [
+        variants(cells),
+        tables.objectives(contests),
+        tables.turns(contests),
+        tables.ratios(contests, by_id[gpu_id(baseline)] if baseline else tables.usual_baseline(contests)),
+        tables.energy(contests),
+    ]
+    caveats = [tables.not_run(loaded.skipped), tables.findings(contests)]
+    return Content(
+        runs=loaded.runs,
+        cells=cells,
+        contests=contests,
+        prices=prices.usd_per_gpu_hour,
+        colours=colour,
+        lead=_lead(loaded.runs, include_invalid),
+        notes=[one_line(note) for note in (*loaded.problems, *prices.notes)],
+        comparisons=[section for section in comparisons if section.tables],
+        charts=build_charts(contests, colour),
+        caveats=[section for section in caveats if section.tables],
+    )
+
+
+def _lead(runs: list[Run], include_invalid: bool) -> str:
+    origins, verdicts = Counter(run.record.origin for run in runs), Counter(run.verdict for run in runs)
+    made = " and ".join(counted(count, f"{origin} run") for origin, count in origins.items()) or "No runs"
+    lead = (
+        f"{made}: {verdicts['valid']:,} valid, {verdicts['warning']:,} with warnings, {verdicts['invalid']:,} invalid."
+    )
+    if verdicts["invalid"]:
+        lead += f" Invalid runs are {'ranked, as --include-invalid asks' if include_invalid else 'not ranked'}."
+    return lead

@@ -1,0 +1,122 @@
+"""The cells that may be ranked against each other, and the answer that they give.
+
+templates/page.js repeats `by_cost`, `cheapest` and `tie_prices`, which change with a price. A test holds them equal.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from ..core.workload import Workload
+from ..text import counted, one_line
+from .cells import Cell, Point, group
+from .figures import BASIS, BASIS_NAMES, Basis, PriceTable, cost, styled, throughput
+from .noise import tied
+
+
+class Entry(NamedTuple):
+    """A cell that has a usable run."""
+
+    cell: Cell
+    best: Point
+
+    @property
+    def name(self) -> str:
+        return f"{self.cell.label}{' (invalid)' if self.cell.assessment.verdict == 'invalid' else ''}"
+
+    @property
+    def trust(self) -> str:
+        assessment, margin = self.cell.assessment, self.best.margin
+        origin = self.best.record.origin
+        runs = counted(len(self.best.runs), f"{origin} run")
+        parts = [f"{runs}, noise unknown" if margin is None else f"{runs}, ±{margin:.1%} at 95% confidence"]
+        for severity, heading in (("invalid", "INVALID for"), ("warning", "warned of")):
+            if names := [name for name, finding in assessment.findings.items() if finding.severity == severity]:
+                parts.append(f"{heading} {', '.join(names)}")
+        if not assessment.findings:
+            parts.append("no finding")
+        if assessment.not_checked:
+            parts.append(f"{counted(len(assessment.not_checked), 'check')} lacked evidence")
+        return f"{self.cell.label}: {'; '.join(parts)}."
+
+
+class Answer(NamedTuple):
+    name: str
+    detail: str
+    trust: str = ""
+
+
+@dataclass(frozen=True)
+class Contest:
+    """One model under one workload. A variant competes only with the same variant on other hardware."""
+
+    model: str
+    workload: Workload
+    variant: str  # empty for a study's baseline
+    cells: list[Cell]
+
+    @property
+    def title(self) -> str:
+        return one_line(self.model)
+
+    @property
+    def subtitle(self) -> str:
+        tokens = f"{self.workload.label} tokens in / out" if self.workload.kind == "random" else self.workload.label
+        return one_line(f"{tokens}, variant {self.variant}" if self.variant else tokens)
+
+    @property
+    def entries(self) -> list[Entry]:
+        return [Entry(cell, cell.best) for cell in self.cells if cell.best]
+
+    def by_cost(self, prices: PriceTable, basis: Basis = BASIS) -> list[tuple[Entry, float]]:
+        """Entries that have a price, cheapest first."""
+        costs = [(entry, cost(entry.best).value(prices, basis)) for entry in self.entries]
+        return sorted(((entry, usd) for entry, usd in costs if usd is not None), key=lambda pair: pair[1])
+
+    def cheapest(self, prices: PriceTable, basis: Basis = BASIS) -> Answer:
+        ranked = self.by_cost(prices, basis)
+        if not ranked:
+            return Answer("No answer", "No GPU has both a usable run and a price.")
+        (first, least), *rest = ranked
+        level = [entry for entry, usd in rest if tied(least, first.best.margin, usd, entry.best.margin)]
+        detail = f"{styled(least, 'usd')} per million {BASIS_NAMES[basis]} tokens. "
+        if level:
+            detail += "Tied: they differ by less than their noise."
+        elif rest:
+            detail += f"Next is {rest[0][0].name}, at {styled(rest[0][1] / least, 'ratio')} the cost."
+        else:
+            detail += "Nothing else has a cost to compare."
+        if missing := len(self.cells) - len(ranked):
+            detail += f" Unranked for want of a price or a usable run: {missing}."
+        compared = [first, *(level or [entry for entry, _ in rest[:1]])]
+        names = " or ".join(entry.name for entry in (first, *level))
+        return Answer(names, detail, "\n".join(entry.trust for entry in compared))
+
+    def fastest(self, basis: Basis = BASIS) -> Answer:
+        rates = [(entry, throughput(entry.best).value({}, basis) or 0) for entry in self.entries]
+        if not rates:
+            return Answer("No answer", "No GPU has a usable run.")
+        (first, most), *rest = sorted(rates, key=lambda pair: -pair[1])
+        level = [entry for entry, rate in rest if tied(most, first.best.margin, rate, entry.best.margin)]
+        detail = f"{styled(most, 'tok_s')} {BASIS_NAMES[basis]} tokens per second."
+        if level:
+            detail += " Tied: they differ by less than their noise."
+        elif rest:
+            detail += f" That is {styled(most / rest[0][1], 'ratio')} the next, {rest[0][0].name}."
+        return Answer(" or ".join(entry.name for entry in (first, *level)), detail)
+
+    def tie_prices(self, prices: PriceTable, basis: Basis = BASIS) -> dict[Entry, float]:
+        """For each GPU type's most economical entry, the price at which it ties with the cheapest of another type."""
+        ranked, ties = self.by_cost(prices, basis), {}
+        for gpu, entries in group(self.entries, lambda entry: entry.best.record.gpu).items():
+            hours = {entry: cost(entry.best).value({gpu: 1}, basis) or 0 for entry in entries}
+            entry = min(hours, key=hours.__getitem__)
+            if rival := next((usd for other, usd in ranked if other.best.record.gpu != gpu), None):
+                ties[entry] = rival / hours[entry]
+        return ties
+
+
+def build_contests(cells: Sequence[Cell]) -> list[Contest]:
+    groups = group(cells, lambda c: (c.record.model, c.record.workload, "" if c.record.baseline else c.record.variant))
+    contests = [Contest(*key, members) for key, members in groups.items()]
+    return sorted(contests, key=lambda c: (c.model.lower(), c.workload.sequence_len, c.workload.label, c.variant))

@@ -1,0 +1,68 @@
+"""Throughput and cost as figures that the page can work out again for another price or token basis."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from .cells import Point
+
+Basis = Literal["output", "total"]
+Style = Literal["tok_s", "usd", "ratio", "share"]
+PriceTable = Mapping[str, float]
+
+BASIS: Basis = "total"  # of the rankings, as in the published studies; the page can change it
+BASIS_NAMES: dict[Basis, str] = {"output": "output", "total": "input + output"}
+NO_FIGURE = "–"
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A number on each basis, multiplied by one GPU type's price and divided by another's where those are named."""
+
+    style: Style
+    output: float
+    total: float
+    times: str | None = None
+    over: str | None = None
+
+    def value(self, prices: PriceTable, basis: Basis = BASIS) -> float | None:
+        if any(gpu is not None and gpu not in prices for gpu in (self.times, self.over)):
+            return None
+        amount = self.output if basis == "output" else self.total
+        return amount * (prices[self.times] if self.times else 1) / (prices[self.over] if self.over else 1)
+
+    def text(self, prices: PriceTable, basis: Basis = BASIS) -> str:
+        return styled(self.value(prices, basis), self.style)
+
+    def on(self, basis: Basis) -> "Figure":
+        """The same on one basis, whichever the page shows."""
+        amount = self.output if basis == "output" else self.total
+        return Figure(self.style, amount, amount, self.times, self.over)
+
+    def __truediv__(self, other: "Figure") -> "Figure":
+        """Between cells of one GPU type the price cancels out."""
+        prices = (None, None) if self.times == other.times else (self.times, other.times)
+        return Figure("ratio", self.output / other.output, self.total / other.total, *prices)
+
+
+def styled(value: float | None, style: Style) -> str:
+    if value is None:
+        return NO_FIGURE
+    if style == "usd":
+        return f"${value:,.{2 if value >= 10 else max(4, 2 - math.floor(math.log10(value)))}f}"
+    return {"tok_s": f"{value:,.2f}", "ratio": f"{value:,.2f}×", "share": f"{value * 100:,.0f}%"}[style]
+
+
+def gpu_hours_per_mtok(gpus: int, tok_s: float) -> float:
+    return gpus / (tok_s * 3600) * 1e6
+
+
+def throughput(point: Point) -> Figure:
+    return Figure("tok_s", point.output_tok_s, point.total_tok_s)
+
+
+def cost(point: Point) -> Figure:
+    """Dollars per million tokens, for all of the cell's GPUs, idle ones included."""
+    output, total = (gpu_hours_per_mtok(point.record.gpus, rate) for rate in (point.output_tok_s, point.total_tok_s))
+    return Figure("usd", output, total, times=point.record.gpu)

@@ -1,0 +1,22 @@
+"""How far repeats can be trusted to agree."""
+
+import math
+from collections.abc import Sequence
+from statistics import fmean, stdev
+
+# Student's t for a two-sided 95% interval, by degrees of freedom. Between entries the larger value serves.
+_T95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306, 9: 2.262, 10: 2.228}
+_T95 |= {12: 2.179, 15: 2.131, 20: 2.086, 30: 2.042, 60: 2.0}
+
+
+def margin(repeats: Sequence[float]) -> float | None:
+    """Half of the 95% confidence interval on the mean, as a share of the mean. One run has none."""
+    if len(repeats) < 2:
+        return None
+    t = _T95[max(freedom for freedom in _T95 if freedom < len(repeats))]
+    return t * stdev(repeats) / math.sqrt(len(repeats)) / fmean(repeats)
+
+
+def tied(a: float, a_margin: float | None, b: float, b_margin: float | None) -> bool:
+    """Whether two figures differ by no more than their combined noise. templates/page.js has the same rule."""
+    return abs(a - b) <= math.hypot(a * (a_margin or 0), b * (b_margin or 0))

@@ -1,0 +1,218 @@
+"""The report's tables, in a form that the page, the Markdown and the workbook all lay out."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ..core.catalogue import gpu_type
+from ..findings import Assessment
+from ..metrics import mean_of_known
+from ..results import Skipped
+from ..text import counted, one_line
+from .cells import Cell, Point, group, layout_label
+from .contests import Contest, Entry
+from .figures import NO_FIGURE, Figure, PriceTable, cost, styled, throughput
+
+Value = str | Figure
+COST_COLUMNS = ["$/M output tokens", "$/M input + output tokens"]
+TIE_COLUMN = "Ties at $/GPU-hour"
+RANKING_CAPTION = (
+    "Each cell is at its best layout and concurrency. A layout is replicas × the GPUs in one: TP is tensor parallel, "
+    "PP pipeline parallel and EP expert parallel. “Ties at” is the price at which a GPU type would cost the same per "
+    "token as the cheapest other type."
+)
+_FIGURE = re.compile(rf"[\d,.$±%×{NO_FIGURE}]*")
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    columns: list[str]  # {basis} stands for the name of the token basis
+    rows: list[list[Value]]
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Which columns hold only figures, and so align to the right."""
+        return [
+            all(isinstance(value, Figure) or _FIGURE.fullmatch(value) for value in column)
+            for column in zip(*self.rows, strict=True)
+        ]
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    caption: str
+    tables: list[Table]
+    in_terminal: bool = False
+
+
+def verdict_label(assessment: Assessment) -> str:
+    return f"{assessment.verdict}: {', '.join(assessment.findings)}" if assessment.findings else assessment.verdict
+
+
+def number(value: float | None, form: str = ",.0f") -> str:
+    return NO_FIGURE if value is None else format(value, form)
+
+
+def costs(point: Point) -> list[Value]:
+    return [cost(point).on("output"), cost(point).on("total")]
+
+
+def _placing(point: Point) -> list[Value]:
+    return [layout_label(point.record.layout), number(point.record.concurrency, "d")]
+
+
+def _heading(contest: Contest) -> str:
+    return f"{contest.title}, {contest.subtitle}"
+
+
+def ranked_cells(contest: Contest, prices: PriceTable) -> list[Cell]:
+    """By cost, then those with no price, then those with no usable run."""
+    priced = [entry.cell for entry, _ in contest.by_cost(prices)]
+    return priced + sorted((cell for cell in contest.cells if cell not in priced), key=lambda cell: not cell.best)
+
+
+def ranking(contest: Contest, prices: PriceTable) -> Table:
+    ties = {entry.cell: price for entry, price in contest.tie_prices(prices).items()}
+    noise = ["Noise"] if any(entry.best.margin is not None for entry in contest.entries) else []
+    measured = [*COST_COLUMNS, "Tok/s, {basis}", *noise, "Layout", "Concurrency"]
+    rows: list[list[Value]] = []
+    for cell in ranked_cells(contest, prices):
+        figures: list[Value] = [NO_FIGURE for _ in measured]
+        if best := cell.best:
+            margin = [NO_FIGURE if best.margin is None else f"±{best.margin:.1%}" for _ in noise]
+            figures = [*costs(best), throughput(best), *margin, *_placing(best)]
+        rows.append([cell.label, *figures, styled(ties.get(cell), "usd"), verdict_label(cell.assessment)])
+    return Table(_heading(contest), ["GPUs", *measured, TIE_COLUMN, "Verdict"], rows)
+
+
+def usual_baseline(contests: Sequence[Contest]) -> str | None:
+    """The GPU type that is in the most contests; among equals, the one that is most often the slowest."""
+    present, slowest = Counter[str](), Counter[str]()
+    for entries in filter(None, (contest.entries for contest in contests)):
+        present.update(sorted({entry.best.record.gpu for entry in entries}))
+        slowest[min(entries, key=lambda entry: entry.best.output_tok_s).best.record.gpu] += 1
+    return max(present, key=lambda gpu: (present[gpu], slowest[gpu]), default=None)
+
+
+def ratios(contests: Sequence[Contest], baseline: str | None) -> Section:
+    tables = []
+    for contest in contests:
+        candidates = [entry for entry in contest.entries if entry.best.record.gpu == baseline]
+        if candidates and len(contest.entries) > 1:
+            base = min(candidates, key=lambda entry: entry.best.record.gpus)
+            rows: list[list[Value]] = [
+                [entry.name, throughput(entry.best) / throughput(base.best), cost(entry.best) / cost(base.best)]
+                for entry in sorted(contest.entries, key=lambda entry: -entry.best.output_tok_s)
+                if entry != base
+            ]
+            tables.append(Table(_heading(contest), [f"Against {base.name}", "Throughput", "Cost per token"], rows))
+    return Section("Ratios to a baseline", "Throughput above 1× is faster. Cost below 1× is cheaper.", tables)
+
+
+def objectives(contests: Sequence[Contest]) -> Section:
+    tables = []
+    for contest in contests:
+        rows: list[list[Value]] = []
+        for cell in contest.cells:
+            limits = ", ".join(f"{name} ≤ {limit:,g}" for name, limit in cell.record.objective.items())
+            if point := cell.best_within_objective:
+                figures = [*costs(point), throughput(point), *_placing(point)]
+                rows.append([cell.label, one_line(limits), *figures, verdict_label(point.assessment)])
+            elif limits:
+                rows.append([cell.label, one_line(limits), *[NO_FIGURE] * 5, "no usable run meets it"])
+        if rows:
+            columns = ["GPUs", "Objective", *COST_COLUMNS, "Tok/s, {basis}", "Layout", "Concurrency", "Verdict"]
+            tables.append(Table(_heading(contest), columns, rows))
+    return Section(
+        "Within the latency objective",
+        "Each cell at the most throughput that meets its limits.",
+        tables,
+        in_terminal=True,
+    )
+
+
+def turns(contests: Sequence[Contest]) -> Section:
+    tables = [
+        Table(
+            _heading(contest),
+            ["GPUs", "Turn", "Requests", "Prompt tokens", "Mean TTFT ms", "P99 TTFT ms", "Median TPOT ms"],
+            rows,
+        )
+        for contest in contests
+        if (rows := [row for entry in contest.entries for row in _turn_rows(entry)])
+    ]
+    caption = "Each cell at its best point. TTFT is the time to the first token, and TPOT the time for each later one."
+    return Section("Conversations by turn", caption, tables)
+
+
+def _turn_rows(entry: Entry) -> Iterator[list[Value]]:
+    turns = [turn for run in entry.best.runs if run.client for turn in run.client.per_turn_metrics if turn.completed]
+    for index, repeats in group(turns, lambda turn: turn.turn_index).items():
+        requests = sum(turn.completed for turn in repeats)
+        latencies = zip(*((turn.mean_ttft_ms, turn.p99_ttft_ms, turn.median_tpot_ms) for turn in repeats), strict=True)
+        yield [
+            entry.name,
+            str(index + 1),
+            number(requests),
+            number(sum(turn.total_input_tokens for turn in repeats) / requests),
+            *(number(mean_of_known(values), ",.1f") for values in latencies),
+        ]
+
+
+def energy(contests: Sequence[Contest]) -> Section:
+    tables = []
+    for contest in contests:
+        rows: list[list[Value]] = [
+            [entry.name, number(metrics.mean_power_w), number(metrics.joules_per_output_token, ",.3f")]
+            for entry in contest.entries
+            if (metrics := entry.best.metrics).mean_power_w
+        ]
+        if rows:
+            tables.append(Table(_heading(contest), ["GPUs", "Mean power W", "Joules per output token"], rows))
+    return Section("Energy", "What the GPUs in use report under load, without the rest of the machine.", tables)
+
+
+def not_run(skipped: Sequence[Skipped]) -> Section:
+    rows: list[list[Value]] = [
+        [
+            one_line(f"{cell.gpus} × {gpu_type(cell.gpu).title}"),
+            one_line(f"{cell.model}, variant {cell.variant}" if cell.variant else cell.model),
+            one_line(cell.reason),
+        ]
+        for cell in skipped
+    ]
+    tables = [Table("", ["GPUs", "Model", "Reason"], rows)] if rows else []
+    return Section("Not measured", "Cells of the study that did not fit or could not start.", tables, in_terminal=True)
+
+
+def findings(contests: Sequence[Contest]) -> Section:
+    """A row for each finding in each cell, so that the section grows with the cells and not with the runs."""
+    tables, remedies = [], set()
+    for contest in contests:
+        rows: list[list[Value]] = []
+        for cell in contest.cells:
+            merged = Assessment.merge([cell.assessment, *(run.assessment for run in cell.runs)])
+            for name, finding in merged.findings.items():
+                runs = sum(name in run.assessment.findings for run in cell.runs)
+                reach = f"{runs} of {counted(len(cell.runs), 'run')}" if runs else "the cell"
+                if runs and cell.best and len(cell.runs) > 1:
+                    reach += ", the best among them" if name in cell.assessment.findings else ", not the best"
+                rows.append([cell.label, f"{finding.severity}: {name}", reach, one_line(finding.evidence)])
+                remedies.add((name, finding.remedy))
+        if rows:
+            tables.append(Table(_heading(contest), ["GPUs", "Finding", "Found in", "Evidence"], rows))
+    if remedies:
+        tables.append(Table("What to do", ["Finding", "Remedy"], [list(pair) for pair in sorted(remedies)]))
+    cells = [cell for contest in contests for cell in contest.cells]
+    unchecked = Counter(name for cell in cells for name in cell.assessment.not_checked)
+    if unchecked:
+        lacking: list[list[Value]] = [
+            [f"{count} of {len(cells)}", ", ".join(names)]
+            for count, names in sorted(group(unchecked, unchecked.__getitem__).items(), reverse=True)
+        ]
+        tables.append(Table("Not checked, for lack of evidence", ["Cells", "Checks"], lacking))
+    caption = "Invalid means that the number is wrong. A warning means that it is true but understates the machine."
+    return Section("Findings", caption, tables)

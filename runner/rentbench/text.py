@@ -1,0 +1,23 @@
+"""Showing text that came from users and hosts."""
+
+import re
+
+from pydantic import ValidationError
+
+ANSI_CODE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff\ufffe\uffff]+")
+
+
+def one_line(text: str) -> str:
+    """Without colour codes, line breaks or anything else that a terminal or a parser would act on."""
+    return _UNPRINTABLE.sub(" ", ANSI_CODE.sub("", text))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def first_problem(error: ValidationError) -> str:
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    return f"{place}: {problem['msg']}" if place else problem["msg"]
