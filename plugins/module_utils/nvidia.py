@@ -8,7 +8,7 @@ from typing import Any
 
 from .commands import find, read, run, run_as_root
 
-_MODULES = {"nouveau", "nvidia", "mlx5_ib", "ib_umad"}
+_MODULES = ("nouveau", "nvidia", "mlx5_ib", "ib_umad")
 _PACKAGES = ("*nvidia*", "cuda-*", "libcuda*", "libnvcuvid*", "libnvsdm*", "nvlsm", "nvlink5*", "infiniband-diags")
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _LOG_LINES = 200
@@ -76,14 +76,13 @@ def fabric_manager(sudo: bool) -> dict[str, Any]:
 
 def survey(sudo: bool) -> dict[str, Any]:
     release = platform.release()
-    loaded = {line.split()[0] for line in read("/proc/modules").splitlines()}
     packages = run("dpkg-query", "--show", "--showformat=${Package}\t${Version}\t${db:Status-Status}\n", *_PACKAGES)
     return {
         "driver": parse_module_version(read("/proc/driver/nvidia/version")),
         "kernel": {
             "release": release,
             "headers": Path("/lib/modules", release, "build").is_dir(),
-            "modules": sorted(loaded & _MODULES),
+            "modules": [name for name in _MODULES if Path("/sys/module", name).is_dir()],
             "has_mlx5_ib": "/mlx5_ib.ko" in read(Path("/lib/modules", release, "modules.dep")),
             "secure_boot": _secure_boot(),
             "log": _kernel_log(sudo),

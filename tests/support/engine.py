@@ -1,0 +1,70 @@
+"""The stand-in vLLM under `standins/`, as a wheel that a test host installs like the real one.
+
+links = engine.find_links()
+with hosts.systemd_host(binds=[links]) as host:  # and install with PIP_FIND_LINKS=links
+    engine.steer(host, capacity=32)
+    ...
+    assert len(engine.calls(host, "serve")) == 8
+"""
+
+import base64
+import hashlib
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+from plugins.module_utils import index
+
+from . import image
+from .hardware import STATE
+from .hosts import Host
+
+VERSION = f"{index.VLLM_RS.version}+standin"  # `==0.35.0` admits it, and prefers it to the index's
+_SOURCES = Path(__file__).parents[1] / "standins"
+_INFO = f"vllm-{VERSION}.dist-info"
+_METADATA = {
+    f"{_INFO}/METADATA": f"Metadata-Version: 2.1\nName: vllm\nVersion: {VERSION}\n",
+    f"{_INFO}/WHEEL": "Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+    f"{_INFO}/entry_points.txt": "[console_scripts]\nvllm = vllm.cli:main\n",
+}
+
+
+def rust_client() -> Path:
+    """The real benchmark client, out of the official wheel."""
+    name = f"vllm-rs-{index.VLLM_RS.version}"
+    return image.cached(name, lambda folder: index.fetch(index.VLLM_RS, folder / "vllm-rs", os.environ)) / "vllm-rs"
+
+
+def _write_wheel(folder: Path, files: dict[str, bytes]) -> None:
+    files = {**files, "vllm/vllm-rs": rust_client().read_bytes()}
+    record = [
+        f"{name},sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"
+        for name, data in files.items()
+    ]
+    files[f"{_INFO}/RECORD"] = "".join([*record, f"{_INFO}/RECORD,,\n"]).encode()
+    with zipfile.ZipFile(folder / f"vllm-{VERSION}-py3-none-any.whl", "w") as wheel:
+        for name, data in files.items():
+            entry = zipfile.ZipInfo(name)
+            entry.external_attr = (0o100755 if name.endswith("vllm-rs") else 0o100644) << 16
+            wheel.writestr(entry, data)
+
+
+def find_links() -> Path:
+    """A folder with the wheel in it."""
+    files = {str(path.relative_to(_SOURCES)): path.read_bytes() for path in sorted(_SOURCES.glob("*/*.py"))}
+    files |= {name: text.encode() for name, text in _METADATA.items()}
+    digest = hashlib.sha256(repr(files).encode()).hexdigest()[:12]
+    return image.cached(f"wheel-{digest}", lambda folder: _write_wheel(folder, files))
+
+
+def steer(host: Host, **knobs: Any) -> None:
+    """Replaces the knobs (see `standins/vllm/knobs.py`) of every engine on the host, running ones included."""
+    host.write(STATE / "engine.json", json.dumps(knobs))
+
+
+def calls(host: Host, command: str) -> list[dict[str, Any]]:
+    """Each start of `serve`, `download-kernels` or `all-reduce` on a host with stand-in GPUs: argv, env, pid, cpus."""
+    lines = host.path(STATE / "calls.jsonl").read_text().splitlines()
+    return [call for call in map(json.loads, lines) if call["command"] == command]

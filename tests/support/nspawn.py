@@ -1,0 +1,87 @@
+"""A folder running as a machine under systemd-nspawn, with no systemd needed outside."""
+
+import contextlib
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import psutil
+
+_REBOOTED = 133
+_OPTIONS = ("--register=no", "--keep-unit", "--console=pipe", "--link-journal=no", "--resolv-conf=copy-host")
+# Joins the cgroups named before `--`, and then becomes the command after it.
+_JOIN = 'while [ "$1" != -- ]; do echo $$ >"$1/cgroup.procs"; shift; done; shift; exec "$@"'
+
+
+def wait_until(condition: Callable[[], object], what: str, seconds: float = 90) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"Waited {seconds} s for {what}")
+        time.sleep(0.05)
+
+
+def _cgroups(name: str) -> list[Path]:
+    """Children of our own cgroups, in the hierarchies that systemd manages. Two systemds cannot share one."""
+    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    base = Path("/sys/fs/cgroup")
+    mounts = (
+        {"": base} if (base / "cgroup.procs").exists() else {"": base / "unified", "name=systemd": base / "systemd"}
+    )
+    return [mount / own[key].lstrip("/") / name for key, mount in mounts.items() if mount.is_dir()]
+
+
+def _remove(cgroup: Path) -> None:
+    for folder in sorted((path.parent for path in cgroup.rglob("cgroup.procs")), reverse=True):
+        with contextlib.suppress(OSError):
+            folder.rmdir()
+
+
+class Machine:
+    """Starts again when it reboots itself, and dies with the process that started it."""
+
+    def __init__(self, name: str, root: Path, arguments: Sequence[str], log: Path) -> None:
+        self._name, self._log = name, log
+        self._command = ["systemd-nspawn", "-D", str(root), "-M", name, "--kill-signal=SIGKILL", *_OPTIONS, *arguments]
+        self._process: subprocess.Popen[bytes] | None = None
+        self._keeper: threading.Thread | None = None
+
+    def start(self) -> None:
+        self._keeper = threading.Thread(target=self._keep, daemon=True)
+        self._keeper.start()
+
+    def _keep(self) -> None:
+        status = _REBOOTED
+        cgroups = _cgroups(self._name)
+        while status == _REBOOTED:
+            for cgroup in cgroups:
+                cgroup.mkdir(exist_ok=True)
+            with self._log.open("ab") as log:
+                self._process = subprocess.Popen(
+                    ["setpriv", "--pdeathsig=TERM", "sh", "-ec", _JOIN, "sh", *cgroups, "--", *self._command],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,
+                )
+            status = self._process.wait()
+            for cgroup in cgroups:
+                _remove(cgroup)
+
+    def stop(self) -> None:
+        """Pulls the plug."""
+        while self._keeper and self._keeper.is_alive():
+            if self._process:
+                self._process.terminate()
+            self._keeper.join(1)
+
+    def check(self) -> None:
+        if not (self._keeper and self._keeper.is_alive()):
+            raise RuntimeError(f"{self._name} is not running:\n{self._log.read_text()[-2000:]}")
+
+    def processes(self) -> list[psutil.Process]:
+        """Everything in the machine, as seen from outside. Its init comes first."""
+        assert self._process
+        return psutil.Process(self._process.pid).children(recursive=True)
