@@ -8,7 +8,9 @@ from typing import Any
 
 from .commands import find, read, run, run_as_root
 
-_MODULES = ("nouveau", "nvidia", "mlx5_ib", "ib_umad")
+_DRIVER_USERS = ("gdrdrv", "nvidia_fs", "nvidia_peermem", "nvidia_drm", "nvidia_modeset", "nvidia_uvm")
+_MODULES = (*_DRIVER_USERS, "nvidia", "nouveau", "mlx5_ib", "ib_umad")  # in an order that they can be unloaded in
+_SERVICES = ("nvidia-dcgm", "nvidia-fabricmanager", "nvidia-persistenced")
 _PACKAGES = ("*nvidia*", "cuda-*", "libcuda*", "libnvcuvid*", "libnvsdm*", "nvlsm", "nvlink5*", "infiniband-diags")
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 _LOG_LINES = 200
@@ -18,6 +20,12 @@ def parse_module_version(text: str) -> dict[str, Any]:
     """From /proc/driver/nvidia/version, which describes the loaded module and not the installed one."""
     line = re.search(r"^NVRM version:(.*?)\s(\d{3}\.\d+(?:\.\d+)?)\s", text, re.MULTILINE)
     return {"version": line[2] if line else None, "open": "Open Kernel Module" in line[1] if line else None}
+
+
+def parse_modinfo(text: str) -> dict[str, Any]:
+    """The module on disk. Only the open one is under the GPL."""
+    fields = dict(re.findall(r"^(version|license):\s*(.+)$", text, re.MULTILINE))
+    return {"version": fields.get("version"), "open": "GPL" in fields["license"] if "license" in fields else None}
 
 
 def parse_kernel_log(text: str) -> list[str]:
@@ -35,7 +43,7 @@ def parse_packages(text: str) -> dict[str, dict[str, Any]]:
     }
 
 
-def _kernel_log(sudo: bool) -> list[str] | None:
+def kernel_log(sudo: bool) -> list[str] | None:
     for argv in (["dmesg"], ["journalctl", "--dmesg", "--quiet", "--no-pager"]):
         reply = run_as_root(*argv, sudo=sudo)
         if reply.ok and reply.text:
@@ -62,16 +70,26 @@ def _toolkit() -> dict[str, Any]:
     return {"nvcc": path, "nvcc_version": f"{major}.{minor}"}
 
 
+def _services() -> list[str]:
+    states = run("systemctl", "is-active", *_SERVICES).text.splitlines()
+    return [service for service, state in zip(_SERVICES, states, strict=False) if state == "active"]
+
+
+def _apt() -> dict[str, bool]:
+    sources = [Path("/etc/apt/sources.list"), *Path("/etc/apt/sources.list.d").glob("*")]
+    in_force = "\n".join(read(path) for path in sources if path.suffix in (".list", ".sources"))
+    return {
+        "nvidia_repository": bool(re.search(r"^[^#\n]*/compute/cuda/repos/", in_force, re.MULTILINE)),
+        "interrupted": any(Path("/var/lib/dpkg/updates").glob("[0-9]*")),
+    }
+
+
 def fabric_manager(sudo: bool) -> dict[str, Any]:
     unit = "nvidia-fabricmanager.service"
-    state = run("systemctl", "show", "--property=LoadState,ActiveState", unit).text
-    active = "ActiveState=active" in state
+    state = run("systemctl", "is-active", unit).text.strip()
+    running = state in ("active", "activating")
     journal = ["journalctl", "--boot", "--quiet", "--no-pager", "--lines=20", "--unit", unit]
-    return {
-        "installed": "LoadState=loaded" in state,
-        "active": active,
-        "log": [] if active else run_as_root(*journal, sudo=sudo).text.splitlines(),
-    }
+    return {"running": running, "log": [] if running else run_as_root(*journal, sudo=sudo).text.splitlines()}
 
 
 def survey(sudo: bool) -> dict[str, Any]:
@@ -79,13 +97,16 @@ def survey(sudo: bool) -> dict[str, Any]:
     packages = run("dpkg-query", "--show", "--showformat=${Package}\t${Version}\t${db:Status-Status}\n", *_PACKAGES)
     return {
         "driver": parse_module_version(read("/proc/driver/nvidia/version")),
+        "driver_on_disk": parse_modinfo(run("modinfo", "nvidia").text),
+        "services": _services(),
+        "apt": _apt(),
         "kernel": {
             "release": release,
             "headers": Path("/lib/modules", release, "build").is_dir(),
             "modules": [name for name in _MODULES if Path("/sys/module", name).is_dir()],
             "has_mlx5_ib": "/mlx5_ib.ko" in read(Path("/lib/modules", release, "modules.dep")),
             "secure_boot": _secure_boot(),
-            "log": _kernel_log(sudo),
+            "log": kernel_log(sudo),
         },
         "packages": parse_packages(packages.text),
         "uninstaller": find("nvidia-uninstall"),  # left by NVIDIA's .run installer, which dpkg knows nothing of

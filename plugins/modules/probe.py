@@ -20,6 +20,10 @@ options:
     description: Seconds after which nvidia-smi counts as hung.
     type: float
     default: 60
+  fabric_timeout:
+    description: Seconds to wait for GPUs that are still joining the NVLink fabric, as they are just after a boot.
+    type: float
+    default: 0
 attributes:
   check_mode:
     description: Can run in check mode.
@@ -30,15 +34,17 @@ EXAMPLES = r"""
 - name: Probe the host
   rentbench.gpu.probe:
     prefix: /opt/rentbench
+  register: result
 """
 
 RETURN = r"""
-ansible_facts:
-  description: The fact C(rentbench_probe). docs/hosts.md lists its keys.
+probe:
+  description: What was found. docs/hosts.md lists its keys.
   returned: always
   type: dict
 """
 
+import time
 from pathlib import Path
 from typing import Any
 
@@ -68,12 +74,19 @@ def probe(prefix: Path, models_dir: Path | None, timeout: float) -> dict[str, An
     }
 
 
+def _joining_fabric(found: dict[str, Any]) -> bool:
+    manager = found["fabric_manager"]
+    waiting = any(gpu["fabric_state"] == "In Progress" for gpu in found["gpus"])
+    return waiting and (manager is None or manager["running"])
+
+
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "prefix": {"type": "path", "default": "~/.rentbench"},
             "models_dir": {"type": "path"},
             "timeout": {"type": "float", "default": 60},
+            "fabric_timeout": {"type": "float", "default": 0},
         },
         supports_check_mode=True,
     )
@@ -81,8 +94,12 @@ def main() -> None:
     if not prefix:
         module.fail_json(msg="prefix is empty. Name a folder, such as ~/.rentbench.")
     home = Path.home()  # a relative path starts there, however the host is reached
-    facts = probe(home / prefix, home / models_dir if models_dir else None, module.params["timeout"])
-    module.exit_json(changed=False, ansible_facts={"rentbench_probe": facts})
+    deadline = time.monotonic() + module.params["fabric_timeout"]
+    while True:
+        found = probe(home / prefix, home / models_dir if models_dir else None, module.params["timeout"])
+        if not _joining_fabric(found) or time.monotonic() > deadline:
+            module.exit_json(changed=False, probe=found)
+        time.sleep(2)
 
 
 if __name__ == "__main__":

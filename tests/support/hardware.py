@@ -62,7 +62,7 @@ def module_files(version: str, flavour: str) -> Files:
 def fabric_manager_files(version: str) -> Files:
     return {
         _FABRIC_UNIT: "[Service]\nType=oneshot\nRemainAfterExit=yes\nRuntimeDirectory=nvidia-fabricmanager\n"
-        f"ExecStart=/usr/local/sbin/nv-fabricmanager {version}\n[Install]\nWantedBy=multi-user.target\n"
+        f"ExecStart=/usr/local/bin/nv-fabricmanager {version}\n[Install]\nWantedBy=multi-user.target\n"
     }
 
 
@@ -218,8 +218,8 @@ def present(
     files[f"/lib/modules/{platform.release()}/modules.dep"] = "kernel/drivers/infiniband/hw/mlx5/mlx5_ib.ko:\n"
     files[f"{BOOT_SCRIPTS}/kernel"] = (_PROGRAMS / "kernel").read_text()
     install(host, files | (_ready_files(host, machine) if ready else {}))
-    for program in ("bin/dmesg", "bin/mokutil", "sbin/modprobe", "sbin/update-initramfs", "sbin/nv-fabricmanager"):
-        host.path(f"/usr/local/{program}").symlink_to(BOOT_SCRIPTS / "kernel")
+    for program in ("dmesg", "modinfo", "modprobe", "mokutil", "nv-fabricmanager", "rmmod", "update-initramfs"):
+        host.path(f"/usr/local/bin/{program}").symlink_to(BOOT_SCRIPTS / "kernel")
     host.write(STATE / "calls.jsonl", "", 0o666)
     host.run(f"{BOOT_SCRIPTS}/kernel")
     if host.path(_FABRIC_UNIT).exists():

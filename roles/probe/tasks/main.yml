@@ -4,3 +4,8 @@
     prefix: "{{ probe_prefix }}"
     models_dir: "{{ probe_models_dir }}"
     timeout: "{{ probe_timeout }}"
+  register: __probe_result
+
+- name: Keep what was found
+  ansible.builtin.set_fact:
+    rentbench_probe: "{{ __probe_result.probe }}" # noqa: var-naming[no-role-prefix] Every role reads it.

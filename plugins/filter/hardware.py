@@ -1,0 +1,29 @@
+"""Filters that turn a probe into decisions. Each is documented in the YAML file of its name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from ..plugin_utils import doctor, driver
+from ..plugin_utils.diagnosis import Probe
+
+
+def driver_plan(probe: Probe, version: object = "") -> dict[str, Any]:
+    return asdict(driver.plan(probe, str(version or "")))
+
+
+def host_findings(
+    probe: Probe, gpu: str, count: int | None, disk_bytes: int, before_driver: bool, ignore: Sequence[str]
+) -> list[dict[str, str]]:
+    stage: doctor.Stage = "before_driver" if before_driver else "ready"
+    findings = doctor.examine(probe, gpu, int(count) if count else None, int(disk_bytes), stage)
+    return [asdict(finding) for finding in findings if finding.name not in ignore]
+
+
+def finding_lines(findings: Sequence[dict[str, str]], severity: str) -> list[str]:
+    return ["{name}: {message} {remedy}".format(**finding) for finding in findings if finding["severity"] == severity]
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., Any]]:
+        return {"driver_plan": driver_plan, "host_findings": host_findings, "finding_lines": finding_lines}

@@ -1,0 +1,120 @@
+"""Is a host fit to measure on? Every finding comes with a remedy."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from . import driver_checks, gpu_checks
+from .catalogue import GpuType, gpu_id, gpu_type, gpu_types
+from .diagnosis import Finding, Probe
+
+Stage = Literal["before_driver", "ready"]
+
+_ENVIRONMENT_BYTES = 15 * 10**9  # vLLM with its CUDA libraries and caches
+_SHM_MIB = 1024
+
+
+def _cards(probe: Probe) -> list[tuple[str, str]]:
+    """Each GPU's name and group: from nvidia-smi, or else from the bus, where a container sees others' GPUs too."""
+    if probe["gpus"] or probe["container"]:
+        return [(gpu["name"], gpu_id(gpu["name"])) for gpu in probe["gpus"] if gpu["name"]]
+    known = {device: (kind.title, group) for group, kind in gpu_types().items() for device in kind.pci_ids}
+    return [known.get(card["device"], (f"PCI device 10de:{card['device']}", "")) for card in probe["pci_gpus"]]
+
+
+def _gpu_type(probe: Probe, gpu: str, kind: GpuType) -> Iterator[Finding]:
+    cards = dict(_cards(probe))
+    names = " and ".join(sorted(cards))
+    if kind.names and any(group != gpu for group in cards.values()):
+        group = next(group for group in cards.values() if group != gpu)
+        place = f"the group {group}" if group in gpu_types() else "a group of its own, with a price"
+        remedy = f"If that is what you rented, move the host to {place}. Otherwise tell the provider."
+        yield Finding("gpu-type", "error", f"The host is in the group {gpu}, and has {names}.", remedy)
+    elif len(cards) > 1:
+        yield Finding("gpu-type", "error", f"The host mixes {names}.", "Rent a machine with one model of GPU.")
+
+
+def _count(found: int, wanted: int | None, unit: str) -> Iterator[Finding]:
+    message = f"The host has {found} {unit}, and the inventory expects {wanted or 'some'}."
+    if found < (wanted or 1):
+        remedy = "Check the host's address, and the number that the inventory gives. If both hold, tell the provider."
+        yield Finding("gpu-count", "error", message, remedy)
+    elif wanted and found > wanted and unit == "GPUs":
+        yield Finding("gpu-count", "warning", message, "The others will idle, and are left out of the price.")
+
+
+def _gpu_count(probe: Probe, count: int | None) -> Iterator[Finding]:
+    if not probe["container"]:  # a GPU that is on the bus but not listed is a fault, not a smaller machine
+        yield from _count(max(len(probe["pci_gpus"]), len(probe["gpus"])), count, "GPUs")
+    elif probe["smi"]["status"] == "ok":
+        yield from _count(len(probe["gpus"]), count, "GPUs")
+
+
+def _model_room(probe: Probe, disk_bytes: int) -> Iterator[Finding]:
+    room = probe["models_room_bytes"]
+    if room < disk_bytes:
+        message = (
+            f"{probe['models_dir']} has room for {room / 1e9:.1f} GB; the largest model is {disk_bytes / 1e9:.1f}."
+        )
+        remedy = "Mount a larger disk, name one in rentbench_models_dir, or leave that model out."
+        yield Finding("disk", "error", message, remedy)
+
+
+def _other_room(probe: Probe, count: int | None) -> Iterator[Finding]:
+    free = next(disk["free_bytes"] for disk in probe["disks"] if disk["holds_prefix"])
+    if free < _ENVIRONMENT_BYTES:
+        message = (
+            f"{probe['prefix']} has {free / 1e9:.1f} GB free; installing vLLM takes {_ENVIRONMENT_BYTES / 1e9:.0f}."
+        )
+        remedy = "Unless vLLM is there already, point rentbench_prefix at a larger disk."
+        yield Finding("prefix-disk", "warning", message, remedy)
+    if probe["shm_mib"] < _SHM_MIB:
+        several = (count or len(probe["gpus"])) > 1
+        message = f"/dev/shm has {probe['shm_mib']} MiB, and a replica of several GPUs needs {_SHM_MIB} or more."
+        if probe["container"]:
+            remedy = "Start the container with --shm-size=16g or --ipc=host."
+        else:
+            remedy = "Run: sudo mount -o remount,size=16G /dev/shm"
+        yield Finding("shm", "error" if several else "warning", message, remedy)
+
+
+def _software(probe: Probe, stage: Stage) -> Iterator[Finding]:
+    """What the driver role mends, which in a container is only the compiler and the toolkit."""
+    found = []
+    if stage == "ready" or probe["container"]:
+        found += [driver_checks.driver_error(probe) or driver_checks.fabric_error(probe)]
+    if stage == "before_driver":  # the fabric may only need a moment, which that role gives it
+        found = [finding for finding in found if finding and finding.name != "fabric"]
+    else:
+        found += [driver_checks.compiler_error(probe), driver_checks.toolkit_warning(probe)]
+    yield from filter(None, found)
+
+
+def _examine_gpus(probe: Probe, gpu: str, count: int | None, stage: Stage) -> Iterator[Finding]:
+    kind = gpu_type(gpu)
+    driver_works = driver_checks.driver_error(probe) is None
+    yield from _gpu_type(probe, gpu, kind)
+    yield from _gpu_count(probe, count)
+    yield from _software(probe, stage)
+    yield from gpu_checks.lost_gpus(probe, driver_works)
+    yield from gpu_checks.busy_gpus(probe)
+    if driver_works:
+        yield from driver_checks.driver_warnings(probe)
+        yield from gpu_checks.smi_errors(probe)
+        yield from gpu_checks.xids(probe)
+        yield from gpu_checks.limits(probe)
+    if driver_works and not driver_checks.fabric_error(probe):
+        yield from gpu_checks.missing_nvlinks(probe, kind)
+    yield from _other_room(probe, count)
+
+
+def examine(probe: Probe, gpu: str, count: int | None, disk_bytes: int, stage: Stage = "ready") -> list[Finding]:
+    """The findings for a host in the group `gpu`, errors first.
+
+    At the stage `before_driver`, those that the driver role would mend are left out.
+    """
+    if gpu_type(gpu).device == "cpu":
+        findings = list(_count(len(probe["cpus"]), count, "cores"))
+    else:
+        findings = list(_examine_gpus(probe, gpu, count, stage))
+    findings += _model_room(probe, disk_bytes)
+    return sorted(findings, key=lambda finding: finding.severity != "error")

@@ -1,0 +1,6 @@
+---
+doctor_gpus: 0
+doctor_disk_bytes: 0
+doctor_fail: true
+doctor_ignore: "{{ rentbench_doctor_ignore | default([]) }}"
+doctor_before_driver: false

@@ -1,0 +1,7 @@
+---
+driver_version: ""
+driver_reboot: true
+driver_reboot_timeout: 1200
+driver_repository: https://developer.download.nvidia.com/compute/cuda/repos
+driver_lock_timeout: 900
+driver_fabric_timeout: 180

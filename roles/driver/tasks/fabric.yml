@@ -1,0 +1,42 @@
+---
+- name: Prepare apt
+  ansible.builtin.include_tasks: apt.yml
+  when: __driver_plan.fabric is truthy
+
+- name: Set up Fabric Manager
+  become: "{{ __driver_become }}"
+  when: __driver_plan.start_fabric_manager
+  block:
+    - name: Install Fabric Manager at the driver's exact version
+      ansible.builtin.apt:
+        name: "{{ __driver_plan.fabric }}"
+        policy_rc_d: 101 # it cannot start before the modules below are loaded
+      when: __driver_plan.fabric is truthy
+
+    - name: Load at each boot the modules that reach the switches
+      ansible.builtin.copy:
+        dest: /etc/modules-load.d/rentbench-fabric.conf
+        content: "{{ __driver_plan.fabric_modules | join('\n') }}\n"
+        mode: "0644"
+      when: __driver_plan.fabric_modules is truthy
+
+    - name: Load them now
+      ansible.builtin.command:
+        argv: "{{ ['modprobe', '--all'] + __driver_plan.fabric_modules }}"
+      changed_when: true
+      when: __driver_plan.fabric_modules is not subset(rentbench_probe.kernel.modules)
+
+    - name: Start Fabric Manager
+      ansible.builtin.systemd_service:
+        name: nvidia-fabricmanager
+        state: started
+        enabled: true
+        daemon_reload: true
+
+- name: Wait for the GPUs to join the fabric
+  ansible.builtin.import_tasks: probe.yml
+
+- name: Refuse a fabric that is not ready
+  ansible.builtin.fail:
+    msg: "{{ __driver_plan.fabric_error }}"
+  when: __driver_plan.fabric_error is truthy
