@@ -115,9 +115,10 @@ def _csv_entries(text: str) -> Iterator[Entry]:
             break
     gpu_column = min(filter(_GPU_COLUMN.fullmatch, columns), key=lambda name: not name.startswith("gpu"))
     price_column = _price_column(columns)
+    named = max(index for index, name in enumerate(columns, start=1) if name)
     for place, row in rows:
         fields = dict(zip(columns, row, strict=False))
-        if any(row[len(columns) :]) or any(field for name, field in zip(columns, row, strict=False) if not name):
+        if any(row[named:]) or len(row) > len(columns) > 2:
             raise InputError(
                 f"{place}: more fields than the columns {', '.join(filter(None, columns))}. "
                 "Write a decimal comma as a point, or name every column in a first row."

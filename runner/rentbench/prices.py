@@ -1,18 +1,31 @@
 """Which price is in force for each GPU type: a results folder's own, then --prices, then --price."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .core.catalogue import gpu_id, gpu_type, gpu_types
 from .core.errors import InputError, suggest
 from .price_list import Entry, PriceList, collect, read_price_list
+from .text import one_line
 
 
 @dataclass(frozen=True)
 class Prices:
     usd_per_gpu_hour: dict[str, float]  # by the records' `gpu`; a type with no price is absent
     notes: list[str]  # what a reader must know about them
+
+
+def is_example(gpu: str, price: float | None) -> bool:
+    return gpu_type(gpu).price_is_example and price == gpu_type(gpu).price
+
+
+def describe(prices: Mapping[str, float]) -> str:
+    listed = (
+        f"{gpu_type(gpu).title} ${price:.4g}{' (an example)' if is_example(gpu, price) else ''}"
+        for gpu, price in prices.items()
+    )
+    return one_line(f"Prices per GPU-hour: {', '.join(listed) or 'none'}.")
 
 
 def resolve(gpus: Collection[str], folders: Sequence[Path], prices_file: Path | None, flags: Sequence[str]) -> Prices:
@@ -41,7 +54,7 @@ def resolve(gpus: Collection[str], folders: Sequence[Path], prices_file: Path | 
         known = gpu_type(gpu)
         if gpu not in in_force:
             notes.append(f"{known.title} has no price, so it has no cost or rank. Give one with --price {gpu}=USD.")
-        elif known.price_is_example and in_force[gpu] == known.price:
+        elif is_example(gpu, in_force[gpu]):
             notes.append(
                 f"The price of a {known.title}, ${known.price:g} an hour, is an example, and so are its costs."
             )

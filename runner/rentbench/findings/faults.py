@@ -46,7 +46,7 @@ def failed_requests(run: Observed) -> Finding | Status:
     share = run.failed / sent
     return Finding(
         "invalid" if share > MAX_FAILED_SHARE else "warning",
-        f"{run.failed} of {sent} requests failed ({share:.1%}).",
+        f"{run.failed} of {sent} requests failed ({share:.2%}).",
         remedy,
     )
 

@@ -55,12 +55,12 @@ def _tell(message: str) -> None:
 
 
 def _files(paths: Sequence[Path], out: Path) -> list[Path]:
-    files, own = [], out.resolve() / "runs"
+    files, own = [], out.resolve()
     for path in paths:
         inside = [
             file
             for file in sorted(path.rglob("[!.]*"))
-            if file.suffix.lower() in SUFFIXES and file.is_file() and not file.resolve().is_relative_to(own)
+            if file.suffix.lower() in SUFFIXES and file.is_file() and not _is_ours(file.resolve(), own)
         ]
         if path.is_dir() and not inside:
             raise InputError(f"{path}: has no file that ends in {', '.join(SUFFIXES)}. Name the files themselves.")
@@ -68,6 +68,10 @@ def _files(paths: Sequence[Path], out: Path) -> list[Path]:
     if len(files) > MAX_RUNS:
         raise InputError(f"{len(files):,} files are over the limit of {MAX_RUNS:,}. Import fewer at a time.")
     return files
+
+
+def _is_ours(file: Path, out: Path) -> bool:
+    return file.is_relative_to(out / "runs") or file == out / "sweep.json"
 
 
 def _records(path: Path, given: Given) -> Iterator[tuple[Record, list[str], Found] | InputError]:

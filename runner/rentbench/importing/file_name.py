@@ -11,7 +11,7 @@ _ANOTHER_PRODUCT = ("d", "ti", "super", "ada", "laptop", "mobile")
 
 def gpu_in_name(name: str) -> tuple[str | None, int | None]:
     """Each is None unless the name leaves no doubt."""
-    spaced = re.sub(r"(?<=\d)x|(?<![a-z])x(?=\d)|×", " x ", name.lower())
+    spaced = re.sub(r"(?<=\d)x(?!\d+b\b)|(?<![a-z])x(?=\d)|×", " x ", name.lower().replace("_", " "))
     words = ["", "", *re.findall(r"[a-z0-9]+", spaced), "", ""]
     gpus, counts = set(), set()
     for start in range(2, len(words) - 2):

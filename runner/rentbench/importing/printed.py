@@ -12,6 +12,7 @@ from .commands import settings_around
 from .found import Found
 
 _HEADING = re.compile(r"= ?Serving Benchmark Result ?=+", re.IGNORECASE)
+_CLOSING_RULE = "=" * 30
 _LABELS = {
     "successful requests": "completed",
     "failed requests": "failed",
@@ -35,9 +36,11 @@ def read_tables(text: str) -> Iterator[Found | InputError]:
         yield InputError("has no `Serving Benchmark Result` table. Give the client's output or its JSON.")
     for section in sections:
         lines = section.split("\n")
-        end = next((index + 1 for index, line in enumerate(lines) if "=" * 30 in line), len(lines))
+        end = next((index + 1 for index, line in enumerate(lines) if _CLOSING_RULE in line), 0)
         table, after = lines[:end], "\n".join(lines[end:])
         try:
+            if not table:
+                raise InputError("a table is cut short. Give it down to its closing line of equals signs.")
             yield _read_table(table, before, after)
         except InputError as error:
             yield error

@@ -57,7 +57,8 @@ def colours(gpus: Sequence[str]) -> dict[str, str]:
 
 def build_charts(contests: Sequence[Contest], colour: dict[str, str]) -> list[Chart]:
     """Only the charts that have something to show."""
-    labels = sorted({cell.label for contest in contests for cell in contest.cells})
+    machines = {(cell.record.gpu, cell.record.gpus, cell.label) for contest in contests for cell in contest.cells}
+    labels = [label for *_, label in sorted(machines)]
 
     def series(entry: Entry, points: list[tuple[float, Figure]], drawn: Sequence[Point]) -> Series:
         invalid = any(point.assessment.verdict == "invalid" for point in drawn)
@@ -93,13 +94,11 @@ def build_charts(contests: Sequence[Contest], colour: dict[str, str]) -> list[Ch
 
     tok_s, usd = "Tokens per second, {basis}", "$ per million {basis} tokens"
     charts = [
-        Chart(
-            "cost", "Cost by GPU", "At each cell's best point. Shorter is cheaper.", usd, panels(bars(cost)), order=1
-        ),
+        Chart("cost", "Cost by GPU", "Each machine at its best. Shorter is cheaper.", usd, panels(bars(cost)), order=1),
         Chart(
             "throughput",
             "Throughput by GPU",
-            "At each cell's best point. Longer is faster.",
+            "Each machine at its best. Longer is faster.",
             tok_s,
             panels(bars(throughput)),
             order=-1,
@@ -107,7 +106,7 @@ def build_charts(contests: Sequence[Contest], colour: dict[str, str]) -> list[Ch
         Chart(
             "concurrency",
             "Throughput against concurrency",
-            "In each cell's best layout. A line that is still rising understates its GPU.",
+            "Each machine in its best layout. A line that is still rising understates its GPU.",
             tok_s,
             panels(curves(lambda point: (point.record.concurrency, throughput(point))), has_a_line),
             x_label="Requests in flight",

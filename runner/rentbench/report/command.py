@@ -1,8 +1,8 @@
 """`rentbench report`."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import get_args
 
@@ -17,8 +17,6 @@ from .markdown import to_markdown
 from .page import to_html
 from .rows import run_row, summary_row
 from .sheets import to_csv, to_xlsx
-
-_CHART_FILE = re.compile(rf"({'|'.join(get_args(ChartName))})(-\d+)?\.(png|svg)")
 
 
 @dataclass(frozen=True)
@@ -62,15 +60,13 @@ def _write(content: Content, out: Path) -> None:
     write_text(out / "report.html", to_html(content))
 
 
-def _write_charts(content: Content, out: Path) -> dict[str, list[str]]:
-    """Returns each chart's PNG files. An earlier report's charts go, lest one outlive its data or its prices."""
-    for path in (out / "charts").glob("*"):
-        if _CHART_FILE.fullmatch(path.name):
-            path.unlink()
-    images: dict[str, list[str]] = {}
+def _write_charts(content: Content, out: Path) -> dict[str, str]:
+    """Returns each chart's PNG file. An earlier report's charts go, lest one outlive its data or its prices."""
+    for name, suffix in product(get_args(ChartName), ("png", "svg")):
+        (out / "charts" / f"{name}.{suffix}").unlink(missing_ok=True)
+    images: dict[str, str] = {}
     for chart in content.charts:
-        for name, data in plots.draw(chart, content.prices):
-            write_bytes(out / "charts" / name, data)
-            if name.endswith(".png"):
-                images.setdefault(chart.name, []).append(f"charts/{name}")
+        for suffix, data in plots.draw(chart, content.prices).items():
+            write_bytes(out / "charts" / f"{chart.name}.{suffix}", data)
+            images[chart.name] = f"charts/{chart.name}.png"
     return images

@@ -1,7 +1,7 @@
 """Everything that a report says, before it is laid out as any file."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.catalogue import gpu_id
 from ..core.errors import InputError, suggest
@@ -9,6 +9,7 @@ from ..prices import Prices
 from ..results import Loaded, Run
 from ..text import counted, one_line
 from . import tables
+from .caveats import findings, not_run
 from .cells import Cell, build_cells
 from .charts import Chart, build_charts, colours
 from .contests import Contest, build_contests
@@ -43,7 +44,7 @@ def compose(loaded: Loaded, prices: Prices, include_invalid: bool, baseline: str
         tables.ratios(contests, by_id[gpu_id(baseline)] if baseline else tables.usual_baseline(contests)),
         tables.energy(contests),
     ]
-    caveats = [tables.not_run(loaded.skipped), tables.findings(contests)]
+    caveats = [not_run(loaded.skipped), findings(contests)]
     return Content(
         runs=loaded.runs,
         cells=cells,
@@ -52,10 +53,15 @@ def compose(loaded: Loaded, prices: Prices, include_invalid: bool, baseline: str
         colours=colour,
         lead=_lead(loaded.runs, include_invalid),
         notes=[one_line(note) for note in (*loaded.problems, *prices.notes)],
-        comparisons=[section for section in comparisons if section.tables],
+        comparisons=_with_content(comparisons),
         charts=build_charts(contests, colour),
-        caveats=[section for section in caveats if section.tables],
+        caveats=_with_content(caveats),
     )
+
+
+def _with_content(sections: list[tables.Section]) -> list[tables.Section]:
+    trimmed = [replace(section, tables=[table for table in section.tables if table.rows]) for section in sections]
+    return [section for section in trimmed if section.tables]
 
 
 def _lead(runs: list[Run], include_invalid: bool) -> str:

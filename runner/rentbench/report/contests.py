@@ -65,6 +65,10 @@ class Contest:
         return one_line(f"{tokens}, variant {self.variant}" if self.variant else tokens)
 
     @property
+    def heading(self) -> str:
+        return f"{self.title}, {self.subtitle}"
+
+    @property
     def entries(self) -> list[Entry]:
         return [Entry(cell, cell.best) for cell in self.cells if cell.best]
 

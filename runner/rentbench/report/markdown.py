@@ -1,12 +1,12 @@
 """report.md."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from ..core.catalogue import gpu_type
+from ..prices import describe
 from ..text import one_line
 from .content import Content
-from .figures import BASIS, BASIS_NAMES, Figure, PriceTable, styled
+from .figures import BASIS, BASIS_NAMES, Figure, PriceTable
 from .tables import RANKING_CAPTION, Section, Table, ranking
 
 _MARKUP = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
@@ -17,21 +17,20 @@ def escape(text: str) -> str:
     return _MARKUP.sub(r"\\\g<0>", inert)
 
 
-def to_markdown(content: Content, images: Mapping[str, Sequence[str]]) -> str:
-    """`images` has the paths of each chart's pictures, by the chart's name."""
+def to_markdown(content: Content, images: Mapping[str, str]) -> str:
+    """`images` has the path of each chart's picture, by the chart's name."""
     return "\n\n".join(_blocks(content, images)) + "\n"
 
 
-def _blocks(content: Content, images: Mapping[str, Sequence[str]]) -> Iterator[str]:
+def _blocks(content: Content, images: Mapping[str, str]) -> Iterator[str]:
     prices = content.prices
     yield "# Which GPU gives the cheapest million tokens?"
     yield escape(content.lead)
-    listed = ", ".join(f"{gpu_type(gpu).title} {styled(price, 'usd')}" for gpu, price in prices.items())
-    yield escape(f"Prices per GPU-hour: {listed or 'none'}.")
+    yield escape(describe(prices))
     yield from (f"> Note: {escape(note)}" for note in content.notes)
     for contest in content.contests:
         cheapest, fastest = contest.cheapest(prices), contest.fastest()
-        yield f"## {escape(contest.title)}, {escape(contest.subtitle)}"
+        yield f"## {escape(contest.heading)}"
         yield (
             f"- **Cheapest: {escape(cheapest.name)}.** {escape(cheapest.detail)}\n"
             f"- **Fastest: {escape(fastest.name)}.** {escape(fastest.detail)}"
@@ -41,9 +40,8 @@ def _blocks(content: Content, images: Mapping[str, Sequence[str]]) -> Iterator[s
     if content.contests:
         yield escape(RANKING_CAPTION)
     for chart in content.charts:
-        if paths := images.get(chart.name):
-            yield f"## {chart.title}\n\n{chart.caption}"
-            yield from (f"![{chart.title}]({path})" for path in paths)
+        if chart.name in images:
+            yield f"## {chart.title}\n\n![{chart.title}]({images[chart.name]})"
     for section in (*content.comparisons, *content.caveats):
         yield from _section(section, prices)
 

@@ -2,6 +2,7 @@
 
 from ..findings import Assessment
 from ..metrics import Metrics
+from ..prices import is_example
 from ..record import Record
 from ..results import Run
 from .cells import Cell, Point
@@ -81,6 +82,7 @@ def _cost_columns(record: Record, metrics: Metrics, prices: PriceTable) -> Row:
         "usd_per_hour": prices[record.gpu] * record.gpus if record.gpu in prices else None,
         "usd_per_mtok_output": _usd_per_mtok(record, metrics.output_tok_s, prices),
         "usd_per_mtok_total": _usd_per_mtok(record, metrics.total_tok_s if metrics.output_tok_s else None, prices),
+        "price_is_example": is_example(record.gpu, prices.get(record.gpu)),
     }
 
 

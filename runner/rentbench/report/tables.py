@@ -5,11 +5,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ..core.catalogue import gpu_type
 from ..findings import Assessment
 from ..metrics import mean_of_known
-from ..results import Skipped
-from ..text import counted, one_line
+from ..text import one_line
 from .cells import Cell, Point, group, layout_label
 from .contests import Contest, Entry
 from .figures import NO_FIGURE, Figure, PriceTable, cost, styled, throughput
@@ -18,7 +16,7 @@ Value = str | Figure
 COST_COLUMNS = ["$/M output tokens", "$/M input + output tokens"]
 TIE_COLUMN = "Ties at $/GPU-hour"
 RANKING_CAPTION = (
-    "Each cell is at its best layout and concurrency. A layout is replicas × the GPUs in one: TP is tensor parallel, "
+    "Each machine at its best layout and concurrency. A layout is replicas × the GPUs in one: TP is tensor parallel, "
     "PP pipeline parallel and EP expert parallel. “Ties at” is the price at which a GPU type would cost the same per "
     "token as the cheapest other type."
 )
@@ -64,10 +62,6 @@ def _placing(point: Point) -> list[Value]:
     return [layout_label(point.record.layout), number(point.record.concurrency, "d")]
 
 
-def _heading(contest: Contest) -> str:
-    return f"{contest.title}, {contest.subtitle}"
-
-
 def ranked_cells(contest: Contest, prices: PriceTable) -> list[Cell]:
     """By cost, then those with no price, then those with no usable run."""
     priced = [entry.cell for entry, _ in contest.by_cost(prices)]
@@ -84,8 +78,9 @@ def ranking(contest: Contest, prices: PriceTable) -> Table:
         if best := cell.best:
             margin = [NO_FIGURE if best.margin is None else f"±{best.margin:.1%}" for _ in noise]
             figures = [*costs(best), throughput(best), *margin, *_placing(best)]
-        rows.append([cell.label, *figures, styled(ties.get(cell), "usd"), verdict_label(cell.assessment)])
-    return Table(_heading(contest), ["GPUs", *measured, TIE_COLUMN, "Verdict"], rows)
+        name = Entry(cell, cell.best).name if cell.best else cell.label
+        rows.append([name, *figures, styled(ties.get(cell), "usd"), verdict_label(cell.assessment)])
+    return Table(contest.heading, ["GPUs", *measured, TIE_COLUMN, "Verdict"], rows)
 
 
 def usual_baseline(contests: Sequence[Contest]) -> str | None:
@@ -108,7 +103,7 @@ def ratios(contests: Sequence[Contest], baseline: str | None) -> Section:
                 for entry in sorted(contest.entries, key=lambda entry: -entry.best.output_tok_s)
                 if entry != base
             ]
-            tables.append(Table(_heading(contest), [f"Against {base.name}", "Throughput", "Cost per token"], rows))
+            tables.append(Table(contest.heading, [f"Against {base.name}", "Throughput", "Cost per token"], rows))
     return Section("Ratios to a baseline", "Throughput above 1× is faster. Cost below 1× is cheaper.", tables)
 
 
@@ -123,29 +118,21 @@ def objectives(contests: Sequence[Contest]) -> Section:
                 rows.append([cell.label, one_line(limits), *figures, verdict_label(point.assessment)])
             elif limits:
                 rows.append([cell.label, one_line(limits), *[NO_FIGURE] * 5, "no usable run meets it"])
-        if rows:
-            columns = ["GPUs", "Objective", *COST_COLUMNS, "Tok/s, {basis}", "Layout", "Concurrency", "Verdict"]
-            tables.append(Table(_heading(contest), columns, rows))
+        columns = ["GPUs", "Objective", *COST_COLUMNS, "Tok/s, {basis}", "Layout", "Concurrency", "Verdict"]
+        tables.append(Table(contest.heading, columns, rows))
     return Section(
         "Within the latency objective",
-        "Each cell at the most throughput that meets its limits.",
+        "Each machine at the most throughput that meets its limits.",
         tables,
         in_terminal=True,
     )
 
 
 def turns(contests: Sequence[Contest]) -> Section:
-    tables = [
-        Table(
-            _heading(contest),
-            ["GPUs", "Turn", "Requests", "Prompt tokens", "Mean TTFT ms", "P99 TTFT ms", "Median TPOT ms"],
-            rows,
-        )
-        for contest in contests
-        if (rows := [row for entry in contest.entries for row in _turn_rows(entry)])
-    ]
-    caption = "Each cell at its best point. TTFT is the time to the first token, and TPOT the time for each later one."
-    return Section("Conversations by turn", caption, tables)
+    columns = ["GPUs", "Turn", "Requests", "Prompt tokens", "Mean TTFT ms", "P99 TTFT ms", "Median TPOT ms"]
+    tables = [Table(c.heading, columns, [row for entry in c.entries for row in _turn_rows(entry)]) for c in contests]
+    caption = "Each machine at its best. TTFT is the time to the first token, and TPOT the time for each later one."
+    return Section("Conversations by turn", caption, tables, in_terminal=True)
 
 
 def _turn_rows(entry: Entry) -> Iterator[list[Value]]:
@@ -170,49 +157,5 @@ def energy(contests: Sequence[Contest]) -> Section:
             for entry in contest.entries
             if (metrics := entry.best.metrics).mean_power_w
         ]
-        if rows:
-            tables.append(Table(_heading(contest), ["GPUs", "Mean power W", "Joules per output token"], rows))
+        tables.append(Table(contest.heading, ["GPUs", "Mean power W", "Joules per output token"], rows))
     return Section("Energy", "What the GPUs in use report under load, without the rest of the machine.", tables)
-
-
-def not_run(skipped: Sequence[Skipped]) -> Section:
-    rows: list[list[Value]] = [
-        [
-            one_line(f"{cell.gpus} × {gpu_type(cell.gpu).title}"),
-            one_line(f"{cell.model}, variant {cell.variant}" if cell.variant else cell.model),
-            one_line(cell.reason),
-        ]
-        for cell in skipped
-    ]
-    tables = [Table("", ["GPUs", "Model", "Reason"], rows)] if rows else []
-    return Section("Not measured", "Cells of the study that did not fit or could not start.", tables, in_terminal=True)
-
-
-def findings(contests: Sequence[Contest]) -> Section:
-    """A row for each finding in each cell, so that the section grows with the cells and not with the runs."""
-    tables, remedies = [], set()
-    for contest in contests:
-        rows: list[list[Value]] = []
-        for cell in contest.cells:
-            merged = Assessment.merge([cell.assessment, *(run.assessment for run in cell.runs)])
-            for name, finding in merged.findings.items():
-                runs = sum(name in run.assessment.findings for run in cell.runs)
-                reach = f"{runs} of {counted(len(cell.runs), 'run')}" if runs else "the cell"
-                if runs and cell.best and len(cell.runs) > 1:
-                    reach += ", the best among them" if name in cell.assessment.findings else ", not the best"
-                rows.append([cell.label, f"{finding.severity}: {name}", reach, one_line(finding.evidence)])
-                remedies.add((name, finding.remedy))
-        if rows:
-            tables.append(Table(_heading(contest), ["GPUs", "Finding", "Found in", "Evidence"], rows))
-    if remedies:
-        tables.append(Table("What to do", ["Finding", "Remedy"], [list(pair) for pair in sorted(remedies)]))
-    cells = [cell for contest in contests for cell in contest.cells]
-    unchecked = Counter(name for cell in cells for name in cell.assessment.not_checked)
-    if unchecked:
-        lacking: list[list[Value]] = [
-            [f"{count} of {len(cells)}", ", ".join(names)]
-            for count, names in sorted(group(unchecked, unchecked.__getitem__).items(), reverse=True)
-        ]
-        tables.append(Table("Not checked, for lack of evidence", ["Cells", "Checks"], lacking))
-    caption = "Invalid means that the number is wrong. A warning means that it is true but understates the machine."
-    return Section("Findings", caption, tables)

@@ -18,7 +18,7 @@ def show(content: Content) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
     for contest in content.contests:
         cheapest = contest.cheapest(content.prices)
-        console.print(f"\n{contest.title}, {contest.subtitle}", style="bold")
+        console.print(f"\n{contest.heading}", style="bold")
         console.print(_ranking(contest, content.prices))
         found = [(name, cell.label) for cell in contest.cells for name in cell.assessment.findings]
         for name, pairs in group(found, lambda pair: pair[0]).items():

@@ -15,8 +15,8 @@ function drawChart(section, chart, view) {
       .map((line) => ({ ...line, points: line.points.map(([x, y]) => ({ x, y: value(y, view), style: y.style })) }))
       .filter((line) => line.points[0].y !== null);
     if (!series.length) return [];
-    const body = chart.x_label ? lines(chart, series) : bars(chart, series);
-    return [html("figure", {}, html("h3", {}, panel.title, html("small", {}, panel.subtitle)), ...body)];
+    const heading = html("h3", {}, panel.title, html("small", {}, panel.subtitle));
+    return [html("figure", {}, heading, html("div", {}, ...(chart.x_label ? lines : bars)(chart, series)))];
   });
   section.querySelector(".panels").replaceChildren(...figures);
   section.hidden = !figures.length;
@@ -28,7 +28,7 @@ function bars(chart, series) {
   return series
     .sort((a, b) => chart.order * (length(a) - length(b)))
     .map((line) => {
-      const style = `width: calc((100% - 80px) * ${length(line) / longest}); background-color: ${line.colour}`;
+      const style = `width: calc((100% - 90px) * ${length(line) / longest}); background-color: ${line.colour}`;
       const bar = html("i", { class: line.invalid ? "hatched" : "", style });
       const figure = html("b", {}, styled(length(line), line.points[0].style));
       return html("div", { class: "bar" }, line.label, html("div", {}, bar, figure));

@@ -1,0 +1,172 @@
+"""Each finding fires on its fault, stays silent on what only looks like it, and never passes without evidence."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from rentbench.findings import CHECKS
+from rentbench.findings.shortfalls import unsaturated
+from rentbench.findings.verdict import Status
+from support.records import MadeRun, made_run
+
+RECURRING = {"kind": "repeated-prefix", "prefix_len": 300, "input_len": 0, "output_len": 100}
+CHAT = {"kind": "multi-turn", "turns": 4, "input_len": 300, "output_len": 100}
+
+
+def engines(run: MadeRun, series: str, *finals: float | None) -> MadeRun:
+    for replica, final in zip(run.samples["replicas"], finals, strict=False):
+        replica[series][-1] = final
+    return run
+
+
+def gauges(run: MadeRun, **levels: float) -> MadeRun:
+    run.samples["replicas"][0] |= {name: [level] * len(run.samples["t"]) for name, level in levels.items()}
+    return run
+
+
+def changed(run: MadeRun, part: str, **values: object) -> MadeRun:
+    (run.client if part == "client" else run.record[part]).update(values)
+    return run
+
+
+def answering(wrong: int) -> MadeRun:
+    run = made_run()
+    for answer in run.record["evidence"]["answers"][:wrong]:
+        answer["correct"] = False
+    return run
+
+
+def client_using(cores: float, client: str = "python", host: float = 0.3) -> MadeRun:
+    run = changed(made_run(), "provenance", client=client)
+    run.samples |= {"client_cpu_s": [t * cores for t in run.samples["t"]], "host_cpu": [host] * 12}
+    return run
+
+
+def throttling(bits: int, samples: int = 12) -> MadeRun:
+    run = made_run()
+    run.samples["gpus"][1]["throttle"][:samples] = [bits] * samples
+    return run
+
+
+def stopping_early() -> MadeRun:
+    return engines(changed(made_run(), "client", total_output_tokens=9000), "generation_tokens", 4500, 4500)
+
+
+FAULTS = [
+    ("run-failed", "invalid", "no tokens for 60 s", made_run(error="no tokens for 60 s")),
+    ("wrong-answers", "warning", "2 of 4", answering(wrong=2)),
+    ("wrong-answers", "invalid", "3 of 4", answering(wrong=3)),
+    ("failed-requests", "warning", "1 of 101", made_run().losing(1)),
+    ("failed-requests", "invalid", "2 of 102", made_run().losing(2)),
+    ("short-output", "invalid", "9,000 of the 10,000", stopping_early()),
+    ("replica-down", "invalid", "1 of 2", changed(made_run(), "evidence", replicas_down=[1])),
+    ("counter-mismatch", "invalid", "10,300 output", engines(made_run(), "generation_tokens", 5300)),
+    ("counter-mismatch", "invalid", "9,700 output", engines(made_run(), "generation_tokens", 4700)),
+    ("counter-mismatch", "invalid", "45,000 prompt", engines(made_run(), "prompt_tokens", 30000)),
+    ("cache-hits", "invalid", "(50%)", engines(made_run(), "prefix_hits", 15000)),
+    ("cache-hits", "invalid", "(20%)", engines(made_run(kv_cache="folder"), "external_hits", 6000)),
+    ("gpu-fault", "invalid", "Xid 79", changed(made_run(), "evidence", gpu_faults=["Xid 79"])),
+    ("imbalance", "warning", "1.60×", engines(made_run(), "generation_tokens", 8000, 2000)),
+    ("imbalance", "warning", "0.00×", engines(made_run(gpus=8), "generation_tokens", 0, *[10000 / 7] * 7)),
+    ("kv-starved", "warning", "preempted 9 times", engines(made_run(), "preemptions", 9)),
+    ("kv-starved", "warning", "waited on a full", gauges(made_run(), kv_usage=0.97, waiting=3)),
+    (
+        "kv-starved",
+        "warning",
+        "waited on a full",
+        changed(gauges(made_run(), kv_usage=0.7, waiting=3), "provenance", kv_cache_tokens=1000),
+    ),
+    ("short-run", "warning", "steady state, 1,000", changed(made_run(), "client", mean_e2el_ms=750)),
+    ("client-bound", "warning", "used 0.98", client_using(0.98)),
+    ("client-bound", "warning", "99% busy", client_using(3, "rust", host=0.99)),
+    ("throttled", "warning", "GPU 1 in up to 100%", throttling(0x40)),
+    ("slow-kernels", "warning", "DeepGEMM", changed(made_run(), "evidence", slow_kernels=["DeepGEMM is disabled"])),
+    ("store-unused", "warning", "0 of 30,000", made_run(kv_cache="folder", workload=RECURRING)),
+]
+
+HARMLESS = {
+    "a healthy run, power-capped, whose client was busy starting": made_run(),
+    "a CPU, which has no GPU evidence": changed(made_run("cpu"), "evidence", gpu_faults=None, slow_kernels=None),
+    "fewer requests in flight than replicas": engines(made_run(concurrency=1), "generation_tokens", 1000, 0),
+    "three requests over two replicas": engines(made_run(concurrency=3), "generation_tokens", 2000, 1000),
+    "a chat template's tokens": engines(made_run(), "prompt_tokens", 16500, 16500),
+    "one random prompt drawn twice": engines(made_run(concurrency=1), "prefix_hits", 288),
+    "hits on prompts that recur": engines(made_run(workload=RECURRING), "prefix_hits", 15000),
+    "a store that was hit": engines(made_run(kv_cache="folder", workload=RECURRING), "external_hits", 300),
+    "a queue before a half-empty KV cache": gauges(made_run(), kv_usage=0.5, waiting=3),
+    "a full KV cache with no queue": gauges(made_run(), kv_usage=0.99),
+    "slots that are empty while users think": changed(
+        made_run(workload=CHAT | {"think_time_s": 1}), "client", mean_e2el_ms=250
+    ),
+    "the Rust client on several of many cores": client_using(3, "rust"),
+    "throttling before the load": throttling(0x40, samples=2),
+}
+
+
+@pytest.mark.parametrize(("name", "verdict", "evidence", "made"), FAULTS, ids=[fault[0] for fault in FAULTS])
+def test_a_fault_gets_its_finding_and_no_other(name, verdict, evidence, made):
+    run = made.checked()
+    assert (run.findings, run.verdict) == ([name], verdict)
+    assert evidence in run.assessment.findings[name].evidence
+
+
+@pytest.mark.parametrize("made", HARMLESS.values(), ids=HARMLESS)
+def test_what_is_harmless_passes_every_check(made):
+    run = made.checked()
+    assert (run.findings, run.assessment.not_checked, run.verdict) == ([], (), "valid")
+
+
+def test_a_single_wave_is_short_even_with_every_slot_full():
+    run = made_run()
+    run.record["concurrency"], run.client["mean_e2el_ms"] = 100, 10_000
+    assert "fewer than 2 waves" in run.checked().assessment.findings["short-run"].evidence
+
+
+def test_work_on_requests_that_failed_is_no_mismatch():
+    assert engines(made_run().losing(10), "generation_tokens", 5400, 5400).checked().findings == ["failed-requests"]
+
+
+def test_a_dead_replicas_missing_counters_are_not_checked():
+    made = changed(made_run(), "evidence", replicas_down=[0])
+    made.samples["replicas"][0] = {
+        name: series[:5] + [None] * 7 for name, series in made.samples["replicas"][0].items()
+    }
+    run = made.checked()
+    assert run.findings == ["replica-down"]
+    assert {"counter-mismatch", "cache-hits", "imbalance"} <= set(run.assessment.not_checked)
+
+
+def test_a_run_with_no_evidence_passes_nothing():
+    made = made_run(evidence={}, kv_cache="host")
+    run = MadeRun(made.record, None, None).checked()
+    assert run.findings == ["run-failed"]
+    assert set(run.assessment.not_checked) == CHECKS.keys() - {"run-failed"}
+
+
+def test_energy_counts_only_the_time_under_load():
+    metrics = made_run(tok_s=2001).checked().metrics
+    assert (metrics.mean_power_w, metrics.joules_per_output_token) == (1000.5, 0.5)
+
+
+@pytest.mark.parametrize(
+    ("curve", "highest_tried", "outcome"),
+    [
+        ({8: 100, 16: 104}, 16, Status.CLEAR),
+        ({8: 100, 16: 150, 32: 140}, 32, Status.CLEAR),
+        ({8: 150, 16: 100, 32: 151}, 32, Status.CLEAR),
+        ({8: 100}, 8, Status.NOT_CHECKED),
+        ({8: 100, 16: 150}, 32, Status.NOT_CHECKED),
+    ],
+)
+def test_a_curve_that_is_not_known_to_rise_is_not_unsaturated(curve, highest_tried, outcome):
+    assert unsaturated(curve, highest_tried) is outcome
+
+
+def test_a_rising_curve_is_unsaturated():
+    assert "rose 50% from a concurrency of 8 to 16" in unsaturated({4: 60, 8: 100, 16: 150}, 16).evidence
+
+
+def test_the_manual_lists_every_finding():
+    page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
+    assert set(re.findall(r"^\| `([a-z-]+)`", page, re.MULTILINE)) >= {*CHECKS, "unsaturated"}

@@ -1,0 +1,152 @@
+"""From runs to cells, answers and tables."""
+
+import pytest
+
+from rentbench.core.errors import InputError
+from rentbench.prices import Prices
+from rentbench.report.content import compose
+from rentbench.report.figures import Figure, styled
+from rentbench.report.noise import margin
+from rentbench.report.rows import summary_row
+from rentbench.results import Loaded
+from support.records import made_run
+
+PRICES = {"h100": 2.0, "b200": 3.0, "pro6000": 1.0}
+CHAT = {"kind": "multi-turn", "turns": 3, "input_len": 300, "output_len": 100}
+
+
+def content_of(*made, include_invalid=False, baseline=None):
+    return compose(Loaded([run.checked() for run in made], [], []), Prices(PRICES, []), include_invalid, baseline)
+
+
+def summary(*made, **options):
+    return [summary_row(cell, PRICES) for cell in content_of(*made, **options).cells]
+
+
+def repeats(gpu, *rates, **settings):
+    return [made_run(gpu, rate, repeat=index, **settings) for index, rate in enumerate(rates)]
+
+
+def rows_of(content, title):
+    [table] = next(section.tables for section in content.comparisons if section.title.startswith(title))
+    return [[value.text(PRICES) if isinstance(value, Figure) else value for value in row] for row in table.rows]
+
+
+def test_cost_is_for_every_gpu_of_the_cell_on_both_bases():
+    [row] = summary(made_run("h100", 1000, gpus=5, tp=2))
+    assert (row["replicas"], row["usd_per_hour"]) == (2, 10)
+    assert (row["usd_per_mtok_output"], row["usd_per_mtok_total"]) == pytest.approx((10 / 3.6, 10 / 14.4))
+
+
+def test_repeats_are_averaged_before_the_best_point_is_chosen():
+    [row] = summary(*repeats("h100", 1200, 700, concurrency=20), *repeats("h100", 990, 1000, 1010))
+    assert (row["concurrency"], row["output_tok_s"], row["repeats"]) == (10, 1000, 3)
+    half = 4.303 * 10 / 3**0.5
+    assert (row["output_tok_s_low"], row["output_tok_s_high"]) == pytest.approx((1000 - half, 1000 + half))
+    assert row["usd_per_mtok_output_high"] == pytest.approx(4e6 / 3600 / (1000 - half))
+
+
+def test_an_interval_that_reaches_zero_leaves_cost_unbounded():
+    [row] = summary(*repeats("h100", 700, 1300))
+    assert (row["output_tok_s_low"], row["usd_per_mtok_output_high"]) == (0, None)
+
+
+def test_between_the_tables_entries_the_interval_errs_wide():
+    assert margin([1]) is None
+    assert 1 < margin([99, 101] * 6) / (2.201 / 11**0.5 / 100) < 1.02
+
+
+def test_other_layouts_are_rivals_and_not_repeats():
+    [row] = summary(made_run(tok_s=1000), made_run(tok_s=1500, tp=2))
+    assert (row["tp"], row["output_tok_s"], row["repeats"]) == (2, 1500, 1)
+
+
+@pytest.mark.parametrize("difference", [{"gpu_name": "NVIDIA H100 PCIe"}, {"origin": "imported"}, {"gpus": 4}])
+def test_other_cells_compete_under_their_own_names(difference):
+    [contest] = content_of(made_run(), made_run(**difference)).contests
+    assert len({entry.name for entry in contest.entries}) == 2
+
+
+@pytest.mark.parametrize("difference", [{"workload": {"input_len": 8}}, {"model": "org/other"}, {"variant": "fp8"}])
+def test_unlike_runs_are_never_ranked_together(difference):
+    contests = content_of(made_run(), made_run("b200", **difference)).contests
+    assert [len(contest.entries) for contest in contests] == [1, 1]
+
+
+def test_an_invalid_run_wins_only_when_asked_and_is_then_marked():
+    runs = made_run(tok_s=1000), made_run(tok_s=2000, concurrency=20).losing(50)
+    assert [(row["output_tok_s"], row["verdict"]) for row in summary(*runs)] == [(1000, "valid")]
+    [contest] = content_of(*runs, include_invalid=True).contests
+    assert contest.cheapest(PRICES).name == "2 × H100 (invalid)"
+
+
+def test_a_cell_with_nothing_usable_keeps_its_row_and_has_no_cost():
+    [row] = summary(made_run().losing(50))
+    assert (row["verdict"], row["findings"], row["failed"]) == ("invalid", "failed-requests", 50)
+    assert (row["output_tok_s"], row["usd_per_mtok_total"]) == (None, None)
+
+
+def test_the_answer_names_cheapest_and_fastest_and_the_break_even_prices():
+    [contest] = content_of(made_run("h100", 1000), made_run("b200", 1200), made_run("h200", 1100)).contests
+    cheapest, fastest = contest.cheapest(PRICES, "output"), contest.fastest("output")
+    assert (cheapest.name, fastest.name) == ("2 × H100", "2 × B200")
+    assert cheapest.detail == (
+        "$1.1111 per million output tokens. Next is 2 × B200, at 1.25× the cost. "
+        "Unranked for want of a price or a usable run: 1."
+    )
+    ties = {entry.best.record.gpu: price for entry, price in contest.tie_prices(PRICES).items()}
+    assert ties == pytest.approx({"h100": 2.5, "b200": 2.4, "h200": 2.2})
+
+
+@pytest.mark.parametrize(("rate", "winner"), [(1530, "2 × B200 or 2 × H100"), (1700, "2 × B200")])
+def test_a_difference_inside_the_noise_is_a_tie(rate, winner):
+    [contest] = content_of(*repeats("h100", 990, 1000, 1010), *repeats("b200", rate - 10, rate, rate + 10)).contests
+    assert contest.cheapest(PRICES).name == winner
+
+
+def test_a_rising_cell_is_unsaturated():
+    [row] = summary(made_run(tok_s=1000), made_run(tok_s=1500, concurrency=20))
+    assert (row["verdict"], row["findings"]) == ("warning", "unsaturated")
+
+
+@pytest.mark.parametrize(
+    ("objective", "tok_s"), [({"p99_ttft_ms": 150}, 1000), ({"p99_ttft_ms": 1}, None), ({"p1_ttft_ms": 999}, None)]
+)
+def test_an_objective_gets_the_fastest_point_that_meets_it(objective, tok_s):
+    [row] = summary(made_run(objective=objective), made_run(tok_s=1100, concurrency=40, objective=objective))
+    assert (row["output_tok_s"], row["objective_output_tok_s"]) == (1100, tok_s)
+
+
+def test_variants_stand_against_their_baseline_and_turns_are_listed():
+    stored = made_run(tok_s=2000, workload=CHAT, variant="folder", kv_cache="folder")
+    stored.samples["replicas"][0]["external_hits"][-1] = 45_000
+    stored.client["per_turn_metrics"][2]["mean_ttft_ms"] = 5
+    content = content_of(stored, made_run(workload=CHAT, variant="none", baseline=True))
+    rows = {heading: values for heading, *values in rows_of(content, "Variants")}
+    assert rows["Requests/s ÷ baseline"] == ["–", "2.00× (noise unknown)"]
+    assert rows["TTFT ms, later turns"] == ["25.0", "12.5 (0.50×)"]
+    assert rows["Prompt tokens from the KV store"] == ["0%", "50%"]
+    assert rows["Cost ÷ baseline"] == ["–", "0.50×"]
+    turns = rows_of(content_of(stored), "Conversations")
+    assert [(turn, ttft) for _, turn, _, _, ttft, _, _ in turns] == [("1", "10.0"), ("2", "20.0"), ("3", "5.0")]
+
+
+def test_ratios_are_to_the_slowest_gpu_or_the_one_asked_for():
+    runs = made_run("h100", 1000), made_run("b200", 3000)
+    assert rows_of(content_of(*runs), "Ratios") == [["2 × B200", "3.00×", "0.50×"]]
+    assert rows_of(content_of(*runs, baseline="B200"), "Ratios") == [["2 × H100", "0.33×", "2.00×"]]
+    with pytest.raises(InputError, match="no such GPU type"):
+        content_of(*runs, baseline="a100")
+
+
+def test_a_chart_is_there_only_with_its_data():
+    assert [chart.name for chart in content_of(made_run()).charts] == ["cost", "throughput"]
+    runs = [made_run(gpu, rate / tp, tp=tp) for gpu, rate in (("h100", 1000), ("pro6000", 600)) for tp in (1, 2)]
+    charts = {chart.name: chart for chart in content_of(*runs, made_run(concurrency=5), made_run(gpus=1)).charts}
+    assert list(charts) == ["cost", "throughput", "concurrency", "speed", "scaling", "interconnect"]
+    [panel] = charts["interconnect"].panels
+    assert [(width, share.text({})) for bar in panel.series for width, share in bar.points] == [(1, "60%"), (2, "60%")]
+
+
+def test_a_tiny_cost_is_never_shown_as_zero():
+    assert styled(0.0000123, "usd") == "$0.0000123"

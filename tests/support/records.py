@@ -1,0 +1,161 @@
+"""Made-up records of a healthy run, for tests to spoil one thing in. No figure here is a measurement."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from rentbench.client_result import ClientResult
+from rentbench.core.schedule import digest
+from rentbench.core.workload import Workload
+from rentbench.findings import Observed
+from rentbench.findings.trace import Trace
+from rentbench.record import Record
+from rentbench.results import Run
+
+START_UP_S = 20  # in which the client burns a core and sends nothing
+WAVES = 10
+
+
+@dataclass
+class MadeRun:
+    record: dict[str, Any]
+    client: dict[str, Any] | None
+    samples: dict[str, Any] | None
+
+    def checked(self) -> Run:
+        client = ClientResult.model_validate(self.client) if self.client else None
+        trace = Trace(self.samples) if self.samples else None
+        return Run.of(self.record["key"], Observed(Record.model_validate(self.record), client, trace))
+
+    def write(self, results: Path, name: str | None = None) -> Path:
+        folder = results / "runs" / (name or self.record["key"])
+        folder.mkdir(parents=True)
+        for file, content in (("record", self.record), ("client", self.client), ("samples", self.samples)):
+            if content is not None:
+                (folder / f"{file}.json").write_text(json.dumps(content, separators=(",", ":")))
+        return folder
+
+    def losing(self, requests: int) -> "MadeRun":
+        """The same run, had it also sent these requests in vain."""
+        self.client["failed"] = requests
+        self.record["num_prompts"] += requests
+        return self
+
+
+def made_run(
+    gpu: str = "h100",
+    tok_s: float = 1000,
+    *,
+    gpus: int = 2,
+    tp: int = 1,
+    concurrency: int = 10,
+    repeat: int = 0,
+    samples: int = 12,
+    workload: dict[str, Any] | None = None,
+    **fields: Any,
+) -> MadeRun:
+    """A run that made `tok_s` output tokens a second. `fields` go into its record."""
+    load = Workload(**workload or {"input_len": 300, "output_len": 100})
+    replicas, prompts = gpus // tp, concurrency * WAVES
+    record = {"origin": "measured", "gpu": gpu, "gpus": gpus, "model": "org/model", "workload": load.model_dump()}
+    record |= {"layout": {"tp": tp, "pp": 1, "replicas": replicas, "expert_parallel": False}, **fields}
+    setup = digest({name: value for name, value in record.items() if name not in ("started_at", "error")})
+    record = {
+        "format": 1,
+        "key": digest(setup, concurrency, repeat),
+        "setup": setup,
+        "started_at": "2026-01-01T00:00:00+00:00",
+        "host": "box",
+        "concurrency": concurrency,
+        "num_prompts": prompts,
+        "repeat": repeat,
+        "provenance": {
+            "client": "python",
+            "vllm": "0.35.0",
+            "driver": "590.48",
+            "server_command": ["vllm", "serve", record["model"], "--tensor-parallel-size", str(tp)],
+            "client_command": ["vllm", "bench", "serve", "--max-concurrency", str(concurrency), "--ignore-eos"],
+        },
+        "evidence": {
+            "replicas_down": [],
+            "gpu_faults": [],
+            "slow_kernels": [],
+            "answers": [{"question": f"1 + {n}?", "answer": str(n + 1), "correct": True} for n in range(4)],
+        },
+    } | record
+    client = _client(load, prompts * load.turns, concurrency, tok_s)
+    return MadeRun(record, client, _samples(client, concurrency, replicas, 0 if gpu == "cpu" else gpus, samples))
+
+
+def _client(load: Workload, requests: int, concurrency: int, tok_s: float) -> dict[str, Any]:
+    duration = requests * load.output_len / tok_s
+    latency_ms = 1000 * duration * concurrency / requests
+    client = {
+        "duration": duration,
+        "completed": requests,
+        "failed": 0,
+        "request_rate": "inf",
+        "total_input_tokens": requests * load.prompt_len,
+        "total_output_tokens": requests * load.output_len,
+        "output_throughput": tok_s,
+        "total_token_throughput": requests * (load.prompt_len + load.output_len) / duration,
+    }
+    for statistic in ("mean", "median", "std", "p50", "p90", "p95", "p99"):
+        tpot_ms = 0.9 * latency_ms / load.output_len
+        for metric, ms in (("e2el", latency_ms), ("ttft", latency_ms / 10), ("tpot", tpot_ms), ("itl", tpot_ms)):
+            client[f"{statistic}_{metric}_ms"] = ms
+    if load.kind == "multi-turn":
+        each = requests // load.turns
+        client["per_turn_metrics"] = [
+            {
+                "turn_index": turn,
+                "completed": each,
+                "total_input_tokens": each * load.prompt_len,
+                "mean_ttft_ms": 10 * (turn + 1),
+            }
+            for turn in range(load.turns)
+        ]
+    return client
+
+
+def _samples(client: dict[str, Any], concurrency: int, replicas: int, gpus: int, count: int) -> dict[str, Any]:
+    """One sample before the client starts, one as its load starts, and the last after its exit."""
+    done = [0, *(index / (count - 2) for index in range(count - 1))]
+
+    def counter(total: float) -> list[float]:
+        return [float(round(share * total / replicas)) for share in done]
+
+    def gauge(loaded: float, idle: float = 0.0) -> list[float]:
+        return [idle, idle, *[loaded] * (count - 3), idle]
+
+    def replica() -> dict[str, list[float]]:
+        return {
+            "prompt_tokens": counter(client["total_input_tokens"]),
+            "generation_tokens": counter(client["total_output_tokens"]),
+            "requests": counter(client["completed"]),
+            "prefix_queries": counter(client["total_input_tokens"]),
+            **{name: counter(0) for name in ("preemptions", "prefix_hits", "external_queries", "external_hits")},
+            "running": gauge(concurrency / replicas),
+            "waiting": gauge(0.0),
+            "kv_usage": gauge(0.4127),
+        }
+
+    def gpu(index: int) -> dict[str, Any]:
+        return {
+            "index": index,
+            "power_w": gauge(500.25, 80.0),
+            "sm_mhz": gauge(1755.0),
+            "utilization": gauge(99.0),
+            "temperature_c": gauge(61.0, 35.0),
+            "throttle": gauge(4.0, 1.0),  # the software power cap under load, and idle outside it
+        }
+
+    return {
+        "t": [0, *(round(START_UP_S + share * client["duration"], 3) for share in done[1:])],
+        "replicas": [replica() for _ in range(replicas)],
+        "gpus": [gpu(index) for index in range(gpus)],
+        "client_cpu_s": [0, *(round(START_UP_S + 0.2 * share * client["duration"], 3) for share in done[1:])],
+        "host_cpu": gauge(0.3),
+        "cores": 64,
+    }
