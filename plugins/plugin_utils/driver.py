@@ -55,7 +55,7 @@ def _needs_only_loading(probe: Probe, wanted: str) -> bool:
 
 
 def _plan_reload(plan: Plan, probe: Probe) -> None:
-    plan.stop = probe["services"]
+    plan.stop = list(probe["services"])
     plan.restart = [service for service in plan.stop if service != "nvidia-fabricmanager"]
     plan.unload = [module for module in probe["kernel"]["modules"] if module not in _CONNECTX_MODULES]
     plan.nouveau = "nouveau" in plan.unload

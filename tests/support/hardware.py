@@ -7,6 +7,7 @@ gpus.throttle(3)
 import json
 import os
 import platform
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, Literal
@@ -206,7 +207,7 @@ def present(
     ready: bool = True,
     nouveau: bool = False,
     secure_boot: bool = False,
-    in_use: tuple[str, ...] = (),
+    in_use: Sequence[str] = (),
 ) -> Gpus:
     """Gives a running host the machine's GPUs, for good.
 

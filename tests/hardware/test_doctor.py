@@ -1,0 +1,122 @@
+from dataclasses import replace
+
+import pytest
+
+from plugins.plugin_utils.doctor import examine
+from support.hardware import HGX_B200, HGX_H100, HGX_H200, PRO_6000, RTX_4090, RTX_5090
+from support.probes import address, bare, changed, sound, with_gpus
+
+B200 = sound(HGX_B200)
+XID = f"NVRM: Xid (PCI:{address(1)[:-2]}): "
+LOADING = "NVRM: loading NVIDIA UNIX Open Kernel Module for x86_64  580.126.20"
+
+
+def found(probe, gpu="b200", count=None, disk_bytes=0, stage="ready"):
+    findings = examine(probe, gpu, count, disk_bytes, stage)
+    assert all(finding.message and finding.remedy for finding in findings)
+    return [f"{finding.name}{'?' * (finding.severity == 'warning')}" for finding in findings]
+
+
+def logged(*lines, probe=B200):
+    return changed(probe, kernel={"log": list(lines)})
+
+
+@pytest.mark.parametrize(
+    ("machine", "group"),
+    [(HGX_B200, "b200"), (HGX_H200, "h200"), (HGX_H100, "h100"), (PRO_6000, "pro6000"), (RTX_5090, "rtx5090")],
+)
+def test_a_sound_host_has_no_finding(machine, group):
+    assert found(sound(machine), group, machine.count, 400 * 10**9) == []
+
+
+FAULTS = {
+    "driver-old": changed(B200, driver={"version": "570.211.01"}),
+    "driver-nouveau": bare(HGX_B200, kernel={"modules": ["nouveau"]}),
+    "driver-closed": changed(B200, gpus=[], driver={"open": False}, smi={"status": "failed"}),
+    "driver-missing": bare(HGX_B200),
+    "fabric": with_gpus(B200, 3, fabric_state="In Progress", fabric_status=None),
+    "gpu-busy": with_gpus(B200, 0, used_mib=60_000),
+    "gpu-fault": changed(B200, gpus=B200["gpus"][:7]),
+    "nvlink": with_gpus(B200, 2, links=["NV17"] * 8),
+    "mig": with_gpus(B200, 0, mig="Enabled"),
+    "pcie-width?": with_gpus(B200, 5, pcie_width=4, pcie_max_width=16),
+    "power-limit?": with_gpus(B200, power_limit_w=700.0, default_power_limit_w=1000.0),
+    "shm": changed(B200, shm_mib=64),
+    "smi-hung": changed(B200, gpus=[], smi={"status": "hung"}),
+    "smi-failed": changed(B200, gpus=[], smi={"status": "failed", "messages": ["Failed to initialize NVML"]}),
+    "xid": logged(f"{XID}48, pid=1, name=python3, An uncorrectable double bit error"),
+    "xid?": logged(f"{XID}31, pid=1, name=python3, MMU Fault"),
+    "kernel-log?": changed(B200, kernel={"log": None}),
+    "compiler": changed(B200, python_headers=False),
+    "toolkit?": changed(B200, nvcc_version="12.4"),
+    "prefix-disk?": changed(B200, disks=[{"free_bytes": 10**9, "holds_prefix": True}]),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_each_fault_gives_its_finding_and_no_other(name):
+    assert found(FAULTS[name], count=8) == [name]
+
+
+@pytest.mark.parametrize("name", [name for name in FAULTS if name.startswith(("driver", "fabric", "compiler", "tool"))])
+def test_before_the_driver_role_what_it_mends_is_left_out(name):
+    assert found(FAULTS[name], count=8, stage="before_driver") == []
+
+
+def test_type_count_and_disk_are_caught_before_any_driver():
+    assert found(bare(RTX_4090), "b200", 8, 2 * 10**12, "before_driver") == ["gpu-type", "gpu-count", "disk"]
+
+
+def test_a_near_namesake_is_the_wrong_type():
+    assert found(sound(replace(RTX_5090, name="NVIDIA GeForce RTX 5090 D")), "rtx5090") == ["gpu-type"]
+
+
+def test_an_unlisted_type_needs_only_to_be_of_one_model():
+    probe = sound(replace(RTX_4090, name="NVIDIA L40S", device="26b9"))
+    assert found(probe, "l40s", 4) == []
+    assert found(with_gpus(probe, 0, name="NVIDIA L4"), "l40s", 4) == ["gpu-type"]
+
+
+def test_spare_gpus_are_only_a_warning():
+    assert found(B200, count=4) == ["gpu-count?"]
+
+
+def test_on_a_cpu_only_cores_and_disk_matter():
+    probe = bare(RTX_4090, cpus=[0, 1], pci_gpus=[], shm_mib=64)
+    assert found(probe, "cpu", 2) == []
+    assert found(probe, "cpu", 4, 2 * 10**12) == ["gpu-count", "disk"]
+
+
+def test_our_own_replicas_do_not_make_a_gpu_busy():
+    assert found(changed(FAULTS["gpu-busy"], serving=True)) == []
+
+
+def test_a_container_is_not_blamed_for_its_neighbours_gpus():
+    probe = logged(f"{XID}79, GPU has fallen off the bus.", probe=sound(RTX_4090, container=True))
+    assert found(changed(probe, gpus=probe["gpus"][2:]), "rtx4090", 2) == []
+    assert found(changed(probe, gpus=probe["gpus"][:2]), "rtx4090", 2) == ["xid"]
+
+
+def test_a_containers_driver_is_the_providers_to_mend():
+    (finding,) = examine(changed(FAULTS["driver-old"], container=True), "b200", 8, 0, "before_driver")
+    assert "provider's" in finding.remedy
+
+
+def test_an_xid_of_an_earlier_driver_or_one_that_clears_is_no_finding():
+    assert found(logged(f"{XID}119, Timeout", LOADING)) == []
+    changes = ("0x0 (None) to 0x1 (GPU Reset Required)", "0x1 (GPU Reset Required) to 0x0 (None)")
+    assert found(logged(*(f"{XID}154, GPU recovery action changed from {change}" for change in changes))) == []
+
+
+def test_a_card_that_stopped_answering_needs_the_provider_even_with_no_driver():
+    probe = bare(RTX_5090)
+    probe["pci_gpus"][2]["answers"] = False
+    (finding,) = examine(probe, "rtx5090", 4, 0, "before_driver")
+    assert finding.name == "gpu-unresponsive"
+    assert address(2) in finding.message
+    assert "restart the whole node" in finding.remedy
+
+
+def test_nvlink_is_expected_only_of_boards_that_have_it():
+    assert found(sound(replace(HGX_H100, switches=None)), "h100") == ["nvlink?"]
+    assert found(sound(replace(HGX_H100, switches=None, name="NVIDIA H100 PCIe")), "h100") == []

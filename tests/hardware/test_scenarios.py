@@ -1,0 +1,131 @@
+"""The probe, driver and doctor roles on real hosts: Molecule's scenarios, and the ways in which the roles refuse."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import hardware
+from support.nspawn import wait_until
+from support.scenario import rented
+
+ROOT = Path(__file__).parents[2]
+QUICK = "good_driver"
+SCENARIOS = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
+CLOSED_575 = {"nvidia-driver-cuda": "575.57.08-1", "nvidia-kernel-dkms": "575.57.08-1"}
+BOOT_ID = "cat /proc/sys/kernel/random/boot_id"
+
+
+def run(*command, **env):
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**os.environ, "PATH": path, "NO_COLOR": "1", **env}
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.run(command, cwd=ROOT, env=env, text=True, check=False, **pipes)
+
+
+@pytest.fixture
+def converge(tmp_path):
+    """Runs the scenarios' playbook, and gives its output. It must fail exactly when `fails` is expected in that."""
+
+    def play(variables, gpu, *flags, fails=None, **more):
+        inventory = tmp_path / "inventory.json"
+        inventory.write_text(json.dumps({"rented": {"hosts": {"box": {**variables, "doctor_gpu": gpu, **more}}}}))
+        done = run("ansible-playbook", "-i", inventory, "molecule/shared/converge.yml", *flags)
+        output = " ".join(done.stdout.split())
+        assert (done.returncode != 0) == bool(fails), done.stdout
+        assert (fails or "") in output, done.stdout
+        return output
+
+    return play
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[] if name == QUICK else [pytest.mark.slow]) for name in SCENARIOS]
+)
+def test_scenario(name, tmp_path):
+    done = run("molecule", "test", "--scenario-name", name, MOLECULE_EPHEMERAL_DIRECTORY=str(tmp_path))
+    assert done.returncode == 0, done.stdout[-8000:]
+
+
+@pytest.mark.slow
+def test_the_wrong_machine_and_secure_boot_are_refused_before_any_change(converge):
+    with rented("RTX_5090", packages=CLOSED_575, secure_boot=True) as (gpus, variables):
+        assert "changed=0" in converge(variables, "b200", fails="move the host to the group rtx5090")
+        assert "changed=0" in converge(variables, "rtx5090", fails="Secure Boot is on")
+        assert "575.57.08" in gpus.host.run("cat /proc/driver/nvidia/version")
+
+
+@pytest.mark.slow
+def test_a_reboot_can_be_left_to_the_user(converge):
+    with rented("RTX_4090", packages=CLOSED_575, in_use=["nvidia"]) as (gpus, variables):
+        host, boot = gpus.host, gpus.host.run(BOOT_ID)
+        converge(variables, "rtx4090", "--check", doctor_fail=False)
+        assert "575.57.08" in host.run("modinfo nvidia")
+
+        options = {"driver_reboot": False, "driver_version": "580.95.05"}
+        converge(variables, "rtx4090", fails="needs a reboot", **options)
+        assert host.run(BOOT_ID) == boot
+
+        host.reboot()
+        assert "changed=0" in converge(variables, "rtx4090", **options)
+        assert "580.95.05" in host.run("nvidia-smi")
+
+
+@pytest.mark.slow
+def test_libraries_that_were_upgraded_under_the_module_need_only_a_reload(converge):
+    with rented("HGX_H100", ready=True) as (gpus, variables):
+        host, boot, newer = gpus.host, gpus.host.run(BOOT_ID), "595.71.05"
+        hardware.install(host, hardware.userland_files(newer) | hardware.module_files(newer, "open"))
+
+        converge(variables, "h100")
+
+        reading = host.run("nvidia-smi --query-gpu=driver_version,fabric.state --format=csv,noheader --id=0")
+        assert reading.strip() == f"{newer}, Completed"
+        assert "nvidia-driver" not in host.run("dpkg --list")
+        assert host.run(BOOT_ID) == boot
+
+
+@pytest.mark.slow
+def test_the_role_waits_for_apts_lock(converge):
+    """The lock is held until a while after the role has downloaded its first package."""
+    holder = """
+import fcntl, pathlib, time
+lock = open("/var/lib/dpkg/lock-frontend", "w")
+fcntl.lockf(lock, fcntl.LOCK_EX)
+pathlib.Path("/var/locked").touch()
+while not any(pathlib.Path("/root/.ansible/tmp").glob("*/cuda-keyring*")):
+    time.sleep(0.02)
+time.sleep(4)
+pathlib.Path("/var/released").touch()
+"""
+    with rented("RTX_4090") as (gpus, variables):
+        gpus.host.run(["systemd-run", "python3", "-c", holder])
+        wait_until(gpus.host.path("/var/locked").exists, "the lock")
+        converge(variables, "rtx4090", driver_lock_timeout=60)
+        assert gpus.host.path("/var/released").exists()
+        assert hardware.DRIVER in gpus.host.run("nvidia-smi")
+
+
+@pytest.mark.slow
+def test_in_a_container_an_old_driver_is_only_reported(converge):
+    with rented("RTX_4090", container=True, packages=CLOSED_575) as (_, variables):
+        assert "changed=0" in converge(variables, "rtx4090", fails="the driver is the provider's")
+
+
+@pytest.mark.slow
+def test_the_doctor_sees_faults_through_the_probe(converge):
+    with rented("HGX_B200", ready=True) as (gpus, variables):
+        gpus.occupy(0, 70_000)
+        gpus.cut_nvlink(2)
+        gpus.set(3, {"pcie.link.width.current": 8})
+        gpus.lose(7)
+        output = converge(variables, "b200", doctor_gpus=8, fails="gpu-fault: The GPU at 0000:9d:00.0")
+        for expected in ("holds 70000 MiB on GPU 0", "NVLink is missing on GPU 2", "GPU 3 is x8 of x16", "Xid 79"):
+            assert expected in output
+
+        gpus.heal()
+        gpus.hang()
+        converge(variables, "b200", probe_timeout=2, rentbench_doctor_ignore=["xid"], fails="smi-hung")
