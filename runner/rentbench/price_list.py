@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -30,7 +31,7 @@ class Entry(NamedTuple):
 
 
 def read_price_list(path: Path) -> PriceList:
-    text = read_text(path)
+    text = unicodedata.normalize("NFKC", read_text(path))  # no-break spaces and full-width digits
     is_yaml = path.suffix.lower() in (".yml", ".yaml", ".json") or (
         path.suffix.lower() not in (".csv", ".tsv") and re.search(r"^[^,;\t#\n]+:\s", text, re.MULTILINE)
     )

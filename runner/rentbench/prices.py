@@ -37,6 +37,8 @@ def resolve(gpus: Collection[str], folders: Sequence[Path], prices_file: Path | 
     if unknown := sorted(overrides.keys() - ids - gpu_types().keys()):
         notes.append(f"The price list names GPU types that have no results here: {', '.join(unknown)}.")
     overrides = {gpu: price for gpu, price in overrides.items() if price} | _from_flags(flags, ids)
+    if prices_file and (unlisted := sorted(ids - overrides.keys())):
+        notes.append(f"The price list has no price for {', '.join(unlisted)}, so the results' own stands.")
 
     listed: PriceList = {}
     for path in filter(Path.exists, (folder / "prices.yml" for folder in folders)):

@@ -1,6 +1,5 @@
 """report.html in headless Chromium."""
 
-import itertools
 import shutil
 
 import pytest
@@ -19,7 +18,7 @@ RUNS = [
     *(made_run("h100", rate, repeat=index) for index, rate in enumerate((990, 1000, 1010))),
     made_run("h100", 700, concurrency=5),
     made_run("h100", 1900, gpus=4),
-    made_run("b200", 1800),
+    made_run("b200", 1800, objective={"p99_ttft_ms": 80}),
     made_run("pro6000", 400),
     made_run("h200", 9000).losing(30),
     made_run("b200", model=HOSTILE, gpu_name=HOSTILE),
@@ -70,25 +69,26 @@ def test_a_price_changes_the_answer_the_ranking_and_the_chart(page):
     assert page.get_attribute("[data-gpu=pro6000]", "aria-invalid") == "true"
 
 
-def test_the_page_and_python_agree_at_any_price_and_basis(page):
-    contest = CONTENT.contests[0]
-    for basis, b200, h100 in itertools.product(("output", "total"), (0.001, 3.58, 9000, None), (2, None)):
+@pytest.mark.parametrize("basis", ["output", "total"])
+def test_the_page_and_python_agree_at_any_price(page, basis):
+    page.select_option("#basis", basis)
+    for b200, h100 in ((0.001, 2), (3.58, 2), (9000, 2), (None, 2), (3, None), (None, None)):
         given = {"b200": b200, "h100": h100, "pro6000": h100}
-        page.select_option("#basis", basis)
         for gpu, price in given.items():
             page.fill(f"[data-gpu={gpu}]", str(price or ""))
         prices = {gpu: price for gpu, price in given.items() if price}
-        cheapest, fastest = contest.cheapest(prices, basis), contest.fastest(basis)
-        shown = texts(page, ".answer:first-child :is(b, p)")
-        assert shown == [cheapest.name, cheapest.detail, fastest.name, fastest.detail, cheapest.trust]
-        values = [value for row in ranking(contest, prices).rows for value in row]
-        expected = [value.text(prices, basis) if isinstance(value, Figure) else value for value in values]
-        assert page.locator(".ranking").first.locator("td").all_text_contents() == expected
+        answers, values = [], []
+        for contest in CONTENT.questions:
+            cheapest, fastest = contest.cheapest(prices, basis), contest.fastest(basis)
+            answers += [cheapest.name, cheapest.detail, fastest.name, fastest.detail, cheapest.trust]
+            values += [value for row in ranking(contest, prices).rows for value in row]
+        assert texts(page, ".answer :is(b, p)") == answers
+        assert texts(page, ".ranking td") == [v.text(prices, basis) if isinstance(v, Figure) else v for v in values]
 
 
 def test_names_stay_text(page):
     assert page.locator("img").count() == 0
-    assert texts(page, ".fastest b")[1].count(HOSTILE) == 2
+    assert texts(page, ".fastest b")[2].count(HOSTILE) == 2
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", 360), ("screen", 1280), ("print", 720)])

@@ -23,6 +23,7 @@ def read(folder, name, text, encoding="utf-8"):
         ("p.yaml", "\ufeff# ours\r\nH100: $1.91/hr\r\nRTX 5090:\t0,65\r\n"),
         ("p.yml", "prices:\n  NVIDIA H100: '1.91 USD'\n  GeForce RTX 5090: .65\n"),
         ("p.json", '{"h100": 1.91, "rtx5090": 0.65}'),
+        ("p.yml", "h100:\u00a01.91\nrtx5090: 0.65\n"),
         ("p.txt", "h100: 1,91\nrtx5090: 0,65\n"),
         ("p.csv", "h100,1.91\nrtx5090,0.65"),
         ("p.csv", "\ufeffGPU;Price ($/hr)\r\nH100;1,91\r\nRTX 5090;0,65\r\n;\r\n"),
@@ -109,7 +110,10 @@ def test_a_flag_beats_a_file_which_beats_the_folder(results, tmp_path):
     (tmp_path / "p.csv").write_text("h100,5\nb200,6\npro6000,\nH100 SXM9,7\n")
     prices = resolve({"h100", "b200", "pro6000"}, [results], tmp_path / "p.csv", ["B200=$7,50"])
     assert prices.usd_per_gpu_hour == {"h100": 5, "b200": 7.5, "pro6000": 1}
-    assert prices.notes == ["The price list names GPU types that have no results here: h100sxm9."]
+    assert prices.notes == [
+        "The price list names GPU types that have no results here: h100sxm9.",
+        "The price list has no price for pro6000, so the results' own stands.",
+    ]
 
 
 def test_missing_example_and_conflicting_prices_are_told(results, tmp_path):

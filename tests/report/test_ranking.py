@@ -8,6 +8,7 @@ from rentbench.report.content import compose
 from rentbench.report.figures import Figure, styled
 from rentbench.report.noise import margin
 from rentbench.report.rows import summary_row
+from rentbench.report.tables import ranking
 from rentbench.results import Loaded
 from support.records import made_run
 
@@ -117,6 +118,14 @@ def test_an_objective_gets_the_fastest_point_that_meets_it(objective, tok_s):
     assert (row["output_tok_s"], row["objective_output_tok_s"]) == (1100, tok_s)
 
 
+def test_an_objective_gets_its_own_answer():
+    slow, quick = made_run("h100", 1000, objective={"p99_ttft_ms": 90}), made_run("b200", 1200)
+    overall, within = content_of(slow, quick).questions
+    assert (overall.cheapest(PRICES).name, within.cheapest(PRICES).name) == ("2 × H100", "2 × B200")
+    assert within.subtitle.endswith("within p99_ttft_ms ≤ 90")
+    assert [row[-1] for row in ranking(within, PRICES).rows] == ["valid", "misses the objective"]
+
+
 def test_variants_stand_against_their_baseline_and_turns_are_listed():
     stored = made_run(tok_s=2000, workload=CHAT, variant="folder", kv_cache="folder")
     stored.samples["replicas"][0]["external_hits"][-1] = 45_000
@@ -125,7 +134,7 @@ def test_variants_stand_against_their_baseline_and_turns_are_listed():
     rows = {heading: values for heading, *values in rows_of(content, "Variants")}
     assert rows["Requests/s ÷ baseline"] == ["–", "2.00× (noise unknown)"]
     assert rows["TTFT ms, later turns"] == ["25.0", "12.5 (0.50×)"]
-    assert rows["Prompt tokens from the KV store"] == ["0%", "50%"]
+    assert rows["KV store hits"] == ["0%", "50%"]
     assert rows["Cost ÷ baseline"] == ["–", "0.50×"]
     turns = rows_of(content_of(stored), "Conversations")
     assert [(turn, ttft) for _, turn, _, _, ttft, _, _ in turns] == [("1", "10.0"), ("2", "20.0"), ("3", "5.0")]

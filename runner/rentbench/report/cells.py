@@ -94,10 +94,8 @@ class Cell:
     def best(self) -> Point | None:
         return fastest(self.points)
 
-    @cached_property
-    def best_within_objective(self) -> Point | None:
-        objective = self.record.objective
-        return fastest(point for point in self.points if objective and point.meets(objective))
+    def best_within(self, objective: Mapping[str, float]) -> Point | None:
+        return fastest(point for point in self.points if point.meets(objective))
 
     @cached_property
     def curve(self) -> dict[int, Point]:

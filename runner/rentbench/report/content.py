@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from ..core.catalogue import gpu_id
 from ..core.errors import InputError, suggest
@@ -29,6 +30,11 @@ class Content:
     charts: list[Chart]
     caveats: list[tables.Section]
 
+    @cached_property
+    def questions(self) -> list[Contest]:
+        """The contests that get an answer and a ranking: each one, and then each again within its objective."""
+        return [question for contest in self.contests for question in (contest, *contest.within_objectives())]
+
 
 def compose(loaded: Loaded, prices: Prices, include_invalid: bool, baseline: str | None) -> Content:
     cells = build_cells(loaded.runs, include_invalid)
@@ -39,7 +45,6 @@ def compose(loaded: Loaded, prices: Prices, include_invalid: bool, baseline: str
         raise InputError(f"--baseline {baseline}: these results have no such GPU type. {suggest(baseline, colour)}")
     comparisons = [
         variants(cells),
-        tables.objectives(contests),
         tables.turns(contests),
         tables.ratios(contests, by_id[gpu_id(baseline)] if baseline else tables.usual_baseline(contests)),
         tables.energy(contests),

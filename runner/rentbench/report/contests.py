@@ -4,10 +4,12 @@ templates/page.js repeats `by_cost`, `cheapest` and `tie_prices`, which change w
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from ..core.workload import Workload
+from ..findings import Assessment
 from ..text import counted, one_line
 from .cells import Cell, Point, group
 from .figures import BASIS, BASIS_NAMES, Basis, PriceTable, cost, styled, throughput
@@ -15,18 +17,22 @@ from .noise import tied
 
 
 class Entry(NamedTuple):
-    """A cell that has a usable run."""
+    """A cell at the point with which it competes."""
 
     cell: Cell
     best: Point
 
     @property
+    def assessment(self) -> Assessment:
+        return self.cell.assessment if self.best is self.cell.best else self.best.assessment
+
+    @property
     def name(self) -> str:
-        return f"{self.cell.label}{' (invalid)' if self.cell.assessment.verdict == 'invalid' else ''}"
+        return f"{self.cell.label}{' (invalid)' if self.assessment.verdict == 'invalid' else ''}"
 
     @property
     def trust(self) -> str:
-        assessment, margin = self.cell.assessment, self.best.margin
+        assessment, margin = self.assessment, self.best.margin
         origin = self.best.record.origin
         runs = counted(len(self.best.runs), f"{origin} run")
         parts = [f"{runs}, noise unknown" if margin is None else f"{runs}, ±{margin:.1%} at 95% confidence"]
@@ -54,6 +60,7 @@ class Contest:
     workload: Workload
     variant: str  # empty for a study's baseline
     cells: list[Cell]
+    objective: dict[str, float] = field(default_factory=dict)  # limits that a point must meet to compete
 
     @property
     def title(self) -> str:
@@ -62,15 +69,26 @@ class Contest:
     @property
     def subtitle(self) -> str:
         tokens = f"{self.workload.label} tokens in / out" if self.workload.kind == "random" else self.workload.label
-        return one_line(f"{tokens}, variant {self.variant}" if self.variant else tokens)
+        limits = " and ".join(f"{name} ≤ {limit:,g}" for name, limit in self.objective.items())
+        parts = self.variant and f"variant {self.variant}", tokens, limits and f"within {limits}"
+        return one_line(", ".join(filter(None, parts)))
 
     @property
     def heading(self) -> str:
         return f"{self.title}, {self.subtitle}"
 
-    @property
+    @cached_property
     def entries(self) -> list[Entry]:
-        return [Entry(cell, cell.best) for cell in self.cells if cell.best]
+        return [Entry(cell, best) for cell in self.cells if (best := cell.best_within(self.objective))]
+
+    @property
+    def needed(self) -> str:
+        return "a usable run within the objective" if self.objective else "a usable run"
+
+    def within_objectives(self) -> list["Contest"]:
+        """The same contest again under each latency objective that a study set for it."""
+        objectives = {frozenset(cell.record.objective.items()): cell.record.objective for cell in self.cells}
+        return [replace(self, objective=objective) for objective in objectives.values() if objective]
 
     def by_cost(self, prices: PriceTable, basis: Basis = BASIS) -> list[tuple[Entry, float]]:
         """Entries that have a price, cheapest first."""
@@ -80,7 +98,7 @@ class Contest:
     def cheapest(self, prices: PriceTable, basis: Basis = BASIS) -> Answer:
         ranked = self.by_cost(prices, basis)
         if not ranked:
-            return Answer("No answer", "No GPU has both a usable run and a price.")
+            return Answer("No answer", f"No GPU has both a price and {self.needed}.")
         (first, least), *rest = ranked
         level = [entry for entry, usd in rest if tied(least, first.best.margin, usd, entry.best.margin)]
         detail = f"{styled(least, 'usd')} per million {BASIS_NAMES[basis]} tokens. "
@@ -91,7 +109,7 @@ class Contest:
         else:
             detail += "Nothing else has a cost to compare."
         if missing := len(self.cells) - len(ranked):
-            detail += f" Unranked for want of a price or a usable run: {missing}."
+            detail += f" Unranked for want of a price or {self.needed}: {missing}."
         compared = [first, *(level or [entry for entry, _ in rest[:1]])]
         names = " or ".join(entry.name for entry in (first, *level))
         return Answer(names, detail, "\n".join(entry.trust for entry in compared))
@@ -99,7 +117,7 @@ class Contest:
     def fastest(self, basis: Basis = BASIS) -> Answer:
         rates = [(entry, throughput(entry.best).value({}, basis) or 0) for entry in self.entries]
         if not rates:
-            return Answer("No answer", "No GPU has a usable run.")
+            return Answer("No answer", f"No GPU has {self.needed}.")
         (first, most), *rest = sorted(rates, key=lambda pair: -pair[1])
         level = [entry for entry, rate in rest if tied(most, first.best.margin, rate, entry.best.margin)]
         detail = f"{styled(most, 'tok_s')} {BASIS_NAMES[basis]} tokens per second."

@@ -28,7 +28,7 @@ def _blocks(content: Content, images: Mapping[str, str]) -> Iterator[str]:
     yield escape(content.lead)
     yield escape(describe(prices))
     yield from (f"> Note: {escape(note)}" for note in content.notes)
-    for contest in content.contests:
+    for contest in content.questions:
         cheapest, fastest = contest.cheapest(prices), contest.fastest()
         yield f"## {escape(contest.heading)}"
         yield (

@@ -37,7 +37,7 @@ def to_html(content: Content) -> str:
         data={
             "basisNames": BASIS_NAMES,
             "noFigure": NO_FIGURE,
-            "contests": [_contest_data(contest) for contest in content.contests],
+            "contests": [_contest_data(contest) for contest in content.questions],
             "charts": [asdict(chart) for chart in content.charts],
         },
     )
@@ -46,6 +46,7 @@ def to_html(content: Content) -> str:
 def _contest_data(contest: Contest) -> dict[str, Any]:
     return {
         "cells": len(contest.cells),
+        "needed": contest.needed,
         "fastest": {basis: contest.fastest(basis)._asdict() for basis in BASIS_NAMES},
         "entries": [
             {

@@ -83,7 +83,8 @@ def _bars(axes: Axes, chart: Chart, series: list[Series], prices: PriceTable, sl
         axes.add_artist(Rectangle((0, place - 0.21), value, 0.42, fc=line.colour, ec="white", lw=0, hatch=hatch))
         axes.text(0, place - 0.26, line.label, va="bottom")
         axes.text(value, place, f" {line.points[0][1].text(prices)}", va="center", weight="bold")
-    axes.set(xlim=(0, max(value for value, _ in bars) * 1.2), ylim=(slots - 0.6, -0.7))
+    longest = max(*(value for value, _ in bars), 1 if series[0].points[0][1].style == "share" else 0)
+    axes.set(xlim=(0, longest * 1.2), ylim=(slots - 0.6, -0.7))
     axes.set_axis_off()
 
 

@@ -48,7 +48,7 @@ def summary_row(cell: Cell, prices: PriceTable) -> Row:
         **_verdict_columns(cell.assessment),
         "repeats": len(best.runs) if best else 0,
         **_intervals(record, metrics, best.margin if best else None, prices),
-        **_objective_columns(record, cell.best_within_objective, prices),
+        **_objective_columns(record, cell.best_within(record.objective) if record.objective else None, prices),
     }
 
 

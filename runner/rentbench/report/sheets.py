@@ -32,7 +32,7 @@ def _csv_field(value: str | float | None) -> str | float | None:
 
 def to_xlsx(content: Content, summary: Sequence[Row], runs: Sequence[Row]) -> bytes:
     answers: list[Row] = []
-    for contest in content.contests:
+    for contest in content.questions:
         cheapest, fastest = contest.cheapest(content.prices), contest.fastest()
         answers.append(
             {

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from ..findings import Assessment
 from ..metrics import mean_of_known
-from ..text import one_line
 from .cells import Cell, Point, group, layout_label
 from .contests import Contest, Entry
 from .figures import NO_FIGURE, Figure, PriceTable, cost, styled, throughput
 
 Value = str | Figure
 COST_COLUMNS = ["$/M output tokens", "$/M input + output tokens"]
+THROUGHPUT_COLUMN = "Tok/s, {basis}"
 TIE_COLUMN = "Ties at $/GPU-hour"
 RANKING_CAPTION = (
     "Each machine at its best layout and concurrency. A layout is replicas × the GPUs in one: TP is tensor parallel, "
@@ -58,29 +58,28 @@ def costs(point: Point) -> list[Value]:
     return [cost(point).on("output"), cost(point).on("total")]
 
 
-def _placing(point: Point) -> list[Value]:
-    return [layout_label(point.record.layout), number(point.record.concurrency, "d")]
-
-
 def ranked_cells(contest: Contest, prices: PriceTable) -> list[Cell]:
     """By cost, then those with no price, then those with no usable run."""
     priced = [entry.cell for entry, _ in contest.by_cost(prices)]
-    return priced + sorted((cell for cell in contest.cells if cell not in priced), key=lambda cell: not cell.best)
+    return list(dict.fromkeys([*priced, *(entry.cell for entry in contest.entries), *contest.cells]))
 
 
 def ranking(contest: Contest, prices: PriceTable) -> Table:
-    ties = {entry.cell: price for entry, price in contest.tie_prices(prices).items()}
+    entries, ties = {entry.cell: entry for entry in contest.entries}, contest.tie_prices(prices)
     noise = ["Noise"] if any(entry.best.margin is not None for entry in contest.entries) else []
-    measured = [*COST_COLUMNS, "Tok/s, {basis}", *noise, "Layout", "Concurrency"]
+    measured = [*COST_COLUMNS, THROUGHPUT_COLUMN, *noise, "Layout", "Concurrency", TIE_COLUMN]
     rows: list[list[Value]] = []
     for cell in ranked_cells(contest, prices):
-        figures: list[Value] = [NO_FIGURE for _ in measured]
-        if best := cell.best:
+        if entry := entries.get(cell):
+            best = entry.best
             margin = [NO_FIGURE if best.margin is None else f"±{best.margin:.1%}" for _ in noise]
-            figures = [*costs(best), throughput(best), *margin, *_placing(best)]
-        name = Entry(cell, cell.best).name if cell.best else cell.label
-        rows.append([name, *figures, styled(ties.get(cell), "usd"), verdict_label(cell.assessment)])
-    return Table(contest.heading, ["GPUs", *measured, TIE_COLUMN, "Verdict"], rows)
+            placing = layout_label(best.record.layout), number(best.record.concurrency, "d")
+            tie, verdict = styled(ties.get(entry), "usd"), verdict_label(entry.assessment)
+            rows.append([entry.name, *costs(best), throughput(best), *margin, *placing, tie, verdict])
+        else:
+            verdict = "misses the objective" if cell.best else verdict_label(cell.assessment)
+            rows.append([cell.label, *(NO_FIGURE for _ in measured), verdict])
+    return Table(contest.heading, ["GPUs", *measured, "Verdict"], rows)
 
 
 def usual_baseline(contests: Sequence[Contest]) -> str | None:
@@ -107,32 +106,11 @@ def ratios(contests: Sequence[Contest], baseline: str | None) -> Section:
     return Section("Ratios to a baseline", "Throughput above 1× is faster. Cost below 1× is cheaper.", tables)
 
 
-def objectives(contests: Sequence[Contest]) -> Section:
-    tables = []
-    for contest in contests:
-        rows: list[list[Value]] = []
-        for cell in contest.cells:
-            limits = ", ".join(f"{name} ≤ {limit:,g}" for name, limit in cell.record.objective.items())
-            if point := cell.best_within_objective:
-                figures = [*costs(point), throughput(point), *_placing(point)]
-                rows.append([cell.label, one_line(limits), *figures, verdict_label(point.assessment)])
-            elif limits:
-                rows.append([cell.label, one_line(limits), *[NO_FIGURE] * 5, "no usable run meets it"])
-        columns = ["GPUs", "Objective", *COST_COLUMNS, "Tok/s, {basis}", "Layout", "Concurrency", "Verdict"]
-        tables.append(Table(contest.heading, columns, rows))
-    return Section(
-        "Within the latency objective",
-        "Each machine at the most throughput that meets its limits.",
-        tables,
-        in_terminal=True,
-    )
-
-
 def turns(contests: Sequence[Contest]) -> Section:
     columns = ["GPUs", "Turn", "Requests", "Prompt tokens", "Mean TTFT ms", "P99 TTFT ms", "Median TPOT ms"]
     tables = [Table(c.heading, columns, [row for entry in c.entries for row in _turn_rows(entry)]) for c in contests]
     caption = "Each machine at its best. TTFT is the time to the first token, and TPOT the time for each later one."
-    return Section("Conversations by turn", caption, tables, in_terminal=True)
+    return Section("Conversations by turn", caption, tables)
 
 
 def _turn_rows(entry: Entry) -> Iterator[list[Value]]:

@@ -6,25 +6,35 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from . import tables
-from .cells import group, layout_label
+from .cells import group
 from .content import Content
-from .contests import Contest
-from .figures import NO_FIGURE, Figure, PriceTable, throughput
+from .figures import Figure, PriceTable
 
+_HEADINGS = {
+    "GPUs": "GPUs",
+    "Layout": "Layout",
+    "Concurrency": "Conc.",
+    tables.THROUGHPUT_COLUMN: "Tok/s\nin + out",
+    tables.COST_COLUMNS[0]: "$/M\noutput",
+    tables.COST_COLUMNS[1]: "$/M\nin + out",
+}
 _COLOURS = {"valid": "green", "warning": "yellow", "invalid": "red"}
 
 
 def show(content: Content) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
-    for contest in content.contests:
+    for contest in content.questions:
         cheapest = contest.cheapest(content.prices)
         console.print(f"\n{contest.heading}", style="bold")
-        console.print(_ranking(contest, content.prices))
-        found = [(name, cell.label) for cell in contest.cells for name in cell.assessment.findings]
+        console.print(_grid(_brief(tables.ranking(contest, content.prices)), content.prices))
+        assessments = {cell: cell.assessment for cell in contest.cells if not cell.best}
+        assessments |= {entry.cell: entry.assessment for entry in contest.entries}
+        found = [(name, cell.label) for cell, assessment in assessments.items() for name in assessment.findings]
         for name, pairs in group(found, lambda pair: pair[0]).items():
             console.print(f"{name}: {', '.join(label for _, label in pairs)}", style="yellow")
         console.print(Text.assemble((f"Cheapest: {cheapest.name}. ", "bold"), cheapest.detail))
-        console.print(cheapest.trust, style="dim")
+        if cheapest.trust:
+            console.print(cheapest.trust, style="dim")
     for section in (*content.comparisons, *content.caveats):
         for table in section.tables if section.in_terminal else ():
             console.print(f"\n{section.title}{': ' if table.title else ''}{table.title}", style="bold")
@@ -34,21 +44,16 @@ def show(content: Content) -> None:
         console.print(note, style="yellow", soft_wrap=True)
 
 
-def _ranking(contest: Contest, prices: PriceTable) -> Table:
-    rows: list[list[tables.Value]] = []
-    for cell in tables.ranked_cells(contest, prices):
-        figures: list[tables.Value] = [NO_FIGURE] * 5
-        if best := cell.best:
-            concurrency = tables.number(best.record.concurrency, "d")
-            figures = [layout_label(best.record.layout), concurrency, throughput(best), *tables.costs(best)]
-        rows.append([cell.label, *figures, cell.assessment.verdict])
-    columns = ["GPUs", "Layout", "Conc.", "Tok/s\nin + out", "$/M\noutput", "$/M\nin + out", "Verdict"]
-    return _grid(tables.Table("", columns, rows), prices)
+def _brief(ranking: tables.Table) -> tables.Table:
+    """The main columns, and each verdict without its findings."""
+    kept = [ranking.columns.index(column) for column in _HEADINGS]
+    rows = [[*(row[index] for index in kept), str(row[-1]).partition(":")[0]] for row in ranking.rows]
+    return tables.Table(ranking.title, [*_HEADINGS.values(), "Verdict"], rows)
 
 
 def _grid(table: tables.Table, prices: PriceTable) -> Table:
     columns = [
-        Column(Text(name.replace("{basis}", "in + out")), justify="right" if numeric else "left", overflow="fold")
+        Column(Text(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
         for name, numeric in zip(table.columns, table.numeric, strict=True)
     ]
     grid = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)

@@ -27,7 +27,7 @@ def variants(cells: Sequence[Cell]) -> Section:
         ]
         title = one_line(f"{model} on {label}, {workload.label}")
         tables.append(Table(title, ["Variant", f"{names[0]} (baseline)", *names[1:]], rows))
-    caption = "Each variant at its own best point. TTFT is the mean time to the first token."
+    caption = "Each variant at its best. TTFT is the mean time to the first token; hits are shares of prompt tokens."
     return Section("Variants side by side", caption, tables, in_terminal=True)
 
 
@@ -38,8 +38,8 @@ _VARIANT_ROWS = (
     "TTFT ms",
     "TTFT ms, first turn",
     "TTFT ms, later turns",
-    "Prompt tokens from the engine's cache",
-    "Prompt tokens from the KV store",
+    "Engine cache hits",
+    "KV store hits",
     *COST_COLUMNS,
     "Cost ÷ baseline",
     "Verdict",

@@ -24,7 +24,7 @@ function drawChart(section, chart, view) {
 
 function bars(chart, series) {
   const length = (line) => line.points[0].y;
-  const longest = Math.max(...series.map(length));
+  const longest = Math.max(...series.map(length), series[0].points[0].style === "share" ? 1 : 0);
   return series
     .sort((a, b) => chart.order * (length(a) - length(b)))
     .map((line) => {

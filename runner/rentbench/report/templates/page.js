@@ -27,7 +27,9 @@ function byCost(contest, view) {
 
 function cheapest(contest, view) {
   const ranked = byCost(contest, view);
-  if (!ranked.length) return { name: "No answer", detail: "No GPU has both a usable run and a price.", trust: "" };
+  if (!ranked.length) {
+    return { name: "No answer", detail: `No GPU has both a price and ${contest.needed}.`, trust: "" };
+  }
   const [first, ...rest] = ranked;
   const level = rest.filter((entry) => tied(first, entry));
   let detail = `${styled(first.usd, "usd")} per million ${data.basisNames[view.basis]} tokens. `;
@@ -35,7 +37,7 @@ function cheapest(contest, view) {
   else if (rest.length) detail += `Next is ${rest[0].name}, at ${styled(rest[0].usd / first.usd, "ratio")} the cost.`;
   else detail += "Nothing else has a cost to compare.";
   const missing = contest.cells - ranked.length;
-  if (missing) detail += ` Unranked for want of a price or a usable run: ${missing}.`;
+  if (missing) detail += ` Unranked for want of a price or ${contest.needed}: ${missing}.`;
   const compared = [first, ...(level.length ? level : rest.slice(0, 1))];
   const name = [first, ...level].map((entry) => entry.name).join(" or ");
   return { name, detail, trust: compared.map((entry) => entry.trust).join("\n") };
