@@ -57,7 +57,6 @@ VLLM_RS = Program(
         "c1d271311e83a8272ef2b596f28f1145599dde26acdcc38046bb306fc762475b",
     ),
 )
-PROGRAMS = {"uv": UV, "vllm-rs": VLLM_RS}
 
 
 def _open(url: str, env: Mapping[str, str]) -> HTTPResponse:

@@ -48,7 +48,6 @@ class ModelShape(BaseModel):
     experts: int | None = None
     active_share: float = 1.0  # of the weights, read for one token
     group_size: int | None = None  # of the quantised weights
-    value_bytes: int = 2  # of the model's own dtype
     context: int | None = None
     generated: bool = False  # random weights, made on the host
     aliases: list[str] = []

@@ -15,8 +15,9 @@ from .study import Price, Study
 
 PREFIX = "rentbench_"
 PLACEHOLDER = "REPLACE_ME"
+RECONNECT_TIMEOUT_S = 600
 # Variables that the playbooks set for themselves.
-_INTERNAL = {"plan", "probe", "job", "job_file", "owner", "flags"}
+_INTERNAL = {"plan", "probe", "job", "assigned", "step", "owner", "failures"}
 
 
 class HostVariables(Settings):
@@ -29,12 +30,14 @@ class HostVariables(Settings):
     only: str | list[str] = []
     results: str = ""
     on_finish: str = ""
+    job_number: Annotated[int, Field(ge=1)] = 1
     # The roles read these themselves.
     prefix: str = ""
     models_dir: str = ""
-    port: Annotated[int, Field(ge=1024, le=64000)] = 18000
+    port: Annotated[int, Field(ge=1024, le=64000)] | None = None
     doctor_ignore: list[str] = []
-    reconnect_timeout_s: int = 0
+    reconnect_timeout_s: int = RECONNECT_TIMEOUT_S
+    all_reduce_timeout_s: int | None = None
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,9 @@ class Machine:
     def type(self) -> catalogue.GpuType:
         return catalogue.gpu_type(self.gpu)
 
-    def price(self, study: Study, flags: Mapping[str, float]) -> float | None:
-        """Dollars per GPU-hour: a flag beats the inventory, which beats the study, which beats the catalogue."""
-        return flags.get(self.gpu) or self.variables.price or study.prices.get(self.gpu) or self.type.price
+    def price(self, study: Study) -> float | None:
+        """Dollars per GPU-hour. Flags arrive as variables, over the inventory's."""
+        return self.variables.price or study.prices.get(self.gpu) or self.type.price
 
     def probed(self, probe: Mapping[str, Any]) -> "Machine":
         if self.type.device == "cpu" or not probe["gpus"]:
@@ -74,12 +77,15 @@ def names_to_read(variables: Sequence[str]) -> list[str]:
     return ours + [name for name in ("ansible_host", "group_names") if name in variables]
 
 
-def from_inventory(host: str, variables: Mapping[str, Any]) -> Machine:
+def require_address(host: str, variables: Mapping[str, Any]) -> None:
     if str(variables.get("ansible_host", host) or PLACEHOLDER) == PLACEHOLDER:
         raise InputError(
             f"Host {host} has no address yet. In its inventory, set ansible_host to the machine's address"
             " and ansible_user to your login there."
         )
+
+
+def from_inventory(host: str, variables: Mapping[str, Any]) -> Machine:
     given = {name.removeprefix(PREFIX): value for name, value in variables.items() if name.startswith(PREFIX)}
     ours = documents.check(given, HostVariables, f"Host {host}, variables {PREFIX}*")
     gpu = catalogue.gpu_id(ours.gpu) if ours.gpu else _gpu_of(host, variables.get("group_names", []))

@@ -1,6 +1,7 @@
 """The folder of run records, as hosts and the controller both keep it. `rentbench.record` gives a record's format."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,3 +34,16 @@ def finished(runs: Path) -> list[Finished]:
         except (OSError, ValueError, KeyError) as error:
             raise InputError(f"{runs / name} is damaged ({error!r}). Delete that folder, and run again.") from None
     return found
+
+
+def headline(files: Mapping[str, str]) -> str:
+    """A record in one line, for whoever watches the sweep. The client exits 0 even when requests fail."""
+    record = json.loads(files["record.json"])
+    opening = f"concurrency {record['concurrency']}"
+    if record["error"]:
+        return f"{opening}: the run failed"
+    client = json.loads(files["client.json"])
+    failures = f", but {client['failed']} of {client['failed'] + client['completed']} requests FAILED" * bool(
+        client["failed"]
+    )
+    return f"{opening}: {client['output_throughput']:,.0f} output tok/s over {client['duration']:.0f} s{failures}"

@@ -77,7 +77,7 @@ class Schedule:
         finished = {(point.concurrency, point.repeat) for point in done}
         for concurrency, repeat in self._wanted(done, capacity):
             if (concurrency, repeat) not in finished:
-                size = self.size(concurrency, pace(done, concurrency) or prompts_per_s)
+                size = self.size(concurrency, pace(done, concurrency, likely=True) or prompts_per_s)
                 return Run(self.key(concurrency, repeat), concurrency, repeat, size)
         return None
 
@@ -106,7 +106,14 @@ class Schedule:
         return point.rate > 0 and all(within)
 
 
-def pace(points: Sequence[Point], concurrency: int) -> float:
-    """Prompts a second to expect at a concurrency, from the nearest run, and on the slow side. 0 without a run."""
+def pace(points: Sequence[Point], concurrency: int, *, likely: bool = False) -> float:
+    """Prompts a second to expect at a concurrency, from the nearest run; 0 without one.
+
+    Throughput scales with concurrency somewhere between not at all and in full. This takes the slower of the two, as
+    a budget needs, or if `likely` their geometric mean.
+    """
     nearest = min(points, key=lambda point: abs(math.log(point.concurrency / concurrency)), default=None)
-    return nearest.prompts_per_s * min(1, concurrency / nearest.concurrency) if nearest else 0
+    if nearest is None:
+        return 0
+    ratio = concurrency / nearest.concurrency
+    return nearest.prompts_per_s * (math.sqrt(ratio) if likely else min(1, ratio))

@@ -1,6 +1,7 @@
 """Find a model's shape: in the catalogue, in a folder, or on the Hub."""
 
 import json
+import tempfile
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -9,9 +10,7 @@ from typing import Any
 from . import catalogue
 from .catalogue import ModelShape
 from .errors import InputError
-from .weights import needed_files, refusal
-
-HUB_TIMEOUT_S = 20
+from .weights import HUB_TIMEOUT_S, listing, needed_files, refusal
 
 
 def from_config(config: Mapping[str, Any], sizes: Mapping[str, int]) -> ModelShape | None:
@@ -65,15 +64,14 @@ def _from_folder(folder: Path) -> ModelShape | None:
 
 def _from_hub(model: str, revision: str) -> ModelShape | None:
     import httpx2
-    from huggingface_hub import hf_hub_download, model_info
+    from huggingface_hub import hf_hub_download
 
     try:
-        info = model_info(model, revision=revision or None, files_metadata=True, timeout=HUB_TIMEOUT_S)
-        config = Path(hf_hub_download(model, "config.json", revision=info.sha, etag_timeout=HUB_TIMEOUT_S))
+        commit, sizes = listing(model, revision)
+        with tempfile.TemporaryDirectory() as scratch:
+            path = hf_hub_download(model, "config.json", revision=commit, local_dir=scratch, etag_timeout=HUB_TIMEOUT_S)
+            return from_config(json.loads(Path(path).read_bytes()), sizes)
     except (OSError, httpx2.HTTPError) as error:
         if reason := refusal(model, error):
             raise InputError(reason) from None
         return None
-    return from_config(
-        json.loads(config.read_bytes()), {file.rfilename: file.size or 0 for file in info.siblings or ()}
-    )

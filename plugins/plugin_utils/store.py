@@ -77,6 +77,11 @@ class Results:
                 claims[cell] = mine
             return bool(claims[cell] == mine)
 
+    def is_free(self, cell: str) -> bool:
+        """Whether no host has taken a cell since the folder was acquired."""
+        with self._state() as state:
+            return bool(state.get("cells", {}).get(cell, {}).get("owner") != state["owner"])
+
     def give_back(self, cell: str) -> None:
         with self._state() as state:
             state["cells"][cell]["owner"] = None
@@ -103,6 +108,18 @@ class Results:
             if new := {gpu: price for gpu, price in prices.items() if gpu not in spelling}:
                 text = text.rstrip("\n") + "\n" + yaml.safe_dump(new)
             write_text(path, text)
+
+    def price_in_force(self, gpu: str, price: float) -> None:
+        """A price that has changed since the last sweep replaces the listed one. Otherwise the user's edits stand."""
+        with self._state() as state:
+            last = state.setdefault("prices", {}).get(gpu, {})
+            if last.get("owner") == state["owner"] and last["price"] != price:
+                raise InputError(
+                    f"Hosts of type {gpu} have two prices, {last['price']:g} and {price:g}, and share their cells."
+                    " Give them one price, or separate results folders."
+                )
+            state["prices"][gpu] = {"price": price, "owner": state["owner"]}
+        self.add_prices({gpu: price}, replace=last.get("price") != price)
 
     def note_skipped(self, cell: Mapping[str, Any], reason: str) -> None:
         """Tell the report why a cell (gpu, gpus, model, variant) has no runs."""

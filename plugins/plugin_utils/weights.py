@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+HUB_TIMEOUT_S = 20
 _OTHER_FORMATS = (".onnx", ".gguf", ".h5", ".msgpack", ".ot", ".tflite", ".pth", ".mlmodel")
 
 
@@ -11,6 +12,15 @@ def needed_files(sizes: Mapping[str, int]) -> dict[str, int]:
     if any(name.endswith(".safetensors") and not name.startswith("consolidated") for name in files):
         return {name: size for name, size in files.items() if not name.endswith(".bin") and "consolidated" not in name}
     return files
+
+
+def listing(model: str, revision: str | None) -> tuple[str, dict[str, int]]:
+    """The commit that a revision names today, and the sizes of the files that serving needs from it."""
+    from huggingface_hub import list_repo_tree, model_info
+
+    commit = str(model_info(model, revision=revision or None, timeout=HUB_TIMEOUT_S).sha)
+    entries = list_repo_tree(model, revision=commit)
+    return commit, needed_files({entry.path: entry.size for entry in entries if hasattr(entry, "size")})
 
 
 def refusal(model: str, error: Exception) -> str | None:

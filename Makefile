@@ -1,0 +1,59 @@
+PYTHON ?= python3
+VENV ?= .venv
+RESULTS ?= $(wildcard results/*/)
+BIN := $(abspath $(VENV))/bin
+export PATH := $(BIN):$(PATH)
+# uv does not read pip's variables.
+ifdef PIP_INDEX_URL
+export UV_DEFAULT_INDEX ?= $(PIP_INDEX_URL)
+endif
+
+.PHONY: setup demo report test test-slow lint pins docs
+
+setup: $(VENV)/.runner
+
+demo: setup
+	$(BIN)/rentbench run studies/local.yml -i inventory/local
+
+report: setup
+	$(BIN)/rentbench report $(RESULTS) $(ARGS)
+
+test: lint $(VENV)/.system
+	$(BIN)/pytest -m "not slow"
+
+test-slow: $(VENV)/.dev $(VENV)/.system
+	$(BIN)/pytest -m slow
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy plugins
+	$(BIN)/mypy -p rentbench
+	$(BIN)/ansible-lint --offline
+
+docs: $(VENV)/.dev
+	$(BIN)/python docs/variables.py > docs/variables.md
+
+COMPILE := $(BIN)/uv pip compile --quiet --no-header --no-annotate --python-version 3.11
+pins: $(VENV)/bin/uv
+	$(COMPILE) --universal pyproject.toml --group dev -o requirements/dev.txt
+	$(COMPILE) --universal pyproject.toml -c requirements/dev.txt -o requirements/runner.txt
+	$(COMPILE) --group host -c requirements/dev.txt -o roles/runtime/files/requirements.txt
+
+# This needs neither pip nor python3-venv, which Debian's Python lacks.
+$(VENV)/bin/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "rentbench needs Python 3.11 or later. Try: make PYTHON=python3.12")'
+	$(PYTHON) -m venv --without-pip $(VENV)
+	$(PYTHON) plugins/module_utils/index.py $@
+
+$(VENV)/.runner $(VENV)/.dev: $(VENV)/.%: requirements/%.txt pyproject.toml | $(VENV)/bin/uv
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV) -r $< -e .
+	@touch $@
+
+# What the tests need from the distribution: a browser, and real hosts to provision.
+SYSTEM_PACKAGES := chromium debootstrap openssh-client systemd-container
+SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
+$(VENV)/.system: | $(VENV)/bin/uv
+	dpkg -s $(SYSTEM_PACKAGES) >/dev/null 2>&1 || { $(SUDO) apt-get update -qq && \
+	  $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(SYSTEM_PACKAGES); }
+	@touch $@

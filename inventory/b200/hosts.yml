@@ -1,0 +1,11 @@
+---
+b200:
+  hosts:
+    b200-1:
+      ansible_host: REPLACE_ME # the machine's address
+      # ansible_user: ubuntu # root, or a login with sudo
+      # ansible_port: 22
+  vars:
+    rentbench_study: datacenter
+    rentbench_gpu_count: 8
+    # rentbench_price: what you pay, in dollars per GPU-hour

@@ -1,0 +1,5 @@
+---
+# How the playbooks connect, wherever they are run from. A host's own variables override these.
+ansible_pipelining: true
+# A new host key is accepted and a changed one refused; a dead connection is noticed within a minute.
+ansible_ssh_extra_args: -o StrictHostKeyChecking=accept-new -o ServerAliveInterval=15 -o ServerAliveCountMax=4

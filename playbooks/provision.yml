@@ -1,0 +1,11 @@
+---
+- name: Make each host ready to serve
+  hosts: all
+  gather_facts: false
+  strategy: host_pinned
+  tasks:
+    - name: Plan
+      ansible.builtin.import_tasks: tasks/plan.yml
+
+    - name: Provision
+      ansible.builtin.import_tasks: tasks/provision.yml

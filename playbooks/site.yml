@@ -1,0 +1,29 @@
+---
+# One play, so that no host waits for another at the end of a step.
+- name: Measure each model of the study on each host
+  hosts: all
+  gather_facts: false
+  strategy: host_pinned
+  tasks:
+    - name: Plan
+      ansible.builtin.import_tasks: tasks/plan.yml
+
+    - name: Provision and measure
+      block:
+        - name: Provision
+          ansible.builtin.import_tasks: tasks/provision.yml
+
+        - name: Do each job
+          ansible.builtin.include_tasks: tasks/job.yml
+          loop: "{{ rentbench_plan.jobs }}"
+          loop_control:
+            loop_var: rentbench_step
+      always:
+        - name: Stop
+          ansible.builtin.import_tasks: tasks/stop.yml
+
+    - name: Say how it went
+      ansible.builtin.assert:
+        that: rentbench_failures is not defined
+        success_msg: Done, and the machine is still billing. Now run `rentbench report {{ rentbench_plan.results }}`.
+        fail_msg: "These failed, and the machine is still billing: {{ rentbench_failures | default([]) | join('; ') }}"

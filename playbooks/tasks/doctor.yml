@@ -1,0 +1,8 @@
+---
+- name: Examine the host
+  ansible.builtin.import_role:
+    name: rentbench.gpu.doctor
+  vars:
+    doctor_gpu: "{{ rentbench_plan.gpu }}"
+    doctor_gpus: "{{ rentbench_plan.gpus or 0 }}"
+    doctor_disk_bytes: "{{ rentbench_plan.disk_bytes }}"

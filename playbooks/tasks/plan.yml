@@ -1,0 +1,4 @@
+---
+- name: Plan the sweep
+  rentbench.gpu.plan:
+  register: rentbench_plan

@@ -1,0 +1,54 @@
+---
+- name: Probe the host
+  ansible.builtin.import_role:
+    name: rentbench.gpu.probe
+
+- name: Have a working driver
+  when: rentbench_plan.device == 'cuda'
+  block:
+    - name: Refuse the wrong machine before anything is installed
+      ansible.builtin.import_tasks: doctor.yml
+      vars:
+        doctor_before_driver: true
+
+    - name: Install the driver
+      ansible.builtin.import_role:
+        name: rentbench.gpu.driver
+
+- name: Examine the host
+  ansible.builtin.import_tasks: doctor.yml
+
+- name: Install rentbench's own tools
+  ansible.builtin.import_role:
+    name: rentbench.gpu.runtime
+
+- name: Claim the host, and collect the runs that finished meanwhile
+  rentbench.gpu.agent:
+    command: claim
+    collect: true
+
+- name: Plan again, for the GPUs that the host really has and the runs that are left
+  ansible.builtin.import_tasks: plan.yml
+
+- name: Begin the first download, which goes on while vLLM installs
+  ansible.builtin.import_role:
+    name: rentbench.gpu.model
+  vars:
+    model_wanted: "{{ rentbench_plan.models | first }}"
+    model_keep: "{{ rentbench_plan.models | map(attribute='id') }}"
+    model_wait: false
+  when: rentbench_plan.jobs | length > 0 and not rentbench_probe.serving
+
+- name: Install each version of vLLM that the study names
+  ansible.builtin.include_role:
+    name: rentbench.gpu.vllm
+  vars:
+    vllm_device: "{{ rentbench_plan.device }}"
+  loop: "{{ rentbench_plan.vllm_versions }}"
+  loop_control:
+    loop_var: vllm_version
+
+- name: Install NGINX
+  ansible.builtin.import_role:
+    name: rentbench.gpu.nginx
+    tasks_from: install

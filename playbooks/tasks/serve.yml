@@ -1,0 +1,45 @@
+---
+- name: Download the model
+  ansible.builtin.import_role:
+    name: rentbench.gpu.model
+  vars:
+    model_wanted: "{{ rentbench_job.model }}"
+    model_next: "{{ rentbench_job.next_model }}"
+    model_keep: "{{ rentbench_job.later_models }}"
+
+- name: Prepare the KV store
+  ansible.builtin.import_role:
+    name: rentbench.gpu.kv_store
+  vars:
+    kv_store_kind: "{{ rentbench_job.kv.cache }}"
+    kv_store_device: "{{ rentbench_job.device }}"
+    kv_store_folder: "{{ rentbench_job.kv.folder }}"
+    kv_store_nfs: "{{ rentbench_job.kv.nfs }}"
+    kv_store_name: "{{ rentbench_job.kv.name }}"
+    kv_store_replicas: "{{ rentbench_job.bench.schedule.replicas }}"
+    kv_store_memory_gb: "{{ rentbench_job.kv.memory_gb }}"
+    kv_store_room_bytes: "{{ rentbench_job.kv.room_bytes }}"
+
+- name: Start the replicas
+  ansible.builtin.import_role:
+    name: rentbench.gpu.replicas
+  vars:
+    replicas_model: "{{ rentbench_job.model.id }}"
+    replicas_gpus: "{{ rentbench_job.layout.gpus }}"
+    replicas_tp: "{{ rentbench_job.layout.tp }}"
+    replicas_pp: "{{ rentbench_job.layout.pp }}"
+    replicas_device: "{{ rentbench_job.device }}"
+    replicas_vllm_version: "{{ rentbench_job.vllm_version }}"
+    replicas_args: "{{ rentbench_job.server_args + kv_store_args }}"
+    replicas_env: "{{ rentbench_job.env }}"
+    replicas_kv_folder: "{{ kv_store_path }}"
+    replicas_tag: "{{ rentbench_job.server }}"
+    replicas_timeout_s: "{{ rentbench_job.start_timeout_s }}"
+
+- name: Put NGINX in front of them
+  ansible.builtin.import_role:
+    name: rentbench.gpu.nginx
+  vars:
+    nginx_gpus: "{{ rentbench_job.layout.gpus }}"
+    nginx_tp: "{{ rentbench_job.layout.tp }}"
+    nginx_pp: "{{ rentbench_job.layout.pp }}"

@@ -1,0 +1,1 @@
+"""What the roles ask of a host. Each module has `begin` and `poll`."""

@@ -1,0 +1,36 @@
+"""Have NGINX up with the config that is on the disk."""
+
+import socket
+
+from ...module_utils import commands
+from ...plugin_utils.schedule import digest
+from .. import server_log
+from ..home import AgentError, Home, Request, Status, tail
+from ..supervisor import Supervisor, wait_for
+from .serve import refuse_taken
+
+
+def _listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def begin(home: Home, request: Request) -> bool:
+    """A restart, since after a reload the old workers go on answering for a moment."""
+    supervisor, port = Supervisor(home), request["port"]
+    config = digest((home.prefix / "nginx/nginx.conf").read_text())
+    if "nginx" in supervisor.running() and home.read("nginx").get("config") == config:
+        return False
+    supervisor.stop(["nginx"])
+    refuse_taken(port)
+    version = commands.run(str(home.prefix / "nginx/nginx"), "-v").text.partition("/")[2].split()
+    home.write("nginx", {"config": config, "port": port, "version": next(iter(version), None)})
+    supervisor.start(["nginx"])
+    wait_for(lambda: _listening(port) or "nginx" not in supervisor.running(), 30)
+    if not _listening(port):
+        raise AgentError(f"NGINX could not start. Its log says:\n{server_log.cause_of_death(tail(home.log('nginx')))}")
+    return True
+
+
+def poll(home: Home, request: Request) -> Status:
+    return Status()

@@ -1,0 +1,21 @@
+"""Reserve the host for one sweep, for as long as supervisord runs."""
+
+from ..home import AgentError, Home, Request, Status
+from ..supervisor import Supervisor
+
+
+def begin(home: Home, request: Request) -> bool:
+    supervisor, holder = Supervisor(home), home.read("claim")
+    mine = {key: request[key] for key in ("sweep", "host", "results")}
+    if supervisor.pid() and holder and (holder["sweep"], holder["host"]) != (mine["sweep"], mine["host"]):
+        raise AgentError(
+            f"This machine is in use, as host {holder['host']} of the sweep that writes to {holder['results']}."
+            " Resume that sweep, or end it with `rentbench stop`."
+        )
+    if holder != mine:
+        home.write("claim", mine)
+    return supervisor.launch()
+
+
+def poll(home: Home, request: Request) -> Status:
+    return Status(result={"claimed": True})

@@ -1,0 +1,82 @@
+"""Have exactly these replicas up and proven. Those that already are stay untouched."""
+
+import socket
+import time
+from typing import NoReturn
+
+from ...plugin_utils.schedule import digest
+from .. import fleet, peer_to_peer, server_log
+from ..engine import EngineError
+from ..home import AgentError, Home, Request, Status, tail
+from ..supervisor import Supervisor
+
+_DEFINING = ("model", "path", "commit", "venv", "replicas", "kv_folder", "tag")
+
+
+def refuse_taken(port: int) -> None:
+    """Someone else's server on our port would be measured in place of ours."""
+    try:
+        socket.create_server(("127.0.0.1", port)).close()
+    except OSError as error:
+        raise AgentError(
+            f"Port {port} cannot be used ({error.strerror}). Set rentbench_port to another range."
+        ) from None
+
+
+def begin(home: Home, request: Request) -> bool:
+    supervisor, current = Supervisor(home), home.read("serving")
+    serving = {key: request[key] for key in _DEFINING}
+    identity = digest(serving)
+    if current.get("identity") == identity and supervisor.running().keys() >= set(fleet.names(current)):
+        return False
+
+    fleet.stop(home)
+    for replica in serving["replicas"]:
+        refuse_taken(replica["port"])
+    fleet.wait_until_free(fleet.used_gpus(serving))
+    fallback = peer_to_peer.needs_fallback(home, serving["venv"], serving["replicas"], request["all_reduce_timeout_s"])
+    for replica in serving["replicas"] if fallback else ():
+        replica["env"] |= peer_to_peer.FALLBACK_ENV
+        replica["argv"].append(peer_to_peer.FALLBACK_FLAG)
+    home.write("serving", serving | {"identity": identity, "p2p_disabled": fallback, "since": time.time(), "ready": []})
+    supervisor.start(fleet.names(serving))
+    return True
+
+
+def _give_up(home: Home, name: str, what: str) -> NoReturn:
+    cause = server_log.cause_of_death(tail(home.log(name)))
+    fleet.stop(home)
+    raise AgentError(f"{name} {what}. Its log says:\n{cause}")
+
+
+def poll(home: Home, request: Request) -> Status:
+    """A replica is ready after a real completion: /health is 200 on an engine that dies at its first request."""
+    serving, running = home.read("serving"), Supervisor(home).running()
+    if not serving:
+        raise AgentError("The replicas were stopped while they were starting. Run again to resume.")
+    names, time_left = fleet.names(serving), serving["since"] + request["timeout_s"] - time.time()
+    for name, engine in zip(names, fleet.engines(serving), strict=True):
+        if name not in running:
+            _give_up(home, name, "could not start")
+        if name in serving["ready"]:
+            continue
+        if time_left < 0:
+            _give_up(home, name, f"was not ready after {request['timeout_s']} s (start_timeout_s)")
+        if engine.healthy():
+            try:
+                engine.complete([10, 11, 12, 13], 2, timeout=time_left)
+                if serving["model"] not in engine.models():
+                    raise EngineError(f"it serves {engine.models()}")
+            except EngineError as error:
+                _give_up(home, name, f"failed its first request ({error})")
+            serving["ready"].append(name)
+            home.write("serving", serving)
+
+    progress = f"{len(serving['ready'])} of {len(names)} replicas ready"
+    if serving["p2p_disabled"]:
+        progress += ", without peer-to-peer, since the all-reduce hung"
+    if len(serving["ready"]) < len(names):
+        return Status(done=False, progress=progress)
+    if exposed := fleet.exposed_ports(home):
+        progress += f"; vLLM also listens on {', '.join(exposed)}, which a firewall should cover"
+    return Status(progress=progress)

@@ -1,0 +1,86 @@
+"""The replicas that are up, as `commands.serve` recorded them, and the end of them."""
+
+import contextlib
+import os
+import resource
+from collections.abc import Mapping
+from typing import Any
+
+import psutil
+
+from . import gpus
+from .engine import Engine
+from .home import AgentError, Home
+from .supervisor import Supervisor, alive, wait_for
+
+IDLE_MIB = 1024  # a display or the driver itself may hold this much
+RELEASE_S = 120
+
+
+def names(serving: Mapping[str, Any]) -> list[str]:
+    return [f"replica-{index}" for index in range(len(serving.get("replicas", ())))]
+
+
+def engines(serving: Mapping[str, Any]) -> list[Engine]:
+    return [Engine(replica["port"], serving["model"]) for replica in serving["replicas"]]
+
+
+def used_gpus(serving: Mapping[str, Any]) -> list[int]:
+    return sorted(gpu for replica in serving.get("replicas", ()) for gpu in replica["gpus"])
+
+
+def environment(extra: Mapping[str, str]) -> dict[str, str]:
+    """For servers and clients: no proxy on the way to loopback, and no vLLM setting that the record would lack."""
+    inherited = {k: v for k, v in os.environ.items() if not k.lower().endswith("_proxy") and not k.startswith("VLLM_")}
+    return inherited | dict(extra)
+
+
+def raise_file_limit() -> None:
+    """Each request in flight holds a socket, and NGINX two."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 2**20), hard))
+
+
+def processes(home: Home) -> list[psutil.Process]:
+    """Everything that replicas started. Engine cores and workers outlive a server that was killed."""
+    groups = {str(path.parent.resolve()): path.read_text() for path in home.prefix.glob("run/replica-*/group")}
+    found = []
+    for process in psutil.process_iter(["cwd"]):
+        with contextlib.suppress(ProcessLookupError):
+            if process.info["cwd"] in groups and groups[process.info["cwd"]] == str(os.getpgid(process.pid)):
+                found.append(process)
+    return found
+
+
+def exposed_ports(home: Home) -> list[str]:
+    """Where a replica listens beyond loopback."""
+    exposed = set()
+    for process in processes(home):
+        with contextlib.suppress(psutil.Error):
+            listening = (one.laddr for one in process.net_connections() if one.status == psutil.CONN_LISTEN)
+            exposed |= {f"{ip}:{port}" for ip, port in listening if not ip.startswith(("127.", "::1", "::ffff:127."))}
+    return sorted(exposed)
+
+
+def stop(home: Home) -> bool:
+    """Stop measuring and serving. Returns whether anything was running."""
+    supervisor = Supervisor(home)
+    stopped = supervisor.stop(["bench"])
+    stopped |= supervisor.stop(name for name in supervisor.running() if name.startswith("replica-"))
+    strays = processes(home)
+    for process in strays:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    wait_for(lambda: not any(map(alive, strays)), RELEASE_S)
+    home.forget("serving")
+    return stopped or bool(strays)
+
+
+def wait_until_free(used: list[int]) -> None:
+    """The driver takes a while to hand back a dead process's memory, and vLLM sizes its cache by what is free."""
+
+    def busy() -> list[int]:
+        return [gpu for gpu, values in gpus.read(used).values.items() if (values["memory.used"] or 0) > IDLE_MIB]
+
+    if not wait_for(lambda: not busy(), RELEASE_S):
+        raise AgentError(f"The memory of GPUs {busy()} is still in use after {RELEASE_S} s. Run `rentbench doctor`.")

@@ -1,0 +1,1 @@
+"""What runs detached on a host. Each module has `run`."""

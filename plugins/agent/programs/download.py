@@ -1,0 +1,80 @@
+"""Download the queue of models. A file that is whole is never fetched again."""
+
+import os
+import shutil
+import sys
+import time
+from collections.abc import Collection
+
+from ...module_utils import environment
+from ...plugin_utils import weights
+from ...plugin_utils.files import write_json
+from .. import tiny_model
+from ..home import AgentError, Home
+from ..models import Download, make_room
+
+BACK_OFF_S = (2, 5, 15, 30, 60, 120, 240)
+
+
+def run(home: Home) -> None:
+    os.nice(19)  # it may run beside a measurement
+    os.environ.update(environment.load(home.prefix), HF_HUB_DISABLE_PROGRESS_BARS="1", HF_HUB_DISABLE_TELEMETRY="1")
+    os.environ.setdefault("HF_XET_CACHE", str(home.prefix / "cache/xet"))
+    while True:
+        order = home.read("downloads")
+        queue = [Download.of(model, order["models_dir"]) for model in order["queue"]]
+        download = next((one for one in queue if not one.complete and not one.id.startswith("/")), None)
+        if download is None:
+            return
+        home.write("downloading", {"folder": str(download.folder)})
+        keep = {*order["keep"], *(one.id for one in queue)}
+        try:
+            # For the model that is needed now, even those needed later make way.
+            _obtain(download, keep, last_resort=keep if download is queue[0] else ())
+        except AgentError as error:
+            sys.exit(f"error: {error}")
+
+
+def _obtain(download: Download, keep: Collection[str], last_resort: Collection[str]) -> None:
+    if not download.marker and any(download.folder.glob("[!.]*")):
+        raise AgentError(f"{download.folder} holds files that rentbench did not put there. Move them away.")
+    if download.generate:
+        download.mark(None, 0, complete=False)
+        for name, content in tiny_model.files(**download.generate).items():
+            write_json(download.folder / name, content)
+        download.mark(None, 0, complete=True)
+        return
+
+    import httpx2
+
+    for pause in (*BACK_OFF_S, None):
+        try:
+            _fetch(download, keep, last_resort)
+        except (OSError, RuntimeError, httpx2.HTTPError) as error:
+            if (reason := weights.refusal(download.id, error)) or pause is None:
+                raise AgentError(reason or f"{error}. Check the host's network, and run again.") from None
+            print(f"{download.id}: {error!s:.300}; trying again in {pause} s", flush=True)
+            time.sleep(pause)
+        else:
+            return
+
+
+def _fetch(download: Download, keep: Collection[str], last_resort: Collection[str]) -> None:
+    from huggingface_hub import snapshot_download
+
+    begun = download.marker.get("commit")
+    commit, sizes = weights.listing(download.id, download.commit or begun or download.revision)
+    if begun not in (None, commit):
+        shutil.rmtree(download.folder)
+    for fragment in download.folder.rglob("*.incomplete"):
+        fragment.unlink()
+    download.folder.mkdir(parents=True, exist_ok=True)
+    make_room(download, sum(sizes.values()), keep, last_resort)
+    download.mark(commit, sum(sizes.values()), complete=False)
+    snapshot_download(download.id, revision=commit, local_dir=download.folder, allow_patterns=list(sizes))
+    # Without a connection, snapshot_download returns whatever the folder holds.
+    for name, size in sizes.items():
+        if (download.folder / name).stat().st_size != size:
+            (download.folder / name).unlink()
+            raise OSError(f"{name} has the wrong size")
+    download.mark(commit, sum(sizes.values()), complete=True)

@@ -1,0 +1,12 @@
+"""Become NGINX."""
+
+import os
+
+from .. import fleet
+from ..home import Home
+
+
+def run(home: Home) -> None:
+    fleet.raise_file_limit()
+    folder = home.prefix / "nginx"
+    os.execv(folder / "nginx", ["nginx", "-p", str(folder), "-c", "nginx.conf"])

@@ -1,0 +1,26 @@
+"""What a server's log says."""
+
+import re
+
+_NOISE = re.compile(r"\x1b\[[0-9;]*m|^\(\w[\w:-]* pid=\d+\) ?|^(ERROR|WARNING|INFO) [\d: -]+\[[^\]]*\] ?")
+_ERROR = re.compile(r"^[\w.]*(Error|Exception)\b.*|.*\berror: .*|.*\[emerg\].*|^\s+Value error, .*")
+
+
+def _lines(log: str) -> list[str]:
+    lines = log.splitlines()
+    for _ in range(3):  # colour, then the process, then the logger
+        lines = [_NOISE.sub("", line) for line in lines]
+    return [line for line in lines if line.strip()]
+
+
+def cause_of_death(log: str) -> str:
+    """The errors in the order they were raised, so the root cause comes first; failing that, the last lines."""
+    lines = _lines(log)
+    errors = list(dict.fromkeys(line.strip() for line in lines if _ERROR.match(line)))
+    return "\n".join(f"  {line[:600]}" for line in errors[:4] or lines[-10:] or ["(It printed nothing.)"])
+
+
+def slow_kernels(log: str) -> list[str]:
+    return list(
+        dict.fromkeys(line for line in _lines(log) if re.search("(DeepGEMM|FlashInfer) kernels are disabled", line))
+    )

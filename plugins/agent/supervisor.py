@@ -1,0 +1,111 @@
+"""The prefix's own supervisord, which is started when first needed."""
+
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+from xmlrpc.client import Fault, ServerProxy
+
+import psutil
+from supervisor.xmlrpc import Faults, SupervisorTransport
+
+from .home import AgentError, Home
+
+_ALIVE = ("STARTING", "RUNNING", "STOPPING")
+
+
+def wait_for(condition: Callable[[], object], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+def _address(program: str) -> str:
+    return f"replica:{program}" if program.startswith("replica-") else program
+
+
+class Supervisor:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+
+    def _call(self, method: str, *arguments: object) -> Any:
+        transport = SupervisorTransport(None, None, f"unix://{self._home.prefix}/run/supervisor.sock")
+        try:
+            return getattr(ServerProxy("http://localhost", transport=transport).supervisor, method)(*arguments)
+        except Fault as fault:
+            if fault.faultCode in (Faults.NOT_RUNNING, Faults.ALREADY_STARTED, Faults.SHUTDOWN_STATE):
+                return None
+            raise AgentError(f"supervisord refused {method}: {fault.faultString}") from None
+        finally:
+            transport.close()
+
+    def pid(self) -> int | None:
+        try:
+            pid: int | None = self._call("getPID")
+        except OSError:
+            return None
+        return pid
+
+    def running(self) -> dict[str, int]:
+        """The programs that are alive, and their process ids."""
+        programs = self._call("getAllProcessInfo") if self.pid() else None
+        return {program["name"]: program["pid"] for program in programs or () if program["statename"] in _ALIVE}
+
+    def launch(self) -> bool:
+        """Start supervisord unless it is up. Returns whether it had to."""
+        if self.pid():
+            return False
+        prefix = self._home.prefix
+        started = subprocess.run(
+            [prefix / "tools/bin/python", "-m", "supervisor.supervisord", "-c", prefix / "supervisord.conf"],
+            env={name: value for name, value in os.environ.items() if name != "HF_TOKEN"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=60,
+            check=False,
+        )
+        if not wait_for(self.pid, 0 if started.returncode else 30):
+            raise AgentError(f"supervisord did not start. {started.stderr.strip()}")
+        return True
+
+    def start(self, programs: Iterable[str]) -> None:
+        """Each program begins a new log."""
+        self.launch()
+        for program in programs:
+            self._call("clearProcessLogs", _address(program))
+            self._call("startProcess", _address(program), False)
+
+    def stop(self, programs: Iterable[str]) -> bool:
+        """Returns whether any was running."""
+        alive = self.running().keys() & set(programs)
+        for program in alive:
+            self._call("stopProcess", _address(program), False)
+        if not wait_for(lambda: not alive & self.running().keys(), 120):
+            raise AgentError(f"{', '.join(sorted(alive))} outlived SIGKILL. Have the provider restart the machine.")
+        return bool(alive)
+
+    def signal(self, program: str, name: str) -> None:
+        if program in self.running():
+            self._call("signalProcess", _address(program), name)
+
+    def shut_down(self) -> bool:
+        pid = self.pid()
+        if pid is None:
+            return False
+        process = psutil.Process(pid)
+        self._call("shutdown")
+        wait_for(lambda: not alive(process), 60)
+        return True
+
+
+def alive(process: psutil.Process) -> bool:
+    """Zombies do not count: a container's first process may never reap them."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

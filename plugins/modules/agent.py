@@ -1,0 +1,28 @@
+"""Documentation of the action plugin of the same name."""
+
+DOCUMENTATION = r"""
+module: agent
+short_description: Give the host's agent a command, and follow it to its end
+description:
+  - The work runs detached on the host. This prints its progress, and reconnects when the connection drops.
+  - Where C(rentbench_plan) is registered, the host's logs come to its results folder with any failure.
+options:
+  command:
+    description: One of the modules in C(plugins/agent/commands).
+    type: str
+    required: true
+  request:
+    description: The command's input.
+    type: dict
+    default: {}
+  collect:
+    description: Bring new run records to the results folder as they appear.
+    type: bool
+    default: false
+"""
+
+EXAMPLES = r"""
+- name: Stop everything that rentbench started
+  rentbench.gpu.agent:
+    command: stop
+"""

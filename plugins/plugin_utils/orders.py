@@ -1,0 +1,114 @@
+"""What the roles need to be told about a sweep and about each job, as plain data."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from typing import Any
+
+from . import estimate, flags
+from .capacity import batch_limit
+from .job import Job
+from .plan import Cell
+from .records import Finished
+from .schedule import Point, digest
+from .store import Results
+
+
+def points(job: Job, finished: Sequence[Finished]) -> list[Point]:
+    return job.schedule.own(run.point for run in finished if run.setup == job.setup)
+
+
+def leader(job: Job, cell: Cell, finished: Sequence[Finished]) -> float:
+    """The throughput that a layout must come near to stay in a search: the best of those before it."""
+    earlier = cell.jobs[: cell.jobs.index(job)] if not job.schedule.objective else ()
+    return max((point.rate for other in earlier for point in points(other, finished)), default=0)
+
+
+def pending(job: Job, cell: Cell, finished: Sequence[Finished]) -> bool:
+    return replace(job.schedule, leader=leader(job, cell, finished)).next(points(job, finished)) is not None
+
+
+def remaining(cells: Sequence[Cell], results: Results) -> list[Cell]:
+    """The cells with runs left, in the order for their host: those it was at work on first, and other hosts' last."""
+    finished, takers = results.finished(), results.takers()
+
+    def rank(cell: Cell) -> int:
+        return {cell.job.machine.host: 0, None: 1}.get(takers.get(cell.job.cell_id), 2)
+
+    return sorted(
+        (cell for cell in cells if cell.fits and any(pending(job, cell, finished) for job in cell.jobs)), key=rank
+    )
+
+
+def model(job: Job, finished: Sequence[Finished]) -> dict[str, Any]:
+    """A model stays at the commit that the results were begun with."""
+    begun = (run.revision for run in finished if run.model == job.model.id and not job.model.revision)
+    return {
+        "id": job.model.id,
+        "revision": job.model.revision,
+        "commit": next(begun, None) or "",
+        "generate": job.shape.model_dump(include={"layers", "heads", "head_dim", "context"})
+        if job.shape and job.generated
+        else {},
+    }
+
+
+def provisioning(cells: Sequence[Cell], finished: Sequence[Finished]) -> dict[str, Any]:
+    jobs = [cell.job for cell in cells if cell.fits]
+    downloads = (job.shape.size_gb for job in jobs if job.shape and not job.model.id.startswith("/"))
+    return {
+        "vllm_versions": sorted({job.settings.vllm_version for job in jobs}),
+        "disk_bytes": int(max(downloads, default=0) * 1e9),
+        "models": [model(job, finished) for job in jobs],
+    }
+
+
+def measuring(job: Job, cell: Cell, later: Sequence[Cell], finished: Sequence[Finished], sweep: str) -> dict[str, Any]:
+    """The inputs of the roles model, kv_store, replicas, nginx and bench."""
+    settings = job.settings
+    others = [other.job for other in later if other.job.model.id != job.model.id]
+    kv = {
+        "cache": settings.kv_cache,
+        "memory_gb": settings.kv_memory_gb,
+        "folder": settings.kv_folder,
+        "nfs": settings.kv_nfs,
+        "name": f"rentbench-{digest(sweep, job.machine.host)}",
+    }
+    server = digest(job.model.id, asdict(job.layout), settings.vllm_version, job.server_args, settings.env, kv)
+    return {
+        "label": job.label,
+        "cell": job.cell,
+        "model": model(job, finished),
+        "next_model": model(others[0], finished) if others and settings.prefetch != "never" else {},
+        "later_models": sorted({other.model.id for other in others}),
+        "device": job.machine.type.device,
+        "layout": asdict(job.layout),
+        "vllm_version": settings.vllm_version,
+        "server_args": flags.words(job.server_args),
+        "env": settings.env,
+        "start_timeout_s": settings.start_timeout_s,
+        "kv": kv | {"room_bytes": _store_bytes(job)},
+        "server": server,
+        "bench": {
+            "server": server,
+            "record": job.record,
+            "schedule": asdict(replace(job.schedule, leader=leader(job, cell, finished))),
+            "done": [asdict(point) for point in points(job, finished)],
+            "batch_limit": batch_limit(job.server_args),
+            "sequence_len": settings.workload.sequence_len,
+            "first_run_s": estimate.first_run(job).likely,
+            "client": settings.client,
+            "client_args": settings.client_args,
+            "sanity_check": settings.sanity_check and flags.first(job.server_args, "--load-format") != "dummy",
+            "pause_downloads": settings.prefetch != "always",
+            "stall_timeout_s": settings.stall_timeout_s,
+            "deadlines": None,
+        },
+    }
+
+
+def _store_bytes(job: Job) -> int:
+    """What the largest run writes to a shared folder, which evicts nothing."""
+    workload = job.settings.workload
+    prompts = job.schedule.size(max(estimate.concurrencies(job)))
+    tokens = workload.prefixes * workload.prefix_len + prompts * (workload.sequence_len - workload.prefix_len)
+    return tokens * job.fit.kv_bytes_per_token * job.layout.size if job.fit else 0

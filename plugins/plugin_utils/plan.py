@@ -1,0 +1,159 @@
+"""Turn a study and a machine into cells and layouts. The playbooks and the runner both plan with this."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+
+from pydantic import ValidationError
+
+from . import flags
+from .catalogue import ModelShape
+from .errors import InputError, suggest
+from .job import Job
+from .layout import Layout, every_layout, flaw, needs_expert_parallel
+from .machine import Machine
+from .settings import Settings, resolve
+from .study import Model, Study
+
+MAX_LAYOUTS = 4  # in a layout search
+PLAUSIBLE_SHARE = 0.5  # of the best layout's estimated throughput
+WORTH_A_WARNING = 1.2  # the estimated gain of another layout over a starved one
+MAX_RUNS = 10_000
+
+ShapeSource = Callable[[str, str], ModelShape | None]
+
+
+@dataclass(frozen=True)
+class Cell:
+    jobs: Sequence[Job]  # more than one in a layout search, the most promising first
+    reason: str | None = None  # why it does not fit
+    impossible: bool = False  # on any machine, so that the study is at fault
+    warnings: Sequence[str] = ()
+
+    @property
+    def job(self) -> Job:
+        return self.jobs[0]
+
+    @property
+    def fits(self) -> bool:
+        return self.reason is None
+
+
+def plan(study: Study, machine: Machine, shape_of: ShapeSource) -> list[Cell]:
+    """A model's cells are next to each other, so that it is downloaded once and can then make way."""
+    cells = []
+    variants = list(study.variants) or [""]
+    for model, variant in product(_chosen(study, machine.variables.only), variants):
+        layers = Settings(**machine.type.settings), *study.layers(machine.gpu, model, variant), machine.variables
+        try:
+            settings = resolve(layers)
+        except ValidationError as error:
+            problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+            raise InputError(f"The settings of {model.id} on {machine.gpu} disagree. {problem}") from None
+        shape = shape_of(model.id, model.revision)
+        for gpus in sorted(set(settings.gpus), reverse=True) or [machine.count or settings.tp * settings.pp]:
+            spread = settings.expert_parallel
+            spread = needs_expert_parallel(shape, settings.tp) and settings.tp > 1 if spread == "auto" else spread
+            layout = Layout(gpus, settings.tp, settings.pp, spread)
+            baseline = len(variants) > 1 and variant == variants[0]
+            cells.append(_cell(Job(machine, model, shape, variant, baseline, settings, layout)))
+    if sum(max(1, len(cell.job.schedule.concurrency)) * cell.job.settings.repeats for cell in cells) > MAX_RUNS:
+        raise InputError(f"The study asks {machine.host} for more than {MAX_RUNS:,} runs. Split it, or lower repeats.")
+    return cells
+
+
+def refuse_unworkable(cells: Sequence[Cell]) -> None:
+    """Stop a sweep that could only waste rent, before anything is installed."""
+    if problems := [cell for cell in cells if cell.impossible] or (cells if not any(c.fits for c in cells) else []):
+        opening = "The study has a layout that cannot work" if problems[0].impossible else "No cell of the study fits"
+        raise InputError("\n".join([f"{opening}:", *(f"  {cell.job.label}: {cell.reason}" for cell in problems)]))
+
+
+def _chosen(study: Study, only: str | list[str]) -> list[Model]:
+    """The models whose ids contain one of the words."""
+    words = [only] if isinstance(only, str) else only
+    for word in words:
+        if not any(word.lower() in model.id.lower() for model in study.models):
+            raise InputError(f"No model of the study matches {word!r}. {suggest(word, {m.id for m in study.models})}")
+    return [model for model in study.models if any(word.lower() in model.id.lower() for word in words or [""])]
+
+
+def _cell(job: Job) -> Cell:
+    jobs = [job]
+    if job.settings.layout != "fixed" and (ranked := _ranked(job)):
+        jobs = _plausible(ranked, job) if job.settings.layout == "search" else ranked[:1]
+    job = jobs[0]
+    if reason := _impossibility(job):
+        return Cell(jobs, reason, impossible=True)
+    if reason := _misfit(job):
+        return Cell(jobs, reason)
+    return Cell(jobs, warnings=list(_warnings(job)))
+
+
+def _impossibility(job: Job) -> str | None:
+    workload, shape = job.settings.workload, job.shape
+    context = flags.number(job.server_args, "--max-model-len")
+    if context and context < workload.sequence_len:
+        return f"The workload's {workload.sequence_len:,} tokens exceed the context of {context:,.0f}. Shorten it."
+    if workload.kind == "multi-turn" and job.settings.client == "python":
+        return "vLLM's Python client has no multi-turn mode. Set client to auto."
+    prompts, highest = job.schedule.num_prompts, max(job.schedule.concurrency, default=0)
+    if prompts and prompts < highest:
+        return f"{prompts} prompts can never reach a concurrency of {highest}. Raise the number, or set it to auto."
+    return flaw(job.layout, shape) if shape else None
+
+
+def _misfit(job: Job) -> str | None:
+    layout, machine = job.layout, job.machine
+    if machine.count and layout.gpus > machine.count:
+        return f"the machine has {machine.count} × {machine.gpu}"
+    if not layout.replicas:
+        return f"one replica needs {layout.size} GPUs"
+    if job.settings.kv_cache == "host" and machine.type.device == "cpu":
+        return "vLLM keeps a KV cache in host memory only beside a GPU"
+    return job.fit.misfit() if job.fit else None
+
+
+def _promise(job: Job) -> float:
+    """Estimated throughput at the highest concurrency that the job will meet."""
+    return job.fit.ideal_rate(max(job.schedule.concurrency, default=job.capacity)) if job.fit else 0
+
+
+def _ranked(job: Job) -> list[Job]:
+    """The cell at every layout that fits, best first. Expert parallelism comes after its plain twin."""
+    layouts = every_layout(job.layout.gpus, job.shape) if job.shape else ()
+    wanted = job.settings.expert_parallel
+    jobs = (replace(job, layout=one) for one in layouts if one.tp == 1 or wanted in ("auto", one.expert_parallel))
+    return sorted((job for job in jobs if not _misfit(job)), key=_promise, reverse=True)
+
+
+def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
+    """The layouts worth measuring. The one that the study states is among them, if it fits."""
+    jobs = [job for job in ranked[:MAX_LAYOUTS] if _promise(job) >= PLAUSIBLE_SHARE * _promise(ranked[0])]
+    return jobs + [job for job in ranked[len(jobs) :] if job.layout == stated.layout]
+
+
+def _warnings(job: Job) -> Iterator[str]:
+    if job.layout.idle_gpus:
+        yield f"{job.layout.idle_gpus} of the {job.layout.gpus} GPUs stay idle, and count in the cost."
+    if job.fit is None:
+        yield "The model's shape could not be read from here, so the study's tp and pp are used unchecked."
+        return
+    if job.fit.sequences is None or job.fit.kv_tokens is None:
+        return
+    highest = max(job.schedule.concurrency, default=job.capacity)
+    best = next(iter(_ranked(job)), job)
+    starved = job.fit.sequences < max(highest, best.capacity if not job.schedule.concurrency else 0)
+    if starved and best.fit and _promise(best) > WORTH_A_WARNING * _promise(job):
+        yield (
+            f"Starved: the KV caches hold {job.fit.sequences} sequences in all. {best.layout} would hold"
+            f" {best.fit.sequences}; set tp: {best.layout.tp} and pp: {best.layout.pp}, or use --tune."
+        )
+    workload = job.settings.workload
+    if workload.kind != "random":
+        shared = workload.prefixes * workload.prefix_len
+        working_set = shared + (workload.kind == "multi-turn") * highest * (workload.sequence_len - workload.prefix_len)
+        held = job.fit.kv_tokens * job.layout.replicas
+        verdict = "exceeds" if working_set > held else "fits in"
+        outlook = "can pay" if working_set > held else "has little to gain"
+        yield f"The working set, {working_set:,} tokens, {verdict} the GPUs' KV cache ({held:,}): a store {outlook}."

@@ -1,0 +1,4 @@
+---
+model_next: {}
+model_keep: []
+model_wait: true

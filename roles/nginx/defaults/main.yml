@@ -1,0 +1,5 @@
+---
+nginx_tp: 1
+nginx_pp: 1
+nginx_port: "{{ rentbench_port | default(18000) }}"
+nginx_workers: auto

@@ -1,0 +1,3 @@
+---
+__nginx_folder: "{{ rentbench_probe.prefix }}/nginx"
+__nginx_upstream_ports: "{{ nginx_port | rentbench.gpu.replica_ports(nginx_gpus, nginx_tp, nginx_pp) }}"

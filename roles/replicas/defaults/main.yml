@@ -1,0 +1,14 @@
+---
+replicas_path: "{{ model_download.path }}"
+replicas_commit: "{{ model_download.commit | default('', true) }}"
+replicas_tp: 1
+replicas_pp: 1
+replicas_device: cuda
+replicas_vllm_version: 0.35.0
+replicas_args: []
+replicas_env: {}
+replicas_kv_folder: ""
+replicas_tag: ""
+replicas_port: "{{ rentbench_port | default(18000) }}"
+replicas_timeout_s: 3600
+replicas_all_reduce_timeout_s: "{{ rentbench_all_reduce_timeout_s | default(90) }}"

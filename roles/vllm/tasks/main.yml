@@ -1,0 +1,20 @@
+---
+- name: Check that there is a pinned CPU build of this version
+  ansible.builtin.assert:
+    that: vllm_device == 'cuda' or vllm_cpu_wheel != '' or vllm_version in __vllm_cpu_hashes
+    fail_msg: On a CPU, use vLLM {{ __vllm_cpu_hashes | join(' or ') }}, or set vllm_cpu_wheel.
+    quiet: true
+
+- name: Install vLLM
+  rentbench.gpu.venv:
+    prefix: "{{ rentbench_probe.prefix }}"
+    path: "{{ __vllm_venv }}"
+    python: "3.11"
+    requirements: "{{ __vllm_builds[vllm_device].requirements }}"
+    constraints: "{{ __vllm_constraints }}"
+    excludes: "{{ __vllm_builds[vllm_device].excludes }}"
+    fallback_args: "{{ __vllm_builds[vllm_device].fallback_args }}"
+  register: __vllm_installed
+
+- name: Complete the installation
+  ansible.builtin.include_tasks: "{{ vllm_device }}.yml"

@@ -1,0 +1,161 @@
+"""The commands. Each imports what it needs when it runs, which keeps `--help` quick."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .core import __version__
+from .core.errors import InputError
+
+app = typer.Typer(
+    help="Which GPU, in which layout, gives the cheapest million tokens?\n\n"
+    "Exit status: 0 done; 1 a host or a cell failed; 2 bad input.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+StudyArgument = Annotated[
+    str | None,
+    typer.Argument(metavar="[STUDY]", help="A study file, or a shipped study's name. Default: the inventory's."),
+]
+Inventories = Annotated[list[Path], typer.Option("--inventory", "-i", help="An Ansible inventory. Repeats.")]
+Only = Annotated[
+    list[str] | None, typer.Option(metavar="MODEL", help="Only the models whose ids contain this. Repeats.")
+]
+Tune = Annotated[bool, typer.Option("--tune", help="Search for each cell's best layout and concurrency.")]
+Prices = Annotated[list[str] | None, typer.Option("--price", metavar="GPU=USD", help="Dollars per GPU-hour. Repeats.")]
+Sets = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A study setting, in YAML. Repeats.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Limit = Annotated[str | None, typer.Option(metavar="HOSTS", help="Only these hosts, as an Ansible pattern.")]
+
+
+@app.callback(invoke_without_command=True)
+def version(show: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    if show:
+        print(f"rentbench {__version__}")
+        raise typer.Exit
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = Path()) -> None:
+    """Write inventories and studies to edit."""
+    from .scaffold import write_examples
+
+    write_examples(folder)
+
+
+@app.command()
+def plan(
+    inventories: Inventories,
+    study: StudyArgument = None,
+    only: Only = None,
+    tune: Tune = False,
+    prices: Prices = None,
+    settings: Sets = None,
+    as_json: Json = False,
+) -> None:
+    """Layouts, fit, disk, time and cost, without contacting a host."""
+    from . import inventory, plan_view
+
+    overrides = inventory.Overrides.parse(study, None, only, tune, prices, settings)
+    sweeps = [host.sweep() for host in inventory.load(inventories, overrides)]
+    (plan_view.print_json if as_json else plan_view.show)(sweeps)
+
+
+@app.command()
+def doctor(inventories: Inventories, study: StudyArgument = None, limit: Limit = None, as_json: Json = False) -> None:
+    """Is each host fit to measure on? Changes nothing."""
+    from . import hosts
+
+    raise typer.Exit(hosts.doctor(inventories, study, limit, as_json=as_json))
+
+
+@app.command()
+def run(
+    inventories: Inventories,
+    study: StudyArgument = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder. Default: results/STUDY.")] = None,
+    only: Only = None,
+    tune: Tune = False,
+    budget: Annotated[str | None, typer.Option(metavar="USD", help="Start no run expected to pass this.")] = None,
+    prices: Prices = None,
+    settings: Sets = None,
+    limit: Limit = None,
+    verbose: Annotated[int, typer.Option("--verbose", "-v", count=True, help="Show Ansible's output. Repeats.")] = 0,
+) -> None:
+    """Provision, measure and report. Run again, it resumes."""
+    from . import inventory
+    from .sweep import command
+
+    overrides = inventory.Overrides.parse(study, out, only, tune, prices, settings)
+    raise typer.Exit(command.run(inventory.load(inventories, overrides, limit), budget, verbose))
+
+
+@app.command("import")
+def import_(
+    paths: Annotated[list[Path], typer.Argument(help="Result files, logs, or folders of them.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The results folder.")],
+    gpu: Annotated[str | None, typer.Option(metavar="TYPE", help="The GPU type, where a file does not say.")] = None,
+    gpus: Annotated[int | None, typer.Option(min=1, help="The number of GPUs, likewise.")] = None,
+    model: Annotated[str | None, typer.Option(metavar="ID", help="The model, likewise.")] = None,
+    input_len: Annotated[int | None, typer.Option(min=1, help="Tokens in each prompt, likewise.")] = None,
+    output_len: Annotated[int | None, typer.Option(min=1, help="Tokens in each answer, likewise.")] = None,
+) -> None:
+    """Store others' `vllm bench serve` results as records."""
+    from .importing.command import import_results
+
+    raise typer.Exit(import_results(paths, out, gpu, gpus, model, input_len, output_len))
+
+
+@app.command()
+def report(
+    folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="Results folders.")],
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Where to write it. Default: the first.")] = None,
+    prices: Prices = None,
+    prices_file: Annotated[
+        Path | None, typer.Option("--prices", metavar="FILE", help="A YAML or CSV price list.")
+    ] = None,
+    include_invalid: Annotated[bool, typer.Option("--include-invalid", help="Let invalid runs win cells.")] = False,
+    baseline: Annotated[str | None, typer.Option(metavar="GPU", help="The GPU that ratios are taken against.")] = None,
+) -> None:
+    """Write the combined report. Needs no host."""
+    from .report.command import report
+
+    report(folders, out, prices or [], prices_file, include_invalid, baseline)
+
+
+@app.command()
+def logs(
+    inventories: Inventories,
+    limit: Limit = None,
+    follow: Annotated[bool, typer.Option(help="Go on for as long as rentbench runs there.")] = True,
+) -> None:
+    """Follow the hosts' logs."""
+    from . import hosts
+
+    raise typer.Exit(hosts.logs(inventories, limit, follow=follow))
+
+
+@app.command()
+def stop(inventories: Inventories, limit: Limit = None) -> None:
+    """Stop what rentbench started on the hosts. Finished runs stay there."""
+    from . import hosts
+
+    raise typer.Exit(hosts.stop(inventories, limit))
+
+
+def main() -> None:
+    try:
+        app()
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"error: {error}. Mend that, and run the same command again.", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,1 @@
+"""`rentbench run`: what spans layouts and hosts."""

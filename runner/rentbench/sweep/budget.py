@@ -1,0 +1,36 @@
+"""How much of a budget one job may use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ..core import estimate
+from ..core.job import Job
+
+
+@dataclass(frozen=True)
+class Need:
+    """Seconds, by estimate."""
+
+    first: float  # to one run, which gives the cell an answer
+    refinement: float  # for all the others
+
+    @classmethod
+    def of(cls, job: Job) -> "Need":
+        first = estimate.starting(job).likely + estimate.first_run(job).likely
+        return cls(first, sum(estimate.running(job, other).likely for other in estimate.concurrencies(job)[1:]))
+
+
+def allowance(seconds_left: float, job: Need, later: Sequence[Need], *, answered: bool) -> tuple[float, float] | None:
+    """How long from now the job's first run, and its others, may go on; None if it should not begin.
+
+    A first run for every later cell is set aside. What remains is shared in proportion to the refinement that each
+    cell wants, so a cell is given up only once all refinement has been. For a cell that is `answered` already, even
+    the first run is refinement.
+    """
+    reserved, wanted_later = sum(need.first for need in later), sum(need.refinement for need in later)
+    wanted = job.refinement + job.first * answered
+    slack = max(0, seconds_left - reserved - job.first * (not answered))
+    for_later = min(wanted_later, slack * wanted_later / (wanted + wanted_later)) if wanted_later else 0
+    others = seconds_left - reserved - for_later
+    first = others if answered else seconds_left
+    return (first, others) if job.first <= first else None

@@ -1,0 +1,49 @@
+"""Where each host's time and money go."""
+
+import math
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Meter:
+    host: str
+    usd_per_hour: float | None
+    billing: bool = True  # until the user's on_finish has run
+    detail: str = ""
+    _marks: list[tuple[str, float]] = field(default_factory=lambda: [("provision", time.monotonic())])
+
+    @property
+    def step(self) -> str:
+        return self._marks[-1][0]
+
+    def enter(self, step: str) -> None:
+        self._marks.append((step, time.monotonic()))
+
+    def seconds(self) -> dict[str, float]:
+        """By step, in the order they first came."""
+        marks = list(self._marks)
+        ends = [start for _, start in marks[1:]] + [time.monotonic() if self.billing else marks[-1][1]]
+        totals: dict[str, float] = defaultdict(float)
+        for (step, start), end in zip(marks, ends, strict=True):
+            totals[step] += end - start
+        return totals
+
+    @property
+    def elapsed(self) -> float:
+        return sum(self.seconds().values())
+
+    def usd(self, seconds: float) -> float:
+        return (self.usd_per_hour or 0) * seconds / 3600
+
+
+def spent(meters: Iterable[Meter]) -> float:
+    return sum(meter.usd(meter.elapsed) for meter in meters)
+
+
+def seconds_left(budget: float, meters: list[Meter]) -> float:
+    """Until the budget is gone, if every machine that bills now goes on billing."""
+    usd_per_second = sum(meter.usd(1) for meter in meters if meter.billing)
+    return (budget - spent(meters)) / usd_per_second if usd_per_second else math.inf

@@ -1,0 +1,195 @@
+"""One host's way through a sweep: provision, each job, stop. Hosts each have a thread, and wait for no other."""
+
+import contextlib
+import os
+import subprocess
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..core import orders
+from ..core.errors import InputError
+from ..core.files import read_json
+from ..core.job import Job
+from ..core.plan import Cell
+from ..core.sweep import Sweep
+from ..inventory import Host
+from ..playbooks import Event, Outcome, Playbooks, progress_of, text_of
+from . import budget
+from .meter import Meter, seconds_left
+from .progress import Progress
+
+ON_FINISH_TIMEOUT_S = 600
+ONGOING = " ..."  # ends a line of progress that the next will replace
+_SLOW_ROLES = {"probe": "examining the host", "driver": "GPU software", "runtime": "tools", "vllm": "vLLM"}
+_STEPS = {"model": "download", "kv_store": "start", "replicas": "start", "nginx": "start", "bench": "measure"}
+
+
+class HostLostError(Exception):
+    """Nothing more can be done on this host."""
+
+
+@dataclass
+class Worker:
+    host: Host
+    sweep: Sweep
+    sweep_id: str
+    playbooks: Playbooks
+    meter: Meter
+    progress: Progress
+    budget_usd: float | None
+    team: list["Worker"]  # every host's worker, this one included
+    failed: bool = False
+    running_there: bool = False  # from when the host is claimed until it is stopped
+    _variables: dict[str, Any] = field(default_factory=dict)
+
+    def work(self) -> None:
+        self._variables = self.host.overrides | {"rentbench_owner": os.getpid()}
+        try:
+            try:
+                self._provision()
+                self._measure_cells()
+            except (InputError, OSError) as error:
+                self._fail(str(error))
+            self._finish()
+        except (HostLostError, OSError) as error:
+            self._fail(str(error))
+        self.meter.enter("idle")
+        self.meter.detail = "failed" if self.failed else "done"
+
+    def _provision(self) -> None:
+        outcome = self._play("provision")
+        self.running_there = bool(outcome.last(self.host.name, "claimed"))
+        self._variables["rentbench_plan"] = {"sweep": self.sweep_id, "results": str(self.sweep.results.folder)}
+        if failure := outcome.failure(self.host.name):
+            raise InputError(failure)
+        probe = read_json(self.sweep.results.host_folder(self.host.name) / "probe.json")
+        self._variables["rentbench_probe"] = probe
+        self.sweep = self.sweep.probed(probe)
+        self.meter.usd_per_hour = self.sweep.usd_per_hour
+
+    def _measure_cells(self) -> None:
+        cells = self.sweep.remaining()
+        for index, cell in enumerate(cells):
+            for job in cell.jobs:
+                later = [other for other in cells[index + 1 :] if self.sweep.results.is_free(other.job.cell_id)]
+                if order := self.sweep.assign(job, cell, later, self.sweep_id):
+                    try:
+                        self._measure(job, cell, later, order)
+                    except HostLostError:
+                        self.sweep.results.give_back(job.cell_id)
+                        raise
+
+    def _measure(self, job: Job, cell: Cell, later: Sequence[Cell], order: dict[str, Any]) -> None:
+        if self.budget_usd is not None:
+            order["bench"]["deadlines"] = self._deadlines(self.budget_usd, job, cell, later)
+            if order["bench"]["deadlines"] is None:
+                self._gave_up(job, cell, "it is not expected to fit what is left of the budget")
+                return
+        self.progress.say(self.meter, job.label, "bold")
+        outcome = self._play("measure", rentbench_job=order)
+        if failure := outcome.failure(self.host.name):
+            self._gave_up(job, cell, failure, fault=len(cell.jobs) == 1)
+        elif not self._answered(cell):
+            self._gave_up(job, cell, "its first run is not expected to fit what is left of the budget")
+
+    def _answered(self, cell: Cell) -> bool:
+        finished = self.sweep.results.finished()
+        return any(orders.points(job, finished) for job in cell.jobs)
+
+    def _gave_up(self, job: Job, cell: Cell, reason: str, *, fault: bool = False) -> None:
+        """In a search, a layout that fails has merely lost, as long as another gives the cell an answer."""
+        self.progress.say(self.meter, f"Giving up {job.label}: {reason}", "red")
+        self.sweep.results.note_skipped(job.cell, reason)
+        self.failed |= fault or (job is cell.jobs[-1] and not self._answered(cell))
+
+    def _deadlines(self, budget_usd: float, job: Job, cell: Cell, later: Sequence[Cell]) -> list[float] | None:
+        peers = sum(other.sweep.machine.gpu == job.machine.gpu and other.meter.step != "idle" for other in self.team)
+        left = seconds_left(budget_usd, [other.meter for other in self.team])
+        my_share = [budget.Need.of(other.job) for other in later[peers - 1 :: peers]]
+        allowed = budget.allowance(left, budget.Need.of(job), my_share, answered=self._answered(cell))
+        return allowed and [time.time() + seconds for seconds in allowed]
+
+    def _finish(self) -> None:
+        """Stopping also collects any record still on the host, so on_finish may then destroy it."""
+        if not self.running_there:
+            return
+        self.meter.enter("stop")
+        if failure := self._play("stop").failure(self.host.name):
+            raise HostLostError(failure)
+        self.running_there = False
+        if self.sweep.on_finish:
+            self._run_on_finish()
+
+    def _run_on_finish(self) -> None:
+        told = {
+            "RENTBENCH_HOST": self.host.name,
+            "RENTBENCH_ADDRESS": str(self.host.variables.get("ansible_host", self.host.name)),
+            "RENTBENCH_RESULTS": str(self.sweep.results.folder),
+            "RENTBENCH_STATUS": "failed" if self.failed else "ok",
+        }
+        try:
+            done = subprocess.run(
+                self.sweep.on_finish,
+                shell=True,
+                env=os.environ | told,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                errors="replace",
+                timeout=ON_FINISH_TIMEOUT_S,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            self._fail(f"on_finish did not end within {ON_FINISH_TIMEOUT_S} s.")
+            return
+        if done.returncode:
+            self._fail(f"on_finish ended with status {done.returncode}.\n{done.stdout}".strip())
+        else:
+            self.progress.say(self.meter, f"on_finish has run.\n{done.stdout}".strip())
+            self.meter.enter("idle")
+            self.meter.billing = False
+
+    def _fail(self, reason: str) -> None:
+        self.failed = True
+        if not self.playbooks.cancelled.is_set():
+            self.progress.say(self.meter, reason, "red")
+
+    def _play(self, name: str, **variables: object) -> Outcome:
+        folder = self.sweep.results.host_folder(self.host.name)
+        folder.mkdir(parents=True, exist_ok=True)
+        transcript: list[str] = []
+
+        def on_event(event: Event) -> None:
+            if text := text_of(event).strip():
+                transcript.append(text + "\n")
+                if self.playbooks.verbosity:
+                    self.progress.console.print(text, soft_wrap=True)
+            self._show(name, event)
+
+        outcome = self.playbooks.run(name, self._variables | variables, on_event)
+        if self.playbooks.cancelled.is_set():
+            self.running_there |= name == "provision"
+            raise HostLostError
+        if self.host.name in outcome.unreachable:
+            raise HostLostError(outcome.failure(self.host.name))
+        with contextlib.suppress(OSError), (folder / "ansible.log").open("a", encoding="utf-8") as log:
+            log.writelines(transcript)
+        return outcome
+
+    def _show(self, playbook: str, event: Event) -> None:
+        data = event.get("event_data", {})
+        role = data.get("role", "").rpartition(".")[2]
+        if line := progress_of(event):
+            passing = line[1].removesuffix(ONGOING)
+            (self.progress.say if passing == line[1] else self.progress.update)(self.meter, passing)
+        elif event["event"] == "playbook_on_task_start" and playbook == "measure" and role in _STEPS:
+            self.meter.enter(_STEPS[role])
+        elif event["event"] == "playbook_on_task_start" and playbook == "provision" and role in _SLOW_ROLES:
+            skipped = role == "driver" and self.sweep.machine.type.device == "cpu"
+            if self.meter.detail != _SLOW_ROLES[role] and not skipped:
+                self.progress.update(self.meter, _SLOW_ROLES[role])
+        elif event["event"] == "runner_on_ok" and data["task_action"].endswith(".debug"):
+            said = data["res"]["msg"]
+            self.progress.say(self.meter, "\n".join(said) if isinstance(said, list) else said, "yellow")

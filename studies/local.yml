@@ -1,0 +1,9 @@
+---
+# The demo. Two tiny models with random weights show the whole job in minutes; their figures say nothing about GPUs.
+workload: {input_len: 128, output_len: 64}
+concurrency: [4, 32]
+min_duration_s: 8
+
+models:
+  - rentbench/tiny-2-layers
+  - rentbench/tiny-4-layers
