@@ -222,6 +222,7 @@ def present(
     for program in ("dmesg", "modinfo", "modprobe", "mokutil", "nv-fabricmanager", "rmmod", "update-initramfs"):
         host.path(f"/usr/local/bin/{program}").symlink_to(BOOT_SCRIPTS / "kernel")
     host.write(STATE / "calls.jsonl", "", 0o666)
+    host.path("/etc/modprobe.d").mkdir(exist_ok=True)
     host.run(f"{BOOT_SCRIPTS}/kernel")
     if host.path(_FABRIC_UNIT).exists():
         host.run("systemctl enable --now nvidia-fabricmanager")

@@ -14,12 +14,8 @@ _CHUNKS = 8  # of one response: a chunk for each token would cost more CPU than 
 _ANSWERS = {
     "capital of france": "Paris",
     "capital of japan": "Tokyo",
-    "capital of italy": "Rome",
-    "capital of germany": "Berlin",
     "opposite of hot": "cold",
-    "days.*week": "7 seven",
-    "colou?r.*sky": "blue",
-    "after monday": "Tuesday",
+    "wednesday": "Thursday",
 }
 _COUNTERS = (
     "prompt_tokens",
