@@ -107,10 +107,17 @@ def test_lengths_that_are_not_stated_cannot_prove_a_full_output(imported):
     assert "short-output" in run.assessment.not_checked
 
 
-def test_a_flag_beats_the_file_and_says_so(imported, capsys):
-    _, [run] = imported({"h100x1.json": JSON}, gpu="RTX 5090", output_len=128)
-    assert (run.record.gpu, run.findings) == ("rtx5090", ["short-output"])
-    assert "--gpu rtx5090 replaces the h100" in capsys.readouterr().err
+def test_flags_give_what_the_file_does_not(imported):
+    text = json.dumps(client_json(model_id="./weights", tp="2", replicas="1"))
+    _, [run] = imported({"run.json": text}, gpu="RTX 5090", gpus=3, model="org/model", output_len=128)
+    assert (run.record.gpu, run.record.gpus, run.record.model) == ("rtx5090", 3, "org/model")
+    assert run.findings == ["short-output"]
+
+
+@pytest.mark.parametrize("flag", [{"gpu": "b200"}, {"gpus": 8}, {"model": "org/other"}, {"input_len": 1000}])
+def test_a_flag_never_relabels_a_file_that_is_certain(imported, capsys, flag):
+    assert imported({"h100x1.log": COMMAND + table()}, **flag) == (2, [])
+    assert "but the file or its name says" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -179,7 +186,7 @@ def converted(results):
     for found in results:
         try:
             if not isinstance(found, InputError):
-                to_record(found, "h100x4", Given(model="m"))
+                to_record(found, "h100x4", Given(model="org/model"))
                 rates.append(found.figures.get("total_token_throughput"))
         except InputError:
             continue

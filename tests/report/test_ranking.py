@@ -123,7 +123,7 @@ def test_an_objective_gets_its_own_answer():
     overall, within = content_of(slow, quick).questions
     assert (overall.cheapest(PRICES).name, within.cheapest(PRICES).name) == ("2 × H100", "2 × B200")
     assert within.subtitle.endswith("within p99_ttft_ms ≤ 90")
-    assert [row[-1] for row in ranking(within, PRICES).rows] == ["valid", "misses the objective"]
+    assert [row[-1] for row in ranking(within, PRICES).rows] == ["valid: 1 check not made", "misses the objective"]
 
 
 def test_variants_stand_against_their_baseline_and_turns_are_listed():

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -22,7 +23,7 @@ PRINTED_STEP = 0.01  # tables round to this
 
 @dataclass(frozen=True)
 class Given:
-    """The user's flags, which beat the file."""
+    """The user's flags, for what a file does not state."""
 
     gpu: str | None = None
     gpus: int | None = None
@@ -45,28 +46,14 @@ def _to_record(found: Found, file_name: str, given: Given) -> tuple[Record, list
     client, settings, notes = ClientResult.model_validate(found.figures), found.settings, []
     _check_arithmetic(client)
 
-    def choose(flag: str, flagged: T | None, stated: T | None) -> T | None:
-        if flagged is not None and stated is not None and flagged != stated:
-            notes.append(f"{flag} {flagged} replaces the {stated} that the file states.")
-        return stated if flagged is None else flagged
-
-    stated_gpu, stated_gpus = _hardware(settings, file_name)
-    gpu = choose("--gpu", given.gpu and gpu_id(given.gpu), stated_gpu)
-    gpus = choose("--gpus", given.gpus, stated_gpus)
-    model = choose("--model", given.model, settings.model)
-    if not (gpu and gpus and model):
-        wanted = {"--gpu TYPE": gpu, "--gpus N": gpus, "--model ID": model}
-        missing = " ".join(flag for flag, value in wanted.items() if not value)
-        raise InputError(f"neither the file nor its name says for certain what was measured. Add {missing}.")
-    if gpus < (used := _gpus_used(settings) or 1):
-        raise InputError(f"its replicas used {used} GPUs, but the count is given as {gpus}. Add --gpus {used}.")
-
-    input_len = choose("--input-len", given.input_len, settings.input_len)
-    output_len = choose("--output-len", given.output_len, settings.output_len)
+    gpu, gpus, model = _subject(settings, file_name, given)
+    input_len = _agreed("--input-len", given.input_len, settings.input_len)
+    output_len = _agreed("--output-len", given.output_len, settings.output_len)
     workload = _workload(found.figures, client, input_len, output_len)
     if not (input_len and output_len):
-        notes.append(f"The lengths are not stated, so the means, {workload.label}, are used. "
-                     "--input-len and --output-len state them.")  # fmt: skip
+        notes.append(
+            f"Its mean lengths, {workload.label}, stand for the workload. --input-len and --output-len set them."
+        )
 
     cell = [gpu, gpus, model, workload.model_dump()]
     paced = client.request_rate if client.request_rate != float("inf") else None
@@ -106,15 +93,32 @@ def _check_arithmetic(client: ClientResult) -> None:
             )
 
 
-def _gpus_used(settings: Settings) -> int | None:
+def _agreed(flag: str, flagged: T | None, stated: T | None) -> T | None:
+    """A flag applies to every file of an import, so one that contradicts a file must not relabel it."""
+    if flagged is not None and stated is not None and flagged != stated:
+        raise InputError(
+            f"{flag} is {flagged}, but the file or its name says {stated}. Drop the flag, or mend the file."
+        )
+    return stated if flagged is None else flagged
+
+
+def _subject(settings: Settings, file_name: str, given: Given) -> tuple[str, int, str]:
+    """The GPU type, their count and the model."""
+    is_hub_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+", settings.model or "")  # --model may name a path or a nickname
+    model = _agreed("--model", given.model, settings.model if is_hub_id else None) or settings.model
+    short_model = (model or "").rpartition("/")[2]
+    named_gpu, named_gpus = gpu_in_name(file_name.replace(short_model, " ") if len(short_model) > 3 else file_name)
+    gpu = _agreed("--gpu", given.gpu and gpu_id(given.gpu), gpu_id(settings.gpu) if settings.gpu else named_gpu)
     layout = settings.layout
-    return layout.replicas * layout.tp * (layout.pp or 1) if layout.replicas and layout.tp else None
-
-
-def _hardware(settings: Settings, file_name: str) -> tuple[str | None, int | None]:
-    model = (settings.model or "").rpartition("/")[2]
-    gpu, gpus = gpu_in_name(file_name.replace(model, " ") if len(model) > 3 else file_name)
-    return gpu_id(settings.gpu) if settings.gpu else gpu, settings.gpus or gpus or _gpus_used(settings)
+    used = layout.replicas * layout.tp * (layout.pp or 1) if layout.replicas and layout.tp else None
+    gpus = _agreed("--gpus", given.gpus, settings.gpus or named_gpus) or used
+    if not (gpu and gpus and model):
+        wanted = {"--gpu TYPE": gpu, "--gpus N": gpus, "--model ID": model}
+        missing = " ".join(flag for flag, value in wanted.items() if not value)
+        raise InputError(f"neither the file nor its name says for certain what was measured. Add {missing}.")
+    if used and gpus < used:
+        raise InputError(f"its replicas used {used} GPUs, but the count is given as {gpus}. Mend the name or the flag.")
+    return gpu, gpus, model
 
 
 def _workload(figures: dict[str, Any], client: ClientResult, input_len: int | None, output_len: int | None) -> Workload:

@@ -94,11 +94,18 @@ def build_charts(contests: Sequence[Contest], colour: dict[str, str]) -> list[Ch
 
     tok_s, usd = "Tokens per second, {basis}", "$ per million {basis} tokens"
     charts = [
-        Chart("cost", "Cost by GPU", "Each machine at its best. Shorter is cheaper.", usd, panels(bars(cost)), order=1),
+        Chart(
+            "cost",
+            "Cost by GPU",
+            "Each machine at its best. Shorter is cheaper. Each panel has its own scale.",
+            usd,
+            panels(bars(cost)),
+            order=1,
+        ),
         Chart(
             "throughput",
             "Throughput by GPU",
-            "Each machine at its best. Longer is faster.",
+            "Each machine at its best. Longer is faster. Each panel has its own scale.",
             tok_s,
             panels(bars(throughput)),
             order=-1,

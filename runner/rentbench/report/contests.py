@@ -36,7 +36,7 @@ class Entry(NamedTuple):
         origin = self.best.record.origin
         runs = counted(len(self.best.runs), f"{origin} run")
         parts = [f"{runs}, noise unknown" if margin is None else f"{runs}, ±{margin:.1%} at 95% confidence"]
-        for severity, heading in (("invalid", "INVALID for"), ("warning", "warned of")):
+        for severity, heading in (("invalid", "INVALID:"), ("warning", "warning:")):
             if names := [name for name, finding in assessment.findings.items() if finding.severity == severity]:
                 parts.append(f"{heading} {', '.join(names)}")
         if not assessment.findings:

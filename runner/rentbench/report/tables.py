@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ..findings import Assessment
 from ..metrics import mean_of_known
+from ..text import counted
 from .cells import Cell, Point, group, layout_label
 from .contests import Contest, Entry
 from .figures import NO_FIGURE, Figure, PriceTable, cost, styled, throughput
@@ -47,7 +48,9 @@ class Section:
 
 
 def verdict_label(assessment: Assessment) -> str:
-    return f"{assessment.verdict}: {', '.join(assessment.findings)}" if assessment.findings else assessment.verdict
+    if assessment.findings:
+        return f"{assessment.verdict}: {', '.join(assessment.findings)}"
+    return f"valid: {counted(len(assessment.not_checked), 'check')} not made" if assessment.not_checked else "valid"
 
 
 def number(value: float | None, form: str = ",.0f") -> str:
