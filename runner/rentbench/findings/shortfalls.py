@@ -72,7 +72,7 @@ def short_run(run: Observed) -> Finding | Status:
     share = min(1, (sent * client.mean_latency_s + thinking) / client.duration / concurrency)
     if share >= STEADY_SHARE and sent >= MIN_WAVES * concurrency:
         return Status.CLEAR
-    weakness = f"kept {share:.0%} of it in flight" if share < STEADY_SHARE else f"are fewer than {MIN_WAVES} waves"
+    weakness = f"kept {share:.1%} of it in flight" if share < STEADY_SHARE else f"are fewer than {MIN_WAVES} waves"
     steady = steady_output_tok_s(run)
     beside = f"; in the steady state, {steady:,.0f}" if steady else "; no steady state was recorded"
     return Finding(

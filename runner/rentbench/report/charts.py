@@ -7,7 +7,7 @@ from typing import Literal
 
 from ..core.catalogue import gpu_types
 from ..record import Record
-from ..text import one_line
+from ..text import counted
 from .cells import Point, fastest, group
 from .contests import Contest, Entry
 from .figures import Figure, cost, throughput
@@ -168,6 +168,7 @@ def _interconnect_panels(contests: Sequence[Contest], colour: dict[str, str]) ->
     """A panel for each pair of equally large machines, with a bar for each model and width that both ran."""
     bars = []
     for contest in contests:
+        model = contest.title.rpartition("/")[2]
         pcie, nvlink = ([(e, _by_width(e, link)) for e in contest.entries] for link in ("pcie", "nvlink"))
         for (slow, slow_points), (fast, fast_points) in product(pcie, nvlink):
             if slow.best.record.gpus != fast.best.record.gpus:
@@ -175,9 +176,9 @@ def _interconnect_panels(contests: Sequence[Contest], colour: dict[str, str]) ->
             for width in slow_points.keys() & fast_points.keys():
                 pair = slow_points[width], fast_points[width]
                 invalid = any(point.assessment.verdict == "invalid" for point in pair)
-                label = f"{width} per replica: {contest.title.rpartition('/')[2]}{' (invalid)' if invalid else ''}"
+                label = f"{counted(width, 'GPU')} a replica: {model}{' (invalid)' if invalid else ''}"
                 share = replace(throughput(pair[0]) / throughput(pair[1]), style="share")
-                bar = Series(one_line(label), colour[slow.best.record.gpu], [(width, share)], invalid=invalid)
+                bar = Series(label, colour[slow.best.record.gpu], [(width, share)], invalid=invalid)
                 bars.append(((f"{slow.cell.label} ÷ {fast.cell.label}", contest.subtitle), bar))
     for (title, subtitle), members in sorted(group(bars, lambda pair: pair[0]).items()):
         series = sorted((bar for _, bar in members), key=lambda bar: bar.points[0][0])
