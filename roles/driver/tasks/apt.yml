@@ -37,7 +37,7 @@
       ansible.builtin.apt:
         deb: "{{ driver_repository }}/{{ __driver_plan.keyring }}"
       register: __driver_keyring
-      until: __driver_keyring.msg | default('') is not search('lock.* by another process')
+      until: __driver_keyring.stderr | default('') is not search('lock.* by another process')
       retries: "{{ __driver_lock_retries }}"
       delay: 5
       when: __driver_plan.keyring is truthy
