@@ -20,9 +20,7 @@
     kv_store_memory_gb: "{{ rentbench_job.kv.memory_gb }}"
     kv_store_room_bytes: "{{ rentbench_job.kv.room_bytes }}"
 
-- name: Start the replicas
-  ansible.builtin.import_role:
-    name: rentbench.gpu.replicas
+- name: Serve
   vars:
     replicas_model: "{{ rentbench_job.model.id }}"
     replicas_gpus: "{{ rentbench_job.layout.gpus }}"
@@ -35,11 +33,21 @@
     replicas_kv_folder: "{{ kv_store_path }}"
     replicas_tag: "{{ rentbench_job.server }}"
     replicas_timeout_s: "{{ rentbench_job.start_timeout_s }}"
+  block:
+    - name: Start the replicas
+      ansible.builtin.import_role:
+        name: rentbench.gpu.replicas
+      vars:
+        replicas_wait: false
 
-- name: Put NGINX in front of them
-  ansible.builtin.import_role:
-    name: rentbench.gpu.nginx
-  vars:
-    nginx_gpus: "{{ rentbench_job.layout.gpus }}"
-    nginx_tp: "{{ rentbench_job.layout.tp }}"
-    nginx_pp: "{{ rentbench_job.layout.pp }}"
+    - name: Put NGINX in front of them while they load
+      ansible.builtin.import_role:
+        name: rentbench.gpu.nginx
+      vars:
+        nginx_gpus: "{{ replicas_gpus }}"
+        nginx_tp: "{{ replicas_tp }}"
+        nginx_pp: "{{ replicas_pp }}"
+
+    - name: Wait until each has proven itself
+      ansible.builtin.import_role:
+        name: rentbench.gpu.replicas

@@ -60,6 +60,8 @@ class Supervisor:
         if self.pid():
             return False
         prefix = self._home.prefix
+        for folder in ("logs", "run"):
+            (prefix / folder).mkdir(exist_ok=True)
         started = subprocess.run(
             [prefix / "tools/bin/python", "-m", "supervisor.supervisord", "-c", prefix / "supervisord.conf"],
             env={name: value for name, value in os.environ.items() if name != "HF_TOKEN"},

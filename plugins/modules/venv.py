@@ -141,7 +141,8 @@ def main() -> None:
     if changed and not module.check_mode:
         try:
             # An installation goes on when its connection drops, and the next attempt waits for it.
-            with (prefix / "run/install.lock").open("w") as lock:
+            prefix.mkdir(parents=True, exist_ok=True)
+            with (prefix / "install.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 if not finished():
                     install(prefix, path, module.params)

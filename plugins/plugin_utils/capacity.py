@@ -15,7 +15,7 @@ MAX_NUM_SEQS = 256  # the lower of vLLM's defaults
 # Activations, CUDA graphs and the context, on each GPU: a fixed part and a share of its memory.
 OVERHEAD_BYTES, OVERHEAD_SHARE = 1 * GB, 0.02
 # What is left of the GPUs' speed each time a replica's TP or PP doubles.
-TP_SCALING = {"nvlink": 0.9, "pcie": 0.65}
+TP_SCALING = {"nvlink": 0.9, "pcie": 0.8}
 PP_SCALING = 0.7
 STEP_FLOOR_S = 0.002
 # For a GPU type that the catalogue does not list.
@@ -71,19 +71,20 @@ class Fit:
             return None
         if self.kv_tokens or self.room_bytes is None:
             return f"the KV cache would hold {self.kv_tokens:,} tokens, and one sequence needs {needed:,}"
-        room = self.room_bytes * self.layout.size / GB
-        return f"the weights take {self.shape.size_gb:g} GB, and {self.layout.size} × {self.machine.gpu} has room for {room:.0f} GB"
+        room, replica = self.room_bytes * self.layout.size / GB, f"{self.layout.size} × {self.machine.gpu}"
+        return f"the weights take {self.shape.size_gb:g} GB, and {replica} has room for {room:.0f} GB"
 
-    def ideal_rate(self, concurrency: int) -> float:
-        """Output tokens a second if decoding ran at full memory bandwidth and prefill at full arithmetic speed."""
+    def nominal_rate(self, concurrency: int) -> float:
+        """Output tokens a second from the GPUs' memory bandwidth and arithmetic speed. Good for ranking layouts."""
         gpu, shape, layout, workload = self.machine.type, self.shape, self.layout, self.workload
-        held = min(concurrency, self.sequences or concurrency) / layout.replicas
-        batch = min(held, batch_limit(self.server_args))
+        mean_len = workload.sequence_len - workload.output_len / 2
+        held = self.kv_tokens / mean_len if self.kv_tokens else math.inf
+        batch = min(concurrency / layout.replicas, held, batch_limit(self.server_args))
         link = TP_SCALING["nvlink" if self.machine.nvlink else "pcie"]
         gpus = layout.size * link ** math.log2(layout.tp) * PP_SCALING ** math.log2(layout.pp)
 
         weights = shape.size_gb * GB * (1 - (1 - shape.active_share) ** max(1, batch))
-        cache = batch * (workload.sequence_len - workload.output_len / 2) * self.kv_bytes_per_token * layout.size
+        cache = batch * mean_len * self.kv_bytes_per_token * layout.size
         reading_s = (weights + cache) / ((gpu.bandwidth_gb_s or UNLISTED_BANDWIDTH_GB_S) * GB)
         tokens = batch * (1 + workload.prompt_len / workload.output_len)
         flops = 2 * shape.size_gb * GB * shape.active_share * tokens  # at about a byte for each weight

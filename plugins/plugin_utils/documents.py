@@ -1,5 +1,6 @@
 """Check what a user wrote against a schema, and point at the place of each mistake."""
 
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ def load(path: Path, schema: type[Schema]) -> Schema:
         root = yaml.compose(text, yaml.SafeLoader)
         if not isinstance(root, yaml.MappingNode):
             raise InputError(f"{path}: expected lines of `key: value`. Start from one of the shipped studies.")
-        _refuse_repeats(root, path)
+        _refuse_traps(root, path)
         return check(yaml.safe_load(text), schema, str(path), root)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
@@ -94,13 +95,18 @@ def _line_of(node: yaml.Node, keys: Sequence[int | str]) -> int:
     return int(line) + 1
 
 
-def _refuse_repeats(root: yaml.Node, path: Path) -> None:
-    """YAML keeps only the last of two equal keys, without a word."""
+def _refuse_traps(root: yaml.Node, path: Path) -> None:
+    """Without a word, YAML keeps only the last of two equal keys, and reads 0100 as 64."""
     waiting = [root]
     for _ in range(MAX_NODES):
         if not waiting:
             return
         node = waiting.pop()
+        if node.tag.endswith(":int") and re.fullmatch(r"0\d+|[\d:]+:\d+", node.value):
+            raise InputError(
+                f"{path}, line {node.start_mark.line + 1}: YAML would misread {node.value}."
+                " Write a number without leading zeros or separators, or put text in quotes."
+            )
         if isinstance(node, yaml.SequenceNode):
             waiting += node.value
         elif isinstance(node, yaml.MappingNode):

@@ -6,7 +6,7 @@ from .job import Job
 from .schedule import MAX_CONCURRENCY
 
 # Each pair is (at best, at worst).
-EFFICIENCY = (0.9, 0.15)  # measured throughput over `Fit.ideal_rate`; the published studies' cells lie in this range
+EFFICIENCY = (1.0, 0.25)  # measured throughput over `Fit.nominal_rate`; the published studies' cells lie in this range
 DOWNLOAD_GB_S = (1.0, 0.1)
 LOAD_GB_S = (3.0, 0.5)
 START_S = {"cuda": (60, 400), "cpu": (20, 90)}
@@ -61,10 +61,10 @@ def running(job: Job, concurrency: int) -> Span:
         return Span(*UNKNOWN_RUN_S)
     workload, schedule = job.settings.workload, job.schedule
     prompts = schedule.size(concurrency)
-    ideal_s = prompts * workload.turns * workload.output_len / job.fit.ideal_rate(concurrency)
+    nominal_s = prompts * workload.turns * workload.output_len / job.fit.nominal_rate(concurrency)
     thinking_s = prompts / concurrency * (workload.turns - 1) * workload.think_time_s
     least_s = 0 if schedule.num_prompts else schedule.min_duration_s
-    return Span(*(max(least_s, ideal_s / efficiency + thinking_s) for efficiency in EFFICIENCY))
+    return Span(*(max(least_s, nominal_s / efficiency + thinking_s) for efficiency in EFFICIENCY))
 
 
 def first_run(job: Job) -> Span:

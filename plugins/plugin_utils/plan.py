@@ -116,7 +116,7 @@ def _misfit(job: Job) -> str | None:
 
 def _promise(job: Job) -> float:
     """Estimated throughput at the highest concurrency that the job will meet."""
-    return job.fit.ideal_rate(max(job.schedule.concurrency, default=job.capacity)) if job.fit else 0
+    return job.fit.nominal_rate(max(job.schedule.concurrency, default=job.capacity)) if job.fit else 0
 
 
 def _ranked(job: Job) -> list[Job]:

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from . import flags
+from .counts import Count, several
 from .money import parse_number
 from .schedule import MAX_CONCURRENCY
 from .workload import Workload
@@ -46,13 +47,6 @@ def _refusing(remedies: dict[str, tuple[str, ...]]) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _whole_numbers(value: object) -> object:
-    """One number, a list of them, or `64, 128` on one line."""
-    if isinstance(value, str):
-        return value.lower() if value.lower() == "auto" else re.split(r"[\s,;]+", value.strip("[] "))
-    return value if isinstance(value, list) else [value]
-
-
 def _environment(value: object) -> object:
     if not isinstance(value, dict):
         return value
@@ -74,8 +68,8 @@ def _objective(limits: dict[str, float]) -> dict[str, float]:
 
 
 Amount = Annotated[float, BeforeValidator(parse_number), Field(ge=0)]
-GpuCount = Annotated[int, Field(ge=1, le=MAX_GPUS)]
-Concurrencies = Annotated[list[Annotated[int, Field(ge=1, le=MAX_CONCURRENCY)]], Field(min_length=1, max_length=100)]
+GpuCount = Annotated[Count, Field(ge=1, le=MAX_GPUS)]
+Concurrencies = Annotated[list[Annotated[Count, Field(ge=1, le=MAX_CONCURRENCY)]], Field(min_length=1, max_length=100)]
 ParsedFlags = Annotated[flags.Flags, BeforeValidator(flags.parse)]
 
 
@@ -84,19 +78,19 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    gpus: Annotated[list[GpuCount], BeforeValidator(_whole_numbers)] = []
+    gpus: Annotated[list[GpuCount], BeforeValidator(several)] = []
     layout: Literal["fixed", "auto", "search"] = "fixed"
     tp: GpuCount = 1
     pp: GpuCount = 1
     expert_parallel: bool | Literal["auto"] = "auto"
 
     workload: Workload = Workload()
-    concurrency: Annotated[Concurrencies | Literal["auto"], BeforeValidator(_whole_numbers)] = "auto"
+    concurrency: Annotated[Concurrencies | Literal["auto"], BeforeValidator(several)] = "auto"
     objective: Annotated[dict[str, Amount], AfterValidator(_objective)] = {}
-    num_prompts: Annotated[int, Field(ge=1, le=1_000_000)] | Literal["auto"] = "auto"
-    waves: Annotated[int, Field(ge=1, le=1000)] = 4
+    num_prompts: Annotated[Count, Field(ge=1, le=1_000_000)] | Literal["auto"] = "auto"
+    waves: Annotated[Count, Field(ge=1, le=1000)] = 4
     min_duration_s: Amount = 20
-    repeats: Annotated[int, Field(ge=1, le=100)] = 1
+    repeats: Annotated[Count, Field(ge=1, le=100)] = 1
     sanity_check: bool = True
 
     vllm_version: Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+[\w.]*$")] = "0.35.0"
@@ -111,8 +105,8 @@ class Settings(BaseModel):
     kv_nfs: Annotated[str, Field(pattern=r"^([\w\[][^\s]*:/.*)?$")] = ""
 
     prefetch: Literal["always", "loading", "never"] = "always"
-    start_timeout_s: PositiveInt = 3600
-    stall_timeout_s: PositiveInt = 300
+    start_timeout_s: Annotated[Count, Field(ge=1)] = 3600
+    stall_timeout_s: Annotated[Count, Field(ge=1)] = 300
 
 
 def resolve(layers: Iterable[Settings]) -> Settings:

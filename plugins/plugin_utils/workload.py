@@ -4,6 +4,8 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from .counts import Count
+
 _OWN_KEYS = {
     "random": (),
     "repeated-prefix": ("prefix_len", "prefixes"),
@@ -17,12 +19,12 @@ class Workload(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
     kind: Literal["random", "repeated-prefix", "multi-turn"] = "random"
-    input_len: int = Field(1000, ge=0)  # new tokens in each request: the whole prompt, the suffix, or one turn
-    output_len: int = Field(1000, ge=1)
-    prefix_len: int = Field(0, ge=0)  # tokens that requests share
-    prefixes: int = Field(1, ge=1)  # how many different prefixes recur
-    turns: int = Field(1, ge=1)
-    conversations: int | None = Field(None, ge=1)
+    input_len: Count = Field(1000, ge=0)  # new tokens in each request: the whole prompt, the suffix, or one turn
+    output_len: Count = Field(1000, ge=1)
+    prefix_len: Count = Field(0, ge=0)  # tokens that requests share
+    prefixes: Count = Field(1, ge=1)  # how many different prefixes recur
+    turns: Count = Field(1, ge=1)
+    conversations: Count | None = Field(None, ge=1)
     think_time_s: float = Field(0, ge=0)
 
     @model_validator(mode="after")

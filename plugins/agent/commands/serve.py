@@ -27,10 +27,14 @@ def begin(home: Home, request: Request) -> bool:
     supervisor, current = Supervisor(home), home.read("serving")
     serving = {key: request[key] for key in _DEFINING}
     identity = digest(serving)
-    if current.get("identity") == identity and supervisor.running().keys() >= set(fleet.names(current)):
-        return False
+    if current.get("identity") == identity:
+        # A replica that died while starting has an error to show, and would only die again.
+        starting = len(current["ready"]) < len(current["replicas"]) and current["supervisor"] == supervisor.pid()
+        if starting or supervisor.running().keys() >= set(fleet.names(current)):
+            return False
 
     fleet.stop(home)
+    supervisor.launch()
     for replica in serving["replicas"]:
         refuse_taken(replica["port"])
     fleet.wait_until_free(fleet.used_gpus(serving))
@@ -38,7 +42,8 @@ def begin(home: Home, request: Request) -> bool:
     for replica in serving["replicas"] if fallback else ():
         replica["env"] |= peer_to_peer.FALLBACK_ENV
         replica["argv"].append(peer_to_peer.FALLBACK_FLAG)
-    home.write("serving", serving | {"identity": identity, "p2p_disabled": fallback, "since": time.time(), "ready": []})
+    begun = {"identity": identity, "supervisor": supervisor.pid(), "since": time.time(), "ready": []}
+    home.write("serving", serving | begun | {"p2p_disabled": fallback})
     supervisor.start(fleet.names(serving))
     return True
 
@@ -51,6 +56,8 @@ def _give_up(home: Home, name: str, what: str) -> NoReturn:
 
 def poll(home: Home, request: Request) -> Status:
     """A replica is ready after a real completion: /health is 200 on an engine that dies at its first request."""
+    if not request["wait"]:
+        return Status()
     serving, running = home.read("serving"), Supervisor(home).running()
     if not serving:
         raise AgentError("The replicas were stopped while they were starting. Run again to resume.")

@@ -10,5 +10,6 @@ replicas_env: {}
 replicas_kv_folder: ""
 replicas_tag: ""
 replicas_port: "{{ rentbench_port | default(18000) }}"
+replicas_wait: true
 replicas_timeout_s: 3600
 replicas_all_reduce_timeout_s: "{{ rentbench_all_reduce_timeout_s | default(90) }}"

@@ -57,6 +57,10 @@ argument_specs:
         description: NGINX's port. The replicas use the thousand above it, on loopback.
         type: int
         default: "{{ rentbench_port | default(18000) }}"
+      replicas_wait:
+        description: Whether to wait until they are ready. Running the role again then waits.
+        type: bool
+        default: true
       replicas_timeout_s:
         description: How long a replica may take to start. One that dies is reported at once.
         type: int

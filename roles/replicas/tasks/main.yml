@@ -10,5 +10,6 @@
       replicas: "{{ __replicas_specs }}"
       kv_folder: "{{ replicas_kv_folder }}"
       tag: "{{ replicas_tag }}"
+      wait: "{{ replicas_wait | bool }}"
       timeout_s: "{{ replicas_timeout_s | int }}"
       all_reduce_timeout_s: "{{ replicas_all_reduce_timeout_s | int }}"

@@ -12,10 +12,9 @@
 
 - name: Create the prefix
   ansible.builtin.file:
-    path: "{{ rentbench_probe.prefix }}/{{ item }}"
+    path: "{{ rentbench_probe.prefix }}/secrets"
     state: directory
     mode: "0700"
-  loop: [logs, run, secrets]
 
 - name: Pass on the Hugging Face token and the package index settings
   ansible.builtin.copy:

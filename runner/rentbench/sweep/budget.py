@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from ..core import estimate
 from ..core.job import Job
 
+MARGIN = 1.25  # on what is set aside for later cells, so that a small overrun does not cost one
+
 
 @dataclass(frozen=True)
 class Need:
@@ -27,7 +29,7 @@ def allowance(seconds_left: float, job: Need, later: Sequence[Need], *, answered
     cell wants, so a cell is given up only once all refinement has been. For a cell that is `answered` already, even
     the first run is refinement.
     """
-    reserved, wanted_later = sum(need.first for need in later), sum(need.refinement for need in later)
+    reserved, wanted_later = MARGIN * sum(need.first for need in later), sum(need.refinement for need in later)
     wanted = job.refinement + job.first * answered
     slack = max(0, seconds_left - reserved - job.first * (not answered))
     for_later = min(wanted_later, slack * wanted_later / (wanted + wanted_later)) if wanted_later else 0

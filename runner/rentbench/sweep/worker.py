@@ -42,6 +42,7 @@ class Worker:
     team: list["Worker"]  # every host's worker, this one included
     failed: bool = False
     running_there: bool = False  # from when the host is claimed until it is stopped
+    _warned: set[str] = field(default_factory=set)
     _variables: dict[str, Any] = field(default_factory=dict)
 
     def work(self) -> None:
@@ -192,4 +193,7 @@ class Worker:
                 self.progress.update(self.meter, _SLOW_ROLES[role])
         elif event["event"] == "runner_on_ok" and data["task_action"].endswith(".debug"):
             said = data["res"]["msg"]
-            self.progress.say(self.meter, "\n".join(said) if isinstance(said, list) else said, "yellow")
+            for warning in said if isinstance(said, list) else [said]:
+                if warning not in self._warned:  # a host is examined before its driver is installed, and after
+                    self._warned.add(warning)
+                    self.progress.say(self.meter, warning, "yellow")

@@ -1,0 +1,87 @@
+"""What only a GPU host runs, checked against the source of the pinned official vLLM."""
+
+import ast
+import json
+import re
+import subprocess
+
+import pytest
+
+from rentbench.core import catalogue, serving
+from rentbench.core.settings import Settings
+from rentbench.core.sweep import Sweep
+from support import image
+from support.project import BIN
+
+VERSION = Settings().vllm_version
+
+
+@pytest.fixture(scope="module")
+def source():
+    def unpack(folder):
+        install = [BIN / "uv", "pip", "install", "--quiet", "--python", BIN / "python", "--no-deps", "--target", folder]
+        subprocess.run([*install, f"vllm=={VERSION}"], check=True)
+
+    return image.cached(f"official-{VERSION}", unpack) / "vllm"
+
+
+def definition(path, name):
+    return next(node for node in ast.walk(ast.parse(path.read_text())) if getattr(node, "name", None) == name)
+
+
+def fields(node):
+    return {item.target.id for item in node.body if isinstance(item, ast.AnnAssign)}
+
+
+def registered(path):
+    calls = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Call))
+    return {
+        call.args[0].value
+        for call in calls
+        if getattr(call.func, "attr", "").startswith("register_") and isinstance(call.args[0], ast.Constant)
+    }
+
+
+def keys_read(*paths):
+    return {key for path in paths for key in re.findall(r'extra_config\.get\(\s*"(\w+)"', path.read_text())}
+
+
+@pytest.mark.parametrize("kind", ["host", "folder"])
+def test_the_connector_settings_are_vllms(source, kind):
+    config = json.loads(serving.kv_connector(kind, "cuda", "/store", 16)[1])
+    extra, offload = config["kv_connector_extra_config"], source / "v1/kv_offload"
+    assert config.keys() <= fields(definition(source / "config/kv_transfer.py", "KVTransferConfig"))
+    assert f'"{config["kv_role"]}"' in (source / "config/kv_transfer.py").read_text()
+    assert config["kv_connector"] in registered(source / "distributed/kv_transfer/kv_connector/factory.py")
+    assert extra.keys() <= keys_read(offload / "factory.py", offload / "cpu/spec.py", offload / "tiering/spec.py")
+    if kind == "folder":
+        (tier,) = extra["secondary_tiers"]
+        assert extra["spec_name"] in registered(offload / "factory.py")
+        assert tier.pop("type") in registered(offload / "tiering/factory.py")
+        manager = definition(offload / "tiering/fs/manager.py", "FileSystemTierManager")
+        assert tier.keys() <= {
+            argument.arg for argument in next(n for n in manager.body if getattr(n, "name", "") == "__init__").args.args
+        }
+
+
+def test_every_flag_and_variable_of_the_shipped_studies_is_vllms(source):
+    probe = {"prefix": "/p", "nvcc": None, "gpus": []}
+    (replica,) = serving.replicas(
+        probe, device="cpu", gpus=1, tp=1, pp=1, port=1, venv="", model="", path="", args=[], env={}
+    )
+    used = {word for word in replica["argv"] if word.startswith("--")}
+    used |= {"--kv-transfer-config", "--disable-custom-all-reduce"}
+    for study, gpu in (("datacenter", "b200"), ("consumer", "rtx4090"), ("kv-cache", "rtx5090")):
+        sweep = Sweep.of(
+            "box", {"group_names": [gpu], "rentbench_study": study}, lambda model, _: catalogue.model_shape(model)
+        )
+        used |= {flag for cell in sweep.cells for flag in cell.job.server_args}
+
+    engine_flags = set(re.findall(r'"(--[a-z-]+)"', (source / "engine/arg_utils.py").read_text()))
+    front_end = next(
+        path for path in source.glob("entrypoints/**/cli_args.py") if "class FrontendArgs" in path.read_text()
+    )
+    front_end_flags = {"--" + name.replace("_", "-") for name in fields(definition(front_end, "FrontendArgs"))}
+    assert used - engine_flags - front_end_flags == set()
+    variables = (source / "envs.py").read_text()
+    assert [name for name in replica["env"] if name.startswith("VLLM_") and f'"{name}"' not in variables] == []

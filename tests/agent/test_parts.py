@@ -1,0 +1,120 @@
+import json
+import shutil
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from plugins.agent import client, engine, gpus, kv_folder, sampler, server_log
+from plugins.agent.home import AgentError
+from plugins.agent.models import Download, make_room
+from plugins.module_utils import environment, index
+from plugins.plugin_utils import records
+from plugins.plugin_utils.schedule import Run
+from plugins.plugin_utils.workload import Workload
+
+
+def test_the_root_cause_of_a_death_comes_first_without_the_logs_decoration():
+    log = (
+        "(APIServer pid=1) INFO 12-25 08:41:11 [a.py:2] starting\n"
+        "\x1b[0;36m(EngineCore pid=2)\x1b[0m ERROR 12-25 08:41:12 [core.py:9] Traceback (most recent call last):\n"
+        "(EngineCore pid=2) ERROR 12-25 08:41:12 [core.py:9] ValueError: No available memory for the cache blocks.\n"
+        "(EngineCore pid=2) ValueError: No available memory for the cache blocks.\n"
+        "(APIServer pid=1) RuntimeError: Engine core initialization failed.\n"
+    )
+    assert server_log.cause_of_death(log).splitlines() == [
+        "  ValueError: No available memory for the cache blocks.",
+        "  RuntimeError: Engine core initialization failed.",
+    ]
+    assert "unrecognized" in server_log.cause_of_death("usage: vllm\nvllm: error: unrecognized arguments: --task")
+
+
+def test_real_metrics_are_read(shared_data):
+    values = engine.parse_metrics((shared_data / "vllm/metrics-external-kv-hit.txt").read_text())
+    assert (values["prompt_tokens"], values["external_hits"], values["requests"]) == (12288, 9216, 24)
+    assert engine.parse_metrics((shared_data / "vllm/metrics-cpu-0.32.0.txt").read_text())["kv_cache_tokens"] == 262144
+
+
+def test_gpu_readings_keep_gaps_as_gaps_and_name_faults():
+    text = "0, 69.85, 345, 0, 31, 0x0000000000000004, 10\n1, [N/A], [GPU requires reset], 0, 31, [N/A], 10\n"
+    reading = gpus.parse(text, [0, 1, 2])
+    assert (reading.values[0]["power.draw"], reading.values[0]["clocks_event_reasons.active"]) == (69.85, 4)
+    assert reading.values[1]["power.draw"] is None
+    assert ["requires reset" in reading.faults[0], "GPU 2" in reading.faults[1]] == [True, True]
+    assert gpus.parse(text.splitlines()[0], [0]).faults == []
+
+
+def test_samples_stay_few_and_counters_count_from_the_start():
+    counter = iter(range(500, 10_000))
+    taking = sampler.Sampler([SimpleNamespace(metrics=lambda timeout: {"prompt_tokens": next(counter)})], [])
+    for _ in range(400):
+        taking.take(0)
+    tokens = taking.series()["replicas"][0]["prompt_tokens"]
+    assert len(tokens) <= sampler.MAX_SAMPLES
+    assert (tokens[0], tokens[-1]) == (0, 399)
+
+
+def test_no_two_attempts_share_a_seed_or_a_salt():
+    serving = {"model": "m", "path": "/m", "replicas": [{"argv": []}]}
+    job = {"record": {"workload": Workload().model_dump()}, "client_args": {}}
+    first, second = (client.command(Path("vllm"), serving, 1, job, Run("key", 1, 0, 1), Path()) for _ in range(2))
+    assert [flag for flag, one, other in zip(first, first[1:], second[1:], strict=False) if one != other] == [
+        "--extra-body",
+        "--seed",
+    ]
+
+
+def test_a_run_with_failed_requests_says_so():
+    files = {
+        "record.json": json.dumps({"concurrency": 8, "error": None}),
+        "client.json": json.dumps({"completed": 30, "failed": 2, "output_throughput": 100, "duration": 5}),
+    }
+    assert records.headline(files).endswith("but 2 of 32 requests FAILED")
+
+
+def test_only_rentbenchs_own_store_is_emptied(tmp_path):
+    (tmp_path / "theirs").mkdir()
+    (tmp_path / "theirs/data").write_text("keep")
+    for touch in (kv_folder.create, kv_folder.empty):
+        with pytest.raises(AgentError):
+            touch(tmp_path / "theirs")
+    kv_folder.remove(tmp_path / "theirs")
+
+    kv_folder.create(tmp_path / "ours")
+    (tmp_path / "ours/blocks").mkdir()
+    (tmp_path / "ours/link").symlink_to(tmp_path / "theirs")
+    kv_folder.empty(tmp_path / "ours")
+    assert [path.name for path in (tmp_path / "ours").iterdir()] == [kv_folder.MARKER]
+    assert (tmp_path / "theirs/data").read_text() == "keep"
+
+
+def test_nothing_is_evicted_for_a_download_that_would_not_fit_anyway(tmp_path, monkeypatch):
+    old, needed, new = (Download.of({"id": f"a/{name}"}, str(tmp_path)) for name in ("old", "needed", "new"))
+    for download in (needed, old):
+        download.mark("commit", 10_000, complete=True)
+        (download.folder / "weights").write_bytes(bytes(10_000))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=0))
+
+    with pytest.raises(AgentError, match="set rentbench_models_dir"):
+        make_room(new, 15_000, keep={"a/needed"}, last_resort=())
+    assert old.complete
+    make_room(new, 5_000, keep={"a/needed"}, last_resort={"a/needed"})
+    assert (old.folder.exists(), needed.complete) == (False, True)
+
+
+def test_pips_settings_reach_uv_less_the_paths_that_a_host_lacks(tmp_path):
+    settings = {
+        "PIP_FIND_LINKS": f"{tmp_path} /absent",
+        "PIP_CERT": "/absent.pem",
+        "PIP_INDEX_URL": "https://m.example",
+    }
+    applied = environment.applicable(settings)
+    assert (applied["UV_FIND_LINKS"], applied["UV_DEFAULT_INDEX"]) == (str(tmp_path), "https://m.example")
+    assert "SSL_CERT_FILE" not in applied
+
+
+def test_a_wheel_that_is_not_the_pinned_one_is_refused(tmp_path):
+    tampered = index.Program(index.UV.project, index.UV.version, index.UV.member, ("0" * 64,))
+    with pytest.raises(index.FetchError, match="not the pinned one"):
+        index.fetch(tampered, tmp_path / "uv", environment.load(tmp_path))
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,93 @@
+"""The real NGINX, as the role renders it, in front of stand-in backends."""
+
+import asyncio
+import contextlib
+import re
+import resource
+from collections import Counter
+
+import aiohttp
+import pytest
+from aiohttp import web
+
+from support.project import Project, on_this_computer
+
+WORKERS = 48
+# gpus, tp, pp. The last stays up.
+LAYOUTS = {(8, 4, 1): 2, (8, 8, 1): 1, (4, 1, 2): 2, (8, 1, 1): 8}
+
+
+@pytest.fixture(scope="module")
+def nginx(tmp_path_factory):
+    project, prefix = Project(tmp_path_factory.mktemp("nginx")), tmp_path_factory.mktemp("prefix")
+    tasks = [{"import_role": {"name": "rentbench.gpu.runtime"}}]
+    for gpus, tp, pp in LAYOUTS:
+        variables = {"nginx_gpus": gpus, "nginx_tp": tp, "nginx_pp": pp, "nginx_workers": str(WORKERS)}
+        tasks.append({"include_role": {"name": "rentbench.gpu.nginx"}, "vars": variables})
+        tasks.append({"command": f"cp {prefix}/nginx/nginx.conf {project.folder}/{gpus}-{tp}-{pp}.conf"})
+    play = {"hosts": "all", "gather_facts": False, "vars": {"ansible_pipelining": True}, "tasks": tasks}
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
+    with on_this_computer(project, prefix) as port:
+        project.playbook(project.write("play.yml", [play]))
+        yield project.folder, port
+
+
+@contextlib.asynccontextmanager
+async def backends(ports, release):
+    """Each sends one chunk at once, and its last only on `release`."""
+
+    async def stream(request):
+        await request.read()
+        response = web.StreamResponse()
+        await response.prepare(request)
+        await response.write(b"%d\n" % request.transport.get_extra_info("sockname")[1])
+        await release.wait()
+        await response.write_eof(b"end\n")
+        return response
+
+    runner = web.ServerRunner(web.Server(stream))
+    await runner.setup()
+    for port in ports:
+        await web.TCPSite(runner, "127.0.0.1", port, backlog=4096).start()
+    try:
+        yield
+    finally:
+        await runner.cleanup()
+
+
+async def hold_streams(port, count, alive):
+    """Who answered each of `count` streams that are all open at once: a backend's port, or an error's status."""
+    release = asyncio.Event()
+    async with backends(alive, release), aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as session:
+
+        async def first_chunk():
+            response = await session.post(f"http://127.0.0.1:{port}/v1/completions", data="{}")
+            return response, int(await response.content.readline()) if response.ok else response.status
+
+        # No stream ends before all have their first chunk, so a buffering NGINX would time out here.
+        opened = await asyncio.wait_for(asyncio.gather(*(first_chunk() for _ in range(count))), 120)
+        release.set()
+        assert {await response.content.read() for response, _ in opened if response.ok} == {b"end\n"}
+    return Counter(who for _, who in opened)
+
+
+@pytest.mark.parametrize(("layout", "servers"), LAYOUTS.items())
+def test_the_upstream_block_follows_the_layout(nginx, layout, servers):
+    folder, port = nginx
+    config = (folder / "{}-{}-{}.conf".format(*layout)).read_text()
+    assert re.findall(r"server 127.0.0.1:(\d+)", config) == [str(port + 1 + index) for index in range(servers)]
+
+
+@pytest.mark.parametrize("streams", [256, 4096])
+def test_streams_are_spread_evenly_and_chunks_pass_as_they_are_sent(nginx, streams):
+    _, port = nginx
+    alive = range(port + 1, port + 9)
+    held = asyncio.run(hold_streams(port, streams, alive))
+    assert held.keys() == set(alive)
+    assert max(held.values()) <= 1.05 * streams / 8
+
+
+def test_a_dead_replica_is_not_hidden(nginx):
+    _, port = nginx
+    assert asyncio.run(hold_streams(port, 64, range(port + 1, port + 8)))[502] >= 8

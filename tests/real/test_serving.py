@@ -1,0 +1,86 @@
+"""Real vLLM in each way that rentbench serves it."""
+
+import json
+
+import pytest
+
+from support import hosts
+from support.project import LOCAL_HOME, LOCAL_PREFIX, ROOT, findings, left_running, on_this_computer
+
+pytestmark = pytest.mark.slow
+
+TINY = "rentbench/tiny-2-layers"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+BRIEF = {"workload": {"input_len": 32, "output_len": 16}, "concurrency": 4, "min_duration_s": 0}
+
+
+def test_site_measures_tp2_pp2_and_a_hub_model_without_the_runner(project):
+    models = [{"id": TINY, "tp": 2}, {"id": TINY, "pp": 2}, {"id": SMOL, "gpus": 1, "concurrency": 2}]
+    variables = {"rentbench_study": str(project.write("study.yml", BRIEF | {"models": models}))}
+    with on_this_computer(project) as port:
+        project.env["HOME"] = str(LOCAL_HOME)
+        variables |= {"rentbench_results": str(project.results), "rentbench_port": port}
+        output = project.playbook("site.yml", ROOT / "inventory/local", **variables)
+        assert left_running(LOCAL_PREFIX) == []
+        assert "vLLM also listens" not in output  # every one of its sockets is on loopback
+        planned = json.loads(project.rentbench("plan", "--json", "-i", "hosts.yml"))["cells"]
+
+    project.rentbench("report", project.results)
+    assert sorted(
+        (row["model"], row["tp"], row["pp"], row["failed"], row["verdict"] != "invalid") for row in project.rows()
+    ) == [
+        (SMOL, "1", "1", "0", True),
+        (TINY, "1", "2", "0", True),
+        (TINY, "2", "1", "0", True),
+    ]
+    records = {(one["model"], one["layout"]["tp"], one["layout"]["pp"]): one for one in project.records().values()}
+    assert len(records[SMOL, 1, 1]["provenance"]["revision"]) == 40
+    assert sum(answer["correct"] for answer in records[SMOL, 1, 1]["evidence"]["answers"]) >= 3
+    for cell in planned:
+        assert (
+            cell["kv_cache_tokens"] == records[cell["model"], cell["tp"], cell["pp"]]["provenance"]["kv_cache_tokens"]
+        )
+
+
+def test_a_shared_folder_is_compared_with_no_cache(project):
+    """One prompt, one request at a time: the replica that does not get the first request never computes it."""
+    folder = project.write("store/theirs", "not rentbench's").parent
+    workload = {"kind": "repeated-prefix", "prefix_len": 1500, "input_len": 0, "output_len": 4}
+    variants = {"none": {}, "shared": {"kv_cache": "folder", "kv_folder": str(folder)}}
+    study = {"models": [TINY], "workload": workload, "concurrency": 1, "num_prompts": 8, "repeats": 2}
+    project.write("study.yml", study | {"variants": variants})
+    with on_this_computer(project):
+        output = project.run()
+
+    for name, record in project.records().items():
+        replicas = project.records("samples.json")[name]["replicas"]
+        computed = sorted(
+            one["prompt_tokens"][-1] - one["prefix_hits"][-1] - one["external_hits"][-1] for one in replicas
+        )
+        from_store = sorted(one["external_hits"][-1] for one in replicas)
+        assert all(one["requests"][-1] for one in replicas)
+        if record["variant"] == "shared":
+            assert computed[0] < 1500 <= computed[1]  # in the second repeat too, so the store began empty
+            assert from_store[0] == 0 < from_store[1]
+        else:
+            assert (computed[0] >= 1500, from_store) == (True, [0, 0])
+    assert not any(findings(row) & {"cache-hits", "store-unused"} for row in project.rows())
+    assert "the KV store writes" in output
+    assert "against none" in (project.results / "report.md").read_text().lower()
+    assert [path.name for path in folder.iterdir()] == ["theirs"]
+
+
+def test_hosts_with_and_without_systemd_are_provisioned_and_measured_over_ssh(project):
+    project.write("study.yml", BRIEF | {"models": [TINY, "rentbench/tiny-4-layers"], "gpus": 1})
+    with hosts.systemd_host() as virtual, hosts.container_host() as container:
+        project.inventory(
+            "cpu",
+            (virtual.name, virtual.inventory_vars() | {"rentbench_only": "2-layers"}),
+            (container.name, container.inventory_vars() | {"rentbench_only": "4-layers", "vllm_rust_client": False}),
+        )
+        project.run()
+        for host in (virtual, container):
+            assert ".rentbench" not in host.run("ps -eo args")
+    measured = {record["host"]: record["provenance"]["client"] for record in project.records().values()}
+    assert measured == {virtual.name: "rust", container.name: "python"}
+    assert [row["failed"] for row in project.rows() if row["verdict"] != "invalid"] == ["0", "0"]

@@ -1,0 +1,82 @@
+"""The commands that contact no host, as a user runs them."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from support.project import ROOT
+
+SMALL = "QuantTrio/Qwen3-Coder-30B-A3B-Instruct-AWQ"
+
+
+def planned(project, *arguments):
+    return json.loads(project.rentbench("plan", "--json", *arguments))["cells"]
+
+
+def test_plan_works_offline_on_unedited_inventories(project):
+    project.env["HF_HUB_OFFLINE"] = "1"
+    inventories = [word for path in sorted(ROOT.glob("inventory/*")) for word in ("-i", path)]
+    cells = planned(project, *inventories)
+    assert all(cell.keys() >= {"gpu", "gpus", "model", "fits", "reason", "tp", "pp", "replicas"} for cell in cells)
+    assert [cell["replicas"] for cell in cells if cell["gpu"] == "b200"] == [8, 2, 1]
+    assert (len(cells), sum(cell["fits"] for cell in cells)) == (12 + 18 + 2, 12 + 12 + 2)
+    assert all(0 < cell["usd"][0] < cell["usd"][1] for cell in cells if cell["fits"])
+
+
+def test_a_flag_beats_the_inventory_wherever_ansible_found_it(project):
+    project.write("study.yml", {"models": [SMALL], "prices": {"h100": 3, "h200": 3, "b200": 3}, "tp": 2, "pp": 2})
+    project.write("inv/hosts", "[h100]\na\n[h200]\nb\n[b200]\nc\n[rtx5090]\nd\n")
+    project.write("inv/group_vars/h100.yml", {"rentbench_price": 2, "rentbench_tp": 4})
+    project.write("inv/host_vars/b.yml", {"rentbench_price": "{{ 1 + 1 }}", "rentbench_pp": 4})
+    cells = planned(project, "study.yml", "-i", "inv", "--price", "H100=$1", "--set", "pp=1")
+    assert {cell["gpu"]: (cell["usd_per_gpu_hour"], cell["tp"], cell["pp"]) for cell in cells} == {
+        "h100": (1, 4, 1),
+        "h200": (2, 2, 1),
+        "b200": (3, 2, 1),
+        "rtx5090": (0.65, 2, 1),
+    }
+
+
+def test_an_unedited_inventory_contacts_nothing_and_says_what_to_fill_in(project):
+    inventory = ROOT / "inventory/b200"
+    project.env["ANSIBLE_SSH_EXECUTABLE"] = str(project.write("ssh", "#!/bin/sh\ntouch contacted\nexit 255\n"))
+    (project.folder / "ssh").chmod(0o755)
+    assert "set ansible_host to the machine's address" in project.rentbench("run", "-i", inventory, status=2)
+    assert "set ansible_host to the machine's address" in project.playbook("site.yml", inventory, status=2)
+    assert not (project.folder / "contacted").exists()
+
+    project.playbook("site.yml", inventory, status=4, ansible_host="127.0.0.1")
+    assert (project.folder / "contacted").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["-i", "nowhere"], "There is no inventory nowhere"),
+        (["datacentre", "-i", ROOT / "inventory/local"], "Did you mean 'datacenter'"),
+        (["-i", ROOT / "inventory/local", "--set", "tp=4"], "a layout that cannot work"),
+        (["-i", ROOT / "inventory/local", "--set", "gpus=4"], "No cell of the study fits"),
+        (["-i", ROOT / "inventory/local", "--set", "repeat=2"], "Did you mean 'repeats'"),
+        (["-i", ROOT / "inventory/local", "--price", "h100=2"], "the inventory has no such GPU type"),
+        (["-i", ROOT / "inventory/local", "--budget", "lots"], "not an amount"),
+        (["-i", ROOT / "LICENSE"], "cannot be read"),
+    ],
+)
+def test_bad_input_is_refused_before_anything_is_written(project, arguments, message):
+    output = project.rentbench("run", *arguments, status=2)
+    assert message in output
+    assert "Traceback" not in output
+    assert not project.results.exists()
+
+
+def test_help_loads_no_heavy_library():
+    code = "import sys, rentbench.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"ansible_runner", "matplotlib", "pandas", "pydantic"} & set(loaded)
+
+
+def test_the_variable_reference_is_current():
+    generated = subprocess.check_output([sys.executable, ROOT / "docs/variables.py"], text=True)
+    assert generated == (ROOT / "docs/variables.md").read_text(), "run `make docs`"

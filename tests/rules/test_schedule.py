@@ -1,0 +1,95 @@
+import random
+from dataclasses import replace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from rentbench.core import search
+from rentbench.core.schedule import Point, Schedule
+from rentbench.sweep.budget import MARGIN, Need, allowance
+
+AUTO = Schedule("setup", replicas=2, concurrency=[])
+
+
+def follow(schedule, rate, capacity=64, points=()):
+    """Every point that a schedule measures on a curve, where the time to first token grows with concurrency."""
+    points = list(points)
+    while run := schedule.next(points, capacity):
+        figure = rate(run.concurrency)
+        points.append(
+            Point(run.key, run.concurrency, run.repeat, figure, figure / 100, {"p99_ttft_ms": run.concurrency})
+        )
+        assert len(points) < 500
+    return points
+
+
+def test_a_list_is_run_highest_first_with_repeats_last_and_nothing_twice():
+    schedule = replace(AUTO, concurrency=[4, 16, 4], repeats=2)
+    points = follow(schedule, float)
+    assert [(point.concurrency, point.repeat) for point in points] == [(16, 0), (4, 0), (16, 1), (4, 1)]
+    assert follow(schedule, float, points=points) == points
+    assert len(follow(replace(schedule, waves=8), float, points=points)) == 8
+
+
+def test_a_run_is_whole_waves_that_last_the_least_duration():
+    schedule = replace(AUTO, min_duration_s=20)
+    assert (schedule.size(8), schedule.size(8, prompts_per_s=1), schedule.size(8, prompts_per_s=10.1)) == (32, 32, 208)
+    assert replace(schedule, num_prompts=10, multiple_of=3).size(8, 100) == 12
+
+
+def test_a_right_guess_takes_three_runs_and_only_the_best_is_repeated():
+    points = follow(replace(AUTO, repeats=3), lambda concurrency: min(concurrency, 64))
+    assert [point.concurrency for point in points] == [64, 128, 32, 64, 64]
+
+
+@given(st.integers(2, 2000), st.integers(1, 2000), st.integers(0, 1000))
+def test_a_noisy_plateau_is_reached_from_any_start(knee, start, seed):
+    noise = random.Random(seed)
+    points = follow(AUTO, lambda concurrency: min(concurrency, knee) * noise.uniform(0.99, 1.01), start)
+    assert len({point.concurrency for point in points}) == len(points) <= search.MAX_POINTS
+    assert min(max(points, key=lambda point: point.rate).concurrency, knee) >= 0.97 * knee
+
+
+@given(st.integers(16, 1000), st.integers(8, 2000))
+def test_a_peak_that_throughput_falls_from_is_found(peak, start):
+    def rate(concurrency):
+        return 2 * concurrency * peak / (concurrency**2 + peak**2)
+
+    assert max(point.rate for point in follow(AUTO, rate, start)) >= 0.94
+
+
+@given(st.integers(4, 1000), st.integers(1, 2000))
+def test_the_most_throughput_within_an_objective_is_found(limit, start):
+    points = follow(replace(AUTO, objective={"p99_ttft_ms": limit}), lambda concurrency: min(concurrency, 1024), start)
+    best = max(point.concurrency for point in points if point.concurrency <= limit)
+    assert best >= min(limit / search.OBJECTIVE_GAP, limit - 2)
+
+
+@given(st.lists(st.floats(0, 1e5), min_size=64, max_size=64), st.integers(1, 4096))
+def test_a_search_ends_on_any_curve_and_resumes_to_the_same_points(figures, start):
+    schedule = replace(AUTO, objective={"p99_ttft_ms": 50})
+    points = follow(schedule, lambda concurrency: figures[concurrency % 64] + 1, start)
+    assert len(points) <= 2 * search.MAX_POINTS
+    assert follow(schedule, lambda concurrency: figures[concurrency % 64] + 1, 1, points[:1]) == points
+
+
+@pytest.mark.parametrize(("rate", "runs"), [(60, 1), (80, 2), (95, 3)])
+def test_a_layout_is_dropped_the_sooner_the_further_it_trails(rate, runs):
+    assert len(follow(replace(AUTO, leader=100), lambda concurrency: rate)) == runs
+
+
+def test_a_run_that_lost_requests_cannot_be_the_peak():
+    record = {"key": "k", "concurrency": 8, "repeat": 0, "num_prompts": 100}
+    client = {"output_throughput": 500, "duration": 10}
+    assert Point.of(record, client | {"completed": 99, "failed": 1}).rate == 500
+    assert Point.of(record, client | {"completed": 98, "failed": 2}).rate == 0
+
+
+def test_a_budget_cuts_refinement_before_a_cell():
+    job, later = Need(100, 300), [Need(100, 300)]
+    assert allowance(10_000, job, later, answered=False) == (10_000, 10_000 - 100 * MARGIN - 300)
+    assert allowance(425, job, later, answered=False) == (425, 200)  # each gets half of the 200 to spare
+    assert allowance(150, job, later, answered=False) == (150, 25)
+    assert allowance(150, job, later, answered=True) is None
+    assert allowance(99, job, [], answered=False) is None

@@ -1,0 +1,54 @@
+import os
+import subprocess
+
+import pytest
+import yaml
+
+from rentbench.core.errors import InputError
+from rentbench.core.store import Results
+
+
+@pytest.fixture
+def results(project):
+    return Results(project.results)
+
+
+@pytest.fixture
+def other_process():
+    with subprocess.Popen(["sleep", "60"]) as process:
+        yield process
+        process.kill()
+
+
+def test_a_folder_is_one_sweeps_until_its_process_dies(results, other_process):
+    sweep = results.acquire(other_process.pid)
+    assert results.take("cell", "a")
+    assert not results.take("cell", "b")
+    with pytest.raises(InputError, match=f"Another sweep .process {other_process.pid}."):
+        results.acquire(os.getpid())
+
+    other_process.kill()
+    other_process.wait()
+    assert results.acquire(os.getpid()) == sweep
+    assert results.is_free("cell")
+    assert results.take("cell", "b")
+    results.give_back("cell")
+    assert results.take("cell", "a")
+
+
+def test_an_edited_price_stands_until_the_price_in_force_changes(results, other_process):
+    path = results.folder / "prices.yml"
+    results.acquire(other_process.pid)
+    results.price_in_force("h100", 2)
+    with pytest.raises(InputError, match="two prices, 2 and 3"):
+        results.price_in_force("h100", 3)
+
+    path.write_text("H100: 1.5\n")
+    results.price_in_force("h100", 2)
+    assert yaml.safe_load(path.read_text()) == {"H100": 1.5}
+
+    other_process.kill()
+    other_process.wait()
+    results.acquire(os.getpid())
+    results.price_in_force("h100", 3)
+    assert yaml.safe_load(path.read_text()) == {"H100": 3}

@@ -1,0 +1,162 @@
+"""A user's working folder, and the commands that they run in it."""
+
+import contextlib
+import csv
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
+import yaml
+
+from . import engine, hardware, hosts, hub, image
+from .nspawn import wait_until
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+LOCAL_HOME = image.CACHE / "home"  # keeps the real vLLM between tests, since it takes a minute to install
+LOCAL_PREFIX = LOCAL_HOME / ".rentbench"
+LIMIT_S = 900
+
+
+@dataclass
+class Running:
+    process: subprocess.Popen
+    log: Path
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def wait_for(self, text):
+        wait_until(lambda: text in self.output or self.process.poll() is not None, text, LIMIT_S)
+        assert text in self.output, self.output
+
+    def finish(self, status=0):
+        assert self.process.wait(LIMIT_S) == status, self.output
+        return self.output
+
+
+@dataclass
+class Project:
+    folder: Path
+    env: dict = field(default_factory=dict)
+    started: list = field(default_factory=list)
+
+    @property
+    def results(self):
+        return self.folder / "results"
+
+    def write(self, name, content):
+        path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
+        return path
+
+    def inventory(self, gpu, *members, **variables):
+        """Members are test hosts, or pairs of a name and its variables."""
+        listed = dict(one if isinstance(one, tuple) else (one.name, one.inventory_vars()) for one in members)
+        variables = {"rentbench_study": "study.yml", "rentbench_results": str(self.results)} | variables
+        self.write("hosts.yml", {gpu: {"hosts": listed, "vars": variables}})
+
+    def start(self, program, *arguments):
+        log = self.folder / f"output-{len(self.started)}.log"
+        env = (
+            os.environ | {"ANSIBLE_CONFIG": str(ROOT / "ansible.cfg")} if program == "ansible-playbook" else os.environ
+        )
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [BIN / program, *map(str, arguments)],
+                cwd=self.folder,
+                env={**env, "COLUMNS": "200", **self.env},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+        self.started.append(process)
+        return Running(process, log)
+
+    def rentbench(self, *arguments, status=0):
+        return self.start("rentbench", *arguments).finish(status)
+
+    def start_run(self, *arguments):
+        return self.start("rentbench", "run", "-i", "hosts.yml", *arguments)
+
+    def run(self, *arguments, status=0):
+        return self.start_run(*arguments).finish(status)
+
+    def start_playbook(self, name, inventory="hosts.yml", **variables):
+        return self.start("ansible-playbook", ROOT / name, "-i", inventory, "-e", json.dumps(variables))
+
+    def playbook(self, name, inventory="hosts.yml", status=0, **variables):
+        return self.start_playbook(name, inventory, **variables).finish(status)
+
+    def rows(self, table="runs"):
+        with (self.results / f"{table}.csv").open(encoding="utf-8-sig", newline="") as file:
+            return list(csv.DictReader(file))
+
+    def records(self, file="record.json"):
+        """By the name of the run's folder."""
+        return {path.parent.name: json.loads(path.read_text()) for path in self.results.glob(f"runs/[!.]*/{file}")}
+
+    def close(self):
+        for process in self.started:
+            process.kill()
+            process.wait()
+
+
+def findings(row):
+    return set(filter(None, row["findings"].split(";")))
+
+
+def left_running(prefix):
+    """Processes of this machine that work under a prefix."""
+    found = psutil.process_iter(["cwd", "status"])
+    return [p for p in found if (p.info["cwd"] or "").startswith(str(prefix)) and p.info["status"] != "zombie"]
+
+
+@contextlib.contextmanager
+def on_this_computer(project, prefix=LOCAL_PREFIX):
+    """Gives the project this computer as its inventory, with real vLLM on the CPU. Yields NGINX's port."""
+    local = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
+    with hosts.free_ports() as port:
+        project.inventory("cpu", ("local", local), rentbench_prefix=str(prefix), rentbench_port=port)
+        try:
+            yield port
+        finally:
+            project.close()
+            project.rentbench("stop", "-i", "hosts.yml")
+
+
+@dataclass
+class Rented:
+    host: hosts.Host
+    gpus: hardware.Gpus
+
+    @property
+    def prefix(self):
+        return self.host.home / ".rentbench"
+
+    def programs(self):
+        """The command lines of what rentbench has running there."""
+        lines = self.host.run("ps -eo stat,args").splitlines()
+        return [line for line in lines if line[0] != "Z" and any(w in line for w in (".rentbench", "VLLM::", "nginx:"))]
+
+
+@contextlib.contextmanager
+def rented(machine, *, container=False, binds=()):
+    """A real host with stand-in GPUs and a large disk. With `standins`, it installs the stand-in vLLM."""
+    kind, home = (hosts.container_host, "/root") if container else (hosts.systemd_host, hosts.HOME)
+    with kind(binds=[engine.find_links(), *binds], disks={f"{home}/.rentbench": "2T"}) as host:
+        yield Rented(host, hardware.present(host, machine))
+
+
+@contextlib.contextmanager
+def standins(project, **knobs):
+    """Points the project at the stand-in vLLM and a stand-in hub, which it yields."""
+    with hub.serve(**knobs) as models:
+        project.env |= {"PIP_FIND_LINKS": str(engine.find_links()), "HF_ENDPOINT": models.url}
+        yield models

@@ -1,0 +1,84 @@
+"""Secrets stay in their file, and what users write stays text."""
+
+import contextlib
+import subprocess
+import threading
+
+import psutil
+import pytest
+
+from support import engine
+
+pytestmark = pytest.mark.slow
+
+TOKEN = "hf_" + "planted0" * 4
+OTHER_SECRET = "cloud-" + "key1" * 6
+
+
+@contextlib.contextmanager
+def command_lines():
+    """Collects those of every process meanwhile, the test host's included."""
+    seen, done = set(), threading.Event()
+
+    def watch():
+        while not done.wait(0.05):
+            seen.update(" ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"]))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield seen
+    finally:
+        done.set()
+        watcher.join()
+
+
+def files_with(secret, *folders):
+    search = ["grep", "-rlF", "--devices=skip", "-f", "-", *folders]
+    return subprocess.run(search, input=secret, capture_output=True, text=True, check=False).stdout.split()
+
+
+def test_a_token_is_nowhere_but_in_its_own_file(project, machine, study, hub):
+    study("acme/gated", env={"STANDIN_TOKEN_SECONDS": 0.15})
+    hub.gated, hub.token = {"acme/gated"}, TOKEN
+    assert "acme/gated is gated. Accept its terms" in project.run(status=2)
+
+    scratch = project.folder / "tmp"
+    scratch.mkdir()
+    project.env |= {"HF_TOKEN": TOKEN, "CLOUD_API_KEY": OTHER_SECRET, "TMPDIR": str(scratch)}
+    project.env["ANSIBLE_LOCAL_TEMP"] = str(scratch / "ansible")
+    prefix = machine.host.path(machine.prefix)
+    places = [project.folder, *(machine.host.path(path) for path in ("/home", "/root", "/var/log", "/var/tmp", "/etc"))]
+    with command_lines() as seen:
+        running = project.start_run("-vvvvvv")
+        running.wait_for("run 1: concurrency 8")
+        assert files_with(TOKEN, *places) == [str(prefix / "secrets/environment.json")]
+        assert (prefix / "secrets/environment.json").stat().st_mode & 0o777 == 0o600
+        assert files_with(OTHER_SECRET, *places) == []
+        listening = machine.host.run("ss -Hltnp")
+        assert "EXEC ssh" in running.finish()
+
+    assert any("vllm serve" in line for line in seen)
+    assert not [line for line in seen if TOKEN in line]
+    assert files_with(TOKEN, *places) == []
+    assert TOKEN not in machine.host.run("journalctl --no-pager --output=export; cat /tmp/* 2>/dev/null; true")
+    assert all(seen.authorized for seen in hub.downloads("acme/gated"))
+    ours = [line.split()[3] for line in listening.splitlines() if "users:" in line]
+    assert len(ours) >= 4
+    assert all(address.startswith("127.0.0.1:") for address in ours)
+
+
+@pytest.mark.parametrize("entry_point", ["runner", "site.yml"])
+def test_names_and_arguments_stay_text(project, machine, study, hub, entry_point):
+    odd = "a b'\"; touch /tmp/ran $(touch /tmp/ran) {{ 7 * 7 }} {% x %} %(here)s #"
+    folder = f"/srv/{odd.replace('/', '_')}"
+    for name, content in hub.files("acme/one").items():
+        machine.host.write(f"{folder}/{name}", content)
+    study({"id": folder, "server_args": {"--chat-template": odd}, "env": {"VLLM_ODD": odd}}, variants={odd: {}})
+    project.run() if entry_point == "runner" else project.playbook("site.yml")
+
+    call = engine.calls(machine.host, "serve")[0]
+    assert call["argv"][1] == folder
+    assert call["argv"][call["argv"].index("--chat-template") + 1] == call["env"]["VLLM_ODD"] == odd
+    assert [(record["model"], record["variant"]) for record in project.records().values()] == [(folder, odd)]
+    assert "ran" not in machine.host.run("ls /tmp").split()

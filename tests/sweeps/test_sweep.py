@@ -1,0 +1,164 @@
+"""What a sweep decides and reports, on a real host with stand-in GPUs, engine and hub."""
+
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from support import engine, hardware
+from support.nspawn import wait_until
+from support.project import BIN, ROOT, findings, rented
+
+slow = pytest.mark.slow
+
+
+def test_a_model_that_cannot_start_costs_only_itself_and_only_what_changed_is_run_again(project, machine, study):
+    study("acme/broken", "acme/one", on_finish='echo "$RENTBENCH_HOST $RENTBENCH_STATUS" >> finished')
+    engine.steer(machine.host, die="torch.OutOfMemoryError: CUDA out of memory.", only_model="acme/broken")
+    output = project.run(status=1)
+    assert "could not start. Its log says:\n      torch.OutOfMemoryError: CUDA out of memory." in output
+    assert [row["model"] for row in project.rows()] == ["acme/one"]
+    assert "CUDA out of memory" in (project.results / "report.html").read_text()
+    assert (project.folder / "finished").read_text() == f"{machine.host.name} failed\n"
+    assert "Still billing" not in output
+    assert machine.programs() == []
+
+    starts, first = len(engine.calls(machine.host, "serve")), project.records()
+    study("acme/one", prices={"RTX 5090": "$1,50"})
+    assert "Still billing, at $6.00 an hour" in project.run()
+    assert len(engine.calls(machine.host, "serve")) == starts
+    assert [row["usd_per_hour"] for row in project.rows()] == ["3"]
+
+    study("acme/one", concurrency=[8, 16])
+    project.run()
+    assert first.items() < project.records().items()
+    assert sorted(record["concurrency"] for record in project.records().values()) == [8, 16]
+
+
+@slow
+def test_the_findings_that_need_a_gpu_or_a_bad_engine(project, machine, study):
+    def model(name, **knobs):
+        return {"id": f"acme/{name}", "env": {f"STANDIN_{knob.upper()}": value for knob, value in knobs.items()}}
+
+    study(
+        model("short", output_share=0.5, slow_kernels="true"),
+        model("nonsense", nonsense="true"),
+        model("uneven", token_seconds=0.03, only_gpu=1),
+        model("faulty", token_seconds=0.04),
+    )
+    running = project.start_run()
+    running.wait_for("acme/faulty on")
+    machine.gpus.throttle(0)
+    wait_until(lambda: "run 1" in running.output.partition("acme/faulty on")[2], "the last model's run")
+    wait_until(lambda: any("vllm-rs" in line for line in machine.programs()), "its client")
+    machine.gpus.xid(1, 119, "Timeout waiting for RPC from GSP!")
+    assert "so its speed means nothing" in running.finish(1)
+
+    found = {row["model"].removeprefix("acme/"): findings(row) for row in project.rows()}
+    assert found["short"] >= {"short-output", "slow-kernels"}
+    assert "wrong-answers" in found["nonsense"]
+    assert "imbalance" in found["uneven"]
+    assert found["faulty"] >= {"gpu-fault", "throttled"}
+    assert not found["uneven"] & {"short-output", "slow-kernels", "wrong-answers", "gpu-fault", "throttled"}
+
+
+@slow
+def test_a_peer_to_peer_hang_falls_back_and_is_recorded(project, machine, study):
+    study(tp=2)
+    engine.steer(machine.host, p2p_hang=True)
+    project.inventory("rtx5090", machine.host, rentbench_all_reduce_timeout_s=3)
+    assert "without peer-to-peer" in project.run()
+    (provenance,) = (record["provenance"] for record in project.records().values())
+    assert provenance["p2p_disabled"] is True
+    assert provenance["server_env"]["NCCL_P2P_DISABLE"] == "1"
+    assert "--disable-custom-all-reduce" in provenance["server_command"]
+    assert (provenance["interconnect"], provenance["driver"]) == ("pcie", hardware.DRIVER)
+
+
+@slow
+def test_tuning_finds_the_best_layout_and_drops_a_loser_after_one_run(project, machine, study):
+    study(server_args={"--max-num-seqs": 16}, expert_parallel=False)
+    engine.steer(machine.host, token_seconds=0.004, capacity_by_tp={"1": 2, "2": 32})
+    project.run("--tune")
+    (best,) = project.rows("summary")
+    assert (best["tp"], best["replicas"]) == ("2", "1")
+    assert 32 <= int(best["concurrency"]) <= 64
+    assert [row["concurrency"] for row in project.rows() if row["pp"] == "2"] == ["16"]
+
+
+@slow
+def test_a_budget_gives_up_refinement_before_it_gives_up_a_cell(project, machine, study):
+    """The machine costs $1 a second, and a start is expected to take about 155 s."""
+    study({"id": "acme/one", "repeats": 100}, "acme/two", env={"STANDIN_TOKEN_SECONDS": 0.02})
+    assert "not expected to fit" in project.run("--price", "rtx5090=900", "--budget", "100", status=1)
+    assert engine.calls(machine.host, "serve") == []
+
+    assert "the budget allows no further run" in project.run("--price", "rtx5090=900", "--budget", "$230")
+    runs = [row["model"] for row in project.rows()]
+    assert 1 <= runs.count("acme/one") < 20
+    assert runs.count("acme/two") == 1
+
+
+@slow
+def test_finished_models_make_way_and_nothing_else_does(project, machine, study, hub):
+    study("acme/one", "acme/two", "acme/three")
+    hub.weights_bytes = 40 * 2**20
+    machine.host.run("mkdir -p /mnt/small && mount -t tmpfs -o size=100M,mode=777 small /mnt/small")
+    machine.host.run("mkdir /mnt/small/theirs && echo mine > /mnt/small/theirs/config.json")
+    try:
+        project.inventory("rtx5090", machine.host, rentbench_models_dir="/mnt/small", rentbench_doctor_ignore=["disk"])
+        project.run()
+        assert machine.host.run("ls /mnt/small").split() == ["acme--three", "acme--two", "theirs"]
+    finally:
+        machine.host.run("umount --lazy /mnt/small")
+    assert [len(hub.downloads(f"acme/{name}")) for name in ("one", "two", "three")] == [1, 1, 1]
+    order = [seen.path for seen in hub.requests if seen.path.endswith(".safetensors") and seen.method == "GET"]
+    assert [path.split("/")[2] for path in order] == ["one", "two", "three"]
+
+
+@slow
+def test_the_playbooks_work_one_by_one_and_a_second_sweep_is_refused(project, machine, study):
+    study()
+    project.playbook("playbooks/provision.yml")
+    assert "changed=0" in project.playbook("playbooks/provision.yml")
+    project.playbook("playbooks/serve.yml")
+    assert "changed=0" in project.playbook("playbooks/serve.yml")
+
+    assert "This machine is in use" in project.run("--out", "elsewhere", "--set", "repeats=2", status=1)
+    assert "replica-1: (EngineCore) INFO GPU KV cache size" in project.rentbench(
+        "logs", "-i", "hosts.yml", "--no-follow"
+    )
+    project.playbook("playbooks/bench.yml")
+    assert len(project.records()) == 1
+    assert "stopped" in project.rentbench("stop", "-i", "hosts.yml")
+    assert machine.programs() == []
+
+
+def test_doctor_names_the_fault_and_a_sweep_does_not_begin(project, machine, study):
+    study()
+    assert "fit to measure on" in project.rentbench("doctor", "-i", "hosts.yml")
+    machine.gpus.occupy(1, 20000)
+    (examined,) = json.loads(project.rentbench("doctor", "-i", "hosts.yml", "--json", status=1))["hosts"]
+    (finding,) = (finding for finding in examined["findings"] if finding["severity"] == "error")
+    assert (examined["fit"], "python3" in finding["message"]) == (False, True)
+    assert finding["remedy"] in project.run(status=1)
+    assert engine.calls(machine.host, "serve") == []
+
+
+@slow
+def test_the_runner_works_on_the_host_itself_with_an_unlisted_gpu_type(project, hub, study):
+    """It needs only a group and a price; the probe counts the GPUs."""
+    study(gpus=[])
+    local = {"ansible_connection": "local", "ansible_python_interpreter": "/usr/bin/python3"}
+    binds = {ROOT, BIN.parent, Path(sys.base_prefix), project.folder} - {Path("/usr")}
+    unlisted = hardware.Machine("NVIDIA L40S", "26b9", 2, 46068, 350.0)
+    with rented(unlisted, container=True, binds=sorted(binds)) as machine:
+        project.inventory("l40s", ("here", local), rentbench_price=0.8, rentbench_port=machine.host.base_port)
+        env = [f"{name}={value}" for name, value in project.env.items()]
+        run = ["env", "-C", str(project.folder), "SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt", *env]
+        output = machine.host.run([*run, str(BIN / "rentbench"), "run", "-i", "hosts.yml"])
+        assert machine.programs() == []
+    assert "measure: run 1: concurrency 8" in output
+    (row,) = project.rows()
+    assert (row["gpu"], row["gpu_name"], row["replicas"], row["usd_per_hour"]) == ("l40s", "NVIDIA L40S", "2", "1.6")
