@@ -2,7 +2,7 @@
 # What every scenario shares. Each describes a host as it is handed over (`rented`, the arguments of
 # tests/support/scenario.py) and what must hold afterwards (`expected`). Run one with: molecule test -s NAME
 prerun: false # it would install a copy of the collection, which shadows the checkout
-platforms: [{ name: localhost }]
+platforms: []
 provisioner:
   name: ansible
   env:

@@ -16,6 +16,8 @@
       ansible.builtin.command:
         argv: ["{{ ansible_playbook_python }}", -m, support.scenario, "{{ molecule_ephemeral_directory }}", "{{ rented | to_json }}"]
         chdir: "{{ playbook_dir }}/../../tests"
+      environment:
+        PYTHONPATH: "{{ playbook_dir }}/../.."
       changed_when: true
       async: 4000
       poll: 0

@@ -38,14 +38,17 @@ def run(*argv: str, timeout: float = 20) -> Reply:
     program = find(argv[0])
     if program is None:
         return Reply(127)
-    process = subprocess.Popen(
-        [program, *argv[1:]],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env={**os.environ, "LC_ALL": "C"},
-        start_new_session=True,
-    )
+    try:
+        process = subprocess.Popen(
+            [program, *argv[1:]],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env={**os.environ, "LC_ALL": "C"},
+            start_new_session=True,
+        )
+    except OSError as error:  # such as the empty nvidia-smi of an image that was saved from a container
+        return Reply(127, str(error))
     try:
         output, _ = process.communicate(timeout=timeout)
     except subprocess.TimeoutExpired:

@@ -78,15 +78,12 @@ def _other_room(probe: Probe, count: int | None) -> Iterator[Finding]:
 
 
 def _software(probe: Probe, stage: Stage) -> Iterator[Finding]:
-    """What the driver role mends, which in a container is only the compiler and the toolkit."""
-    found = []
-    if stage == "ready" or probe["container"]:
-        found += [driver_checks.driver_error(probe) or driver_checks.fabric_error(probe)]
-    if stage == "before_driver":  # the fabric may only need a moment, which that role gives it
-        found = [finding for finding in found if finding and finding.name != "fabric"]
-    else:
-        found += [driver_checks.compiler_error(probe), driver_checks.toolkit_warning(probe)]
-    yield from filter(None, found)
+    driver = driver_checks.driver_error(probe)
+    if stage == "ready":
+        tools = driver_checks.compiler_error(probe), driver_checks.toolkit_warning(probe)
+        yield from filter(None, (driver or driver_checks.fabric_error(probe), *tools))
+    elif driver and probe["container"]:  # no role mends that
+        yield driver
 
 
 def _examine_gpus(probe: Probe, gpu: str, count: int | None, stage: Stage) -> Iterator[Finding]:

@@ -51,6 +51,11 @@ def test_a_driver_that_knows_no_fabric_still_lists_its_gpus():
     assert (found["smi"]["status"], found["gpus"][0]["fabric_state"]) == ("ok", None)
 
 
+def test_an_empty_program_counts_as_missing(tmp_path):
+    (tmp_path / "nvidia-smi").touch(0o755)
+    assert summarize(commands.run(str(tmp_path / "nvidia-smi")))["smi"]["status"] == "missing"
+
+
 def test_a_program_that_hangs_is_given_up_with_its_children():
     assert commands.run("sh", "-c", "sleep 600; true", timeout=0.1) == Reply(None)
     assert summarize(Reply(0, ROW.format(0, "a", 30)), topology=Reply(None))["smi"]["status"] == "hung"

@@ -1,4 +1,4 @@
-"""The probe, driver and doctor roles on real hosts: Molecule's scenarios, and the ways in which the roles refuse."""
+"""Roles on real hosts: Molecule's scenarios, and the ways in which the driver and doctor roles wait or refuse."""
 
 import json
 import os

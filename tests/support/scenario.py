@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from . import hardware, hosts, repository
+from . import engine, hardware, hosts, repository
 from .nspawn import wait_until
 
 _LONGEST_S = 3600
@@ -24,11 +24,15 @@ def rented(
     ready: bool = False,
     compiler: bool = True,
     packages: dict[str, str] | None = None,
+    wheels: str | None = None,
     nouveau: bool = False,
     secure_boot: bool = False,
     in_use: Sequence[str] = (),
 ) -> Iterator[tuple[hardware.Gpus, dict[str, Any]]]:
-    """A host as a provider hands it over, and its inventory variables. `machine` is a name in `hardware`."""
+    """A host as a provider hands it over, and its inventory variables.
+
+    `machine` is a name in `hardware`, and `wheels` a folder on the host that gets the stand-in vLLM.
+    """
     with repository.serve() as nvidia, (hosts.container_host if container else hosts.systemd_host)() as host:
         gpus = hardware.present(
             host, getattr(hardware, machine), ready=ready, nouveau=nouveau, secure_boot=secure_boot, in_use=in_use
@@ -37,6 +41,8 @@ def rented(
             hardware.install(host, hardware.compiler_files())
         if packages:
             nvidia.preinstall(host, packages)
+        for wheel in engine.find_links().iterdir() if wheels else ():
+            host.write(f"{wheels}/{wheel.name}", wheel.read_bytes())
         yield gpus, {**host.inventory_vars(), "driver_repository": nvidia.url}
 
 

@@ -45,7 +45,3 @@
     - name: Update the package lists
       ansible.builtin.apt:
         update_cache: true
-      register: __driver_updated
-      until: __driver_updated.msg | default('') is not search('Could not get lock')
-      retries: "{{ __driver_lock_retries }}"
-      delay: 5

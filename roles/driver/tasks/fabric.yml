@@ -10,6 +10,7 @@
     - name: Install Fabric Manager at the driver's exact version
       ansible.builtin.apt:
         name: "{{ __driver_plan.fabric }}"
+        fail_on_autoremove: true # never at the cost of the driver that works
         policy_rc_d: 101 # it cannot start before the modules below are loaded
       when: __driver_plan.fabric is truthy
 

@@ -1,0 +1,6 @@
+---
+- name: Provision
+  ansible.builtin.import_playbook: rentbench.gpu.provision
+
+- name: Serve
+  ansible.builtin.import_playbook: rentbench.gpu.serve
