@@ -8,7 +8,7 @@ provisioner:
     group_vars:
       all:
         rented: { machine: RTX_5090, ready: true, wheels: /opt/standin }
-        rentbench_study: ${MOLECULE_SCENARIO_DIRECTORY}/study.yml
+        rentbench_study: ${MOLECULE_SCENARIO_DIRECTORY}/files/study.yml
         rentbench_results: ${MOLECULE_EPHEMERAL_DIRECTORY}/results
     hosts:
       rtx5090: { children: { rented: {} } }
