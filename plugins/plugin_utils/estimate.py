@@ -1,5 +1,6 @@
 """How long a job should take, as a range. For plans and budgets only."""
 
+import math
 from dataclasses import dataclass
 
 from .job import Job
@@ -48,12 +49,13 @@ def starting(job: Job) -> Span:
 
 
 def concurrencies(job: Job) -> list[int]:
-    """The runs to expect, the first run first. A search usually takes three."""
+    """The runs to expect, the first run first. A search usually takes four."""
     schedule = job.schedule
     if schedule.concurrency:
         return sorted(set(schedule.concurrency), reverse=True) * schedule.repeats
     extra = schedule.repeats - 1 + (3 if schedule.objective else 0)
-    return [job.capacity, min(2 * job.capacity, MAX_CONCURRENCY), max(1, job.capacity // 2), *[job.capacity] * extra]
+    factors = (1, 2, 0.5, 1.4, *[1] * extra)
+    return [min(math.ceil(factor * job.capacity), MAX_CONCURRENCY) for factor in factors]
 
 
 def running(job: Job, concurrency: int) -> Span:

@@ -6,32 +6,34 @@ from collections.abc import Mapping, Sequence
 NOISE = 0.03  # a smaller difference in throughput is a plateau
 PEAK_GAP = 1.5  # neighbours of the peak that are closer than this ratio leave nothing to find between them
 OBJECTIVE_GAP = 1.15
-MAX_POINTS = 12
+MIN_POINTS, MAX_POINTS = 4, 12
 
 
 def next_for_peak(rates: Mapping[int, float], start: int, allowed: Sequence[int]) -> int | None:
     """The next concurrency to try, out of `allowed`, or None when the peak is known.
 
-    Double while that gains, halve while that gains, and where throughput falls past the peak, look once beside it.
+    Double while that gains, and halve while that gains. A doubling can step over the peak, so then look beside the
+    best point, on its better side.
     """
     if not rates:
         return _nearest(start, allowed)
     if len(rates) >= MAX_POINTS:
         return None
     tried = sorted(rates)
-    peak = max(tried, key=rates.__getitem__)
-    level = [concurrency for concurrency in tried if rates[concurrency] >= rates[peak] * (1 - NOISE)]
+    level = [concurrency for concurrency in tried if rates[concurrency] >= max(rates.values()) * (1 - NOISE)]
+    peak = level[0]  # among equals, since a curve that falls does so just past its knee
 
     if level == [tried[-1]] and (higher := _between(2 * tried[-1], tried[-1], math.inf, allowed)):
         return higher
     unbracketed = level == [tried[0]] or (level[0] == tried[0] and len(tried) < 3)
     if unbracketed and (lower := _between(tried[0] / 2, 0, tried[0], allowed)):
         return lower
-    if level == [peak] and tried[0] < peak < tried[-1]:
-        place = tried.index(peak)
-        low, high = sorted((peak, max(tried[place - 1], tried[place + 1], key=rates.__getitem__)))
-        if high / low > PEAK_GAP:
-            return _between(math.sqrt(low * high), low, high, allowed)
+    place = tried.index(peak)
+    neighbours = [other for other in tried[max(0, place - 1) : place + 2] if other != peak]
+    distant = [other for other in neighbours if max(other / peak, peak / other) > PEAK_GAP]
+    if distant and (distant == neighbours or len(tried) < MIN_POINTS):
+        low, high = sorted((peak, max(distant, key=rates.__getitem__)))
+        return _between(math.sqrt(low * high), low, high, allowed)
     return None
 
 

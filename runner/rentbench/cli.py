@@ -127,7 +127,8 @@ def report(
     """Write the combined report. Needs no host."""
     from .report.command import report
 
-    report(folders, out, prices or [], prices_file, include_invalid, baseline)
+    outcome = report(folders, out, prices or [], prices_file, include_invalid, baseline)
+    raise typer.Exit(1 if outcome.unreadable else 0)
 
 
 @app.command()

@@ -38,9 +38,9 @@ def test_a_run_is_whole_waves_that_last_the_least_duration():
     assert replace(schedule, num_prompts=10, multiple_of=3).size(8, 100) == 12
 
 
-def test_a_right_guess_takes_three_runs_and_only_the_best_is_repeated():
+def test_a_right_guess_takes_four_runs_and_only_the_best_is_repeated():
     points = follow(replace(AUTO, repeats=3), lambda concurrency: min(concurrency, 64))
-    assert [point.concurrency for point in points] == [64, 128, 32, 64, 64]
+    assert [point.concurrency for point in points] == [64, 128, 32, 90, 64, 64]
 
 
 @given(st.integers(2, 2000), st.integers(1, 2000), st.integers(0, 1000))
@@ -74,7 +74,7 @@ def test_a_search_ends_on_any_curve_and_resumes_to_the_same_points(figures, star
     assert follow(schedule, lambda concurrency: figures[concurrency % 64] + 1, 1, points[:1]) == points
 
 
-@pytest.mark.parametrize(("rate", "runs"), [(60, 1), (80, 2), (95, 3)])
+@pytest.mark.parametrize(("rate", "runs"), [(60, 1), (80, 2), (95, 4)])
 def test_a_layout_is_dropped_the_sooner_the_further_it_trails(rate, runs):
     assert len(follow(replace(AUTO, leader=100), lambda concurrency: rate)) == runs
 
