@@ -21,8 +21,10 @@ report: setup
 test: lint $(VENV)/.system
 	$(BIN)/pytest -m "not slow"
 
+# Real vLLM gets both cores to itself.
 test-slow: $(VENV)/.dev $(VENV)/.system
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -m slow --ignore tests/real --numprocesses 2 --dist worksteal
+	$(BIN)/pytest -m slow tests/real
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

@@ -23,7 +23,7 @@ def start_up() -> None:
 
 
 def between_runs() -> None:
-    """All that is not the client's own timed part counts: the record, the checks, the warm-up and the client's start."""
+    """All but the client's own timed part counts: the record, the checks, the warm-up and the client's start."""
     study = {"models": [MODEL], "workload": {"input_len": 128, "output_len": 64}, "concurrency": [8, 32], "repeats": 4}
     with real_vllm(study | {"min_duration_s": 0}) as (project, _):
         project.playbook("playbooks/bench.yml")
@@ -33,9 +33,7 @@ def between_runs() -> None:
             for name, one in project.records().items()
         )
     gaps = [(later - start).total_seconds() - length for (start, length), (later, _) in pairwise(runs)]
-    print(
-        f"between runs: {statistics.median(gaps):.2f} s at the median and {max(gaps):.2f} s at most, over {len(gaps)} gaps"
-    )
+    print(f"between runs: {statistics.median(gaps):.2f} s (median), {max(gaps):.2f} s at most, over {len(gaps)} gaps")
 
 
 def provisioning_again() -> None:
@@ -45,9 +43,7 @@ def provisioning_again() -> None:
         outputs: list[str] = []
         again = [seconds(lambda: outputs.append(project.playbook("playbooks/provision.yml"))) for _ in range(3)]
     changed = "nothing" if all("changed=0 " in output for output in outputs) else "SOMETHING"
-    print(
-        f"provisioning again over SSH: {max(again):.1f} s at most, {max(again) / first:.2f} of the first time, changing {changed}"
-    )
+    print(f"provisioning again: {max(again):.1f} s, {max(again) / first:.2f} of the first time, changing {changed}")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def main() -> None:
             record = next(one for one in project.records().values() if one["provenance"]["client"] == client)
             theirs[client] = seconds(functools.partial(run_peer, project, record["provenance"], port))
             print(
-                f"{client} client: rentbench {ours[client]:.0f} s, peer {theirs[client]:.0f} s, ratio {ours[client] / theirs[client]:.2f}",
+                f"{client}: {ours[client]:.0f} s against {theirs[client]:.0f} s, {ours[client] / theirs[client]:.2f}",
                 flush=True,
             )
         lengths = [client["duration"] for client in project.records("client.json").values()]

@@ -48,9 +48,7 @@ def main(pairs: int) -> None:
         ]
     ratios = [pair[True] / pair[False] for pair in measured]
     for observed in (True, False):
-        print(
-            f"{'with' if observed else 'without'}: {statistics.mean(pair[observed] for pair in measured):.0f} output tok/s"
-        )
+        print(f"{'with' if observed else 'without'}: {statistics.mean(pair[observed] for pair in measured):.0f} tok/s")
     error = statistics.stdev(ratios) / pairs**0.5
     print(f"ratio {statistics.mean(ratios):.3f} ± {2 * error:.3f} (two standard errors, {pairs} pairs)")
 

@@ -49,6 +49,7 @@ class Machine:
     memory_mib: int | None = None
     gpu_name: str | None = None  # exact, from the probe
     nvlink: bool = False
+    found: int = 0  # GPUs that the probe counted, all of which are paid for
 
     @property
     def type(self) -> catalogue.GpuType:
@@ -66,6 +67,7 @@ class Machine:
             self,
             count=self.count or len(gpus),
             memory_mib=min(gpu["memory_mib"] or 0 for gpu in gpus) or self.memory_mib,
+            found=len(gpus),
             gpu_name=gpus[0]["name"],
             nvlink=place(probe, len(gpus), len(gpus))[0].link == "nvlink",
         )

@@ -28,15 +28,14 @@ def pending(job: Job, cell: Cell, finished: Sequence[Finished]) -> bool:
 
 
 def remaining(cells: Sequence[Cell], results: Results) -> list[Cell]:
-    """The cells with runs left, in the order for their host: those it was at work on first, and other hosts' last."""
-    finished, takers = results.finished(), results.takers()
+    """The cells with runs left. The one that their host may still be measuring is first, and other hosts' are last."""
+    finished, latest = results.finished(), results.latest()
 
     def rank(cell: Cell) -> int:
-        return {cell.job.machine.host: 0, None: 1}.get(takers.get(cell.job.cell_id), 2)
+        return -1 if latest.get(cell.job.machine.host) == cell.job.cell_id else cell.job.cell_id in latest.values()
 
-    return sorted(
-        (cell for cell in cells if cell.fits and any(pending(job, cell, finished) for job in cell.jobs)), key=rank
-    )
+    unfinished = (cell for cell in cells if cell.fits and any(pending(job, cell, finished) for job in cell.jobs))
+    return sorted(unfinished, key=rank)
 
 
 def model(job: Job, finished: Sequence[Finished]) -> dict[str, Any]:

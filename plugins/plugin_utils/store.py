@@ -75,6 +75,7 @@ class Results:
             claims, mine = state.setdefault("cells", {}), {"host": host, "owner": state.get("owner")}
             if cell not in claims or claims[cell]["owner"] != mine["owner"]:
                 claims[cell] = mine
+                state.setdefault("latest", {})[host] = cell
             return bool(claims[cell] == mine)
 
     def is_free(self, cell: str) -> bool:
@@ -86,11 +87,9 @@ class Results:
         with self._state() as state:
             state["cells"][cell]["owner"] = None
 
-    def takers(self) -> dict[str, str]:
-        """The host that last took each cell."""
-        return {
-            cell: claim["host"] for cell, claim in read_json(self.folder / "sweep.json", {}).get("cells", {}).items()
-        }
+    def latest(self) -> dict[str, str]:
+        """The cell that each host took last, which it may still be measuring."""
+        return dict(read_json(self.folder / "sweep.json", {}).get("latest", {}))
 
     def add_prices(self, prices: Mapping[str, float], *, replace: bool = False) -> None:
         """List the GPU types that prices.yml lacks. The user's edits stand, unless `replace` is set."""

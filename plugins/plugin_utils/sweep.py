@@ -51,7 +51,7 @@ class Sweep:
     @property
     def usd_per_hour(self) -> float | None:
         """What the whole machine costs, whichever of its GPUs a cell uses."""
-        count = self.machine.count or max(cell.job.layout.gpus for cell in self.cells)
+        count = self.machine.found or self.machine.count or max(cell.job.layout.gpus for cell in self.cells)
         return self.price and self.price * count
 
     @property

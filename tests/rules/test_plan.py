@@ -1,4 +1,5 @@
 import csv
+import os
 import re
 
 import pytest
@@ -7,6 +8,7 @@ from rentbench.core import estimate
 from rentbench.core.errors import InputError
 from rentbench.core.plan import refuse_unworkable
 from rentbench.core.shapes import from_config, look_up
+from support import hardware, probes
 
 AIR = "cpatonn/GLM-4.5-Air-AWQ-4bit"
 CODER = "QuantTrio/Qwen3-Coder-480B-A35B-Instruct-AWQ"
@@ -148,3 +150,17 @@ def test_a_shape_has_experts_and_quantisation_groups():
     shape = from_config({"text_config": text, "quantization_config": groups}, {})
     assert (shape.experts, shape.expert_width, shape.active_share, shape.group_size) == (16, 96, 0.125, 32)
     assert from_config({"model_type": "mamba"}, {}) is None
+
+
+def test_a_resumed_host_goes_back_to_the_cell_it_was_measuring(sweep):
+    planned = sweep("datacenter")
+    planned.begin(os.getpid())
+    air, coder, glm = planned.cells
+    for cell, host in ((air, "other"), (coder, "box"), (glm, "box")):
+        planned.results.take(cell.job.cell_id, host)
+    assert planned.remaining() == [glm, coder, air]
+
+
+def test_every_gpu_that_the_probe_finds_is_paid_for(sweep):
+    planned = sweep("datacenter", "b200", gpu_count=4)
+    assert planned.probed(probes.sound(hardware.HGX_B200)).usd_per_hour == 8 * 2.68

@@ -78,7 +78,7 @@ def test_ctrl_c_says_how_to_go_on_and_the_same_command_attaches_to_the_run(proje
     assert "is writing to" in project.run(status=2)
     interrupted.process.send_signal(signal.SIGINT)
     output = interrupted.finish(130)
-    assert "the runs of the current layout go on" in output
+    assert "the runs of their layout go on" in output
     assert "rentbench stop -i hosts.yml" in output
 
     project.run()
@@ -178,7 +178,7 @@ def test_the_disk_fills_on_the_controller(project, machine, study):
 
 def test_a_download_is_interrupted(project, machine, study, hub):
     study()
-    hub.cuts = 10**6
+    hub.cuts, hub.weights_bytes = 10**6, 30 * 2**20
     running = project.start_run()
     wait_until(lambda: hub.downloads("acme/one"), "the download")
     kill_all(running)

@@ -67,17 +67,17 @@ def poll(home: Home, request: Request) -> Status:
             _give_up(home, name, "could not start")
         if name in serving["ready"]:
             continue
-        if time_left < 0:
-            _give_up(home, name, f"was not ready after {request['timeout_s']} s (start_timeout_s)")
         if engine.healthy():
             try:
-                engine.complete([10, 11, 12, 13], 2, timeout=time_left)
+                engine.complete([10, 11, 12, 13], 2, timeout=max(time_left, 60))
                 if serving["model"] not in engine.models():
                     raise EngineError(f"it serves {engine.models()}")
             except EngineError as error:
                 _give_up(home, name, f"failed its first request ({error})")
             serving["ready"].append(name)
             home.write("serving", serving)
+        elif time_left < 0:
+            _give_up(home, name, f"was not ready after {request['timeout_s']} s (start_timeout_s)")
 
     progress = f"{len(serving['ready'])} of {len(names)} replicas ready"
     if serving["p2p_disabled"]:

@@ -56,7 +56,11 @@ def run(hosts: Sequence[Host], budget: str | None, verbosity: int) -> int:
     from ..report.command import report  # slow to import, so not before the machines are at work
 
     progress.console.print()
-    unusable = report([results.folder]).unusable_cells
+    try:
+        unusable = report([results.folder]).unusable_cells
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
     return 1 if unusable or any(worker.failed for worker in team) else 0
 
 
@@ -74,7 +78,7 @@ def _farewell(team: Sequence[Worker], *, interrupted: bool) -> list[str]:
     if running := [worker.host.name for worker in team if worker.running_there]:
         inventories = [word for path in team[0].host.inventories for word in ("-i", str(path))]
         lines += [
-            f"On {', '.join(running)}, the replicas stay up and the runs of the current layout go on.",
+            f"On {', '.join(running)}, replicas that were up stay up, and the runs of their layout go on.",
             f"  To resume: {shlex.join(sys.argv)}",
             f"  To stop:   {shlex.join([sys.argv[0], 'stop', *inventories])}",
         ]

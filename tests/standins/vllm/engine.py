@@ -1,6 +1,7 @@
 """The stand-in's model and scheduler. A word is a token, as in the stand-in hub's tokenizer."""
 
 import asyncio
+import json
 import os
 import re
 from collections import Counter
@@ -95,7 +96,7 @@ class Engine:
                 self._counts.subtract(held)
 
     def metrics(self) -> str:
-        labels = f'engine="0",model_name="{self.model}"'
+        labels = f'engine="0",model_name={json.dumps(self.model)}'
         counts = self._counts
         cache = f'block_size="{_BLOCK}",engine="0",kv_cache_size_tokens="{self.kv_cache_tokens}"'
         families = {
