@@ -70,7 +70,7 @@ def read_json(path: Path, default: Any = None) -> Any:
 
 
 def write_folder(path: Path, files: Mapping[str, str]) -> None:
-    """Create a folder of files in one step. One that exists is left as it is. Drafts have names that start with a dot."""
+    """Create a folder of files in one step. One that exists is left as it is. A draft's name starts with a dot."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(prefix=".", dir=path.parent))
     try:

@@ -20,6 +20,7 @@ class Meter:
         return self._marks[-1][0]
 
     def enter(self, step: str) -> None:
+        self.detail = self.detail if step == self.step else ""
         self._marks.append((step, time.monotonic()))
 
     def seconds(self) -> dict[str, float]:

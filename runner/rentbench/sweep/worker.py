@@ -1,11 +1,10 @@
 """One host's way through a sweep: provision, each job, stop. Hosts each have a thread, and wait for no other."""
 
-import contextlib
 import os
-import subprocess
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..core import orders
@@ -15,15 +14,11 @@ from ..core.job import Job
 from ..core.plan import Cell
 from ..core.sweep import Sweep
 from ..inventory import Host
-from ..playbooks import Event, Outcome, Playbooks, progress_of, text_of
-from . import budget
+from ..playbooks import Outcome, Playbooks
+from . import budget, on_finish
 from .meter import Meter, seconds_left
+from .narrator import Narrator
 from .progress import Progress
-
-ON_FINISH_TIMEOUT_S = 600
-ONGOING = " ..."  # ends a line of progress that the next will replace
-_SLOW_ROLES = {"probe": "examining the host", "driver": "GPU software", "runtime": "tools", "vllm": "vLLM"}
-_STEPS = {"model": "download", "kv_store": "start", "replicas": "start", "nginx": "start", "bench": "measure"}
 
 
 class HostLostError(Exception):
@@ -42,7 +37,6 @@ class Worker:
     team: list["Worker"]  # every host's worker, this one included
     failed: bool = False
     running_there: bool = False  # from when the host is claimed until it is stopped
-    _warned: set[str] = field(default_factory=set)
     _variables: dict[str, Any] = field(default_factory=dict)
 
     def work(self) -> None:
@@ -89,6 +83,7 @@ class Worker:
                 self._gave_up(job, cell, "it is not expected to fit what is left of the budget")
                 return
         self.progress.say(self.meter, job.label, "bold")
+        self.meter.enter("download")
         outcome = self._play("measure", rentbench_job=order)
         if failure := outcome.failure(self.host.name):
             self._gave_up(job, cell, failure, fault=len(cell.jobs) == 1)
@@ -120,80 +115,29 @@ class Worker:
         if failure := self._play("stop").failure(self.host.name):
             raise HostLostError(failure)
         self.running_there = False
-        if self.sweep.on_finish:
-            self._run_on_finish()
-
-    def _run_on_finish(self) -> None:
-        told = {
-            "RENTBENCH_HOST": self.host.name,
-            "RENTBENCH_ADDRESS": str(self.host.variables.get("ansible_host", self.host.name)),
-            "RENTBENCH_RESULTS": str(self.sweep.results.folder),
-            "RENTBENCH_STATUS": "failed" if self.failed else "ok",
-        }
-        try:
-            done = subprocess.run(
-                self.sweep.on_finish,
-                shell=True,
-                env=os.environ | told,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                errors="replace",
-                timeout=ON_FINISH_TIMEOUT_S,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            self._fail(f"on_finish did not end within {ON_FINISH_TIMEOUT_S} s.")
-            return
-        if done.returncode:
-            self._fail(f"on_finish ended with status {done.returncode}.\n{done.stdout}".strip())
-        else:
-            self.progress.say(self.meter, f"on_finish has run.\n{done.stdout}".strip())
+        if command := self.sweep.on_finish:
+            ended, told = on_finish.run(command, self.host, self.sweep.results.folder, failed=self.failed)
+            self.progress.say(self.meter, told, "" if ended else "red")
+            self.failed |= not ended
             self.meter.enter("idle")
-            self.meter.billing = False
+            self.meter.billing = not ended
 
     def _fail(self, reason: str) -> None:
         self.failed = True
         if not self.playbooks.cancelled.is_set():
             self.progress.say(self.meter, reason, "red")
 
+    @cached_property
+    def _narrator(self) -> Narrator:
+        transcript = self.sweep.results.host_folder(self.host.name) / "ansible.log"
+        has_gpus = self.sweep.machine.type.device != "cpu"
+        return Narrator(self.meter, self.progress, transcript, bool(self.playbooks.verbosity), has_gpus)
+
     def _play(self, name: str, **variables: object) -> Outcome:
-        folder = self.sweep.results.host_folder(self.host.name)
-        folder.mkdir(parents=True, exist_ok=True)
-        transcript: list[str] = []
-
-        def on_event(event: Event) -> None:
-            if text := text_of(event).strip():
-                transcript.append(text + "\n")
-                if self.playbooks.verbosity:
-                    self.progress.console.print(text, soft_wrap=True)
-            self._show(name, event)
-
-        outcome = self.playbooks.run(name, self._variables | variables, on_event)
+        outcome = self.playbooks.run(name, self._variables | variables, self._narrator.hear)
         if self.playbooks.cancelled.is_set():
             self.running_there |= name == "provision"
             raise HostLostError
         if self.host.name in outcome.unreachable:
             raise HostLostError(outcome.failure(self.host.name))
-        with contextlib.suppress(OSError), (folder / "ansible.log").open("a", encoding="utf-8") as log:
-            log.writelines(transcript)
         return outcome
-
-    def _show(self, playbook: str, event: Event) -> None:
-        data = event.get("event_data", {})
-        role = data.get("role", "").rpartition(".")[2]
-        if line := progress_of(event):
-            passing = line[1].removesuffix(ONGOING)
-            (self.progress.say if passing == line[1] else self.progress.update)(self.meter, passing)
-        elif event["event"] == "playbook_on_task_start" and playbook == "measure" and role in _STEPS:
-            self.meter.enter(_STEPS[role])
-        elif event["event"] == "playbook_on_task_start" and playbook == "provision" and role in _SLOW_ROLES:
-            skipped = role == "driver" and self.sweep.machine.type.device == "cpu"
-            if self.meter.detail != _SLOW_ROLES[role] and not skipped:
-                self.progress.update(self.meter, _SLOW_ROLES[role])
-        elif event["event"] == "runner_on_ok" and data["task_action"].endswith(".debug"):
-            said = data["res"]["msg"]
-            for warning in said if isinstance(said, list) else [said]:
-                if warning not in self._warned:  # a host is examined before its driver is installed, and after
-                    self._warned.add(warning)
-                    self.progress.say(self.meter, warning, "yellow")
