@@ -76,10 +76,10 @@ class Supervisor:
         return True
 
     def start(self, programs: Iterable[str]) -> None:
-        """Each program begins a new log."""
+        """Each program begins a new log, so that an old error or warning is not taken for its own."""
         self.launch()
         for program in programs:
-            self._call("clearProcessLogs", _address(program))
+            self._home.log(program).write_bytes(b"")
             self._call("startProcess", _address(program), False)
 
     def stop(self, programs: Iterable[str]) -> bool:

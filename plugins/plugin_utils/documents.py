@@ -18,7 +18,7 @@ MAX_NODES = 100_000  # with aliases written out
 
 
 def load(path: Path, schema: type[Schema]) -> Schema:
-    text = read_text(path)
+    text = read_text(path).replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a web page
     try:
         root = yaml.compose(text, yaml.SafeLoader)
         if not isinstance(root, yaml.MappingNode):

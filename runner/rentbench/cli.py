@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, which keeps `--help` quick."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -152,6 +153,8 @@ def stop(inventories: Inventories, limit: Limit = None) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a locale without × is no reason to lose a sweep
     try:
         app()
     except InputError as error:

@@ -1,5 +1,6 @@
 """Running the collection's playbooks through ansible-runner."""
 
+import locale
 import os
 import re
 import sys
@@ -83,7 +84,10 @@ class Playbooks:
                 cancel_callback=self.cancelled.is_set,
             )
         if finished.status != "successful" and not outcome.failures:
-            outcome.crash = "\n".join(printed[-20:]).strip() or f"ansible-playbook ended with status {finished.rc}"
+            headlines = [line for line in printed if line.startswith(("[ERROR]", "[WARNING]"))]
+            outcome.crash = (
+                "\n".join(headlines or printed[-20:]).strip() or f"ansible-playbook ended with status {finished.rc}"
+            )
         return outcome
 
 
@@ -99,6 +103,8 @@ def progress_of(event: Event) -> tuple[str, str] | None:
 
 def _environment() -> dict[str, str]:
     defaults = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
+    if locale.getencoding().lower() != "utf-8":
+        defaults["LC_ALL"] = "C.UTF-8"  # Ansible refuses any other encoding
     return defaults | {
         "ANSIBLE_COLLECTIONS_PATH": str(_SEARCH_PATH),
         "PATH": os.pathsep.join((str(Path(sys.executable).parent), *os.get_exec_path())),

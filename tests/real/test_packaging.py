@@ -13,7 +13,7 @@ from support.project import BIN, LOCAL_HOME, LOCAL_PREFIX, ROOT, left_running, r
 def test_the_wheel_does_the_main_job_on_real_vllm_from_an_empty_folder(project, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("installed")
     uv, venv = BIN / "uv", elsewhere / "venv"
-    subprocess.run([uv, "build", "--quiet", "--wheel", "--out-dir", elsewhere, ROOT], check=True)
+    subprocess.run([uv, "build", "--quiet", "--out-dir", elsewhere, ROOT], check=True)
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
     (wheel,) = elsewhere.glob("*.whl")
     pinned = ["--constraints", ROOT / "requirements/runner.txt", "--compile-bytecode"]

@@ -42,6 +42,7 @@ def test_within_a_study_the_more_particular_setting_wins(sweep):
     [
         codecs.BOM_UTF8 + PLAIN.encode(),
         PLAIN.encode("utf-16"),
+        PLAIN.replace(" ", "\N{NO-BREAK SPACE}").encode(),
         PLAIN.replace("\n", "\r\n").encode(),
         PLAIN.replace("2.68", "$2.68").encode(),
         PLAIN.replace("2.68", "2,68").encode(),

@@ -17,7 +17,7 @@ from urllib.parse import unquote, urlsplit
 
 WEIGHTS = "model.safetensors"
 _SPECIAL = ("<unk>", "<s>", "</s>")
-_VOCABULARY = 4096
+_VOCABULARY = 65536  # the client draws prompts from about as many as there are words, and repeats are cache hits
 _CONFIG = {
     "architectures": ["LlamaForCausalLM"],
     "model_type": "llama",

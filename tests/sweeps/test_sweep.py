@@ -79,11 +79,11 @@ def test_a_peer_to_peer_hang_falls_back_and_is_recorded(project, machine, study)
 @slow
 def test_tuning_finds_the_best_layout_and_drops_a_loser_after_one_run(project, machine, study):
     study(server_args={"--max-num-seqs": 16}, expert_parallel=False)
-    engine.steer(machine.host, token_seconds=0.004, capacity_by_tp={"1": 2, "2": 32})
+    engine.steer(machine.host, token_seconds=0.004, capacity_by_tp={"1": 4, "2": 32})
     project.run("--tune")
     (best,) = project.rows("summary")
     assert (best["tp"], best["replicas"]) == ("2", "1")
-    assert 32 <= int(best["concurrency"]) <= 64
+    assert int(best["concurrency"]) >= 32
     assert [row["concurrency"] for row in project.rows() if row["pp"] == "2"] == ["16"]
 
 

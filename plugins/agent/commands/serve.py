@@ -42,7 +42,7 @@ def begin(home: Home, request: Request) -> bool:
     for replica in serving["replicas"] if fallback else ():
         replica["env"] |= peer_to_peer.FALLBACK_ENV
         replica["argv"].append(peer_to_peer.FALLBACK_FLAG)
-    begun = {"identity": identity, "supervisor": supervisor.pid(), "since": time.time(), "ready": []}
+    begun: dict[str, object] = {"identity": identity, "supervisor": supervisor.pid(), "since": time.time(), "ready": []}
     home.write("serving", serving | begun | {"p2p_disabled": fallback})
     supervisor.start(fleet.names(serving))
     return True

@@ -121,7 +121,8 @@ def cache_hits(run: Observed) -> Finding | Status:
     return Finding(
         "invalid",
         f"{hits:,.0f} of {prompts:,.0f} prompt tokens ({hits / prompts:.0%}) came from a cache, on random prompts.",
-        "The prompts were sent before. Remove any fixed seed or cache_salt from the client's arguments.",
+        "Remove any fixed seed or cache_salt from client_args. With a small vocabulary, prompts also recur within a "
+        "run: add --no-enable-prefix-caching to server_args.",
     )
 
 
