@@ -73,13 +73,14 @@ def replicas(
             *("--host", "127.0.0.1", "--port", str(own_port), "--disable-uvicorn-access-log"),
             *("--tensor-parallel-size", str(tp), "--pipeline-parallel-size", str(pp), *args),
         ]
-        full_env = _ENV | own_env | _device_env(probe, group, layout) | dict(env)
+        full_env = _ENV | own_env | _device_env(probe, venv, group, layout) | dict(env)
         specs.append(asdict(group) | {"port": own_port, "argv": argv, "env": full_env})
     return specs
 
 
-def _device_env(probe: Mapping[str, Any], group: Group, layout: Layout) -> dict[str, str]:
+def _device_env(probe: Mapping[str, Any], venv: str, group: Group, layout: Layout) -> dict[str, str]:
     if not group.gpus:
-        return {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"} if layout.size == 1 else {}
+        one_process = {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"} if layout.size == 1 else {}
+        return one_process | {"LD_LIBRARY_PATH": f"{venv}/lib"}  # for libnuma
     toolkit = {"CUDA_HOME": str(PurePosixPath(probe["nvcc"]).parents[1])} if probe["nvcc"] else {}
     return toolkit | {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "CUDA_VISIBLE_DEVICES": ",".join(map(str, group.gpus))}

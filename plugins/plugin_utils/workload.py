@@ -52,7 +52,7 @@ class Workload(BaseModel):
     def label(self) -> str:
         lengths = f"{self.input_len} / {self.output_len}"
         if self.kind == "repeated-prefix":
-            return f"{self.prefixes} recurring prefixes of {self.prefix_len}, then {lengths}"
+            return f"{self.prefixes} × a prefix of {self.prefix_len}, then {lengths}"
         if self.kind == "multi-turn":
             extras = (
                 f", {self.conversations} conversations" if self.conversations else "",

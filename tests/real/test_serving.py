@@ -66,7 +66,7 @@ def test_a_shared_folder_is_compared_with_no_cache(project):
             assert (computed[0] >= 1500, from_store) == (True, [0, 0])
     assert not any(findings(row) & {"cache-hits", "store-unused"} for row in project.rows())
     assert "the KV store writes" in output
-    assert "against none" in (project.results / "report.md").read_text().lower()
+    assert "Requests/s ÷ baseline" in output
     assert [path.name for path in folder.iterdir()] == ["theirs"]
 
 

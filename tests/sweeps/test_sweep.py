@@ -91,7 +91,7 @@ def test_tuning_finds_the_best_layout_and_drops_a_loser_after_one_run(project, m
 def test_a_budget_gives_up_refinement_before_it_gives_up_a_cell(project, machine, study):
     """The machine costs $1 a second, and a start is expected to take about 155 s."""
     study({"id": "acme/one", "repeats": 100}, "acme/two", env={"STANDIN_TOKEN_SECONDS": 0.02})
-    assert "not expected to fit" in project.run("--price", "rtx5090=900", "--budget", "100", status=1)
+    assert "not expected to fit" in project.run("--price", "rtx5090=900", "--budget", "100", "--out", "none", status=1)
     assert engine.calls(machine.host, "serve") == []
 
     assert "the budget allows no further run" in project.run("--price", "rtx5090=900", "--budget", "$230")

@@ -1,4 +1,6 @@
 ---
 - name: Unpack NGINX
-  rentbench.gpu.nginx_binary:
+  rentbench.gpu.deb_file:
+    packages: [nginx, nginx-light] # on Ubuntu 22.04, the first holds no program
+    member: usr/sbin/nginx
     dest: "{{ __nginx_folder }}/nginx"

@@ -14,3 +14,9 @@
     prefix: "{{ rentbench_probe.prefix }}"
     dest: "{{ __vllm_installed.site_packages }}/vllm/vllm-rs"
   when: vllm_rust_client
+
+- name: Add libnuma, which the CPU kernels need and a minimal system lacks
+  rentbench.gpu.deb_file:
+    packages: [libnuma1]
+    member: usr/lib/*/libnuma.so.1
+    dest: "{{ __vllm_venv }}/lib/libnuma.so.1"
