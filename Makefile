@@ -46,7 +46,7 @@ pins: $(VENV)/bin/uv
 $(VENV)/bin/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "rentbench needs Python 3.11 or later. Try: make PYTHON=python3.12")'
 	$(PYTHON) -m venv --without-pip $(VENV)
-	$(PYTHON) plugins/module_utils/index.py $@
+	$(PYTHON) -m plugins.module_utils.index $(VENV)
 
 $(VENV)/.runner $(VENV)/.dev: $(VENV)/.%: requirements/%.txt pyproject.toml | $(VENV)/bin/uv
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV) -r $< -e .

@@ -12,7 +12,7 @@ from pathlib import Path
 
 FILE = "secrets/environment.json"
 
-# uv reads none of pip's variables.
+# Neither reads the other's variables.
 _UV_NAMES = {
     "PIP_INDEX_URL": "UV_DEFAULT_INDEX",
     "PIP_EXTRA_INDEX_URL": "UV_EXTRA_INDEX_URL",
@@ -22,13 +22,17 @@ _UV_NAMES = {
 
 
 def applicable(settings: Mapping[str, str]) -> dict[str, str]:
-    """The settings under uv's names too, less the paths that this machine lacks."""
+    """The settings under both pip's and uv's names, less the paths that this machine lacks."""
     usable = {}
     for name, value in settings.items():
         places = value.replace(",", " ").split() if name.endswith("FIND_LINKS") else [value]
         if present := [place for place in places if not place.startswith("/") or Path(place).exists()]:
-            usable[name] = ",".join(present)
-    return {**{uv: usable[pip] for pip, uv in _UV_NAMES.items() if pip in usable}, **usable}
+            usable[name] = " ".join(present)
+    for pip, uv in _UV_NAMES.items():
+        if given := usable.get(uv) or usable.get(pip):
+            usable.setdefault(pip, given)
+            usable[uv] = ",".join(given.split()) if uv == "UV_FIND_LINKS" else given
+    return usable
 
 
 def load(prefix: Path) -> dict[str, str]:

@@ -1,31 +1,21 @@
-"""Take one program out of a wheel on the package index, with nothing but the standard library.
+"""Take one program out of a wheel on the package index. That is how a machine without pip or root gets uv.
 
-That is how a machine without pip gets uv. As a script, which `make setup` uses: index.py DEST
+`python -m plugins.module_utils.index VENV` puts uv in a virtual environment, for `make setup`.
 """
 
-from __future__ import annotations
-
-import base64
 import hashlib
-import os
-import platform
-import re
+import importlib.util
 import shutil
-import ssl
 import sys
+import sysconfig
 import tempfile
-import urllib.request
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from html import unescape
-from http.client import HTTPResponse
 from pathlib import Path
-from urllib.parse import unquote, urljoin, urlsplit
 
-
-class FetchError(Exception):
-    """The index does not have the pinned wheel, or gave another."""
+from . import debs, environment
+from .debs import FetchError
 
 
 @dataclass(frozen=True)
@@ -59,51 +49,39 @@ VLLM_RS = Program(
 )
 
 
-def _open(url: str, env: Mapping[str, str]) -> HTTPResponse:
-    parts = urlsplit(url)
-    request = urllib.request.Request(parts._replace(netloc=parts.netloc.rpartition("@")[2]).geturl())
-    if parts.username:
-        login = unquote(f"{parts.username}:{parts.password or ''}").encode()
-        request.add_unredirected_header("Authorization", "Basic " + base64.b64encode(login).decode())
-    context = ssl.create_default_context(cafile=env.get("SSL_CERT_FILE") or env.get("PIP_CERT"))
-    response: HTTPResponse = urllib.request.urlopen(request, timeout=180, context=context)
-    return response
+def _pip(cache: Path) -> list[str]:
+    """This Python's pip, or the one that it bundles, or the distribution's. A wheel of pip runs as it is."""
+    if importlib.util.find_spec("pip"):
+        return [sys.executable, "-m", "pip"]
+    wheel = next(Path(sysconfig.get_path("stdlib")).glob("ensurepip/_bundled/pip-*.whl"), cache / "pip.whl")
+    if not wheel.exists():
+        debs.extract(["python3-pip-whl"], "usr/share/python-wheels/pip-*.whl", wheel, cache)
+    return [sys.executable, f"{wheel}/pip"]
 
 
-def choose_link(page: str, program: Program, system: str, machine: str) -> str:
-    """The link to the program's wheel for a platform, from a project's page on a simple index."""
-    family = "macosx" if system == "Darwin" else "manylinux"
-    wanted = rf"(^|/){program.project}-{re.escape(program.version)}-[^/]*{family}[^/]*_{machine}\.whl(#|$)"
-    for link in map(unescape, re.findall(r'href="([^"]+)"', page)):
-        if re.search(wanted, link):
-            return link
-    raise FetchError(f"The package index has no {program.project} {program.version} for {system} on {machine}.")
-
-
-def fetch(program: Program, dest: Path, env: Mapping[str, str]) -> None:
-    index = env.get("UV_DEFAULT_INDEX") or env.get("UV_INDEX_URL") or env.get("PIP_INDEX_URL")
-    page_url = f"{(index or '').rstrip('/')}/{program.project}/"
-    with _open(page_url, env) as page:
-        link = choose_link(page.read().decode(), program, platform.system(), platform.machine())
+def fetch(program: Program, dest: Path, env: Mapping[str, str], cache: Path) -> None:
     dest.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=dest.parent) as scratch:
-        wheel, digest = Path(scratch, "wheel"), hashlib.sha256()
-        with _open(urljoin(page_url, link), env) as download, wheel.open("wb") as file:
-            while chunk := download.read(2**20):
+        download = ("download", "--no-deps", "--only-binary=:all:", "--ignore-requires-python", "--no-cache-dir")
+        wanted = f"{program.project}==={program.version}"
+        debs.run(*_pip(cache), *download, "--disable-pip-version-check", f"--dest={scratch}", wanted, env=dict(env))
+        (wheel,), digest = Path(scratch).glob("*.whl"), hashlib.sha256()
+        with wheel.open("rb") as file:
+            while chunk := file.read(2**20):
                 digest.update(chunk)
-                file.write(chunk)
         if digest.hexdigest() not in program.sha256:
-            raise FetchError(f"The index's {program.project} {program.version} is not the pinned one. Check the index.")
+            raise FetchError(f"the index's {program.project} {program.version} is not the pinned one")
         draft = Path(scratch, "program")
-        with zipfile.ZipFile(wheel) as archive, draft.open("wb") as file:
+        with zipfile.ZipFile(wheel) as archive, draft.open("wb") as copy:
             member = next(name for name in archive.namelist() if name.endswith(program.member))
-            shutil.copyfileobj(archive.open(member), file)
+            shutil.copyfileobj(archive.open(member), copy)
         draft.chmod(0o755)
         draft.replace(dest)
 
 
 if __name__ == "__main__":
+    venv = Path(sys.argv[1]).absolute()
     try:
-        fetch(UV, Path(sys.argv[1]), os.environ)
+        fetch(UV, venv / "bin/uv", environment.load(venv), venv / "cache")
     except (OSError, FetchError) as error:
         sys.exit(f"Could not download uv: {error}. Behind a mirror, set PIP_INDEX_URL.")

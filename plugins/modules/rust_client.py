@@ -27,18 +27,18 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import environment, index
+from ..module_utils import debs, environment, index
 
 
 def main() -> None:
     path = {"type": "path", "required": True}
     module = AnsibleModule(argument_spec={"prefix": path, "dest": path}, supports_check_mode=True)
-    dest = Path(module.params["dest"])
+    prefix, dest = Path(module.params["prefix"]), Path(module.params["dest"])
     changed = not dest.exists()
     if changed and not module.check_mode:
         try:
-            index.fetch(index.VLLM_RS, dest, environment.load(Path(module.params["prefix"])))
-        except (index.FetchError, OSError) as error:
+            index.fetch(index.VLLM_RS, dest, environment.load(prefix), prefix / "cache")
+        except (debs.FetchError, OSError) as error:
             module.fail_json(msg=f"The Rust client could not be fetched: {error}. Or set vllm_rust_client to false.")
     module.exit_json(changed=changed)
 

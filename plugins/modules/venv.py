@@ -68,7 +68,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import environment, index
+from ..module_utils import debs, environment, index
 
 TIMEOUT_S = 3600
 NEWEST_PYTHON = "3.14"  # that vLLM supports
@@ -83,7 +83,7 @@ def _uv(prefix: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
     env = own | environment.load(prefix) | {"UV_NO_PROGRESS": "1", "NO_COLOR": "1"}
     program = prefix / "bin" / f"uv-{index.UV.version}"
     if not program.exists():
-        index.fetch(index.UV, program, env)
+        index.fetch(index.UV, program, env, prefix / "cache")
     return subprocess.run(
         [program, *arguments], env=env, cwd=prefix, capture_output=True, text=True, timeout=TIMEOUT_S, check=False
     )
@@ -147,7 +147,7 @@ def main() -> None:
                 if not finished():
                     install(prefix, path, module.params)
                     stamp.write_text(inputs)
-        except (InstallError, index.FetchError, OSError, subprocess.TimeoutExpired) as error:
+        except (InstallError, debs.FetchError, OSError, subprocess.TimeoutExpired) as error:
             module.fail_json(msg=f"{path} could not be installed: {error}")
     module.exit_json(changed=changed, site_packages=str(next(path.glob("lib/python*/site-packages"), path)))
 

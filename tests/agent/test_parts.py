@@ -8,7 +8,7 @@ import pytest
 from plugins.agent import client, engine, gpus, kv_folder, sampler, server_log
 from plugins.agent.home import AgentError
 from plugins.agent.models import Download, make_room
-from plugins.module_utils import environment, index
+from plugins.module_utils import debs, environment, index
 from plugins.plugin_utils import records
 from plugins.plugin_utils.schedule import Run
 from plugins.plugin_utils.workload import Workload
@@ -115,6 +115,6 @@ def test_pips_settings_reach_uv_less_the_paths_that_a_host_lacks(tmp_path):
 
 def test_a_wheel_that_is_not_the_pinned_one_is_refused(tmp_path):
     tampered = index.Program(index.UV.project, index.UV.version, index.UV.member, ("0" * 64,))
-    with pytest.raises(index.FetchError, match="not the pinned one"):
-        index.fetch(tampered, tmp_path / "uv", environment.load(tmp_path))
-    assert list(tmp_path.iterdir()) == []
+    with pytest.raises(debs.FetchError, match="not the pinned one"):
+        index.fetch(tampered, tmp_path / "uv", environment.load(tmp_path), tmp_path / "cache")
+    assert not (tmp_path / "uv").exists()

@@ -34,7 +34,10 @@ _METADATA = {
 def rust_client() -> Path:
     """The real benchmark client, out of the official wheel."""
     name = f"vllm-rs-{index.VLLM_RS.version}"
-    return image.cached(name, lambda folder: index.fetch(index.VLLM_RS, folder / "vllm-rs", os.environ)) / "vllm-rs"
+    return (
+        image.cached(name, lambda folder: index.fetch(index.VLLM_RS, folder / "vllm-rs", os.environ, folder))
+        / "vllm-rs"
+    )
 
 
 def _write_wheel(folder: Path, files: dict[str, bytes]) -> None:

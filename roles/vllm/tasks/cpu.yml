@@ -17,6 +17,7 @@
 
 - name: Add libnuma, which the CPU kernels need and a minimal system lacks
   rentbench.gpu.deb_file:
+    prefix: "{{ rentbench_probe.prefix }}"
     packages: [libnuma1]
     member: usr/lib/*/libnuma.so.1
     dest: "{{ __vllm_venv }}/lib/libnuma.so.1"
