@@ -147,8 +147,9 @@ class Measurement:
             files = {path.name: path.read_bytes().decode(errors="replace") for path in folder.iterdir()}
         if client.RESULT not in files:
             error = error or f"The client gave no result:\n{server_log.cause_of_death(files['client.log'])}"
-        elif not json.loads(files[client.RESULT])["completed"]:
-            error = error or f"Every request failed:\n{server_log.cause_of_death(files['client.log'])}"
+        elif not (result := json.loads(files[client.RESULT]))["completed"]:
+            reasons = "\n".join(failed["error"] for failed in result.get("failed_requests", ())[:1])
+            error = error or f"Every request failed:\n{server_log.cause_of_death(reasons or files['client.log'])}"
         return command, files, error
 
     def _watch(self, process: subprocess.Popen[bytes], sampler: Sampler) -> str | None:

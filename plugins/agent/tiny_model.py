@@ -3,7 +3,8 @@
 from typing import Any
 
 VOCABULARY = 4096
-_SPECIAL = ("<unk>", "<s>", "</s>")
+# vLLM refuses a prompt with more characters than its longest token could fill, so one must outdo a word and its space.
+_SPECIAL = ("<unk>", "<s>", "</s>", "<padding>")
 
 
 def files(layers: int, heads: int, head_dim: int, context: int) -> dict[str, Any]:
