@@ -2,17 +2,17 @@
 
 DOCUMENTATION = r"""
 name: agent_archive
-short_description: The path of the hosts' agent, packed as a Python zip application
+short_description: The hosts' agent, packed as a Python zip application, in Base64
 description:
   - The same source gives the same bytes, so copying the archive to a host is idempotent.
 """
 
-import tempfile
+import base64
+import io
 import zipfile
 from pathlib import Path
 from typing import Any
 
-from ansible import constants
 from ansible.plugins.lookup import LookupBase
 
 _PLUGINS = Path(__file__).resolve().parents[1]
@@ -25,8 +25,8 @@ class LookupModule(LookupBase):  # type: ignore[misc]
         for package in ("agent", "module_utils", "plugin_utils"):
             for path in sorted((_PLUGINS / package).rglob("*.py")):
                 sources[f"plugins/{path.relative_to(_PLUGINS)}"] = path.read_text(encoding="utf-8")
-        archive = Path(tempfile.mkdtemp(dir=constants.DEFAULT_LOCAL_TMP), "agent.pyz")
+        archive = io.BytesIO()
         with zipfile.ZipFile(archive, "w") as packed:
             for name, source in sources.items():
-                packed.writestr(zipfile.ZipInfo(name), source)
-        return [str(archive)]
+                packed.writestr(zipfile.ZipInfo(name), source, zipfile.ZIP_DEFLATED)
+        return [base64.b64encode(archive.getvalue()).decode()]

@@ -4,7 +4,7 @@ DOCUMENTATION = r"""
 name: environment
 short_description: The package index, certificate and Hugging Face settings in the controller's environment
 description:
-  - Returns one mapping. It can hold secrets, so use it only in a task with C(no_log).
+  - Returns one mapping. It can hold secrets, so give it only to a task or an option with C(no_log).
 """
 
 import os

@@ -90,7 +90,6 @@ def _uv(prefix: Path, *arguments: str) -> subprocess.CompletedProcess[str]:
 
 
 def _interpreter(prefix: Path, oldest: str) -> str:
-
     for python in ("/usr/bin/python3", sys.executable):
         found = _uv(prefix, "python", "find", "--no-project", "--show-version", python).stdout.strip().split(".")[:2]
         if len(found) == 2 and int(oldest.split(".")[1]) <= int(found[1]) <= int(NEWEST_PYTHON.split(".")[1]):

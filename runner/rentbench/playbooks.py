@@ -19,6 +19,7 @@ from .core.catalogue import COLLECTION
 Event = Mapping[str, Any]
 
 _SEARCH_PATH = Path(__file__).parent / "collections"
+_CALLBACKS = Path(__file__).parent / "callbacks"
 _DEFAULTS = {
     "ANSIBLE_HOST_KEY_CHECKING": "True",  # which ansible-runner would turn off
     "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
@@ -107,6 +108,7 @@ def _environment() -> dict[str, str]:
         defaults["LC_ALL"] = "C.UTF-8"  # Ansible refuses any other encoding
     return defaults | {
         "ANSIBLE_COLLECTIONS_PATH": str(_SEARCH_PATH),
+        "ANSIBLE_CALLBACK_PLUGINS": str(_CALLBACKS),
         "PATH": os.pathsep.join((str(Path(sys.executable).parent), *os.get_exec_path())),
     }
 

@@ -40,7 +40,10 @@ def run(hosts: Sequence[Host], budget: str | None, verbosity: int) -> int:
     progress.console.print()
     with progress.live(), ThreadPoolExecutor(len(team)) as pool:
         try:
-            for work in [pool.submit(worker.work) for worker in team]:
+            working = [pool.submit(worker.work) for worker in team]
+            from ..report.command import report  # slow to import, so while the machines are at work
+
+            for work in working:
                 work.result()
         except KeyboardInterrupt:
             cancelled.set()
@@ -52,8 +55,6 @@ def run(hosts: Sequence[Host], budget: str | None, verbosity: int) -> int:
         return INTERRUPTED
     if not records.names(results.runs):
         return 1
-
-    from ..report.command import report  # slow to import, so not before the machines are at work
 
     progress.console.print()
     try:

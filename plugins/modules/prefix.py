@@ -1,0 +1,91 @@
+"""The prefix's own files, in one task where `copy` would run seven modules."""
+
+DOCUMENTATION = r"""
+module: prefix
+short_description: Have the prefix, with the agent, supervisord's configuration and the user's settings in it
+description:
+  - A file that differs is replaced in one step, so a program that is reading it never meets half of it.
+options:
+  path:
+    description: The prefix.
+    type: path
+    required: true
+  agent:
+    description: The zip application, in Base64.
+    type: str
+    required: true
+  supervisord_conf:
+    description: The text of supervisord's configuration.
+    type: str
+    required: true
+  settings:
+    description: Environment variables as JSON. They can hold secrets, so only the login can read them.
+    type: str
+    required: true
+"""
+
+EXAMPLES = r"""
+- name: Install the agent
+  rentbench.gpu.prefix:
+    path: ~/.rentbench
+    agent: "{{ lookup('rentbench.gpu.agent_archive') }}"
+    supervisord_conf: "{{ lookup('ansible.builtin.file', 'supervisord.conf') }}"
+    settings: "{{ lookup('rentbench.gpu.environment') | to_json }}"
+"""
+
+import base64
+import os
+import stat
+from pathlib import Path
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils import environment
+
+
+def _holds(path: Path, content: bytes, mode: int) -> bool:
+    return path.is_file() and stat.S_IMODE(path.stat().st_mode) == mode and path.read_bytes() == content
+
+
+def _replace(path: Path, content: bytes, mode: int) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        draft.touch(mode)
+        draft.chmod(mode)  # whatever the umask
+        draft.write_bytes(content)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def main() -> None:
+    text = {"type": "str", "required": True}
+    module = AnsibleModule(
+        argument_spec={
+            "path": {"type": "path", "required": True},
+            "agent": {**text, "no_log": True},  # no secret, but too long for a log
+            "supervisord_conf": text,
+            "settings": {**text, "no_log": True},
+        },
+        supports_check_mode=True,
+    )
+    prefix = Path(module.params["path"])
+    secrets = prefix / environment.FILE
+    wanted = [
+        (secrets, module.params["settings"].encode(), 0o600),
+        (prefix / "supervisord.conf", module.params["supervisord_conf"].encode(), 0o644),
+        (prefix / "agent.pyz", base64.b64decode(module.params["agent"]), 0o644),
+    ]
+    try:
+        stale = [file for file in wanted if not _holds(*file)]
+        for file in () if module.check_mode else stale:
+            for folder in (prefix, secrets.parent):
+                folder.mkdir(0o700, parents=True, exist_ok=True)
+            _replace(*file)
+    except OSError as error:
+        module.fail_json(msg=f"{prefix} cannot be written: {error}. Make room there, or set rentbench_prefix.")
+    module.exit_json(changed=bool(stale))
+
+
+if __name__ == "__main__":
+    main()
