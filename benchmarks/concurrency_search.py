@@ -17,6 +17,7 @@ from rentbench.core.search import next_for_peak
 
 Curve = Mapping[int, tuple[float, float]]  # concurrency to tokens a second and seconds
 GRID = list(range(16, 257, 16))
+ROUNDS = 3
 
 
 def compare(name: str, auto: Curve, grid: Curve) -> None:
@@ -42,22 +43,21 @@ def measure() -> None:
     """Each replica's KV cache holds 64 sequences, so that it sets the peak as it does on a GPU."""
     cache = {"--kv-cache-memory-bytes": 64 * 128 * 2048}
     workload = {"input_len": 96, "output_len": 32}
-    with real_vllm({"models": [MODEL], "workload": workload, "server_args": cache, "min_duration_s": 0}) as (
-        project,
-        _,
-    ):
+    study = {"models": [MODEL], "workload": workload, "server_args": cache, "min_duration_s": 0}
+    with real_vllm(study) as (project, _):
 
         def curve(concurrency: object, least_s: float) -> Curve:
-            """The least duration is too short to matter. It differs so that neither curve reuses the other's runs."""
+            """The least duration is too short to matter. It differs so that no curve reuses another's runs."""
             earlier = project.records()
             project.playbook("playbooks/bench.yml", rentbench_concurrency=concurrency, rentbench_min_duration_s=least_s)
             new = (client for name, client in project.records("client.json").items() if name not in earlier)
             in_order = sorted(new, key=lambda client: client["date"])
             return {one["max_concurrency"]: (one["output_throughput"], one["duration"]) for one in in_order}
 
-        grid, auto = curve(GRID, 0.001), curve("auto", 0)
-    print("grid:", {concurrency: round(rate) for concurrency, (rate, _) in sorted(grid.items())})
-    compare("real vLLM on the CPU", auto, grid)
+        for number in range(1, ROUNDS + 1):
+            grid, auto = curve(GRID, number / 1000), curve("auto", number / 1e6)
+            print("grid:", {concurrency: round(rate) for concurrency, (rate, _) in sorted(grid.items())})
+            compare(f"real vLLM on the CPU, round {number}", auto, grid)
 
 
 if __name__ == "__main__":

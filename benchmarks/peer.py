@@ -1,13 +1,15 @@
 """`rentbench run` against `vllm bench sweep serve`, on one replica and the same model, grid, prompts and repeats.
 
 vLLM is installed beforehand. The peer is given the server's and the client's command lines from rentbench's record.
+The two take turns, and each figure is the median of the rounds. Usage: peer.py [ROUNDS]
 """
 
-import functools
 import os
 import shlex
 import statistics
 import subprocess
+import sys
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,7 @@ from support.project import Project, on_this_computer
 
 GRID, PROMPTS, REPEATS = (8, 32), 128, 3  # three repeats are the peer's default
 STUDY = {"models": [MODEL], "gpus": 1, "workload": {"input_len": 128, "output_len": 64}}
+STUDY |= {"concurrency": list(GRID), "num_prompts": PROMPTS, "repeats": REPEATS}
 PEER_SETS = ("--max-concurrency", "--save-result", "--result-dir", "--result-filename", "--percentile-metrics")
 
 
@@ -25,7 +28,7 @@ def run_peer(project: Project, provenance: dict[str, Any], port: int) -> None:
     server, (program, _, _, *given) = provenance["server_command"], provenance["client_command"]
     client = flags.parse(given) | dict.fromkeys(PEER_SETS) | {"--base-url": [f"http://127.0.0.1:{port + 1}"]}
     grid = project.write("grid.json", "[" + ",".join(f'{{"max_concurrency": {c}}}' for c in GRID) + "]")
-    out = project.folder / f"peer-{provenance['client']}"
+    out = Path(tempfile.mkdtemp(dir=project.folder))
     command = [server[0], "bench", "sweep", "serve", "--serve-cmd", shlex.join(server), "--bench-params", str(grid)]
     command += ["--bench-cmd", shlex.join([program, "bench", "serve", *flags.words(client)]), "--output-dir", str(out)]
     env = os.environ | provenance["server_env"] | {"PATH": f"{Path(server[0]).parent}:{os.environ['PATH']}"}
@@ -34,27 +37,31 @@ def run_peer(project: Project, provenance: dict[str, Any], port: int) -> None:
         raise SystemExit(f"The peer did not finish its runs:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
 
 
-def main() -> None:
-    ours, theirs = {}, {}
+def one_round(client: str) -> tuple[float, float, float]:
+    """Seconds for rentbench, for the peer, and for one run on average."""
     with workspace() as project, on_this_computer(project) as port:
-        for client in ("rust", "python"):
-            project.write(
-                "study.yml",
-                STUDY | {"concurrency": list(GRID), "num_prompts": PROMPTS, "repeats": REPEATS, "client": client},
-            )
-            project.playbook("playbooks/provision.yml")
-            project.playbook("playbooks/stop.yml")
-            ours[client] = seconds(project.run)
-            record = next(one for one in project.records().values() if one["provenance"]["client"] == client)
-            theirs[client] = seconds(functools.partial(run_peer, project, record["provenance"], port))
-            print(
-                f"{client}: {ours[client]:.0f} s against {theirs[client]:.0f} s, {ours[client] / theirs[client]:.2f}",
-                flush=True,
-            )
-        lengths = [client["duration"] for client in project.records("client.json").values()]
-    print(f"each at its defaults: ratio {ours['rust'] / theirs['python']:.2f}")
-    print(f"a run lasts {min(lengths):.1f} to {max(lengths):.1f} s, {statistics.mean(lengths):.1f} s on average")
+        project.write("study.yml", STUDY | {"client": client})
+        project.playbook("playbooks/provision.yml")
+        project.playbook("playbooks/stop.yml")
+        ours = seconds(project.run)
+        record, *_ = project.records().values()
+        theirs = seconds(lambda: run_peer(project, record["provenance"], port))
+        run_s = statistics.mean(result["duration"] for result in project.records("client.json").values())
+    print(f"{client}: {ours:.0f} s against {theirs:.0f} s, with runs of {run_s:.1f} s", flush=True)
+    return ours, theirs, run_s
+
+
+def main(count: int) -> None:
+    rounds = [{client: one_round(client) for client in ("rust", "python")} for _ in range(count)]
+    for our_client, their_client in (("rust", "python"), ("rust", "rust"), ("python", "python")):
+        pairs = [(one[our_client][0], one[their_client][1]) for one in rounds]
+        ours, theirs = map(statistics.median, zip(*pairs, strict=True))
+        ratios = sorted(mine / peer for mine, peer in pairs)
+        print(
+            f"{our_client} against {their_client}: {ours:.0f} s and {theirs:.0f} s,"
+            f" ratio {statistics.median(ratios):.2f} ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+        )
 
 
 if __name__ == "__main__":
-    main()
+    main(int(sys.argv[1]) if sys.argv[1:] else 3)
