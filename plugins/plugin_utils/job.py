@@ -64,6 +64,10 @@ class Job:
     def generated(self) -> bool:
         return bool(self.shape and self.shape.generated)
 
+    @property
+    def download_gb(self) -> float:
+        return self.shape.size_gb if self.shape and not self.generated and not self.model.id.startswith("/") else 0
+
     @cached_property
     def fit(self) -> Fit | None:
         if self.shape is None:

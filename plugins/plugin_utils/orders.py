@@ -53,10 +53,9 @@ def model(job: Job, finished: Sequence[Finished]) -> dict[str, Any]:
 
 def provisioning(cells: Sequence[Cell], finished: Sequence[Finished]) -> dict[str, Any]:
     jobs = [cell.job for cell in cells if cell.fits]
-    downloads = (job.shape.size_gb for job in jobs if job.shape and not job.model.id.startswith("/"))
     return {
         "vllm_versions": sorted({job.settings.vllm_version for job in jobs}),
-        "disk_bytes": int(max(downloads, default=0) * 1e9),
+        "disk_bytes": int(max((job.download_gb for job in jobs), default=0) * 1e9),
         "models": [model(job, finished) for job in jobs],
     }
 

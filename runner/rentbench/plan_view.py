@@ -34,12 +34,12 @@ class Group:
 
     @property
     def download_gb(self) -> float:
-        return sum({cell.job.model.id: _download_gb(cell) for cell in self.sweep.cells if cell.fits}.values())
+        return sum({cell.job.model.id: cell.job.download_gb for cell in self.sweep.cells if cell.fits}.values())
 
     @property
     def time(self) -> Span:
         """Machine time, added up over the hosts. At best, only the first download is waited for."""
-        first = next((_download_gb(cell) for cell in self.sweep.cells if cell.fits), 0)
+        first = next((cell.job.download_gb for cell in self.sweep.cells if cell.fits), 0)
         downloads = Span(estimate.downloading(first).low, estimate.downloading(self.download_gb).high)
         setting_up = [estimate.provisioning(self.sweep.machine.type.device)] * len(self.hosts)
         return sum((*map(self.cell_time, self.sweep.cells), *setting_up), downloads)
@@ -47,11 +47,6 @@ class Group:
     def usd(self, span: Span) -> list[float] | None:
         rate = self.sweep.usd_per_hour
         return [rate * seconds / 3600 for seconds in (span.low, span.high)] if rate else None
-
-
-def _download_gb(cell: Cell) -> float:
-    job = cell.job
-    return job.shape.size_gb if job.shape and not job.generated and not job.model.id.startswith("/") else 0
 
 
 def groups(sweeps: Sequence[Sweep]) -> list[Group]:
@@ -75,7 +70,7 @@ def _cell_json(group: Group, cell: Cell) -> dict[str, Any]:
         "concurrency": job.settings.concurrency,
         "kv_cache_tokens": job.fit and job.fit.kv_tokens,
         "sequences": job.fit and job.fit.sequences,
-        "download_gb": _download_gb(cell),
+        "download_gb": job.download_gb,
         "usd_per_gpu_hour": group.sweep.price,
         "seconds": [round(time.low), round(time.high)],
         "usd": group.usd(time),
