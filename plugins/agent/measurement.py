@@ -22,7 +22,7 @@ from ..plugin_utils.schedule import Point, Run
 from . import client, fleet, gpus, kv_folder, questions, server_log
 from .engine import Engine, EngineError
 from .home import AgentError, Home, tail
-from .sampler import Sampler
+from .sampler import Sampler, backlog
 from .supervisor import Supervisor
 
 Result = TypeVar("Result")
@@ -90,6 +90,7 @@ class Measurement:
                 "replicas_down": down,
                 "gpu_faults": faults if self._gpus else None,
                 "slow_kernels": self._slow_kernels(),
+                "backlog": backlog(sampler.samples, run.concurrency),
                 "answers": self.__dict__.get("_answers"),
             },
         }

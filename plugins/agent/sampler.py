@@ -13,6 +13,7 @@ from .engine import COUNTERS, GAUGES, Engine
 
 MAX_SAMPLES = 120
 LAST_WORD_S = 60  # how long the first and last samples wait for a slow answer, since the checks rest on them
+BACKLOG_SHARE, BACKLOG_SAMPLES = 0.9, 3
 
 
 @dataclass(frozen=True)
@@ -31,11 +32,28 @@ class Sample:
         ]
 
 
+def backlog(samples: Sequence[Sample], concurrency: int) -> bool | None:
+    """Whether every replica had requests waiting until the client had sent its last; None with too few samples.
+
+    An engine that always has a queue would take no more work from a longer one.
+    """
+    readings = [[one or {} for one in sample.replicas] for sample in samples if None not in sample.replicas]
+    finished = [sum(one.get("requests", 0) for one in replicas) for replicas in readings]
+    loaded = [
+        replicas
+        for replicas, count in zip(readings, finished, strict=True)
+        if count < finished[-1] - concurrency and any(one.get("running") for one in replicas)
+    ]
+    if len(loaded) < BACKLOG_SAMPLES:
+        return None
+    return sum(all(one.get("waiting") for one in replicas) for replicas in loaded) >= BACKLOG_SHARE * len(loaded)
+
+
 class Sampler:
     def __init__(self, engines: Sequence[Engine], used_gpus: Sequence[int]) -> None:
         self._engines, self._gpus = engines, used_gpus
         self._started = time.monotonic()
-        self._samples: list[Sample] = []
+        self.samples: list[Sample] = []
         self.interval = 1.0
         self.faults: dict[str, None] = {}
 
@@ -48,13 +66,13 @@ class Sampler:
         self.faults |= dict.fromkeys(sample.gpus.faults)
         if patient and not sample.gpus.answered:
             self.faults[f"nvidia-smi did not answer within {timeout} s"] = None
-        if len(self._samples) >= MAX_SAMPLES:
-            self._samples, self.interval = self._samples[::2], 2 * self.interval
-        self._samples.append(sample)
+        if len(self.samples) >= MAX_SAMPLES:
+            self.samples, self.interval = self.samples[::2], 2 * self.interval
+        self.samples.append(sample)
         return sample
 
     def series(self) -> dict[str, Any]:
-        samples = self._samples
+        samples = self.samples
         return {
             "t": [sample.t for sample in samples],
             "replicas": [self._replica(index) for index in range(len(self._engines))],
@@ -65,7 +83,7 @@ class Sampler:
         }
 
     def _replica(self, index: int) -> dict[str, list[float | None]]:
-        readings = [sample.replicas[index] or {} for sample in self._samples]
+        readings = [sample.replicas[index] or {} for sample in self.samples]
         origins = {name: readings[0].get(name) for name in COUNTERS.values()} | dict.fromkeys(GAUGES.values(), 0)
         return {
             name: [round(one[name] - origin, 4) if name in one and origin is not None else None for one in readings]
@@ -73,5 +91,5 @@ class Sampler:
         }
 
     def _gpu(self, index: int) -> dict[str, Any]:
-        readings = [sample.gpus.values.get(index, {}) for sample in self._samples]
+        readings = [sample.gpus.values.get(index, {}) for sample in self.samples]
         return {"index": index} | {name: [one.get(field) for one in readings] for field, name in gpus.SERIES.items()}

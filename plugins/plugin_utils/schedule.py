@@ -29,6 +29,7 @@ class Point:
     rate: float  # output tokens a second; 0 where too many requests failed
     prompts_per_s: float
     latencies: dict[str, float]
+    backlog: bool = False  # every replica had requests waiting throughout
 
     @classmethod
     def of(cls, record: Mapping[str, Any], client: Mapping[str, Any]) -> "Point":
@@ -40,6 +41,7 @@ class Point:
             rate=client["output_throughput"] if sound else 0.0,
             prompts_per_s=record["num_prompts"] / client["duration"],
             latencies={name: value for name, value in client.items() if name.endswith("_ms")},
+            backlog=bool(record.get("evidence", {}).get("backlog")),
         )
 
 
@@ -93,7 +95,9 @@ class Schedule:
             return []
         chosen = sorted(set(self.concurrency), reverse=True)
         if not chosen:
-            allowed = range(self.replicas, MAX_CONCURRENCY + 1, self.replicas)
+            # Above a concurrency that already keeps a queue, more only lengthens it.
+            ceiling = min((point.concurrency for point in firsts if point.backlog), default=MAX_CONCURRENCY)
+            allowed = range(self.replicas, ceiling + 1, self.replicas)
             met = {point.concurrency for point in firsts if self._meets_objective(point)}
             step = search.next_for_peak(rates, capacity, allowed) or search.next_for_objective(rates, met, allowed)
             if step:

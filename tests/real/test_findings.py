@@ -110,7 +110,8 @@ class TestOnOneFleet:
 
 def test_a_kv_cache_that_is_too_small(project):
     blocks = {"--kv-cache-memory-bytes": 12 * 128 * 2048}  # 12 blocks, where each sequence takes 3
-    project.write("study.yml", STUDY | {"gpus": 1, "server_args": blocks, "concurrency": 16, "waves": 6})
+    project.write("study.yml", STUDY | {"gpus": 1, "server_args": blocks, "concurrency": 16, "waves": 12})
     with on_this_computer(project):
         project.run()
     assert "kv-starved" in findings(project.rows()[0])
+    assert [record["evidence"]["backlog"] for record in project.records().values()] == [True]

@@ -110,6 +110,13 @@ def test_a_rising_cell_is_unsaturated():
     assert (row["verdict"], row["findings"]) == ("warning", "unsaturated")
 
 
+def test_a_cell_whose_highest_concurrency_kept_a_queue_is_saturated():
+    top = made_run(tok_s=1500, concurrency=20)
+    top.record["evidence"]["backlog"] = True
+    [row] = summary(made_run(tok_s=1000), top)
+    assert row["verdict"] == "valid"
+
+
 @pytest.mark.parametrize(
     ("objective", "tok_s"), [({"p99_ttft_ms": 150}, 1000), ({"p99_ttft_ms": 1}, None), ({"p1_ttft_ms": 999}, None)]
 )

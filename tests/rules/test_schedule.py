@@ -1,3 +1,4 @@
+import math
 import random
 from dataclasses import replace
 
@@ -12,14 +13,13 @@ from rentbench.sweep.budget import MARGIN, Need, allowance
 AUTO = Schedule("setup", replicas=2, concurrency=[])
 
 
-def follow(schedule, rate, capacity=64, points=()):
+def follow(schedule, rate, capacity=64, points=(), queue_from=math.inf):
     """Every point that a schedule measures on a curve, where the time to first token grows with concurrency."""
     points = list(points)
     while run := schedule.next(points, capacity):
-        figure = rate(run.concurrency)
-        points.append(
-            Point(run.key, run.concurrency, run.repeat, figure, figure / 100, {"p99_ttft_ms": run.concurrency})
-        )
+        figure, latencies = rate(run.concurrency), {"p99_ttft_ms": run.concurrency}
+        backlog = run.concurrency >= queue_from
+        points.append(Point(run.key, run.concurrency, run.repeat, figure, figure / 100, latencies, backlog))
         assert len(points) < 500
     return points
 
@@ -43,20 +43,30 @@ def test_a_right_guess_takes_four_runs_and_only_the_best_is_repeated():
     assert [point.concurrency for point in points] == [64, 128, 32, 90, 64, 64]
 
 
-@given(st.integers(2, 2000), st.integers(1, 2000), st.integers(0, 1000))
-def test_a_noisy_plateau_is_reached_from_any_start(knee, start, seed):
+def test_the_search_does_not_go_above_a_run_that_kept_a_queue():
+    points = follow(AUTO, lambda concurrency: min(concurrency, 100), queue_from=101)
+    assert [point.concurrency for point in points] == [64, 128, 90]
+
+
+@given(st.integers(2, 2000), st.integers(1, 2000), st.integers(0, 1000), st.booleans())
+def test_a_noisy_plateau_is_reached_from_any_start(knee, start, seed, queues):
     noise = random.Random(seed)
-    points = follow(AUTO, lambda concurrency: min(concurrency, knee) * noise.uniform(0.99, 1.01), start)
+
+    def rate(concurrency):
+        return min(concurrency, knee) * noise.uniform(0.99, 1.01)
+
+    points = follow(AUTO, rate, start, queue_from=knee + 1 if queues else math.inf)
     assert len({point.concurrency for point in points}) == len(points) <= search.MAX_POINTS
     assert min(max(points, key=lambda point: point.rate).concurrency, knee) >= 0.97 * knee
 
 
-@given(st.integers(16, 1000), st.integers(8, 2000))
-def test_a_peak_that_throughput_falls_from_is_found(peak, start):
+@given(st.integers(16, 1000), st.integers(8, 2000), st.booleans())
+def test_a_peak_that_throughput_falls_from_is_found(peak, start, queues):
     def rate(concurrency):
         return 2 * concurrency * peak / (concurrency**2 + peak**2)
 
-    assert max(point.rate for point in follow(AUTO, rate, start)) >= 0.94
+    points = follow(AUTO, rate, start, queue_from=peak + 1 if queues else math.inf)
+    assert max(point.rate for point in points) >= 0.94
 
 
 @given(st.integers(4, 1000), st.integers(1, 2000))

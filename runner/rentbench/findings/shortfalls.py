@@ -152,8 +152,13 @@ def store_unused(run: Observed) -> Finding | Status:
     )
 
 
-def unsaturated(curve: Mapping[int, float], highest_tried: int) -> Finding | Status:
-    """A check on a whole cell. `curve` has its best layout's usable output throughput by concurrency."""
+def unsaturated(curve: Mapping[int, float], highest_tried: int, *, backlog: bool = False) -> Finding | Status:
+    """A check on a whole cell. `curve` has its best layout's usable output throughput by concurrency.
+
+    `backlog` says that the highest of them kept a queue at every replica, so that there is nothing left to gain.
+    """
+    if backlog:
+        return Status.CLEAR
     if len(curve) < 2:
         return Status.NOT_CHECKED
     *lower, top = sorted(curve)

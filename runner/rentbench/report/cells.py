@@ -110,7 +110,9 @@ class Cell:
         if self.best is None:
             return Assessment.merge(run.assessment for run in self.runs)
         tried = max(run.record.concurrency or 0 for run in self.runs if run.record.setup == self.best.record.setup)
-        rising = unsaturated({concurrency: point.output_tok_s for concurrency, point in self.curve.items()}, tried)
+        rates = {concurrency: point.output_tok_s for concurrency, point in self.curve.items()}
+        backlog = bool(rates) and all(run.record.evidence.backlog for run in self.curve[max(rates)].runs)
+        rising = unsaturated(rates, tried, backlog=backlog)
         return Assessment.merge([self.best.assessment, Assessment.of({"unsaturated": rising})])
 
 
