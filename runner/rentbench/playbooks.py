@@ -106,9 +106,10 @@ def _environment() -> dict[str, str]:
     defaults = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
     if locale.getencoding().lower() != "utf-8":
         defaults["LC_ALL"] = "C.UTF-8"  # Ansible refuses any other encoding
+    callbacks = (str(_CALLBACKS), os.environ.get("ANSIBLE_CALLBACK_PLUGINS"))
     return defaults | {
         "ANSIBLE_COLLECTIONS_PATH": str(_SEARCH_PATH),
-        "ANSIBLE_CALLBACK_PLUGINS": str(_CALLBACKS),
+        "ANSIBLE_CALLBACK_PLUGINS": os.pathsep.join(filter(None, callbacks)),
         "PATH": os.pathsep.join((str(Path(sys.executable).parent), *os.get_exec_path())),
     }
 

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from rentbench.playbooks import Playbooks
 from support.project import ROOT
 
 SMALL = "QuantTrio/Qwen3-Coder-30B-A3B-Instruct-AWQ"
@@ -80,3 +81,13 @@ def test_help_loads_no_heavy_library():
 def test_the_variable_reference_is_current():
     generated = subprocess.check_output([sys.executable, ROOT / "docs/variables.py"], text=True)
     assert generated == (ROOT / "docs/variables.md").read_text(), "run `make docs`"
+
+
+def test_a_playbook_rests_while_it_waits_and_keeps_the_users_configuration(project, monkeypatch):
+    plugin = "from ansible import constants\nclass FilterModule:\n"
+    plugin += "    def filters(self): return {'in_force': lambda name: getattr(constants, name)}\n"
+    project.write("filters/in_force.py", plugin)
+    monkeypatch.setenv("ANSIBLE_CONFIG", str(project.write("ansible.cfg", "[defaults]\nfilter_plugins = filters\n")))
+    asking = {"rentbench_seen": "{{ 'DEFAULT_INTERNAL_POLL_INTERVAL' | in_force }}"}
+    outcome = Playbooks([project.write("hosts.yml", {"all": {"hosts": {"a": asking}}})]).run("variables", {})
+    assert outcome.last("a", "variables")["variables"]["rentbench_seen"] == 0.01
