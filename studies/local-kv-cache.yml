@@ -5,7 +5,9 @@ workload: {kind: repeated-prefix, prefixes: 8, prefix_len: 3000, input_len: 0, o
 concurrency: 1 # this connector can read a file that another replica is still writing
 num_prompts: 64
 repeats: 3
-server_args: {--kv-cache-memory-bytes: 26214400}
+server_args:
+  --kv-cache-memory-bytes: 26214400
+  --no-enable-chunked-prefill: true # the connector needs this, so the baseline gets it too
 
 variants:
   no-cache: {kv_cache: none}

@@ -38,7 +38,9 @@ def kv_connector(kv_cache: str, device: str, folder: str = "", memory_gb: float 
         extra |= {"spec_name": "TieringOffloadingSpec", "secondary_tiers": [{"type": "fs", "root_dir": folder}]}
     connector = "ExampleConnector" if device == "cpu" else "OffloadingConnector"
     config = {"kv_connector": connector, "kv_role": "kv_both", "kv_connector_extra_config": extra}
-    return ["--kv-transfer-config", json.dumps(config)]
+    # The CPU's connector stores only a prompt's first chunk, and the engine that loads it as the whole prompt dies.
+    whole_prompts = ["--no-enable-chunked-prefill"] if device == "cpu" else []
+    return ["--kv-transfer-config", json.dumps(config), *whole_prompts]
 
 
 def replicas(

@@ -43,9 +43,12 @@ def test_site_measures_tp2_pp2_and_a_hub_model_without_the_runner(project):
 
 
 def test_a_shared_folder_is_compared_with_no_cache(project):
-    """One prompt, one request at a time: the replica that does not get the first request never computes it."""
+    """One prompt, one request at a time: the replica that does not get the first request never computes it.
+
+    The prompt is longer than the 2,048 tokens that a CPU engine would compute in one step.
+    """
     folder = project.write("store/theirs", "not rentbench's").parent
-    workload = {"kind": "repeated-prefix", "prefix_len": 1500, "input_len": 0, "output_len": 4}
+    workload = {"kind": "repeated-prefix", "prefix_len": 3000, "input_len": 0, "output_len": 4}
     variants = {"none": {}, "shared": {"kv_cache": "folder", "kv_folder": str(folder)}}
     study = {"models": [TINY], "workload": workload, "concurrency": 1, "num_prompts": 8, "repeats": 2}
     project.write("study.yml", study | {"variants": variants})
@@ -60,10 +63,10 @@ def test_a_shared_folder_is_compared_with_no_cache(project):
         from_store = sorted(one["external_hits"][-1] for one in replicas)
         assert all(one["requests"][-1] for one in replicas)
         if record["variant"] == "shared":
-            assert computed[0] < 1500 <= computed[1]  # in the second repeat too, so the store began empty
+            assert computed[0] < 3000 <= computed[1]  # in the second repeat too, so the store began empty
             assert from_store[0] == 0 < from_store[1]
         else:
-            assert (computed[0] >= 1500, from_store) == (True, [0, 0])
+            assert (computed[0] >= 3000, from_store) == (True, [0, 0])
     assert not any(findings(row) & {"cache-hits", "store-unused"} for row in project.rows())
     assert "the KV store writes" in output
     assert "Requests/s ÷ baseline" in output
