@@ -5,7 +5,7 @@ catalogue_gpu:
   device: cpu
   count: 2
   bandwidth_gb_s: 5
-  tflops: 0.01
+  tflops: 0.15 # fitted to the demo's models on an AMD EPYC
   price: 0.05
   price_is_example: true
   settings:

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from .errors import InputError, suggest
 from .files import read_text
-from .workload import Workload
+from .workload import LAYER, Workload
 
 Schema = TypeVar("Schema", bound=BaseModel)
 MAX_NODES = 100_000  # with aliases written out
@@ -35,7 +35,7 @@ def load(path: Path, schema: type[Schema]) -> Schema:
 
 def check(data: Any, schema: type[Schema], source: str, root: yaml.Node | None = None) -> Schema:
     try:
-        return schema.model_validate(data)
+        return schema.model_validate(data, context=LAYER)
     except ValidationError as invalid:
         problems: dict[str, list[str]] = {}  # a union fails once for each of its members
         for error in invalid.errors():

@@ -2,10 +2,11 @@
 
 from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 from .counts import Count
 
+LAYER = "layer"  # as a validation context: these are one layer's settings, which another layer may complete
 _OWN_KEYS = {
     "random": (),
     "repeated-prefix": ("prefix_len", "prefixes"),
@@ -28,7 +29,9 @@ class Workload(BaseModel):
     think_time_s: float = Field(0, ge=0)
 
     @model_validator(mode="after")
-    def _keys_suit_the_kind(self) -> Self:
+    def _keys_suit_the_kind(self, info: ValidationInfo) -> Self:
+        if info.context == LAYER:
+            return self
         for key in self.model_dump(exclude_defaults=True).keys() - {"kind", "input_len", "output_len"}:
             if key not in _OWN_KEYS[self.kind]:
                 kinds = " or ".join(kind for kind, keys in _OWN_KEYS.items() if key in keys)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from rentbench.core import flags, study
 from rentbench.core.errors import InputError
 from rentbench.core.settings import Settings
+from rentbench.inventory import Overrides
 
 PLAIN = "prices:\n  h100: 2.68\nconcurrency: [64, 128]\nmodels:\n  - id: acme/one\n"
 
@@ -21,6 +22,27 @@ def test_the_inventory_beats_the_study_which_beats_the_catalogue(sweep):
     assert dtype({"--dtype": "half"}) == (["half"], ["268435456"])
     assert dtype({"--dtype": "half"}, server_args="--dtype bfloat16") == (["bfloat16"], ["268435456"])
     assert dtype({"--dtype": False}) == (None, ["268435456"])
+
+
+@pytest.mark.parametrize(
+    ("whole", "part"),
+    [
+        ({"kind": "multi-turn", "turns": 6}, {"think_time_s": 2}),
+        ({"kind": "repeated-prefix", "prefix_len": 500}, {"input_len": 0}),
+        ({"kind": "repeated-prefix", "prefix_len": 500}, {"kind": "repeated-prefix", "prefixes": 4}),
+    ],
+)
+def test_any_layer_can_change_one_key_of_a_workload(sweep, whole, part):
+    by_model = sweep({"workload": whole, "models": [{"id": "acme/one", "workload": part}]})
+    flagged = Overrides.parse(None, settings=[f"workload.{key}={value}" for key, value in part.items()])
+    by_flag = sweep({"workload": whole, "models": ["acme/one"]}, workload=flagged.variables["rentbench_workload"])
+    for planned in (by_model, by_flag):
+        assert planned.cells[0].job.settings.workload.model_dump(exclude_unset=True) == whole | part
+
+
+def test_a_workload_whose_keys_do_not_suit_its_kind_is_refused(sweep):
+    with pytest.raises(InputError, match=r"acme/one on h100 .* turns has no effect on a random workload"):
+        _ = sweep(PLAIN + "workload: {turns: 3}\n").cells
 
 
 def test_within_a_study_the_more_particular_setting_wins(sweep):
@@ -73,7 +95,6 @@ def test_ordinary_forms_read_alike(project, content):
         (PLAIN + "num_prompts: 1.000\n", "line 6: num_prompts: .*1000"),
         (PLAIN + "workload: {input_len: 8.000}\n", "line 6: workload.input_len: .*1000"),
         (PLAIN + "num_prompts: 0100\n", "line 6: .*0100"),
-        (PLAIN + "workload: {turns: 3}\n", "turns has no effect on a random workload"),
         (PLAIN + "server_args: --port 80\n", "--port cannot be given here"),
         (PLAIN + "server_args: [--tensor_parallel_size=2]\n", "Set tp instead"),
         (PLAIN + "env: {HF_TOKEN: x}\n", "looks like a secret"),
