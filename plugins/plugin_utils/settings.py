@@ -13,6 +13,7 @@ from .schedule import MAX_CONCURRENCY
 from .workload import Workload
 
 MAX_GPUS = 16
+MERGED_BY_KEY = {"server_args", "client_args", "env", "workload"}
 
 _OWN_SERVER_FLAGS = {
     "Set tp instead.": ("--tensor-parallel-size", "-tp"),
@@ -110,6 +111,10 @@ class Settings(BaseModel):
 
 
 def resolve(layers: Iterable[Settings]) -> Settings:
+    return Settings(**merge(layers))
+
+
+def merge(layers: Iterable[Settings]) -> dict[str, Any]:
     """Later layers win. Flags, env and workloads of one kind merge key by key; everything else is replaced."""
     merged: dict[str, Any] = {}
     for layer in layers:
@@ -117,7 +122,7 @@ def resolve(layers: Iterable[Settings]) -> Settings:
             earlier = merged.get(key, {})
             if key == "workload" and value.get("kind", earlier.get("kind")) != earlier.get("kind"):
                 earlier = {name: earlier[name] for name in ("input_len", "output_len") if name in earlier}
-            merged[key] = earlier | value if key in ("server_args", "client_args", "env", "workload") else value
+            merged[key] = earlier | value if key in MERGED_BY_KEY else value
     for key in ("server_args", "client_args"):
         merged[key] = {flag: False if values is None else values for flag, values in merged.get(key, {}).items()}
-    return Settings(**merged)
+    return merged

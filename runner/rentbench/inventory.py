@@ -11,7 +11,7 @@ from .core import documents, machine, study
 from .core.catalogue import gpu_id
 from .core.errors import InputError, suggest
 from .core.money import parse_price
-from .core.settings import Settings
+from .core.settings import MERGED_BY_KEY, Settings, merge
 from .core.sweep import Sweep
 from .playbooks import Playbooks
 
@@ -22,6 +22,7 @@ class Overrides:
 
     variables: dict[str, Any] = field(default_factory=dict)
     prices: dict[str, float] = field(default_factory=dict)
+    settings: Settings = field(default_factory=Settings)
 
     @classmethod
     def parse(
@@ -41,7 +42,7 @@ class Overrides:
             except yaml.YAMLError:
                 raise InputError(f"--set {key}: {text!r} is not valid YAML. Check its brackets and quotes.") from None
             given[name] = given.get(name, {}) | {inner: value} if dot else value
-        documents.check(given, Settings, "--set")
+        checked = documents.check(given, Settings, "--set")
         given |= {
             "study": study_name and str(study.find(study_name)),
             "results": out and str(out),
@@ -53,7 +54,15 @@ class Overrides:
                 gpu_id(gpu): parse_price(usd)
                 for gpu, usd in (_pair("--price", item, "h100=1.91") for item in prices or ())
             },
+            checked,
         )
+
+    def over(self, host: machine.Machine) -> dict[str, Any]:
+        """The variables for one host. Ansible replaces a variable whole, so those that merge are merged here."""
+        merged = merge([host.variables, self.settings])
+        own = {key: merged[key] for key in MERGED_BY_KEY & self.settings.model_fields_set}
+        own |= {"price": self.prices[host.gpu]} if host.gpu in self.prices else {}
+        return self.variables | {machine.PREFIX + key: value for key, value in own.items()}
 
 
 def _pair(flag: str, item: str, example: str) -> tuple[str, str]:
@@ -87,10 +96,9 @@ def load(inventories: Sequence[Path], overrides: Overrides, limit: str | None = 
 
     hosts, types = [], set()
     for name, (result,) in sorted(outcome.results.items()):
-        gpu = machine.from_inventory(name, result["variables"]).gpu
-        price = {f"{machine.PREFIX}price": overrides.prices[gpu]} if gpu in overrides.prices else {}
-        hosts.append(Host(name, inventories, result["variables"], overrides.variables | price))
-        types.add(gpu)
+        described = machine.from_inventory(name, result["variables"])
+        hosts.append(Host(name, inventories, result["variables"], overrides.over(described)))
+        types.add(described.gpu)
     for gpu in overrides.prices.keys() - types:
         raise InputError(f"--price names {gpu}, and the inventory has no such GPU type. {suggest(gpu, types)}")
     return hosts

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from rentbench.inventory import Overrides, load
 from rentbench.playbooks import Playbooks
 from support.project import ROOT
 
@@ -38,6 +39,17 @@ def test_a_flag_beats_the_inventory_wherever_ansible_found_it(project):
         "b200": (3, 2, 1),
         "rtx5090": (0.65, 2, 1),
     }
+
+
+def test_a_flag_adds_to_the_inventorys_arguments_and_workload(project):
+    study = project.write("study.yml", {"models": [SMALL], "server_args": "--enforce-eager --seed 1"})
+    ours = {"server_args": {"--dtype": "half", "--seed": False}, "workload": {"input_len": 7}, "env": {"A": 1}}
+    project.inventory("h100", ("a", {f"rentbench_{key}": value for key, value in ours.items()}))
+    flags = ["server_args=--max-num-seqs 9", "workload.output_len=8", "env.B=2"]
+    (host,) = load([project.folder / "hosts.yml"], Overrides.parse(str(study), settings=flags))
+    settings = host.sweep().cells[0].job.settings
+    assert settings.server_args == {"--enforce-eager": [], "--seed": None, "--dtype": ["half"], "--max-num-seqs": ["9"]}
+    assert (settings.workload.label, settings.env) == ("7 / 8", {"A": "1", "B": "2"})
 
 
 def test_an_unedited_inventory_contacts_nothing_and_says_what_to_fill_in(project):
