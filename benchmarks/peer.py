@@ -9,7 +9,6 @@ import shlex
 import statistics
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +27,7 @@ def run_peer(project: Project, provenance: dict[str, Any], port: int) -> None:
     server, (program, _, _, *given) = provenance["server_command"], provenance["client_command"]
     client = flags.parse(given) | dict.fromkeys(PEER_SETS) | {"--base-url": [f"http://127.0.0.1:{port + 1}"]}
     grid = project.write("grid.json", "[" + ",".join(f'{{"max_concurrency": {c}}}' for c in GRID) + "]")
-    out = Path(tempfile.mkdtemp(dir=project.folder))
+    out = project.folder / "peer"
     command = [server[0], "bench", "sweep", "serve", "--serve-cmd", shlex.join(server), "--bench-params", str(grid)]
     command += ["--bench-cmd", shlex.join([program, "bench", "serve", *flags.words(client)]), "--output-dir", str(out)]
     env = os.environ | provenance["server_env"] | {"PATH": f"{Path(server[0]).parent}:{os.environ['PATH']}"}
@@ -37,8 +36,8 @@ def run_peer(project: Project, provenance: dict[str, Any], port: int) -> None:
         raise SystemExit(f"The peer did not finish its runs:\n{done.stdout[-2000:]}{done.stderr[-2000:]}")
 
 
-def one_round(client: str) -> tuple[float, float, float]:
-    """Seconds for rentbench, for the peer, and for one run on average."""
+def one_round(client: str) -> tuple[float, float]:
+    """Seconds for rentbench and for the peer."""
     with workspace() as project, on_this_computer(project) as port:
         project.write("study.yml", STUDY | {"client": client})
         project.playbook("playbooks/provision.yml")
@@ -48,7 +47,7 @@ def one_round(client: str) -> tuple[float, float, float]:
         theirs = seconds(lambda: run_peer(project, record["provenance"], port))
         run_s = statistics.mean(result["duration"] for result in project.records("client.json").values())
     print(f"{client}: {ours:.0f} s against {theirs:.0f} s, with runs of {run_s:.1f} s", flush=True)
-    return ours, theirs, run_s
+    return ours, theirs
 
 
 def main(count: int) -> None:
