@@ -3,29 +3,36 @@ VENV ?= .venv
 RESULTS ?= $(wildcard results/*/)
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
+# Python images often set this, and every command would then compile rentbench again.
+unexport PYTHONDONTWRITEBYTECODE
 # uv does not read pip's variables.
 ifdef PIP_INDEX_URL
 export UV_DEFAULT_INDEX ?= $(PIP_INDEX_URL)
 endif
 
-.PHONY: setup demo report test test-slow test-cuda test-gpu lint pins docs
+.PHONY: setup demo report test test-slow test-extended test-cuda test-gpu lint lint-python lint-ansible pins docs
 
 setup: $(VENV)/.runner
 
 demo: setup
 	$(BIN)/rentbench run studies/local.yml -i inventory/local
+	$(BIN)/rentbench report results/local --demand 100 --average-demand 40 --api example=0.01/0.04
 
 report: setup
 	$(BIN)/rentbench report $(RESULTS) $(ARGS)
 
-# Real vLLM gets both cores to itself.
+# Tests wait for a quarter of their time, so three keep two cores busy. Real vLLM gets both cores to itself.
+WORKERS ?= 3
+TOGETHER := --numprocesses $(WORKERS) --dist worksteal
 test: lint $(VENV)/.system
-	$(BIN)/pytest -m "not slow and not cuda" --ignore tests/real --numprocesses 2 --dist worksteal
-	$(BIN)/pytest -m "not slow" tests/real
+	$(BIN)/pytest -m "not slow and not cuda and not alone" $(TOGETHER)
+	$(BIN)/pytest -m "not slow and alone" tests/real
 
-test-slow: $(VENV)/.dev $(VENV)/.system
-	$(BIN)/pytest -m slow --ignore tests/real --numprocesses 2 --dist worksteal
-	$(BIN)/pytest -m slow tests/real
+test-slow: MARKS := slow and not extended
+test-extended: MARKS := extended
+test-slow test-extended: $(VENV)/.dev $(VENV)/.system
+	$(BIN)/pytest -m "$(MARKS) and not alone" $(TOGETHER)
+	$(BIN)/pytest -m "$(MARKS) and alone" tests/real
 
 # The real CUDA build of vLLM. It needs about 10 GB of disk, and no GPU.
 test-cuda: $(VENV)/.dev $(VENV)/.system
@@ -41,10 +48,15 @@ test-gpu:
 	$(PYTHON) tests/gpu/check.py
 
 lint: $(VENV)/.dev
+	@$(MAKE) --no-print-directory --jobs 2 --output-sync lint-python lint-ansible
+
+lint-python: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy plugins playbooks/vars_plugins requirements
+	$(BIN)/mypy plugins playbooks requirements
 	$(BIN)/mypy -p rentbench
+
+lint-ansible: $(VENV)/.dev
 	$(BIN)/ansible-lint --offline
 
 docs: $(VENV)/.dev
@@ -55,6 +67,8 @@ pins: $(VENV)/.dev
 	$(COMPILE) --universal pyproject.toml --group dev -o requirements/dev.txt
 	$(COMPILE) --universal pyproject.toml -c requirements/dev.txt -o requirements/runner.txt
 	$(COMPILE) --group host -c requirements/dev.txt -o roles/runtime/files/requirements.txt
+	$(COMPILE) --universal --group skypilot -o runner/rentbench/renting/skypilot.txt
+	$(COMPILE) --group router -o roles/router/files/requirements.txt
 	$(BIN)/python -m requirements.pins
 
 # This needs neither pip nor python3-venv, which Debian's Python lacks.
@@ -67,8 +81,8 @@ $(VENV)/.runner $(VENV)/.dev: $(VENV)/.%: requirements/%.txt pyproject.toml | $(
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(VENV) -r $< -e .
 	@touch $@
 
-# What the tests need from the distribution: a browser, and real hosts to provision, with their volumes.
-SYSTEM_PACKAGES := bindfs chromium debootstrap openssh-client systemd-container
+# What the tests need from the distribution: a browser, a spreadsheet, and real hosts to provision, with their volumes.
+SYSTEM_PACKAGES := bindfs chromium debootstrap iproute2 libreoffice-calc-nogui openssh-client rsync systemd-container
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 $(VENV)/.system: Makefile | $(VENV)/bin/uv
 	dpkg -s $(SYSTEM_PACKAGES) >/dev/null 2>&1 || { $(SUDO) apt-get update -qq && \

@@ -5,7 +5,20 @@ from pathlib import Path
 
 import yaml
 
-ORDER = ("probe", "doctor", "driver", "runtime", "vllm", "model", "kv_store", "replicas", "nginx", "bench")
+ORDER = (
+    "probe",
+    "doctor",
+    "driver",
+    "runtime",
+    "vllm",
+    "model",
+    "team",
+    "kv_store",
+    "replicas",
+    "nginx",
+    "router",
+    "bench",
+)
 OPENING = """# Roles and their variables
 
 Generated from each role's `meta/argument_specs.yml` by `make docs`. The roles come in the order that a sweep runs

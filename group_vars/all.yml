@@ -117,6 +117,31 @@ catalogue_models:
     weights:
       embedding_gb: 1.09
       active_billions: 7.1
+  deepseek-ai/DeepSeek-R1:
+    size_gb: 688.6
+    layers: 61
+    heads: 128
+    kv_heads: 1
+    head_dim: 288
+    expert_width: 2048
+    experts: 256
+    active_share: 0.03125
+    width: 7168
+    ffn_width: 18432
+    vocabulary: 129280
+    experts_per_token: 8
+    kinds:
+      - attention: {kv_heads: 1, head_values: 576, latent: true}
+    pattern: [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
+              0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
+    weights:
+      embedding_gb: 1.853
+      expert_gb: 654.294
+      expert_layers: 58
+      unsplit_gb: 1.136
+      unused_gb: 15.229
+      bytes_each: 1
+      active_billions: 36.518
   # Llamas with random weights, which are made on the host and need no download.
   rentbench/tiny-2-layers:
     generated: true

@@ -21,10 +21,10 @@
           rentbench.gpu.plan:
             step: publish
 
-        # Ansible has no while loop, so the list of jobs only says how often to ask.
+        # Ansible has no while loop, so it asks as often as there can be steps.
         - name: Do each job
           ansible.builtin.include_tasks: tasks/job.yml
-          loop: "{{ rentbench_plan.jobs }}"
+          loop: "{{ range(rentbench_plan.most_steps) | list }}"
           loop_control:
             loop_var: rentbench_step
       always:

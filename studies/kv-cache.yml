@@ -15,6 +15,7 @@ variants: # the first is the one that the others are compared with
   no-cache: {kv_cache: none}
   host-memory: {kv_cache: host}
   shared-folder: {kv_cache: folder}
+  cache-aware: {routing: cache-aware} # no store; each turn goes to the replica that has its earlier turns
 
 models:
   - id: Qwen/Qwen2.5-7B-Instruct

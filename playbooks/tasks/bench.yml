@@ -4,3 +4,4 @@
     name: rentbench.gpu.bench
   vars:
     bench_job: "{{ rentbench_job.bench }}"
+  when: rentbench_job.front != 'none'

@@ -3,9 +3,10 @@
   rentbench.gpu.plan:
     step: next
   register: rentbench_assigned
+  when: rentbench_step == 0 or rentbench_assigned.job | default({}) | length > 0
 
 - name: Do the job, and go on to the next if it fails
-  when: rentbench_assigned.job | length > 0
+  when: rentbench_assigned.job | default({}) | length > 0
   vars:
     rentbench_job: "{{ rentbench_assigned.job }}"
   block:

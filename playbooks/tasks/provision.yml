@@ -47,7 +47,7 @@
     model_wanted: "{{ rentbench_plan.models | first }}"
     model_keep: "{{ rentbench_plan.models | map(attribute='id') }}"
     model_wait: false
-  when: rentbench_plan.jobs | length > 0 and not rentbench_probe.serving
+  when: rentbench_plan.most_steps > 0 and not rentbench_probe.serving
 
 - name: Install each version of vLLM that the study names
   ansible.builtin.include_role:
@@ -62,3 +62,18 @@
   ansible.builtin.import_role:
     name: rentbench.gpu.nginx
     tasks_from: install
+
+- name: Install vllm-router, if the study needs it
+  ansible.builtin.include_role:
+    name: rentbench.gpu.router
+    tasks_from: install
+  vars:
+    router_device: "{{ rentbench_plan.device }}"
+    router_nixl: "{{ rentbench_plan.nixl }}"
+  when: rentbench_plan.router
+
+- name: Install what a team needs, if the study has one
+  ansible.builtin.include_role:
+    name: rentbench.gpu.team
+    tasks_from: install
+  when: rentbench_plan.team

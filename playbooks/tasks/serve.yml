@@ -1,4 +1,8 @@
 ---
+- name: Form the team, where the job needs one
+  ansible.builtin.include_tasks: team.yml
+  when: rentbench_job.team | length > 0
+
 - name: Download the model
   ansible.builtin.import_role:
     name: rentbench.gpu.model
@@ -6,6 +10,12 @@
     model_wanted: "{{ rentbench_job.model }}"
     model_next: "{{ rentbench_job.next_model }}"
     model_keep: "{{ rentbench_job.later_models }}"
+
+- name: Wait until the whole team has the model
+  rentbench.gpu.plan:
+    step: meet
+    stage: downloaded
+  when: rentbench_job.team | length > 0
 
 - name: Prepare the KV store
   ansible.builtin.import_role:
@@ -27,6 +37,9 @@
     replicas_tp: "{{ rentbench_job.layout.tp }}"
     replicas_pp: "{{ rentbench_job.layout.pp }}"
     replicas_dp: "{{ rentbench_job.layout.dp }}"
+    replicas_nodes: "{{ rentbench_job.layout.nodes }}"
+    replicas_team: "{{ rentbench_job.team }}"
+    replicas_prefill: "{{ rentbench_job.prefill }}"
     replicas_device: "{{ rentbench_job.device }}"
     replicas_vllm_version: "{{ rentbench_job.vllm_version }}"
     replicas_args: "{{ rentbench_job.server_args + kv_store_args }}"
@@ -45,12 +58,17 @@
       ansible.builtin.import_role:
         name: rentbench.gpu.nginx
       vars:
-        nginx_gpus: "{{ replicas_gpus }}"
+        nginx_gpus: "{{ rentbench_job.bench.schedule.replicas * replicas_tp * replicas_pp * replicas_dp }}"
         nginx_tp: "{{ replicas_tp }}"
         nginx_pp: "{{ replicas_pp }}"
         nginx_dp: "{{ replicas_dp }}"
         nginx_routing: "{{ rentbench_job.routing }}"
+      when: rentbench_job.front == 'nginx'
 
     - name: Wait until each replica has answered a request
       ansible.builtin.import_role:
         name: rentbench.gpu.replicas
+
+- name: Connect the replicas, where NGINX alone does not
+  ansible.builtin.include_tasks: route.yml
+  when: rentbench_job.front != 'nginx' or rentbench_job.team | length > 0

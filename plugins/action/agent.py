@@ -1,5 +1,7 @@
 """Give the host's agent a command and follow it to its end. `plugins/modules/agent.py` documents it."""
 
+import base64
+import gzip
 import json
 import os
 import shlex
@@ -19,8 +21,9 @@ from ..plugin_utils.planning.results_folder import ResultsFolder
 from ..plugin_utils.shared import copying, run_folder, validity, wire
 from ..plugin_utils.shared.errors import InputError
 from ..plugin_utils.shared.files import write_text
-from ..plugin_utils.shared.messages import NEWS_FILE, REQUESTS, Call, News, Reply
+from ..plugin_utils.shared.messages import NEWS_FILE, REQUESTS, BenchRequest, Call, News, Reply, TrafficRequest
 from ..plugin_utils.shared.text import first_problem
+from ..plugin_utils.traffic import workloads
 
 NOT_INSTALLED = 99
 ANOTHER_MACHINE = "HOST IDENTIFICATION HAS CHANGED"  # OpenSSH's words; no waiting brings the old one back
@@ -79,10 +82,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         changed, playbook = False, os.getppid()
         is_log = self._args["command"] == "logs"  # whose lines all stay, even where they repeat
         if self._results and self._args["collect"]:
-            runs = self._results.runs
-            self._have = {name: copying.digest(runs / name) for name in run_folder.names(runs)}
+            self._have = {folder.name: copying.digest(folder) for folder in self._results.record_folders()}
+        refusal = self._hand_over_traffic(request)
         while os.getppid() == playbook:  # a worker outlives a playbook that was killed
-            reply = self._ask(self._args["command"], request)
+            reply = refusal or self._ask(self._args["command"], request)
             self._keep_records(reply, request)
             if reply.error is not None:
                 return {"failed": True, "msg": reply.error + self._keep_logs(reply), **reply.result, **self._outcome}
@@ -91,8 +94,26 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             changed |= reply.changed
             if reply.done:
                 return {"changed": changed, **reply.result, **self._outcome}
+            self._require_team()
             request = replace(request, seen=reply.progress, result=reply.result)
         raise SystemExit(1)
+
+    def _require_team(self) -> None:
+        """No download or start goes on for a team that has failed. During runs, the members watch each other."""
+        booking = self._templar.template(self._task_vars.get("rentbench_job", {})).get("booking")
+        if booking and self._results and self._args["command"] in ("download", "link", "serve"):
+            self._results.booking(booking)
+
+    def _hand_over_traffic(self, request: Call) -> Reply | None:
+        """Returns a failure, if any. Prompts are read here, so they are in no variable that Ansible could log."""
+        if not (isinstance(request, BenchRequest) and request.job.traffic):
+            return None
+        offer = TrafficRequest(request.job.traffic, host=request.host, sweep=request.sweep, results=request.results)
+        reply = self._ask("traffic", offer)
+        if reply.error is None and not reply.result["present"]:
+            packed = gzip.compress(workloads.pool(offer.source).model_dump_json(exclude_defaults=True).encode(), 1)
+            reply = self._ask("traffic", replace(offer, packed=base64.b64encode(packed).decode()))
+        return reply if reply.error is not None else None
 
     def _ask(self, name: str, request: Call) -> Reply:
         ran, self._outcome = self._send(name, request), {}
@@ -169,7 +190,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def _keep_record(self, reply: Reply, name: str) -> bool:
         assert self._results and self._have is not None
-        folder = copying.keep(self._results.runs, name, reply.records[name], reply.digests.get(name))
+        folder = copying.keep(self._results.parent_of(name), name, reply.records[name], reply.digests.get(name))
         if folder:
             self._have[folder.name] = copying.digest(folder)
             self._say(_headline(folder))

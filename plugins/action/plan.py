@@ -2,22 +2,29 @@
 
 import os
 import shlex
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleActionFail
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
+from ..module_utils import idle
 from ..plugin_utils.config.model_shape import ModelShape
-from ..plugin_utils.planning import machine, next_step, orders, shapes
+from ..plugin_utils.planning import machine, muster, next_step, orders, shapes
 from ..plugin_utils.planning.host_plan import HostPlan
+from ..plugin_utils.planning.muster import POLL_S, Wait
 from ..plugin_utils.planning.next_step import Finish, Measure, Setback
+from ..plugin_utils.planning.results_folder import ResultsFolder
 from ..plugin_utils.shared import wire
 from ..plugin_utils.shared.errors import InputError
 from ..plugin_utils.shared.files import write_json
 
-STEPS = ["variables", "address", "describe", "plan", "publish", "next", "outcome", "assign", "note"]
+STEPS = ["variables", "address", "describe", "plan", "publish", "next", "outcome", "assign", "note", "meet"]
+BEAT_S = 20
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]
@@ -30,6 +37,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 "step": {"choices": STEPS, "default": "plan"},
                 "job": {"type": "list", "elements": "int"},
                 "failure": {},
+                "stage": {},
             }
         )
         try:
@@ -39,7 +47,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def _step(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         host, earlier = task_vars["inventory_hostname"], task_vars.get("rentbench_plan", {})
-        variables = {name: self._templar.template(task_vars[name]) for name in machine.names_to_read(list(task_vars))}
+        if args["step"] == "meet":
+            return self._meet(ResultsFolder(Path(earlier["results"])), args["stage"], task_vars)
+        variables = self._variables(task_vars)
         variables[machine.ALL_HOSTS] = list(task_vars["groups"]["all"])
         if args["step"] == "variables":
             return {"variables": variables, "ssh": self._ssh_arguments(), "local": self._is_local()}
@@ -49,6 +59,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if args["step"] == "describe" and not variables.get("rentbench_study"):
             return _description(machine.from_inventory(host, variables)) | {"disk_bytes": 0}
 
+        others = (name for name in task_vars["ansible_play_hosts_all"] if name != host)
+        given = task_vars.get(machine.OTHERS)  # the runner has a playbook for each host
+        variables[machine.OTHERS] = given or {name: self._variables(task_vars["hostvars"][name]) for name in others}
         known = earlier.get("shapes", {})  # so that the Hub is asked once
 
         def shape_of(model: str, revision: str) -> ModelShape | None:
@@ -58,23 +71,65 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         plan, probe = HostPlan.of(host, variables, shape_of), task_vars.get("rentbench_probe")
         plan = plan.probed(probe) if probe else plan
         if args["step"] == "describe":
-            return _description(plan.machine) | wire.encode(orders.provisioning(plan.cells, []))
+            return _description(plan.machine) | wire.encode(orders.provisioning(plan.served, []))
         if args["step"] == "publish":
-            assigned = task_vars.get("rentbench_job", {}).get("id")
-            plan.publish([cell for cell in plan.cells if cell.job.id == assigned])
+            assigned = task_vars.get("rentbench_job", {}).get("id", "")
+            plan.publish([cell for cell in plan.cells if any(next_step.is_step_of(job, assigned) for job in cell.jobs)])
             return {}
-        if args["step"] in ("next", "outcome"):
-            return _instruction(plan, plan.next() if args["step"] == "next" else plan.finish(), earlier["sweep"])
+        if args["step"] == "next":
+            return self._next(plan, task_vars)
+        if args["step"] == "outcome":
+            return _instruction(plan, plan.finish(), earlier["sweep"])
         if args["step"] == "assign":
             step = _listed_job(plan, earlier["jobs"], args["job"]) if args["job"] else _numbered_job(plan)
+            if isinstance(step, Measure) and step.job.helpers:
+                raise InputError(f"{step.job.label} needs several hosts. Measure it with site.yml or `rentbench run`.")
             return _instruction(plan, step, earlier["sweep"])
         if args["step"] == "note":
-            plan.note_setback(task_vars["rentbench_assigned"]["job"]["id"], Setback(args["failure"]))
+            job = task_vars["rentbench_assigned"]["job"]
+            plan.note_failure(job["id"], job["booking"], Setback(args["failure"]), leads=job["front"] != "none")
             return {}
         if probe:
             write_json(plan.results.host_folder(host) / "probe.json", probe)
         owner = int(task_vars.get("rentbench_owner") or os.getppid())  # a worker's parent is ansible-playbook
         return _begin(plan, owner, announce=not earlier)
+
+    def _variables(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: self._templar.template(given[name]) for name in machine.names_to_read(list(given))}
+
+    def _next(self, plan: HostPlan, task_vars: dict[str, Any]) -> dict[str, Any]:
+        pause, told = self._pauses(task_vars), None
+        while True:
+            if isinstance(step := plan.next(), Wait):
+                if step != told:
+                    Display().display(f"[{plan.machine.host}] {(told := step).reason}")
+                pause()
+            elif isinstance(step, Finish):
+                return _instruction(plan, step, "")
+            elif order := plan.order_or_setback(step, task_vars["rentbench_plan"]["sweep"]):
+                return {"job": wire.encode(order), "failures": []}
+
+    def _meet(self, results: ResultsFolder, stage: str, task_vars: dict[str, Any]) -> dict[str, Any]:
+        booking_id, pause = self._templar.template(task_vars["rentbench_job"])["booking"], self._pauses(task_vars)
+        results.reach(booking_id, task_vars["inventory_hostname"], stage)
+        while len((booking := results.booking(booking_id)).reached[stage]) < len(booking.hosts):
+            pause()
+        return {}
+
+    def _pauses(self, task_vars: dict[str, Any]) -> Callable[[], None]:
+        """A host that waits for its team must not take its controller for gone."""
+        heartbeat, playbook, last_beat = f"{task_vars['rentbench_probe']['prefix']}/{idle.FILE}", os.getppid(), 0.0
+
+        def pause() -> None:
+            nonlocal last_beat
+            time.sleep(POLL_S)
+            if os.getppid() != playbook:  # a worker outlives a playbook that was killed
+                raise SystemExit(1)
+            if task_vars.get("rentbench_on_idle") and time.monotonic() > last_beat + BEAT_S:
+                last_beat = time.monotonic()
+                self._low_level_execute_command(shlex.join(["touch", "-c", heartbeat]))
+
+        return pause
 
     def _is_local(self) -> bool:
         return bool(self._connection.transport == "local")
@@ -102,18 +157,20 @@ def _description(described: machine.Machine) -> dict[str, Any]:
 
 def _begin(plan: HostPlan, owner: int, *, announce: bool) -> dict[str, Any]:
     sweep_id, remaining = plan.begin(owner), plan.remaining()
+    to_serve = plan.to_serve()
     for cell in plan.cells if announce and owner == os.getppid() else ():
         for note in [f"Skipped, since {cell.reason}."] if cell.reason else cell.warnings:
             Display().warning(f"{cell.job.label}: {note}")
     records = [run.record for run in plan.results.measured().values()]
     return {
         **_description(plan.machine),
-        **wire.encode(orders.provisioning(remaining or plan.cells, records)),
+        **wire.encode(orders.provisioning(to_serve or plan.cells, records)),
         "sweep": sweep_id,
         "results": str(plan.results.folder),
         "idle_timeout_s": plan.machine.variables.idle_timeout_s,
         "shapes": {_shape_name(*cell.job.weights): cell.job.shape and asdict(cell.job.shape) for cell in plan.cells},
         "jobs": [[plan.cells.index(cell), number] for cell in remaining for number in range(len(cell.jobs))],
+        "most_steps": muster.most_steps(to_serve),
     }
 
 
@@ -128,12 +185,12 @@ def _numbered_job(plan: HostPlan) -> Measure:
     fitting, number = [cell for cell in plan.cells if cell.fits], plan.machine.variables.job_number
     if number > len(fitting):
         raise InputError(f"rentbench_job_number is {number}, and only {len(fitting)} cells fit. Lower it.")
-    return Measure(fitting[number - 1].job, fitting[number - 1])
+    return Measure.whole(fitting[number - 1].job, fitting[number - 1])
 
 
 def _listed_job(plan: HostPlan, jobs: list[list[int]], job: list[int]) -> Measure | Finish:
     """For a playbook that chooses its own order."""
     cell, later = plan.cells[job[0]], jobs[jobs.index(job) + 1 :]
     plan.publish([cell])
-    step = Measure(cell.jobs[job[1]], cell, [plan.cells[index] for index, _ in later])
+    step = Measure.whole(cell.jobs[job[1]], cell, [plan.cells[index] for index, _ in later])
     return step if next_step.has_runs_left(step.job, cell, plan.standing().trials) and plan.take(step) else Finish({})

@@ -27,7 +27,7 @@ _NEVER_WAIT = ("collect", "logs", "stop")
 
 def answer(home: Home, name: str) -> None:
     fields = json.load(sys.stdin)
-    request, known = wire.decode(REQUESTS[name], fields), privacy.known(home) | secrets.find(fields)
+    request, known = wire.decode(REQUESTS[name], fields), privacy.known(home) | secrets.find(fields | {"packed": ""})
     try:
         if request.sweep:  # a sweep that was refused this machine must not disturb the one that has it
             claim.require_free(home.prefix, request.sweep, request.host)

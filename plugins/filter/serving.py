@@ -1,29 +1,48 @@
 """The layout rule and the replicas' command lines, for roles and templates."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ..plugin_utils.engines.vllm import serving
+from ..plugin_utils.engines.vllm import router, serving
 from ..plugin_utils.engines.vllm.profile import PROFILE
 from ..plugin_utils.hardware import quotas
 from ..plugin_utils.planning.layout import Layout
 from ..plugin_utils.shared import wire
 from ..plugin_utils.shared.messages import HostFacts
 from ..plugin_utils.shared.probe import Probe
+from ..plugin_utils.shared.team import Team
 
 
 def replica_ports(base: int, gpus: int, tp: int, pp: int, dp: int = 1) -> list[int]:
     return Layout(int(gpus), int(tp), int(pp), dp=int(dp)).ports(int(base))
 
 
-def upstreams(ports: Sequence[int], routing: str) -> dict[str, list[int]]:
-    """NGINX's groups of servers: all replicas, and for sticky routing each one alone."""
-    alone = {f"replica{index}": [port] for index, port in enumerate(ports) if routing == "sticky"}
+def upstreams(ports: Sequence[int], each_alone: bool) -> dict[str, list[int]]:
+    """NGINX's groups of servers: all replicas, and if asked each one alone."""
+    alone = {f"replica{index}": [port] for index, port in enumerate(ports) if each_alone}
     return {"replicas": list(ports), **alone}
 
 
-def replicas(probe: Probe, **settings: Any) -> list[dict[str, Any]]:
+def replicas(
+    probe: Probe, team: Mapping[str, Any] = {}, prefill: Mapping[str, Any] = {}, **settings: Any
+) -> list[dict[str, Any]]:
+    settings["team"] = _decoded(Team, team)
+    settings["prefill"] = _decoded(serving.PrefillReplicas, prefill)
     return [wire.encode(replica) for replica in serving.replicas(probe, **settings)]
+
+
+def _decoded(kind: type, given: Mapping[str, Any]) -> object:
+    """Ansible's containers are lazy, and pydantic would read them unevaluated."""
+    return wire.decode(kind, json.loads(json.dumps(given))) if given else None
+
+
+def router_spec(
+    prefix: str, port: int, routing: str, replicas: int, prefill_replicas: int, prefill_urls: Sequence[str]
+) -> dict[str, Any]:
+    """A host's own prefill replicas have the ports after those that answer."""
+    urls = [f"http://127.0.0.1:{own}" for own in Layout(replicas + prefill_replicas).ports(port)]
+    return wire.encode(router.router(prefix, port, routing, urls[:replicas], [*urls[replicas:], *prefill_urls]))
 
 
 def engine_profile(engine: str) -> dict[str, Any]:
@@ -42,6 +61,7 @@ class FilterModule:
             "replica_ports": replica_ports,
             "upstreams": upstreams,
             "replicas": replicas,
+            "router_spec": router_spec,
             "engine_profile": engine_profile,
             "host_facts": host_facts,
             "kv_connector": serving.kv_connector,

@@ -20,11 +20,11 @@ _PLUGINS = Path(__file__).resolve().parents[1]
 
 class LookupModule(LookupBase):  # type: ignore[misc]
     def run(self, terms: list[Any], variables: object = None, **kwargs: object) -> list[str]:
-        sources = {"__main__.py": "from plugins.agent.main import main\n\nmain()\n"}
-        sources |= {f"plugins/{package}__init__.py": "" for package in ("", "module_utils/", "plugin_utils/")}
+        sources = {f"plugins/{package}__init__.py": "" for package in ("", "module_utils/", "plugin_utils/")}
         for package in ("agent", "module_utils", "plugin_utils/shared"):
             for path in sorted((_PLUGINS / package).rglob("*.py")):
                 sources[f"plugins/{path.relative_to(_PLUGINS)}"] = path.read_text(encoding="utf-8")
+        sources["__main__.py"] = sources.pop("plugins/agent/__main__.py")
         archive = io.BytesIO()
         with zipfile.ZipFile(archive, "w") as packed:
             for name, source in sources.items():

@@ -49,14 +49,16 @@ VLLM_RS = Program(
 )
 
 
-def _pip(cache: Path) -> list[str]:
-    """This Python's pip, or the one that it bundles, or the distribution's. A wheel of pip runs as it is."""
+def _pip(cache: Path, scratch: Path) -> list[str]:
+    """This Python's pip, or the one that it bundles, or the distribution's. A wheel of pip needs no installing."""
     if importlib.util.find_spec("pip"):
         return [sys.executable, "-m", "pip"]
     wheel = next(Path(sysconfig.get_path("stdlib")).glob("ensurepip/_bundled/pip-*.whl"), cache / "pip.whl")
     if not wheel.exists():
         debs.extract(["python3-pip-whl"], "usr/share/python-wheels/pip-*.whl", wheel, cache)
-    return [sys.executable, f"{wheel}/pip"]
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(scratch)  # inside a zip, Python compiles each module twice
+    return [sys.executable, str(scratch / "pip")]
 
 
 def fetch(program: Program, dest: Path, env: Mapping[str, str], cache: Path) -> None:
@@ -64,7 +66,8 @@ def fetch(program: Program, dest: Path, env: Mapping[str, str], cache: Path) -> 
     with tempfile.TemporaryDirectory(dir=dest.parent) as scratch:
         download = ("download", "--no-deps", "--only-binary=:all:", "--ignore-requires-python", "--no-cache-dir")
         wanted = f"{program.project}==={program.version}"
-        debs.run(*_pip(cache), *download, "--disable-pip-version-check", f"--dest={scratch}", wanted, env=dict(env))
+        pip = _pip(cache, Path(scratch, "unpacked"))
+        debs.run(*pip, *download, "--disable-pip-version-check", f"--dest={scratch}", wanted, env=dict(env))
         (wheel,), digest = Path(scratch).glob("*.whl"), hashlib.sha256()
         with wheel.open("rb") as file:
             while chunk := file.read(2**20):

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container")
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_PROGRAMS = ("nginx", "gcc", "g++", "numactl", "mount.nfs")
+_PROGRAMS = ("nginx", "gcc", "g++", "numactl", "mount.nfs", "nft")
 
 
 def parse_cpu_list(text: str) -> list[int]:

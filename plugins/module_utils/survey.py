@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from . import disks, machine, nvidia, pci, python, smi
+from . import disks, machine, network, nvidia, pci, python, smi
 
 if TYPE_CHECKING:
     from ..plugin_utils.shared.probe import Probe
@@ -23,6 +23,7 @@ def probe(prefix: Path, models_dir: Path | None, timeout: float) -> Probe:
     return {
         **host,
         **software,
+        **network.survey(),
         **disks.survey(prefix, models_dir, privileged=sudo or host["uid"] == 0),
         "gpus": answers["gpus"],
         "smi": answers["smi"],

@@ -17,10 +17,11 @@ options:
         is set, and otherwise all. Earlier runs that are no longer asked for are then superseded.
       - V(next) says what the host does next. It gives the roles' inputs as C(job), or when nothing is left,
         an empty C(job) and the sweep's C(failures). V(outcome) gives only those, and leaves the remaining cells to
-        other hosts.
+        other hosts. Where a job needs a team, V(next) waits until one can be formed.
+      - V(meet) waits until each host in the team of C(rentbench_job) has reached O(stage), and fails if one cannot.
       - V(assign) gives the roles' inputs for a job of your choice, or nothing if it is finished or another host has it.
       - V(note) records why the job that is registered as C(rentbench_assigned) failed.
-    choices: [variables, address, describe, plan, publish, next, outcome, assign, note]
+    choices: [variables, address, describe, plan, publish, next, outcome, assign, note, meet]
     default: plan
     type: str
   job:
@@ -29,6 +30,9 @@ options:
     elements: int
   failure:
     description: For V(note), the reason.
+    type: str
+  stage:
+    description: For V(meet), any name.
     type: str
 """
 

@@ -59,6 +59,7 @@ site_packages:
 import fcntl
 import hashlib
 import json
+import os
 import platform
 import shutil
 import subprocess
@@ -67,9 +68,10 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import debs, environment, idle, index, python
+from ..module_utils import cgroups, debs, environment, idle, index, python
 
 TIMEOUT_S = 3600
+CORES_TO_COMPILE = 8
 _CHECK_THE_HOST = "Check the host's network and disk. Behind a mirror, set PIP_INDEX_URL."
 _NO_PYTHON = (
     f"The host has no released Python {python.SUPPORTED[0]} to {python.SUPPORTED[-1]} with its headers, and uv could"
@@ -109,8 +111,15 @@ def _explain(stderr: str, chosen: python.Python) -> str:
     return stderr[-3000:] + (conflict if "No solution found" in stderr else _CHECK_THE_HOST)
 
 
+def compiles_ahead() -> bool:
+    """Most files are never imported, so with few cores it is quicker to let Python compile those that are."""
+    quota = cgroups.cpu_quota()
+    cores = min(len(os.sched_getaffinity(0)), quota.cores if quota else CORES_TO_COMPILE)
+    return cores >= CORES_TO_COMPILE or bool(os.environ.get("PYTHONDONTWRITEBYTECODE"))
+
+
 def _fill(prefix: Path, path: Path, chosen: python.Python, params: dict[str, Any]) -> None:
-    arguments = ["pip", "install", "--python", str(path), "--compile-bytecode"]
+    arguments = ["pip", "install", "--python", str(path), *(["--compile-bytecode"] if compiles_ahead() else [])]
     for kind in ("requirements", "constraints", "excludes"):
         if params[kind]:
             path.with_name(kind).write_text("\n".join(params[kind]))

@@ -3,7 +3,7 @@
 import io
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,7 +12,7 @@ from .core.shared.errors import InputError
 
 app = typer.Typer(
     help="Which GPU, in which layout, gives the cheapest million tokens?\n\n"
-    "Exit status: 0 done; 1 a host or a cell failed; 2 bad input.",
+    "Exit status: 0 done; 1 a host, a cell or a comparison failed; 2 bad input.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -24,15 +24,33 @@ StudyArgument = Annotated[
     typer.Argument(metavar="[STUDY]", help="A study file, or a shipped study's name. Default: the inventory's."),
 ]
 Inventories = Annotated[list[Path], typer.Option("--inventory", "-i", help="An Ansible inventory. Repeats.")]
+InventoriesOrUrl = Annotated[
+    list[Path] | None, typer.Option("--inventory", "-i", help="An Ansible inventory. Repeats.")
+]
+Url = Annotated[
+    str | None, typer.Option("--url", metavar="URL", help="A running OpenAI-compatible server, in place of -i.")
+]
+UrlGpu = Annotated[str | None, typer.Option("--gpu", metavar="TYPE", help="With --url: the server's GPU type.")]
+UrlGpus = Annotated[int | None, typer.Option("--gpus", metavar="N", min=1, help="With --url: its number of GPUs.")]
 Only = Annotated[
     list[str] | None, typer.Option(metavar="MODEL", help="Only the models whose ids contain this. Repeats.")
 ]
 Tune = Annotated[bool, typer.Option("--tune", help="Search for each cell's best layout and concurrency.")]
 PriceFlags = Annotated[
-    list[str] | None, typer.Option("--price", metavar="GPU=USD", help="Dollars per GPU-hour. Repeats.")
+    list[str] | None,
+    typer.Option("--price", metavar="GPU=USD", help="Dollars per GPU-hour; GPU@OFFER names an offer. Repeats."),
 ]
 Sets = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A study setting, in YAML. Repeats.")
+]
+Rent = Annotated[
+    list[str] | None, typer.Option("--rent", metavar="TYPE:COUNT", help="A machine to rent, such as h100:8. Repeats.")
+]
+ProviderName = Annotated[
+    str | None, typer.Option("--provider", metavar="NAME", help="Only this one of lambda, nebius and runpod.")
+]
+MaxPrice = Annotated[
+    str | None, typer.Option("--max-price", metavar="USD", help="With --rent: the most to pay for a GPU-hour.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[str | None, typer.Option(metavar="HOSTS", help="Only these hosts, as an Ansible pattern.")]
@@ -55,21 +73,53 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = 
 
 @app.command()
 def plan(
-    inventories: Inventories,
+    inventories: InventoriesOrUrl = None,
     study: StudyArgument = None,
     only: Only = None,
     tune: Tune = False,
     prices: PriceFlags = None,
     settings: Sets = None,
     as_json: Json = False,
+    url: Url = None,
+    gpu: UrlGpu = None,
+    gpus: UrlGpus = None,
+    rent: Rent = None,
+    provider: ProviderName = None,
+    max_price: MaxPrice = None,
 ) -> None:
     """Layouts, fit, disk, time and cost, without contacting a host."""
     from .commands.plan import print_json, show
     from .control import inventory
 
     overrides = inventory.Overrides.parse(study, None, only, tune, prices, settings)
-    sweeps = [host.sweep() for host in inventory.load(inventories, overrides)]
-    (print_json if as_json else show)(sweeps)
+    _only_with_rent(rent, {"--provider": provider, "--max-price": max_price})
+    if url is not None:
+        from .commands.url import announce, plan_for
+
+        others = {"--inventory": inventories, "--tune": tune, "--json": as_json, "--rent": rent}
+        announce(plan_for(url, gpu, gpus, overrides, others))
+        return
+    _without_url(inventories or rent, gpu, gpus)
+    hosts = inventory.load(inventories, overrides) if inventories else []
+    if rent:
+        from .commands.rent import RentFlags, show_plan
+
+        show_plan(RentFlags(rent, provider, max_price), overrides, hosts, as_json=as_json)
+    else:
+        (print_json if as_json else show)([host.sweep() for host in hosts])
+
+
+@app.command()
+def offers(
+    gpus: Annotated[list[str] | None, typer.Argument(metavar="[GPU]...", help="GPU types. Default: all.")] = None,
+    provider: ProviderName = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save them as CSV, for report --prices.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Providers' list prices. Needs no account."""
+    from .commands.offers import offers
+
+    offers(gpus or [], provider, out, as_json=as_json)
 
 
 @app.command()
@@ -82,7 +132,7 @@ def doctor(inventories: Inventories, study: StudyArgument = None, limit: Limit =
 
 @app.command()
 def run(
-    inventories: Inventories,
+    inventories: InventoriesOrUrl = None,
     study: StudyArgument = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder. Default: results/STUDY.")] = None,
     only: Only = None,
@@ -93,16 +143,71 @@ def run(
     limit: Limit = None,
     verbose: Annotated[int, typer.Option("--verbose", "-v", count=True, help="Show Ansible's output. Repeats.")] = 0,
     detach: Annotated[bool, typer.Option("--detach", help="Go on in the background, without the terminal.")] = False,
+    url: Url = None,
+    gpu: UrlGpu = None,
+    gpus: UrlGpus = None,
+    rent: Rent = None,
+    provider: ProviderName = None,
+    max_price: MaxPrice = None,
+    yes: Annotated[bool, typer.Option("--yes", help="With --rent: do not ask first.")] = False,
 ) -> None:
     """Provision, measure and report. Run again, it resumes."""
     from .sweep.detach import fork
 
+    _only_with_rent(rent, {"--provider": provider, "--max-price": max_price, "--yes": yes})
     leave_terminal = fork() if detach else None  # before any library has started a thread
+    from .commands.rent import RentFlags, tenancies
     from .commands.run import run_sweep
     from .control import inventory
 
     overrides = inventory.Overrides.parse(study, out, only, tune, prices, settings)
-    raise typer.Exit(run_sweep(inventory.load(inventories, overrides, limit), budget, verbose, leave_terminal))
+    if url is not None:
+        from .commands.url import plan_for, run_url
+
+        others = {
+            "--inventory": inventories,
+            "--tune": tune,
+            "--budget": budget,
+            "--limit": limit,
+            "--verbose": verbose,
+            "--rent": rent,
+        }
+        raise typer.Exit(run_url(plan_for(url, gpu, gpus, overrides, others), leave_terminal))
+    _without_url(inventories or rent, gpu, gpus)
+    if rent and budget is None:
+        raise InputError("--rent needs --budget, the most to spend. `rentbench plan --rent` estimates the cost.")
+    hosts = inventory.load(inventories, overrides, limit) if inventories else []
+    to_rent = tenancies(RentFlags(rent, provider, max_price), overrides, hosts, needs_key=True) if rent else []
+    raise typer.Exit(run_sweep(hosts, budget, verbose, leave_terminal, to_rent, yes=yes))
+
+
+def _only_with_rent(rent: list[str] | None, flags: dict[str, object]) -> None:
+    for flag in (flag for flag, value in flags.items() if value and not rent):
+        raise InputError(f"{flag} applies only to rented machines. Add --rent TYPE:COUNT, or leave it out.")
+
+
+def _without_url(machines: object, gpu: str | None, gpus: int | None) -> None:
+    if gpu or gpus:
+        raise InputError(
+            "--gpu and --gpus describe the server at --url. An inventory states its own, so leave them out."
+        )
+    if not machines:
+        raise InputError(
+            "Missing option --inventory. Give hosts with -i, machines to rent with --rent, or a running server with"
+            " --url."
+        )
+
+
+@app.command()
+def release(
+    folder: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="A results folder. Default: whatever is rented.")
+    ] = None,
+) -> None:
+    """End the machines that rentbench has rented, and confirm it with their provider."""
+    from .commands.release import release
+
+    raise typer.Exit(release(folder))
 
 
 @app.command()
@@ -118,6 +223,21 @@ def status(
     status(folder, as_json=as_json)
 
 
+@app.command()
+def traffic(
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="Prompts, lengths or a trace, as CSV, JSONL or JSON.")],
+    time_unit: Annotated[
+        Literal["s", "ms", "us", "ns"] | None, typer.Option(help="The unit of times that are numbers.")
+    ] = None,
+    block_tokens: Annotated[int | None, typer.Option(min=1, help="The tokens that one prefix hash stands for.")] = None,
+    as_json: Json = False,
+) -> None:
+    """What is in a traffic file: the count, the lengths, the rate, and how much is shared."""
+    from .commands.traffic import traffic
+
+    traffic(path, time_unit, block_tokens, as_json=as_json)
+
+
 @app.command("import")
 def import_(
     paths: Annotated[list[Path], typer.Argument(help="Result files, logs, or folders of them.")],
@@ -127,11 +247,14 @@ def import_(
     model: Annotated[str | None, typer.Option(metavar="ID", help="The model, likewise.")] = None,
     input_len: Annotated[int | None, typer.Option(min=1, help="Tokens in each prompt, likewise.")] = None,
     output_len: Annotated[int | None, typer.Option(min=1, help="Tokens in each answer, likewise.")] = None,
+    label: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Names the setup of these runs, and gives it a row of its own.")
+    ] = None,
 ) -> None:
-    """Store others' `vllm bench serve` results as records."""
+    """Store results of vLLM's or SGLang's benchmark client as records."""
     from .importing.files import import_results
 
-    raise typer.Exit(import_results(paths, out, gpu, gpus, model, input_len, output_len))
+    raise typer.Exit(import_results(paths, out, gpu, gpus, model, input_len, output_len, label))
 
 
 @app.command()
@@ -147,12 +270,58 @@ def report(
     include_superseded: Annotated[
         bool, typer.Option("--include-superseded", help="Rank runs that their study no longer asks for.")
     ] = False,
+    objective: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=MS", help="A latency limit in place of the study's, as p99_ttft_ms=500. Repeats."),
+    ] = None,
+    demand: Annotated[
+        str | None, typer.Option(metavar="RPS", help="Size a fleet for this peak, in requests a second.")
+    ] = None,
+    average_demand: Annotated[
+        str | None, typer.Option(metavar="RPS", help="The average over a month. Default: the peak.")
+    ] = None,
+    headroom: Annotated[
+        str | None, typer.Option(metavar="PERCENT", help="What stays free at the peak. Default: 20.")
+    ] = None,
+    apis: Annotated[
+        list[str] | None,
+        typer.Option("--api", metavar="NAME=IN/OUT", help="An API's dollars per million tokens. Repeats."),
+    ] = None,
 ) -> None:
-    """Write the combined report. Needs no host."""
+    """Write the combined report, and size a fleet. Needs no host."""
     from .report.command import report
 
-    outcome = report(folders, out, prices or [], prices_file, include_invalid, baseline, include_superseded)
+    outcome = report(
+        folders,
+        out,
+        prices or [],
+        prices_file,
+        include_invalid,
+        baseline,
+        include_superseded,
+        objective=objective or [],
+        demand=demand,
+        average_demand=average_demand,
+        headroom=headroom,
+        apis=apis or [],
+    )
     raise typer.Exit(1 if outcome.unreadable else 0)
+
+
+@app.command()
+def compare(
+    before: Annotated[Path, typer.Argument(metavar="A", help="The results folder to compare with.")],
+    after: Annotated[Path, typer.Argument(metavar="B", help="The results folder that may have changed.")],
+    as_json: Json = False,
+    fail_below: Annotated[
+        str | None,
+        typer.Option(metavar="PERCENT", help="Fail if a cell falls below this share of A, such as 95."),
+    ] = None,
+) -> None:
+    """B against A, cell by cell: the change, whether it is beyond the noise, and what differs."""
+    from .commands.compare import compare_folders
+
+    raise typer.Exit(compare_folders(before, after, fail_below, as_json=as_json))
 
 
 @app.command()

@@ -1,8 +1,9 @@
 """The public names for the format of a run's record. `rentbench.core.shared.record` defines it."""
 
-from .core.shared.record import Answer, Evidence, Provenance, Record
+from .core.shared.record import Answer, Evidence, Provenance, Record, ServerEvidence
 from .core.shared.record import StatedLayout as Layout
 from .core.shared.samples import GpuSeries, ReplicaSeries, Samples, Series
+from .core.shared.timings import Timings
 from .core.shared.workload import Workload
 
 __all__ = [
@@ -15,5 +16,7 @@ __all__ = [
     "ReplicaSeries",
     "Samples",
     "Series",
+    "ServerEvidence",
+    "Timings",
     "Workload",
 ]

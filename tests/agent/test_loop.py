@@ -10,6 +10,7 @@ from plugins.agent.host.home import AgentError
 from plugins.agent.measuring import loop
 from plugins.plugin_utils.shared.messages import Deadlines
 from plugins.plugin_utils.shared.trial import Trial
+from plugins.plugin_utils.shared.tuning import Capacity
 from support.jobs import bench_job
 
 
@@ -27,7 +28,7 @@ class MadeRig:
     up: bool = True
 
     def capacity(self):
-        return self.held
+        return Capacity(self.held, self.held)
 
     def pace(self, run):
         self.log.append("trial wave")

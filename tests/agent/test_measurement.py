@@ -1,80 +1,17 @@
 """One run from warm-up to record: vLLM's real Rust client against the stand-in engine, with no root and no NGINX."""
 
 import json
-import os
-import signal
-import subprocess
-import sys
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import pytest
 
-from plugins.agent.measuring.client import InstalledClient
-from plugins.agent.measuring.measurement import Measurement
-from plugins.agent.measuring.target import Engine, Target
-from plugins.plugin_utils.engines.vllm.profile import PROFILE
 from plugins.plugin_utils.shared import run_folder
-from plugins.plugin_utils.shared.record import Provenance
+from plugins.plugin_utils.shared.traffic import Pool, PooledRequest, Prompt
+from plugins.plugin_utils.shared.workload import TrafficFacts, Workload
 from rentbench.results import load
-from support import engine, hosts, hub
 from support.jobs import bench_job
-from support.nspawn import wait_until
-from support.project import ROOT
 
 JOB = bench_job([4])
-
-
-@dataclass
-class OneServer:
-    target: Target
-    process: subprocess.Popen
-    folder: object
-    gpus = ()
-
-    def provenance(self):
-        return Provenance()
-
-    def prepare_run(self):
-        pass
-
-    def replicas_alive(self):
-        return self.process.poll() is None
-
-    def log(self, replica):
-        return (self.folder / "server.log").read_text()
-
-    def slow_kernels(self):
-        return None
-
-    def xid_lines(self):
-        return []
-
-    def measure(self, job=JOB, **knobs):
-        (self.folder / "engine.json").write_text(json.dumps(knobs))
-        client = InstalledClient("rust", engine.rust_client(), job.client)
-        return Measurement(job, self, client, self.folder / "runs").run(job.schedule.next([]))
-
-
-@pytest.fixture
-def server(project):
-    with hub.serve() as models:
-        for name, data in models.files("acme/one").items():
-            if name.endswith(".json") and "/" not in name:
-                project.write(f"model/{name}", data.decode())
-    model = project.folder / "model"
-    env = os.environ | {"PYTHONPATH": str(ROOT / "tests/standins"), "STANDIN_STATE": str(project.folder)}
-    with hosts.free_ports() as port, (project.folder / "server.log").open("w") as log:
-        command = [sys.executable, "-c", "from vllm.cli import main; main()", "serve", model, "--port", str(port)]
-        process = subprocess.Popen(
-            [*command, "--served-model-name", "acme/one"], env=env, stdout=log, stderr=log, process_group=0
-        )
-        try:
-            front = Engine(f"http://127.0.0.1:{port}", "acme/one", PROFILE)
-            wait_until(front.healthy, "the engine")
-            yield OneServer(Target(front, str(model), [front]), process, project.folder)
-        finally:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
 
 
 def test_a_healthy_run_is_stored_under_its_key_and_the_report_agrees_with_the_host(server):
@@ -119,3 +56,70 @@ def test_a_crash_leaves_a_record_with_the_engines_log(server, knobs, told):
 def test_nonsense_is_no_crash(server):
     trial, error = server.measure(nonsense=True)
     assert (trial.crashed, "its speed means nothing" in error) == (False, True)
+
+
+def file_job(server, requests, form="lengths", **schedule):
+    facts = {"requests": len(requests), "left_out": 0, "longest": 200, "shared": 0, "estimated": form != "lengths"}
+    workload = Workload(
+        kind="file", input_len=40, output_len=4, traffic=TrafficFacts(content="c", form=form, block_tokens=16, **facts)
+    )
+    (pool := server.folder / "private/pool.json").parent.mkdir()
+    pool.write_text(Pool(requests=requests).model_dump_json())
+    return bench_job([2], workload, **schedule), pool
+
+
+def stored(server, trial, name):
+    return json.loads((server.folder / "runs" / trial.name / name).read_text())
+
+
+def test_every_run_of_a_range_sends_the_same_lengths_at_its_rate(server):
+    job = bench_job([], Workload(input_len={"min": 500, "max": 599}, output_len=4), rate=[200.0], num_prompts=50)
+    first, second = (stored(server, server.measure(job)[0], "timings.json") for _ in range(2))
+    assert first["input_len"] == second["input_len"]
+    assert sorted((length - 500) // 20 for length in first["input_len"])[4::10] == [0, 1, 2, 3, 4]
+    for run in load([server.folder]).runs:
+        assert (run.record.concurrency, run.record.rate, run.client.request_rate) == (None, 200, 200)
+        assert (run.verdict != "invalid", run.metrics.prefix_hit_rate) == (True, 0)
+        assert {"p90_ttft_ms", "p95_e2el_ms", "p99_tpot_ms"} <= run.client.latency_ms.keys()
+
+
+def test_prefixes_are_shared_within_a_round_of_the_file_and_never_across_rounds_or_runs(server):
+    job, pool = file_job(server, [PooledRequest(40, 3, blocks=[0, 1]), PooledRequest(45, 5, blocks=[0, 1])])
+    unsalted = [word.replace("cache_salt", "user") for word in job.client.arguments]
+    for _ in range(2):
+        trial, _ = server.measure(replace(job, client=replace(job.client, arguments=unsalted)), pool)
+        assert (trial.faults, stored(server, trial, "samples.json")["replicas"][0]["prefix_hits"][-1]) == ((), 4 * 32)
+    sent = {"input_tokens": 4 * 85, "output_tokens": 4 * 8, "shared_tokens": 4 * 32, "left_out": 0}
+    assert stored(server, trial, "record.json")["evidence"]["sent"] == sent
+
+
+def test_a_rate_above_the_engines_pace_falls_behind(server):
+    job = bench_job([], rate=[600.0], num_prompts=600)
+    trial, _ = server.measure(job, token_seconds=0.05)  # 256 at once, for 0.8 s each
+    assert (trial.valid, trial.fell_behind, "fell-behind" in load([server.folder]).runs[0].findings) == (True,) * 3
+
+
+def test_prompts_are_replayed_by_their_lengths_and_a_pause_is_no_stall(server):
+    prompts = [(0, "w9 " * 40), (0.1, "w9 " * 300), (3.5, "w9 " * 35)]
+    requests = [PooledRequest(0, 2, at_s, prompt=Prompt(text)) for at_s, text in prompts]
+    trial, error = server.measure(*file_job(server, requests, "text", rate="recorded", num_prompts=3))
+    timings, sent = stored(server, trial, "timings.json"), stored(server, trial, "record.json")["evidence"]["sent"]
+    assert (error, timings["input_len"], timings["start_ms"][1] >= 3500) == (None, [40, 35], True)
+    assert (sent["left_out"], sent["shared_tokens"]) == (1, 32)
+
+
+def test_neither_prompts_nor_answers_nor_a_servers_complaints_are_stored(server):
+    """A complaint can quote the prompt that it is about."""
+    job, pool = file_job(server, [PooledRequest(0, 2, prompt=Prompt("confidential words"))], "text")
+    quoting = [word.replace('"cache_salt"', '"model": "absent", "cache_salt"') for word in job.client.arguments]
+    assert server.measure(job, pool)[0].valid
+    trial, error = server.measure(replace(job, client=replace(job.client, arguments=quoting)), pool)
+    assert (trial.valid, "HTTP 404" in error) == (False, True)
+    kept = error + "".join(path.read_text() for path in server.folder.glob("runs/*/*"))
+    assert [text for text in ("confidential", "does not exist", "w7 w7") if text in kept] == []
+    assert list(pool.parent.iterdir()) == [pool]
+
+
+def test_prompts_that_all_exceed_the_context_end_the_layout_with_the_remedy(server):
+    trial, error = server.measure(*file_job(server, [PooledRequest(0, 2, prompt=Prompt("w9 " * 300))], "text"))
+    assert (trial.crashed, error) == (False, "Every request exceeds the context of 200 tokens. Raise --max-model-len.")

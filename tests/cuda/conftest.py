@@ -12,7 +12,7 @@ from rentbench.core.config.settings import Settings
 from support import hardware, hosts
 from support.project import Project, Rented, rented
 
-STUDY = {"models": ["rentbench/tiny-2-layers"], "gpus": 1, "concurrency": 2, "start_timeout_s": 300}
+STUDY = {"models": ["rentbench/tiny-2-layers"], "gpus": 1, "concurrency": 2, "start_timeout_s": 300, "prefill": {}}
 # vLLM's compiled kernels link to the driver's library. In this one, each function answers that there is no GPU.
 _DRIVER_LIBRARY = """
 mkdir {prefix}/driver

@@ -9,6 +9,7 @@ import io
 import json
 import os
 import sys
+import tempfile
 import traceback
 from pathlib import Path
 from types import SimpleNamespace
@@ -49,6 +50,8 @@ def configure(serve, parser, argv):
     config = AsyncEngineArgs.from_cli_args(args).create_engine_config(UsageContext.OPENAI_API_SERVER)
     if transfer := config.kv_transfer_config:
         KVConnectorFactory.get_connector_class(transfer)
+        if transfer.kv_connector == "NixlConnector":
+            return
         OffloadingSpecFactory.get_spec_cls(transfer.kv_connector_extra_config)
         for tier in transfer.kv_connector_extra_config.get("secondary_tiers", ()):
             SecondaryTierFactory.get_tier_class(tier)
@@ -57,6 +60,8 @@ def configure(serve, parser, argv):
 def error_of(serve, parser, server):
     from vllm import envs
 
+    if not Path(server["argv"][2]).exists():  # the link that the agent makes in a replica's folder
+        Path(server["argv"][2]).symlink_to(server["path"])
     with mock.patch.dict(os.environ, server["env"]), contextlib.redirect_stderr(io.StringIO()) as printed:
         try:
             for name in server["env"].keys() & envs.environment_variables.keys():
@@ -71,11 +76,12 @@ def error_of(serve, parser, server):
 
 def main(request, answer):
     fake_the_driver(request["gpu"])
+    os.chdir(tempfile.mkdtemp())
     from vllm import ModelRegistry
     from vllm.entrypoints.cli.serve import ServeSubcommand
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-    configs = {Path(server["argv"][2], "config.json") for server in request["servers"]}
+    configs = {Path(server["path"], "config.json") for server in request["servers"]}
     for name in {json.loads(path.read_text())["architectures"][0] for path in configs}:
         # vLLM would import the class in another process, for each replica's cache, and without the fakes.
         ModelRegistry.register_model(name, ModelRegistry.models[name].load_model_cls())

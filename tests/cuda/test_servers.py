@@ -36,6 +36,8 @@ def test_vllm_accepts_every_server_of_the_shipped_studies(build, start, gpu):
     commands = shipped(build, gpu)
     words = {word for command in commands for word in command["argv"]}
     assert {"--kv-transfer-config", "--disable-custom-all-reduce", "--kv-cache-dtype", "--data-parallel-size"} <= words
+    assert "--enable-scale-out" in words and any("kv_producer" in word for word in words)
+    assert gpu != "h100" or {"--nnodes", "--headless"} <= words
     refused = [(command, error) for command, error in zip(commands, start(gpu, commands), strict=True) if error]
     assert not refused, f"{len(refused)} of {len(commands)} were refused. The first:\n{refused[0][0]}\n{refused[0][1]}"
 
@@ -53,13 +55,21 @@ def test_vllm_refuses_wrong_flags_values_and_variables(build, start):
         "gpu_memory_utilization": (["--gpu-memory-utilization", "1.5"], {}),
         "must be divisible": (["-tp", "5", "-pp", "1"], {"CUDA_VISIBLE_DEVICES": "0,1,2,3,4"}),
         "available GPUs": (["-tp", "2", "-pp", "1"], {"CUDA_VISIBLE_DEVICES": "0"}),
+        "must evenly divide": (["--nnodes", "3"], {}),
         "max_model_len": (["--max-model-len", "9999999"], {}),
         "NoSuchConnector": (connector("NoSuchConnector"), {}),
         "NoSuchSpec": (connector("OffloadingConnector", spec_name="NoSuchSpec"), {}),
         "Unknown vLLM environment variable detected: VLLM_NO_SUCH": ([], {"VLLM_NO_SUCH": "1"}),
         "soon": ([], {"VLLM_ENGINE_READY_TIMEOUT_S": "soon"}),
     }
-    commands = [{"argv": good["argv"] + words, "env": good["env"] | env} for words, env in wrong.values()]
+    commands = [good | {"argv": good["argv"] + words, "env": good["env"] | env} for words, env in wrong.values()]
     *errors, accepted = start("b200", [*commands, good])
     assert {text: error for text, error in zip(wrong, errors, strict=True) if text not in (error or "")} == {}
     assert accepted is None
+
+
+def test_the_cuda_build_finds_nixl_where_the_role_router_puts_it(build):
+    script = "from vllm.distributed.nixl_utils import NixlWrapper as found; print(found and found.__module__)"
+    (env,) = {one["env"]["PYTHONPATH"] for one in shipped(build, "b200") if "PYTHONPATH" in one["env"]}
+    assert build.python(script, PYTHONPATH=env).split()[-1] == "nixl_cu13._api"
+    assert build.python(script).split()[-1] == "None"

@@ -14,7 +14,8 @@ from support.nspawn import CPU_CGROUPS, wait_until
 from support.scenario import apt_state, rented
 
 ROOT = Path(__file__).parents[2]
-QUICK = "good_driver"
+EXTENDED = ("closed_driver", "hgx_h100", "no_driver", "pod", "serve")
+MARKS = {"good_driver": []} | dict.fromkeys(EXTENDED, pytest.mark.extended)
 SCENARIOS = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
 CLOSED_575 = {"nvidia-driver-cuda": "575.57.08-1", "nvidia-kernel-dkms": "575.57.08-1"}
 LAMBDA_570 = dict.fromkeys(
@@ -54,9 +55,7 @@ def converge(tmp_path):
     return play
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[] if name == QUICK else [pytest.mark.slow]) for name in SCENARIOS]
-)
+@pytest.mark.parametrize("name", [pytest.param(name, marks=MARKS.get(name, pytest.mark.slow)) for name in SCENARIOS])
 def test_scenario(name, tmp_path):
     if name == "pod" and not CPU_CGROUPS.is_dir() and not os.environ.get("CI"):
         pytest.skip("its CPU quota needs version 1 of cgroups")
@@ -72,7 +71,7 @@ def test_the_wrong_machine_and_secure_boot_are_refused_before_any_change(converg
         assert "575.57.08" in gpus.host.run("cat /proc/driver/nvidia/version")
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_reboot_can_be_left_to_the_user(converge):
     with rented("RTX_4090", packages=CLOSED_575, in_use=["nvidia"]) as (gpus, variables):
         host, boot = gpus.host, gpus.host.run(BOOT_ID)
@@ -90,7 +89,7 @@ def test_a_reboot_can_be_left_to_the_user(converge):
         assert "580.95.05" in host.run("nvidia-smi")
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_libraries_that_were_upgraded_under_the_module_need_only_a_reload(converge):
     with rented("HGX_H100", ready=True) as (gpus, variables):
         host, boot, newer = gpus.host, gpus.host.run(BOOT_ID), "595.71.05"
@@ -104,7 +103,7 @@ def test_libraries_that_were_upgraded_under_the_module_need_only_a_reload(conver
         assert host.run(BOOT_ID) == boot
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_role_waits_for_apts_lock(converge):
     """The lock is held until a while after the role has downloaded its first package."""
     holder = """
@@ -125,7 +124,7 @@ pathlib.Path("/var/released").touch()
         assert hardware.DRIVER in gpus.host.run("nvidia-smi")
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_in_a_container_an_old_driver_is_reported_and_can_be_ignored(converge):
     """The held cuBLAS is so old that no source has its headers, so the toolkit cannot be installed."""
     packages = CLOSED_575 | {"libcublas-13-0": "12.9.9-1"}
@@ -139,7 +138,7 @@ def test_in_a_container_an_old_driver_is_reported_and_can_be_ignored(converge):
         assert apt_state(gpus.host) == before
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_an_upgrade_keeps_what_depends_on_the_driver_and_names_what_it_cannot_keep(converge):
     packages = LAMBDA_570 | TORCH | {"gpu-monitor": "1.0"}
     with rented("HGX_H100", ubuntu=True, dead_source=True, packages=packages) as (gpus, variables):
@@ -164,7 +163,7 @@ def test_a_new_driver_that_does_not_load_gives_way_to_the_old_one(converge):
         assert (apt_state(host), host.run(READING)) == (before, "570.148.08, Completed\n")
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_the_old_module_comes_back_even_where_nothing_builds(converge):
     with rented("RTX_4090", packages=CLOSED_575, unbuildable=[hardware.DRIVER, "575.57.08"]) as (gpus, variables):
         converge(variables, "rtx4090", fails="dpkg could not finish setting up: nvidia-kernel-dkms.")
@@ -172,7 +171,7 @@ def test_the_old_module_comes_back_even_where_nothing_builds(converge):
         assert gpus.host.run(READING) == "575.57.08, [N/A]\n"
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_half_removed_driver_is_replaced(converge):
     with rented("RTX_4090", packages=CLOSED_575) as (gpus, variables):
         gpus.host.run("dpkg --remove --force-depends,hold nvidia-kernel-dkms && rmmod nvidia")

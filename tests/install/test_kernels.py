@@ -59,7 +59,7 @@ def test_a_download_that_runs_out_of_time_is_not_repeated(project, vllm, monkeyp
     assert len(calls()) == 1
 
 
-@pytest.mark.slow
+@pytest.mark.extended
 def test_a_failure_is_a_warning_and_each_provisioning_tries_again_until_it_works(project):
     project.write("study.yml", {"models": ["acme/one"], "concurrency": 2, "min_duration_s": 0, "gpus": 1})
     with rented(hardware.RTX_4090) as machine, standins(project):

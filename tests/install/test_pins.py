@@ -31,6 +31,7 @@ SETS = {
         "vllm", vllm_device="cpu", vllm_version=catalogue.gpu_type("cpu").settings["vllm_version"]
     ),
     "tools": lambda: pins.role_inputs("runtime"),
+    "router": lambda: pins.Inputs((ROOT / "roles/router/files/requirements.txt").read_text().split(), [], []),
     "runner": lambda: controller("runner"),
     "dev": lambda: controller("dev"),
 }

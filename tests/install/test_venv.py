@@ -1,11 +1,12 @@
 """The module `venv`, with real uv and the real package index."""
 
 import json
+import os
 import subprocess
 
 import pytest
 
-from plugins.module_utils import environment, index, python
+from plugins.module_utils import cgroups, environment, index, python
 from plugins.modules import venv
 from support import hosts
 from support.project import BIN
@@ -90,3 +91,17 @@ def test_the_module_installs_once(module, prefix):
     assert subprocess.check_output([prefix / "env/bin/python", "-c", "import six; print(six.__file__)"], text=True) == (
         f"{second['site_packages']}/six.py\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("cores", "quota", "forbidden", "compiled"),
+    [(64, None, "", True), (2, None, "", False), (64, 0.5, "", False), (2, None, "1", True)],
+)
+def test_packages_are_compiled_on_many_cores_or_where_python_would_keep_no_bytecode(
+    prefix, monkeypatch, cores, quota, forbidden, compiled
+):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(cores))
+    monkeypatch.setattr(cgroups, "cpu_quota", lambda: quota and cgroups.CpuQuota(quota, prefix))
+    monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", forbidden)
+    install(prefix, "six")
+    assert any(prefix.glob("env/lib/*/site-packages/__pycache__/six.*.pyc")) == compiled

@@ -7,11 +7,12 @@ import pytest
 from support import tiny
 from support.project import LOCAL_PREFIX, ROOT, left_running, on_this_computer
 
-pytestmark = pytest.mark.slow
-
 BRIEF = {"workload": {"input_len": 32, "output_len": 16}, "concurrency": 4, "min_duration_s": 0}
+# On a CPU with AVX512-BF16, vLLM keeps recurrent states in float32 unless told otherwise.
+SAME_STATES = "--dtype bfloat16 --mamba-ssm-cache-dtype float32"
 
 
+@pytest.mark.extended
 def test_windows_recurrent_states_and_dp_are_served_as_planned(project):
     """The CPU build has no collectives for DP, so the test adds two. All else is vLLM's own.
 
@@ -23,7 +24,7 @@ def test_windows_recurrent_states_and_dp_are_served_as_planned(project):
     }
     models = [
         {"id": tiny.write(project.folder, "sliding"), "gpus": 1},
-        {"id": tiny.write(project.folder, "hybrid"), "gpus": 1, "server_args": "--dtype bfloat16"},
+        {"id": tiny.write(project.folder, "hybrid"), "gpus": 1, "server_args": SAME_STATES},
         {"id": tiny.write(project.folder, "moe"), "dp": 2, "expert_parallel": False, **with_collectives},
     ]
     project.write("study.yml", BRIEF | {"models": models, "server_args": "--load-format dummy --max-model-len 8192"})
@@ -31,7 +32,7 @@ def test_windows_recurrent_states_and_dp_are_served_as_planned(project):
         planned = json.loads(project.rentbench("plan", "--json", "-i", "hosts.yml"))["cells"]
         output = project.run()
         assert left_running(LOCAL_PREFIX) == []
-    assert "vLLM also listens" not in output
+    assert "also listens" not in output.partition("as 1 × DP2")[0]  # the ranks of DP open a port, which is named
 
     records = {record["model"]: (name, record) for name, record in project.records().items()}
     reported = {model: record["provenance"]["kv_cache_tokens"] for model, (_, record) in records.items()}
@@ -39,6 +40,6 @@ def test_windows_recurrent_states_and_dp_are_served_as_planned(project):
     assert [(row["failed"], row["verdict"] != "invalid") for row in project.rows()] == [("0", True)] * 3
 
     name, record = records[models[2]["id"]]
-    assert record["layout"] == {"tp": 1, "pp": 1, "dp": 2, "replicas": 1, "expert_parallel": False}
+    assert record["layout"] == {"tp": 1, "pp": 1, "dp": 2, "replicas": 1, "expert_parallel": False, "nodes": 1}
     (replica,) = project.records("samples.json")[name]["replicas"]
     assert replica["generation_tokens"][-1] == record["num_prompts"] * 16

@@ -133,6 +133,7 @@ class TestOnOneFleet:
         assert left_running(LOCAL_PREFIX / "run") == []
 
 
+@pytest.mark.extended
 def test_a_kv_cache_that_is_too_small(project):
     blocks = {"--kv-cache-memory-bytes": 12 * 128 * 2048}  # 12 blocks, where each sequence takes 3
     project.write("study.yml", STUDY | {"gpus": 1, "server_args": blocks, "concurrency": 16, "waves": 12})

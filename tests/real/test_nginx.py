@@ -12,6 +12,8 @@ from aiohttp import web
 
 from support.project import Project, on_this_computer
 
+pytestmark = pytest.mark.together
+
 WORKERS = 48
 # gpus, tp, pp. The last stays up, with sticky routing, which leaves requests without a session as they are.
 LAYOUTS = {(8, 4, 1): 2, (8, 8, 1): 1, (4, 1, 2): 2, (8, 1, 1): 8}

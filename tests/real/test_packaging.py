@@ -52,6 +52,7 @@ def test_the_wheel_does_the_main_job_on_real_vllm_from_an_empty_folder(project, 
 
 
 @pytest.mark.slow
+@pytest.mark.together
 def test_the_built_collection_works_from_a_users_own_playbook(project):
     project.start("ansible-galaxy", "collection", "build", ROOT).finish()
     (archive,) = project.folder.glob("rentbench-gpu-*.tar.gz")

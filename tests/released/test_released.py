@@ -63,8 +63,9 @@ def assert_resumes(project, name, *flags):
 
 @pytest.mark.parametrize("case", KEYS, ids=lambda case: f"{case['study']}-{case['gpu']}")
 def test_a_released_folder_keeps_its_keys(project, case):
+    """A shipped study may gain variants."""
     restore(project, "measured")
-    assert first_keys(case, project.results) == case["keys"]
+    assert case["keys"].items() <= first_keys(case, project.results).items()
 
 
 @pytest.mark.parametrize("case", FIXED, ids=lambda case: f"{case['study']}-{case['gpu']}")

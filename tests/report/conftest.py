@@ -1,6 +1,11 @@
+import json
+import shutil
 from pathlib import Path
 
 import pytest
+
+from rentbench.importing.files import import_results
+from rentbench.results import load
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +22,20 @@ def results(tmp_path: Path) -> Path:
     (tmp_path / "results/runs").mkdir(parents=True)
     (tmp_path / "results/prices.yml").write_text("h100: 2\nb200: 3\npro6000: 1\ncpu: 0.05\n")
     return tmp_path / "results"
+
+
+@pytest.fixture
+def import_files(tmp_path_factory: pytest.TempPathFactory):
+    """Imports a folder of files, given by path and text or JSON, into its `out`. Returns all the runs there."""
+    root = tmp_path_factory.mktemp("import")  # tmp_path has the test's name, which the import would read
+
+    def run(files, status=0, **flags):
+        shutil.rmtree(root / "given", ignore_errors=True)
+        for name, content in files.items():
+            (path := root / "given" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(content if isinstance(content, str) else json.dumps(content))
+        assert import_results([root / "given"], run.out, **flags) == status
+        return load([run.out]).runs if run.out.exists() else []
+
+    run.out = root / "out"
+    return run

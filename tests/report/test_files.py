@@ -63,13 +63,14 @@ def test_editing_the_prices_reprices_and_a_chart_does_not_outlive_them(results):
 def test_text_stays_text(results, tmp_path, capsys):
     made_run(model=HOSTILE, gpu_name=HOSTILE, host="{=A1}", variant="@x").write(results)
     made_run(model=HOSTILE, gpu_name=HOSTILE, error=HOSTILE).write(results)
-    report([results], out=tmp_path)
+    report([results], out=tmp_path, demand=5, apis=["=[red]=1/2"])
     printed = capsys.readouterr().out
     assert "[/red]<b>" in printed
     assert "\x1b" not in printed
     assert {row["model"][:6] for row in rows(tmp_path / "runs.csv")} == {"'=1+1|"}
     book = openpyxl.load_workbook(tmp_path / "report.xlsx")
-    assert not [cell for sheet in book for row in sheet for cell in row if cell.data_type == "f"]
+    formulas = [(sheet.title, cell.value) for sheet in book for row in sheet for cell in row if cell.data_type == "f"]
+    assert [title for title, formula in formulas if title != "Sizing" or "red" in str(formula)] == []
     assert r"=1+1\|\[/red\]&lt;b&gt;\$\\frac\$ !\[a\](b)" in (tmp_path / "report.md").read_text()
     assert "[/red]<b>" not in (tmp_path / "report.html").read_text()
     assert "<b>$\\frac$" in "".join(ElementTree.parse(tmp_path / "charts/cost.svg").getroot().itertext())
@@ -87,3 +88,19 @@ def test_no_runs_and_an_unwritable_folder_are_told(results):
     made_run().write(results)
     with pytest.raises(InputError, match="cannot be written"):
         report([results], out=results / "prices.yml")
+
+
+def test_two_processes_write_what_one_does(results, project):
+    """In a process of its own, since a test's worker has threads and would not fork."""
+    made_run("h100").write(results)
+    made_run("b200").write(results)
+    (results / "runs/damaged").mkdir()
+    script = (
+        "import os, pathlib, sys; from rentbench.report.command import report; from rentbench.results import processes;"
+        "os.sched_getaffinity = lambda _: {0, 1}; os.register_at_fork(before=lambda: print('forked', flush=True));"
+        "given = [pathlib.Path(sys.argv[1])]; report(given, pathlib.Path('one'));"
+        "processes.LEAST_RUNS = 1; report(given, pathlib.Path('two'))"
+    )
+    assert "forked" in project.start("python", "-c", script, results).finish().partition("one/report.html")[2]
+    for name in ("runs.csv", "sizing.csv", "report.md", "report.html", "charts/cost.svg"):
+        assert (project.folder / "two" / name).read_text() == (project.folder / "one" / name).read_text()

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.findings import CHECKS
+from rentbench.findings import CHECKS, remote
+from rentbench.findings.meanings import MEANINGS
 from rentbench.findings.shortfalls import unsaturated
 from rentbench.findings.verdict import Status
 from support.records import MadeRun, made_run
@@ -161,7 +162,9 @@ def test_a_run_with_no_evidence_passes_nothing():
     made = made_run(evidence={}, provenance={}, gpus=4, tp=2, kv_cache="host")
     run = MadeRun(made.record, None, None).checked()
     assert run.findings == ["run-failed"]
-    assert set(run.assessment.not_checked) == CHECKS.keys() - {"run-failed"}
+    of_files_and_rates = {"changed-input", "fell-behind", "left-out", "unlike-file"}
+    of_teams_and_routers = {"member-lost", "no-rdma", "slow-link", "decoder-prefilled", "not-by-prefix"}
+    assert set(run.assessment.not_checked) == CHECKS.keys() - {"run-failed"} - of_files_and_rates - of_teams_and_routers
 
 
 def test_energy_counts_only_the_time_under_load():
@@ -190,3 +193,9 @@ def test_a_rising_curve_is_unsaturated():
 def test_the_manual_lists_every_finding():
     page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
     assert set(re.findall(r"^\| `([a-z-]+)`", page, re.MULTILINE)) >= {*CHECKS, "unsaturated"}
+
+
+def test_every_finding_in_the_manual_has_a_meaning_for_the_report():
+    manual = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in ("findings.md", "url.md"))
+    listed = set(re.findall(r"(?m)^\| `([a-z][a-z-]+)` \|", manual))
+    assert listed | CHECKS.keys() | remote.CHECKS.keys() <= MEANINGS.keys()

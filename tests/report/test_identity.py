@@ -214,7 +214,7 @@ def test_a_paced_run_is_never_ranked_against_capacity(project, answers, stated_i
         paced.record["provenance"]["client_command"] += ["--request-rate", "2"]
     paced.write(project.results)
     assert answers("gpu", "pacing", "findings") == [("b200", "request-rate 2", "paced"), ("h100", "", "")]
-    assert markdown(project).count("Nothing else has a cost to compare") == 2
+    assert markdown(project).count("**Cheapest: ") == 2
 
 
 def test_a_rate_that_the_engine_could_not_follow_is_not_called_the_load():

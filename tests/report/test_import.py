@@ -5,10 +5,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rentbench.core.shared.errors import InputError
+from rentbench.core.shared.record import StatedLayout
 from rentbench.importing.client_json import read_json
 from rentbench.importing.convert import Given, to_record
-from rentbench.importing.file_name import gpu_in_name
 from rentbench.importing.files import import_results
+from rentbench.importing.hardware import stated_gpus
+from rentbench.importing.path_names import PathNames
 from rentbench.importing.printed import read_tables
 from rentbench.results import load
 from support.printed import COMMAND, client_json, cloudrift, table
@@ -75,7 +77,7 @@ def test_cloudrifts_settings_give_layout_and_count_and_no_secret_is_kept(importe
     text = cloudrift(table(190, failed=None), extra="--enable-expert-parallel --api-key hf_planted")
     _, [run] = imported({"gcloud_RTXPro6000_org_model.txt": text})
     assert (run.record.gpu, run.record.gpus, run.failed, run.verdict) == ("pro6000", 4, 10, "invalid")
-    assert run.record.layout.model_dump(exclude_none=True) == {"tp": 2, "pp": 1, "replicas": 2, "expert_parallel": True}
+    assert run.record.layout == StatedLayout(tp=2, pp=1, replicas=2, expert_parallel=True)
     assert not any("hf_planted" in path.read_text() for path in tmp_path.glob("out/runs/*/*"))
 
 
@@ -170,19 +172,20 @@ def test_limits_are_refused(imported, monkeypatch, capsys):
         ("mixtral-8x7b-h100.json", "h100", None),
         ("h100_8x7b.json", "h100", None),
         ("gh200_x_1.json", "gh200", 1),
-        ("gb200_x_4.json", None, None),
+        ("gb200_x_4.json", "gb200", 4),
         ("h100_pcie_x_2.json", "h100pcie", 2),
         ("8xA100-SXM4-80GB.log", "a10080gb", 8),
         ("rtx_6000_ada_x_2.json", "rtx6000ada", 2),
         ("mi300x_x_8.json", "mi300x", 8),
-        ("rtx_5090_d_x_2.json", None, None),
+        ("rtx_5090_d_x_2.json", "rtx5090d", 2),
         ("h100_vs_h200.log", None, None),
         ("h100_x_8_L4.json", "h100", 8),
         ("length_4090.json", None, None),
     ],
 )
 def test_a_name_gives_only_what_is_certain(name, gpu, gpus):
-    assert gpu_in_name(name) == (gpu, gpus)
+    stated = stated_gpus(None, None, [name.rpartition(".")[0]])
+    assert (stated.gpu, stated.gpus or None) == (gpu, gpus)
 
 
 def converted(results):
@@ -191,7 +194,7 @@ def converted(results):
     for found in results:
         try:
             if not isinstance(found, InputError):
-                to_record(found, "h100x4", Given(model="org/model"))
+                to_record(found, "h100x4.log", PathNames(("h100x4",)), Given(model="org/model"))
                 rates.append(found.figures.get("total_token_throughput"))
         except InputError:
             continue

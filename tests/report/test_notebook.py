@@ -10,6 +10,7 @@ import pytest
 import rentbench
 from rentbench.core.shared.errors import InputError
 from rentbench.report.command import report
+from rentbench.report.frames import to_frame
 from rentbench.report.sheets import to_csv
 from support.records import made_run
 
@@ -62,7 +63,7 @@ def test_nothing_to_load_is_an_error(results):
 
 def test_a_gap_in_a_column_does_not_change_how_its_values_are_written():
     full = {"count": 12345678901, "huge": 10**20, "flag": True, "figure": 2 / 3, "round": 4.0, "text": '-a, "b"'}
-    assert to_csv([full, dict.fromkeys(full)]).splitlines() == [
+    assert to_csv(to_frame([full, dict.fromkeys(full)])).splitlines() == [
         "count,huge,flag,figure,round,text",
         '12345678901,100000000000000000000,True,0.6666666667,4,"\'-a, ""b"""',
         ",,,,,",

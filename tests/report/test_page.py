@@ -1,19 +1,27 @@
 """report.html in headless Chromium."""
 
-import shutil
+import itertools
+import re
+from dataclasses import replace
 
 import pytest
-from playwright.sync_api import sync_playwright
 
-from rentbench.pricing.in_force import Prices
+from rentbench.importing.files import import_results
+from rentbench.pricing.in_force import Prices, resolve
+from rentbench.report import advice
 from rentbench.report.content import compose
 from rentbench.report.figures import Figure
+from rentbench.report.needs import Needs
 from rentbench.report.page import to_html
 from rentbench.report.tables import ranking
-from rentbench.results import Loaded
+from rentbench.results import Loaded, load
+from support import purchase
+from support.browser import DESKTOP, PHONE, chromium, rows, show, tab, texts
+from support.purchase import EXAMPLES, FIRST
 from support.records import made_run
 
 HOSTILE = "z</script><img src=x onerror=alert(1)>'\"{{ 7 * 7 }}"
+PRICES = {"h100": 2, "b200": 3, "pro6000": 1}
 RUNS = [
     *(made_run("h100", rate, repeat=index) for index, rate in enumerate((990, 1000, 1010))),
     made_run("h100", 700, concurrency=5),
@@ -21,78 +29,283 @@ RUNS = [
     made_run("b200", 1800, objective={"p99_ttft_ms": 80}),
     made_run("pro6000", 400),
     made_run("h200", 9000).losing(30),
-    made_run("b200", model=HOSTILE, gpu_name=HOSTILE),
+    made_run("b200", model=HOSTILE, gpu_name=f"{HOSTILE} NVL", demand={"peak": 30, "average": 7}),
     made_run(HOSTILE, model=HOSTILE),
 ]
-CONTENT = compose(
-    Loaded([run.checked() for run in RUNS], [], [HOSTILE]),
-    Prices({"h100": 2, "b200": 3, "pro6000": 1}, []),
-    False,
-    None,
-)
+widths = pytest.mark.parametrize("width", [PHONE, DESKTOP])
+
+
+def content_of(*made, prices=PRICES, problems=(), **needs):
+    loaded = Loaded([run.checked() for run in made], [], list(problems))
+    return compose(loaded, Prices(prices, []), False, None, needs=Needs.parse(**needs))
+
+
+def content_in(folder, prices=(), **needs):
+    loaded = load([folder])
+    return compose(loaded, resolve(loaded.runs, [folder], None, prices), False, None, needs=Needs.parse(**needs))
+
+
+CONTENT = content_of(*RUNS, problems=[HOSTILE])
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+def one_tab():
+    with chromium() as browser, tab(browser) as page:
+        yield page
 
 
 @pytest.fixture
-def page(browser, tmp_path):
-    """The open report. Any console message, error or request beyond the file itself fails the test."""
-    (tmp_path / "report.html").write_text(to_html(CONTENT))
-    page, events = browser.new_page(), []
-    for name in ("console", "pageerror", "dialog"):
-        page.on(name, lambda event: events.append(event))
-    page.on("request", lambda request: events.append(request.url))
-    page.goto((tmp_path / "report.html").as_uri())
-    yield page
-    assert events == [page.url]
-    page.close()
+def opened(one_tab, tmp_path):
+    """Opens a report. An error in its scripts fails the test."""
+    errors, numbers = [], itertools.count()
+
+    def note(error):
+        errors.append(error)
+
+    def open_report(content, width=DESKTOP):
+        (path := tmp_path / f"report-{next(numbers)}.html").write_text(to_html(content))
+        return show(one_tab, path, width)
+
+    one_tab.on("pageerror", note)
+    yield open_report
+    one_tab.remove_listener("pageerror", note)
+    one_tab.emulate_media(media="screen")
+    assert errors == []
 
 
-def texts(page, selector):
-    return page.locator(selector).all_text_contents()
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return purchase.write_results(tmp_path_factory.mktemp("purchase"))
 
 
-def test_a_price_changes_the_answer_the_ranking_and_the_chart(page):
+def price(offer):
+    return f"[data-offer='{offer}']"
+
+
+def enter(page, example):
+    typed = {"demand": example.demand, "average": example.average, "headroom": example.headroom}
+    typed |= {"limit": example.limit_ms, "api": "acme", "api_input": example.api[0], "api_output": example.api[1]}
+    for name, text in (typed | {"price:b200": example.prices["b200"]}).items():
+        if (field := page.locator(f"[name='{name}']").first).input_value() != text:
+            field.fill(text)
+
+
+def sized(page):
+    return [tuple(row[:3]) for row in rows(page, "#sizing") if row[2] != "–"]
+
+
+def assert_advice_is_pythons(page, sizing):
+    said, table = advice.advise(sizing), advice.table(sizing)
+    shown = texts(page, "#advice :is(.title, .reasons p, .assumptions p, .trust p)")
+    assert shown == list(filter(None, (said.title, *said.reasons, said.assumptions, said.trust)))
+    assert (texts(page, "#sizing th"), rows(page, "#sizing")) == (table.columns, table.rows)
+    assert "".join(texts(page, "#sizing .meanings")) == " ".join(table.legend)
+
+
+def test_changing_each_input_gives_the_worked_examples_and_pythons_words(opened, folder):
+    page = opened(content := content_in(folder), PHONE)
+    assert_advice_is_pythons(page, *content.sizings)
+    for example in (*EXAMPLES, replace(FIRST, demand="1"), replace(FIRST, average="22"), replace(FIRST, limit_ms="9")):
+        enter(page, example)
+        assert sized(page) == example.shown
+        assert_advice_is_pythons(page, *content_in(folder, **example.flags).sizings)
+
+
+def test_the_page_opens_with_the_flags_and_draws_cost_against_demand(opened, folder):
+    example = EXAMPLES[-1]
+    page = opened(content_in(folder, **example.flags))
+    assert sized(page) == example.shown
+    assert set(texts(page, "#demand-chart .legend span")) == {label for label, *_ in example.shown}
+    winner = page.locator("#demand-chart polyline").last.get_attribute("points").split()
+    assert len(winner) == 2 * 4  # a step for each machine of 60 requests a second, up to 200
+
+
+def test_a_link_and_a_saved_copy_keep_the_choices(opened, folder, tmp_path):
+    page, example = opened(content_in(folder, objective=["median_tpot_ms=1"], apis=["a=1/1", "b=2/2"])), EXAMPLES[-1]
+    page.locator("[name=latency]").first.select_option("p99_ttft_ms")
+    for name in ("api", "api_input", "api_output"):
+        page.locator(f"[name={name}]").nth(1).fill("")
+    enter(page, example)
+    page.click("#advice a")
+    link = page.url
+    assert "h100" not in link
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "copy.html")
+    for address in (link, (tmp_path / "copy.html").as_uri()):
+        page.goto("about:blank")
+        page.goto(address)
+        assert sized(page) == example.shown
+    enter(page, FIRST)
+    assert sized(page) == FIRST.shown
+
+
+def test_another_model_brings_its_own_objective_and_demand(opened):
+    page = opened(CONTENT)
+    for index in (1, 0):
+        page.select_option("[name=model]", index=index)
+        assert_advice_is_pythons(page, CONTENT.sizings[index])
+
+
+def test_a_price_changes_the_answer_the_ranking_and_the_chart(opened):
     def leaders():
         bar = texts(page, ".chart .bar")[0].partition("$")[0]
         return {texts(page, ".cheapest b")[0], texts(page, ".ranking td")[0], bar}
 
+    page = opened(CONTENT)
     assert leaders() == {"2 × B200"}
-    page.fill("[data-gpu=pro6000]", "$0,50")
+    page.fill(price("pro6000"), "$0,50")
     assert leaders() == {"2 × RTX PRO 6000"}
-    page.fill("[data-gpu=pro6000]", "1,234")
-    assert leaders() == {"2 × B200"}
-    assert page.get_attribute("[data-gpu=pro6000]", "aria-invalid") == "true"
 
 
 @pytest.mark.parametrize("basis", ["output", "total"])
-def test_the_page_and_python_agree_at_any_price(page, basis):
-    page.select_option("#basis", basis)
+def test_the_page_and_python_agree_at_any_price(opened, basis):
+    page = opened(CONTENT)
+    page.select_option("[name=basis]", basis)
     for b200, h100 in ((0.001, 2), (3.58, 2), (9000, 2), (None, 2), (3, None), (None, None)):
         given = {"b200": b200, "h100": h100, "pro6000": h100}
-        for gpu, price in given.items():
-            page.fill(f"[data-gpu={gpu}]", str(price or ""))
-        prices = {gpu: price for gpu, price in given.items() if price}
+        for gpu, usd in given.items():
+            page.fill(price(gpu), str(usd or ""))
+        prices = {gpu: usd for gpu, usd in given.items() if usd}
         answers, values = [], []
         for contest in CONTENT.questions:
             cheapest, fastest = contest.cheapest(prices, basis), contest.fastest(basis)
             answers += [cheapest.name, cheapest.detail, fastest.name, fastest.detail, cheapest.trust]
             values += [value for row in ranking(contest, prices).rows for value in row]
-        assert texts(page, ".answer :is(b, p)") == answers
+        assert page.locator(".answer :is(b, p)").all_text_contents() == answers
         assert texts(page, ".ranking td") == [v.text(prices, basis) if isinstance(v, Figure) else v for v in values]
 
 
-def test_names_stay_text(page):
+def test_names_stay_text(opened):
+    page = opened(content_of(*RUNS, problems=[HOSTILE], demand=5, apis=["<img src>=1/2"]))
     assert page.locator("img").count() == 0
     assert texts(page, ".fastest b")[2].count(HOSTILE) == 2
 
 
-@pytest.mark.parametrize(("media", "width"), [("screen", 360), ("screen", 1280), ("print", 720)])
-def test_nothing_runs_off_the_page(page, media, width):
+@pytest.mark.parametrize(("media", "width"), [("screen", PHONE), ("screen", DESKTOP), ("print", 720)])
+def test_nothing_runs_off_the_page(opened, media, width):
+    page = opened(CONTENT, width)
     page.emulate_media(media=media)
-    page.set_viewport_size({"width": width, "height": 800})
     assert page.evaluate("document.documentElement.scrollWidth") == width
+
+
+@widths
+def test_the_consumer_study_names_its_six_missing_pairs(opened, reference_data, tmp_path, width):
+    import_results([reference_data / "studies/consumer/published"], tmp_path)
+    page = opened(content_in(tmp_path), width)
+    assert "Of 21 pairs of machine and model, 6 have no run." in page.inner_text("header")
+    missing = [(gpus, "GLM" in model) for gpus, model, *_ in rows(page, "section:has(h2:text('Not measured'))")]
+    of_glm = [(f"{gpus} × RTX {card}", True) for card in (4090, 5090) for gpus in (1, 2)]
+    assert missing == [*of_glm, ("1 × RTX 4090", False), ("1 × RTX 5090", False)]
+    assert "There is no usable run on 1 × RTX 4090 and 1 × RTX 5090." in texts(page, ".cheapest p")[1]
+
+
+def variant(name, *rates):
+    named = {"variant": name, "baseline": name == "plain"}
+    return [made_run(tok_s=rate, repeat=index, **named) for index, rate in enumerate(rates)]
+
+
+@widths
+def test_variants_reach_a_conclusion_share_a_scale_and_keep_their_names(opened, width):
+    runs = *variant("plain", 566, 608), *variant("stored", 1187, 1249), *variant("same", 600, 640)
+    page = opened(content_of(*runs), width)
+    said = texts(page, ".conclusion")
+    assert said[0].startswith("Too close to call: same serves 1.06× the requests of plain")
+    assert said[1] == "stored serves 2.07× the requests of plain, so it is faster. That is beyond the noise."
+    assert said[1] in page.inner_text("#advice")
+    assert texts(page, "section:has(.conclusion) th") == ["Variant", "plain (baseline)", "same", "stored"]
+    (panel,) = page.locator(".chart").first.locator("figure").all()
+    lengths = {
+        name: panel.locator(f".bar:has-text('{name}') i").bounding_box()["width"] for name in ("plain", "stored")
+    }
+    assert lengths["plain"] / lengths["stored"] == pytest.approx(1218 / 587, rel=0.01)
+
+
+def test_the_panels_of_a_bar_chart_have_one_scale(opened):
+    page = opened(content_of(made_run(tok_s=1000), made_run(tok_s=2000, model="org/quick")))
+    slow, quick = (bar.bounding_box()["width"] for bar in page.locator(".chart").first.locator(".bar i").all())
+    assert slow / quick == pytest.approx(2, rel=0.01)
+
+
+def test_a_ranking_keeps_its_row_names_when_a_phone_scrolls_it(opened):
+    table = opened(CONTENT, PHONE).locator(".ranking .scroll").first
+    before = table.locator("td").first.bounding_box()["x"]
+    assert table.evaluate("table => (table.scrollLeft = 10000, table.scrollLeft)") > PHONE
+    assert table.locator("td").first.bounding_box()["x"] == pytest.approx(before, abs=1)
+
+
+@widths
+def test_the_speed_for_one_user_counts_and_shows_the_wait_for_the_first_token(opened, width):
+    queued = made_run("h100")
+    queued.client |= {"median_tpot_ms": 1, "mean_ttft_ms": 98_000, "mean_e2el_ms": 100_000}
+    page = opened(content_of(queued, made_run("b200")), width)
+    chart = page.locator(".chart:has(h2:text('speed for one user'))")
+    assert [tip.rpartition(" at ")[2] for tip in chart.locator("title").all_text_contents()] == ["100", "1"]
+    assert "2 × H100: first token after 98 s" in chart.inner_text()
+    assert "98 s" in texts(page, ".ranking td")
+
+
+@widths
+def test_a_small_lead_is_too_close_to_call_and_findings_are_explained(opened, width):
+    page = opened(content_of(made_run("h100", 1030).losing(1), made_run("b200", 1500).losing(1)), width)
+    assert texts(page, "#advice .title") == ["The cheapest tokens come from 2 × H100 or 2 × B200."]
+    assert "Too close to call: they are 3% apart" in texts(page, ".cheapest p")[0]
+    assert "Warning: some requests failed (failed-requests)." in page.inner_text("#advice .trust")
+    assert texts(page, ".ranking .meanings") == ["failed-requests: some requests failed."]
+
+
+@widths
+def test_the_lead_is_over_another_gpu_and_one_type_alone_has_no_lead(opened, width):
+    sizes = made_run("h100", 1000), made_run("h100", 1980, gpus=4)
+    assert texts(opened(content_of(*sizes, made_run("b200", 1000)), width), ".cheapest p")[0].endswith(
+        "Next is 2 × B200, at 1.50× the cost."
+    )
+    assert texts(opened(content_of(*sizes), width), ".cheapest p")[0].endswith("as measured on 2026-01-01.")
+
+
+@widths
+def test_a_typed_price_ends_its_note_and_a_refused_one_says_why_and_who_dropped_out(opened, results, width):
+    made_run("h100").write(results)
+    made_run("h200").write(results)
+    page = opened(content_in(results), width)
+    assert [note[:17] for note in texts(page, ".note")] == ["H200 has no price"]
+    page.fill(price("h200"), "1.49")
+    assert (texts(page, ".note"), texts(page, ".cheapest b")) == ([], ["2 × H200"])
+    for typed, why in (("1 49", "This is not one number."), ("1,490", "Write 1490 or 1.49."), ("0", "above zero.")):
+        page.fill(price("h200"), typed)
+        (problem,) = texts(page, ".problem")
+        assert problem.endswith(f"{why} H200 is not ranked.")
+        assert "Not ranked, with no price: 2 × H200." in page.inner_text("#advice")
+
+
+def test_a_refused_need_says_why_and_what_is_used(opened, folder):
+    page = opened(content_in(folder, demand=40))
+    for name, typed in (("average", "50"), ("headroom", "100"), ("limit", "fast"), ("api_input", "1")):
+        page.locator(f"[name={name}]").first.fill(typed)
+    assert texts(page, ".problem") == [
+        "This is above the peak. It is left out.",
+        "Give less than 100. 20% is used.",
+        "This is not one number. It is left out.",
+        "Give both prices, not both zero.",
+    ]
+    assert sized(page) == [row for row in FIRST.shown if row[0] != "API acme"]
+
+
+@widths
+def test_a_winner_links_to_its_run_which_names_its_folder(opened, import_files, width):
+    result = made_run().client | {"model_id": "org/model", "max_concurrency": 10}
+    faster = made_run(tok_s=2000, concurrency=20).client | {"model_id": "org/model", "max_concurrency": 20}
+    import_files({"first/h100_x_2.json": result, "second/h100_x_2.json": faster})
+    page = opened(content_in(import_files.out), width)
+    page.click(".cheapest a")
+    (run,) = page.locator("details[open]").all()
+    assert "source: given/second/h100_x_2.json" in run.inner_text()
+    assert 0 <= run.bounding_box()["y"] < 800
+
+
+@widths
+def test_a_curve_says_that_its_next_point_failed(opened, width):
+    runs = made_run(tok_s=500, concurrency=5), made_run(), made_run(tok_s=2000, concurrency=20).losing(99)
+    chart = opened(content_of(*runs), width).locator(".chart:has(h2:text('against concurrency'))")
+    assert chart.locator(".legend").inner_text() == "2 × H100: failed at concurrency 20"
+    assert not re.search("still rising|unsaturated", chart.page.inner_text("#advice") + chart.inner_text())

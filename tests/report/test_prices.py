@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from rentbench.core.config.price_list import read_price_list
 from rentbench.core.shared.errors import InputError
 from rentbench.pricing.in_force import resolve
+from support.records import runs_of
 
-OWNED = 26298 / (3 * 8766 * 0.5) + 0.7 * 0.2
+OWNED = 26298 / (3 * 8766) + 0.7 * 0.2  # every hour is paid for, whatever the utilization
 
 
 def read(folder, name, text, encoding="utf-8"):
@@ -64,7 +65,11 @@ def test_ownership_becomes_an_hourly_price(tmp_path, name, text):
         ("p.csv", "gpu,price\nh100,1,91", "line 2: more fields"),
         ("p.csv", "gpu,price,\nh100,1,91", "line 2: more fields"),
         ("p.csv", "gpu,price,note\nh100,1,91,", "line 2: more fields"),
-        ("p.csv", "gpu,price,spot price\nh100,2,1", "cannot tell which"),
+        ("p.csv", "gpu,price,old price\nh100,2,1", "cannot tell which"),
+        ("p.yml", "h100: 1 49", "gap between its digits"),
+        ("p.yml", "h100: 1$49", "gap between its digits"),
+        ("p.csv", "gpu,price per instance\nh100,16", "not its number of GPUs"),
+        ("p.csv", "provider,gpu,price\na,h100,2\na,h100,3", "line 3: h100.* already has another price"),
         ("p.csv", "gpu,price (EUR)\nh100,2", "may not be in US dollars"),
         ("p.csv", "gpu,gpus,usd_per_hour\nh100,8,16", "for one GPU"),
     ],
@@ -108,7 +113,7 @@ def test_any_text_gives_prices_above_zero_or_a_message(tmp_path_factory, name, p
 
 def test_a_flag_beats_a_file_which_beats_the_folder(results, tmp_path):
     (tmp_path / "p.csv").write_text("h100,5\nb200,6\npro6000,\nH100 SXM9,7\n")
-    prices = resolve({"h100", "b200", "pro6000"}, [results], tmp_path / "p.csv", ["B200=$7,50"])
+    prices = resolve(runs_of("h100", "b200", "pro6000", folder=results), [results], tmp_path / "p.csv", ["B200=$7,50"])
     assert prices.usd_per_gpu_hour == {"h100": 5, "b200": 7.5, "pro6000": 1}
     assert prices.notes == [
         "The price list names GPU types that have no results here: h100sxm9.",
@@ -116,11 +121,11 @@ def test_a_flag_beats_a_file_which_beats_the_folder(results, tmp_path):
     ]
 
 
-def test_missing_example_and_conflicting_prices_are_told(results, tmp_path):
-    (tmp_path / "prices.yml").write_text("h100: 4\n")
-    prices = resolve({"h100", "cpu", "h200"}, [results, tmp_path], None, [])
-    assert prices.usd_per_gpu_hour == {"cpu": 0.05, "h100": 2}
-    for note, told in zip(prices.notes, ("$2 is used for all", "is an example", "H200 has no price"), strict=True):
+def test_missing_and_example_prices_and_those_of_another_folder_are_told(results, tmp_path):
+    (tmp_path / "prices.yml").write_text("h100: 4\nl4: 1\n")
+    prices = resolve(runs_of("h100", "cpu", "h200", "l4", folder=results), [tmp_path, results], None, [])
+    assert prices.usd_per_gpu_hour == {"cpu": 0.05, "h100": 2, "l4": 1}
+    for note, told in zip(prices.notes, ("is an example", "H200 has no price", "another folder's"), strict=True):
         assert told in note
 
 
@@ -129,4 +134,4 @@ def test_missing_example_and_conflicting_prices_are_told(results, tmp_path):
 )
 def test_a_bad_flag_is_refused(results, flag, told):
     with pytest.raises(InputError, match=told):
-        resolve({"h100"}, [results], None, [flag])
+        resolve(runs_of("h100"), [results], None, [flag])

@@ -62,6 +62,7 @@ def test_all_raw_datacenter_runs(summary, tmp_path):
     rows = summary("datacenter/all-runs")
     runs = load([tmp_path]).runs
     flagged = [run for run in runs if "failed-requests" in run.findings]
+    assert len({run.record.provenance.source for run in runs}) == 45
     assert (len(runs), sorted(run.failed for run in flagged)) == (45, [1, 5, 8, 24, 37, 48, 50, 65, 73])
     assert {row["workload"] for row in rows} == {"8000 / 8000"}
     assert figures(rows, "Qwen3-Coder-480B", "b200", 8)[0] == 5738.97
@@ -72,14 +73,15 @@ def test_real_output_of_both_clients(reference_data, tmp_path):
     single_turn = [path for path in files if "multiturn" not in path.name]
     assert import_results(single_turn, tmp_path, "cpu", 2, "tiny", input_len=512, output_len=32) == 0
     assert import_results([reference_data / "vllm/rust-multiturn.json"], tmp_path, "cpu", 2) == 0
-    runs = {run.record.provenance.source: run for run in load([tmp_path]).runs}
+    runs = {run.record.provenance.source.removeprefix("vllm/"): run for run in load([tmp_path]).runs}
+    disagreeing = ["repeats-disagree"]  # they state one setup, and range from 218 to 338 output tokens a second
     assert {name: run.findings for name, run in runs.items()} == {
         "bench-all-failed-404.json": ["failed-requests"],
         "bench-killed-midrun.json": ["failed-requests"],
-        "bench-one-replica-dead-via-nginx.json": [],
-        "bench-success.json": [],
+        "bench-one-replica-dead-via-nginx.json": disagreeing,
+        "bench-success.json": disagreeing,
         "rust-all-failed.json": ["failed-requests"],
         "rust-multiturn.json": [],
-        "rust-success.json": [],
+        "rust-success.json": disagreeing,
     }
     assert "replica-down" in runs["bench-one-replica-dead-via-nginx.json"].assessment.not_checked

@@ -92,8 +92,8 @@ def test_the_answer_names_cheapest_and_fastest_and_the_break_even_prices():
     cheapest, fastest = contest.cheapest(PRICES, "output"), contest.fastest("output")
     assert (cheapest.name, fastest.name) == ("2 × H100", "2 × B200")
     assert cheapest.detail == (
-        "$1.1111 per million output tokens. Next is 2 × B200, at 1.25× the cost. "
-        "Not ranked (missing a price or a usable run): 1."
+        "$1.1111 per million output tokens, at full load around the clock (10 requests a second), as measured on "
+        "2026-01-01. Next is 2 × B200, at 1.25× the cost. Not ranked, with no price: 2 × H200."
     )
     ties = {entry.best.record.gpu: price for entry, price in contest.tie_prices(PRICES).items()}
     assert ties == pytest.approx({"h100": 2.5, "b200": 2.4, "h200": 2.2})

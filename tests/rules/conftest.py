@@ -2,6 +2,7 @@ import pytest
 
 from rentbench.core.config import catalogue
 from rentbench.core.planning.host_plan import HostPlan
+from rentbench.core.planning.machine import OTHERS
 
 
 @pytest.fixture
@@ -16,5 +17,22 @@ def sweep(project):
         }
         given = {f"rentbench_{name}": value for name, value in variables.items()}
         return HostPlan.of("box", given | {"group_names": [gpu]}, lambda model, revision: catalogue.model_shape(model))
+
+    return plan
+
+
+@pytest.fixture
+def team(project):
+    """Plans a study for several hosts, each given as its GPU type or as its variables. Returns the plans by host."""
+
+    def plan(study, **hosts):
+        common = {"study": study if isinstance(study, str) else str(project.write("study.yml", study))}
+        common["results"] = str(project.results)
+        own = {host: {"gpu": given} if isinstance(given, str) else given for host, given in hosts.items()}
+        every = {host: {f"rentbench_{name}": value for name, value in (common | own[host]).items()} for host in hosts}
+        return {
+            host: HostPlan.of(host, every[host] | {OTHERS: every}, lambda model, _: catalogue.model_shape(model))
+            for host in hosts
+        }
 
     return plan

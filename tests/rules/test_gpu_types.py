@@ -14,7 +14,7 @@ from rentbench.core.planning.host_plan import HostPlan
 from rentbench.core.shared.errors import InputError
 from rentbench.pricing.in_force import resolve
 from support import hardware, probes
-from support.records import made_run
+from support.records import made_run, runs_of
 
 QWEN = {"models": ["Qwen/Qwen2.5-7B-Instruct"]}
 PCIE = replace(hardware.HGX_H100, name="NVIDIA H100 PCIe", device="2331", switches=None)
@@ -74,11 +74,11 @@ def test_a_familys_group_accepts_its_products_and_plans_with_the_one_that_it_fin
 
 
 def test_a_products_price_goes_before_that_of_the_family_that_its_runs_are_stored_under():
-    pcie, sxm = (made_run(gpu="h100", gpu_name=one.name).checked().record for one in (PCIE, hardware.HGX_H100))
+    pcie, sxm = (runs_of("h100", gpu_name=one.name) for one in (PCIE, hardware.HGX_H100))
     flags = ["h100=3", "H100 PCIe=2"]
-    assert resolve({"h100"}, [], None, flags, [pcie]).usd_per_gpu_hour == {"h100": 2}
-    assert resolve({"h100"}, [], None, flags, [sxm]).usd_per_gpu_hour == {"h100": 3}
-    assert "one price for" in resolve({"h100"}, [], None, flags, [pcie, sxm]).notes[0]
+    assert resolve(pcie, [], None, flags).usd_per_gpu_hour == {"h100": 2}
+    assert resolve(sxm, [], None, flags).usd_per_gpu_hour == {"h100": 3}
+    assert "one price for" in resolve(pcie + sxm, [], None, flags).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -148,4 +148,4 @@ def test_a_price_or_an_entry_that_goes_unused_is_pointed_out(sweep, capsys):
     assert "price for h100 does not apply to h100pcie" in capsys.readouterr().out
     plan_command.show([sweep({"models": ["acme/one"], "gpu_types": {"h2o": {"memory_mib": 97871}}}, "h20")])
     assert "Did you mean h20?" in capsys.readouterr().out
-    assert resolve(["h100pcie"], [], None, ["h100=2"]).usd_per_gpu_hour == {"h100pcie": 2}
+    assert resolve(runs_of("h100pcie"), [], None, ["h100=2"]).usd_per_gpu_hour == {"h100pcie": 2}

@@ -48,7 +48,7 @@ def test_every_real_config_is_planned_or_told_what_it_needs(shared_data, name, g
     assert planned.job.fit.unchecked is None
     too_large = name in ("deepseek-ai--DeepSeek-R1", "moonshotai--Kimi-K2-Instruct")
     if too_large and gpu == "h100":
-        assert "which needs a machine of" in planned.reason
+        assert "on 2 machines of this size: set nodes: 2, tp: 8 and pp: 2" in planned.reason
     else:
         assert planned.fits
         assert planned.job.fit.sequences > 8

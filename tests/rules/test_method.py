@@ -8,6 +8,7 @@ import pytest
 from rentbench.core.planning import shapes
 from rentbench.core.planning.host_plan import HostPlan
 from rentbench.core.planning.plan import refuse_unworkable
+from rentbench.core.shared import wire
 from rentbench.core.shared.errors import InputError
 from support import hardware, probes
 from support.records import made_run
@@ -77,9 +78,14 @@ def test_an_a100_keeps_the_lower_limit(sweep):
     assert probed.cells[0].job.batch_limit == 256
 
 
+def state_bytes(shape):
+    states = [layer.recurrence for layer in shape.stack if layer.recurrence]
+    return sum(state.state_values * state.state_value_bytes for state in states)
+
+
 def test_a_hybrid_is_capped_at_the_sequences_whose_states_fit(project):
     shape = shapes.from_config(HYBRID, {"model.safetensors": 55 * 10**9})
-    assert shape.state_bytes == 48 * 48 * 128 * 128 * 4
+    assert state_bytes(shape) == 48 * 48 * 128 * 128 * 4
 
     def cell(gpu, **settings):
         path = project.write("study.yml", {"models": ["acme/hybrid"], "gpus": 1, **settings})
@@ -89,7 +95,7 @@ def test_a_hybrid_is_capped_at_the_sequences_whose_states_fit(project):
     tuned = cell("h100", **TUNE).job
     assert tuned.server_args["--max-num-seqs"] == [str(tuned.batch_limit)]
     assert 0.9 < tuned.batch_limit * tuned.fit.sequence_bytes(1) / tuned.fit.cache_bytes <= 1
-    assert 1 < tuned.fit.sequence_bytes(1) / shape.state_bytes < 1.5  # and one block of attention
+    assert 1 < tuned.fit.sequence_bytes(1) / state_bytes(shape) < 1.5  # and one block of attention
     assert cell("h100", **TUNE, server_args="--max-num-se 8").job.batch_limit == 8
 
     fixed = cell("h100")
@@ -108,7 +114,12 @@ def test_a_hybrid_is_capped_at_the_sequences_whose_states_fit(project):
 )
 def test_real_configs_give_their_state(shared_data, file, expected):
     config = json.loads((shared_data / f"planner/configs/{file}.json").read_text())
-    assert shapes.from_config(config, {}).state_bytes == expected
+    assert state_bytes(shapes.from_config(config, {})) == expected
+
+
+def test_a_stored_shape_may_have_a_field_that_is_gone():
+    shape = shapes.from_config(HYBRID, {})
+    assert wire.decode(type(shape), wire.encode(shape) | {"state_bytes": 1}) == shape
 
 
 @pytest.mark.parametrize(
@@ -139,7 +150,7 @@ def test_another_concurrency_leaves_the_keys_of_a_host_tier_as_they_are(sweep):
 def test_host_memory_is_shown_before_renting_and_checked_before_downloading(sweep):
     planned = sweep({"models": [QWEN], "workload": CHAT, "concurrency": 96, "kv_cache": "host"}, "rtx5090")
     assert planned.cells[0].warnings[0] == "The KV caches in host memory need 88 GB of /dev/shm."
-    assert "add --set routing=sticky" in planned.cells[0].warnings[1]
+    assert "give the study routing: sticky" in planned.cells[0].warnings[1]
     assert planned.probed(probes.sound(hardware.RTX_5090)).cells[0].fits
     assert "/dev/shm has 67 GB" in planned.probed(probes.sound(hardware.RTX_5090, shm_mib=64_000)).cells[0].reason
 
@@ -165,7 +176,8 @@ def test_a_folder_keeps_its_method_and_the_plan_says_so(sweep, project):
     (cell,) = sweep({"models": [QWEN], **TUNE}).cells
     assert (cell.job.server_args[SHARE], cell.job.batch_limit) == (["0.9"], 256)
     assert "keeps the older method" in cell.warnings[0]
-    assert sweep({"models": [QWEN]}).cells[0].warnings == []
+    assert "keeps the older method" in sweep({"models": [QWEN]}).cells[0].warnings[0]  # which has no load probes
+    assert sweep({"models": [QWEN], "concurrency": 64}).cells[0].warnings == []
 
 
 def test_a_new_folder_keeps_the_current_method(sweep):

@@ -5,13 +5,14 @@ import pytest
 from rentbench.control.inventory import Overrides, load
 from rentbench.core.shared.errors import InputError
 from rentbench.pricing.in_force import resolve
+from support.records import runs_of
 
 
 @pytest.fixture(params=["sweep", "report"])
 def price_of_h100(request, project):
     def read(*flags):
         if request.param == "report":
-            return resolve({"h100"}, [], None, flags).usd_per_gpu_hour["h100"]
+            return resolve(runs_of("h100"), [], None, flags).usd_per_gpu_hour["h100"]
         project.inventory("h100", ("a", {}))
         (host,) = load([project.folder / "hosts.yml"], Overrides.parse(None, prices=flags))
         return host.overrides["rentbench_price"]

@@ -13,10 +13,10 @@ from rentbench.core.planning.reconnecting import ssh_retries
 from rentbench.core.shared import wire
 from rentbench.core.shared.messages import BenchJob, News
 from rentbench.results import load
+from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.link import Link
 from rentbench.sweep.meter import Meter
 from rentbench.sweep.screen import Screen
-from rentbench.sweep.team import Team
 from rentbench.sweep.worker import Worker
 from support import hardware, probes
 from support.records import store_runs
@@ -56,10 +56,12 @@ class MadePlaybooks:
 def work(sweep):
     def run(study=STUDY, trouble=lambda name, job: None, budget=None):
         plan = sweep(study)
-        meter, team = Meter("box", plan.usd_per_hour), Team(plan.begin(os.getpid()), budget)
+        meter, invocation = Meter("box", plan.usd_per_hour), Invocation(plan.begin(os.getpid()), budget)
         playbooks = MadePlaybooks(plan, trouble)
-        team.links["box"] = Link(Host("box", (), {}, {}), plan, playbooks, meter, Screen([meter]), team.interrupted)
-        worker = Worker(plan, team.links["box"], team)
+        invocation.links["box"] = Link(
+            Host("box", (), {}, {}), plan, playbooks, meter, Screen([meter]), invocation.interrupted
+        )
+        worker = Worker(plan, invocation.links["box"], invocation)
         worker.playbooks, worker.meter = playbooks, meter
         plan.publish()
         worker.work()

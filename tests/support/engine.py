@@ -69,5 +69,8 @@ def steer(host: Host, **knobs: Any) -> None:
 
 def calls(host: Host, command: str) -> list[dict[str, Any]]:
     """Each `serve`, `download-kernels`, `all-reduce` or `turn` on a host with stand-in GPUs: argv, env, pid, cpus."""
-    lines = host.path(STATE / "calls.jsonl").read_text().splitlines()
-    return [call for call in map(json.loads, lines) if call["command"] == command]
+    return read_calls(host.path(STATE / "calls.jsonl"), command)
+
+
+def read_calls(path: Path, command: str) -> list[dict[str, Any]]:
+    return [call for call in map(json.loads, path.read_text().splitlines()) if call["command"] == command]

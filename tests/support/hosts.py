@@ -1,5 +1,7 @@
 """Real Debian hosts, reached over SSH on loopback. They share this machine's network, so each has its own ports.
 
+Once a host has what it needs from the package registries, it can be moved to a network of its own.
+
 with hosts.systemd_host(disks={hosts.HOME / ".rentbench": "2T"}) as host:
     inventory = {"b200": {"hosts": {host.name: host.inventory_vars()}}}
 """
@@ -19,6 +21,7 @@ from typing import Any
 import psutil
 
 from . import image
+from .island import Island
 from .nspawn import Machine, wait_until
 
 USER = "renter"
@@ -46,6 +49,8 @@ class Host:
     systemd: bool
     base_port: int
     machine: Machine
+    address: str = "127.0.0.1"
+    network: Island | None = None
 
     @property
     def root(self) -> Path:
@@ -104,7 +109,7 @@ class Host:
         if via:
             options += ["-F", str(via.folder / "ssh_config"), "-o", f"ProxyJump={via.name}"]
         return {
-            "ansible_host": "127.0.0.1",
+            "ansible_host": self.address,
             "ansible_port": self.port,
             "ansible_user": self.user,
             "ansible_ssh_private_key_file": str(self.key),
@@ -114,7 +119,10 @@ class Host:
 
     def answers(self) -> bool:
         try:
-            with socket.create_connection(("127.0.0.1", self.port), timeout=5) as connection:
+            with (
+                self.network.entered() if self.network else contextlib.nullcontext(),
+                socket.create_connection((self.address, self.port), timeout=5) as connection,
+            ):
                 return connection.recv(4) == b"SSH-"
         except OSError:
             return False
@@ -128,6 +136,15 @@ class Host:
     def power_on(self) -> None:
         self.machine.start()
         self.wait_for_ssh()
+
+    def move_to(self, network: Island) -> None:
+        """It restarts in a network namespace of its own, where it may set up a firewall."""
+        self.power_off()
+        before, (self.address, namespace), self.network = self.address, network.add_host(), network
+        for path in (self.path("/etc/ssh/sshd_config.d/tests.conf"), self.known_hosts):
+            path.write_text(path.read_text().replace(before, self.address))
+        self.machine.add_options(f"--network-namespace-path={namespace}", "--capability=CAP_NET_ADMIN")
+        self.power_on()
 
     def reboot(self) -> None:
         """Without warning, as when a provider takes the machine back. Disks keep their files."""
@@ -228,6 +245,7 @@ def _host(
     system: image.System,
     cpu_quota: float = 0,
     volume: str = "",
+    copies: Sequence[Path] = (),
 ) -> Iterator[Host]:
     with contextlib.ExitStack() as stack:
         base_port = stack.enter_context(free_ports())
@@ -253,6 +271,13 @@ def _host(
                 path.mkdir()
             subprocess.run(["bindfs", "--chmod-ignore", "--chown-ignore", "--perms=a+rwX", store, mount], check=True)
             stack.callback(subprocess.run, ["umount", "--lazy", mount], check=True)
+        for number, original in enumerate(copies):
+            changes, work = folder / f"changes-{number}", folder / f"work-{number}"
+            for path in (changes, work, host.path(original)):
+                path.mkdir(parents=True)
+            layers = f"lowerdir={original},upperdir={changes},workdir={work}"
+            subprocess.run(["mount", "-t", "overlay", "-o", layers, "copy", host.path(original)], check=True)
+            stack.callback(subprocess.run, ["umount", "--lazy", host.path(original)], check=True)
         stack.callback(host.power_off)
         host.power_on()
         yield host
@@ -276,12 +301,14 @@ def container_host(
     system: image.System = "debian12",
     cpu_quota: float = 0,
     volume: str = "",
+    copies: Sequence[Path] = (),
 ) -> contextlib.AbstractContextManager[Host]:
     """A host like a provider's container: sshd, no systemd, and root for a login.
 
     `cpu_quota` is in cores. `volume` is where a FUSE filesystem that ignores file modes is mounted.
+    `copies` are folders of this machine that the host has its own copy of, at the same path.
     """
-    return _host(False, binds, disks or {}, system, cpu_quota, volume)
+    return _host(False, binds, disks or {}, system, cpu_quota, volume, copies)
 
 
 def shared_folder(name: str) -> Path:

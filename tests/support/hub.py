@@ -169,10 +169,12 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextlib.contextmanager
-def serve(**knobs: Any) -> Iterator[Hub]:
+def serve(address: str = "127.0.0.1", namespace: Any = contextlib.nullcontext, **knobs: Any) -> Iterator[Hub]:
     hub = Hub(**knobs)
-    with ThreadingHTTPServer(("127.0.0.1", 0), type("Handler", (_Handler,), {"hub": hub})) as server:
-        hub.url = f"http://127.0.0.1:{server.server_port}"
+    with namespace():
+        server = ThreadingHTTPServer((address, 0), type("Handler", (_Handler,), {"hub": hub}))
+    with server:
+        hub.url = f"http://{address}:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield hub

@@ -9,15 +9,15 @@ from plugins.plugin_utils.shared.workload import Workload
 WORKLOAD = Workload(input_len=32, output_len=16)
 
 
-def bench_job(concurrency, **schedule):
+def bench_job(concurrency, workload=WORKLOAD, **schedule):
     layout = StatedLayout(tp=1, pp=1, replicas=1)
     return BenchJob(
-        setup=Setup(setup="setup", gpu="cpu", gpus=1, model="acme/one", workload=WORKLOAD, layout=layout),
+        setup=Setup(setup="setup", gpu="cpu", gpus=1, model="acme/one", workload=workload, layout=layout),
         schedule=Schedule("setup", 1, concurrency, **schedule),
         earlier=[],
         version="0",
         server="",
-        client=load_client(WORKLOAD, "rust", {}, trust_remote_code=False),
+        client=load_client(workload, "rust", {}, trust_remote_code=False, rate=schedule.get("rate")),
         batch_limit=256,
         first_run_s=10,
         sanity_check=True,

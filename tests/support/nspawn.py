@@ -57,6 +57,10 @@ class Machine:
         self._process: subprocess.Popen[bytes] | None = None
         self._keeper: threading.Thread | None = None
 
+    def add_options(self, *options: str) -> None:
+        """For its next start."""
+        self._command[1:1] = options
+
     def start(self) -> None:
         self._keeper = threading.Thread(target=self._keep, daemon=True)
         self._keeper.start()

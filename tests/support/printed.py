@@ -66,3 +66,58 @@ def cloudrift(printed: str, replicas: int = 2, tp: int = 2, extra: str = "") -> 
         f'services:\n{services}  benchmark:\n    command: ["sleep infinity"]\n\n'
         f"============ Benchmark Command ============\n{COMMAND}{'=' * 50}\n"
     )
+
+
+def timed_json(duration: float, inputs: int = 60000, outputs: int = 20000, **changes: Any) -> dict[str, Any]:
+    """A result whose throughputs follow from its duration and tokens."""
+    rates = {"output_throughput": outputs / duration, "total_token_throughput": (inputs + outputs) / duration}
+    return client_json(duration=duration, total_input_tokens=inputs, total_output_tokens=outputs, **rates) | changes
+
+
+def sglang_json(duration: float = 40, inputs: int = 30111, outputs: int = 10111, **changes: Any) -> dict[str, Any]:
+    return {
+        "backend": "sglang",
+        "dataset_name": "random",
+        "request_rate": float("inf"),
+        "max_concurrency": 20,
+        "random_input_len": 300,
+        "random_output_len": 100,
+        "random_range_ratio": 0.0,
+        "server_info": {"model_path": "org/model", "tp_size": 2, "dp_size": 2, "random_seed": int(duration * 100)},
+        "duration": duration,
+        "completed": 200,
+        "total_input_tokens": inputs,
+        "total_output_tokens": outputs,
+        "total_output_tokens_retokenized": outputs - 7,
+        "output_throughput": outputs / duration,
+        "total_throughput": (inputs + outputs) / duration,
+        "mean_e2e_latency_ms": 3900.0,
+        "mean_ttft_ms": 400.0,
+        "concurrency": 780 / duration,
+    } | changes
+
+
+def sglang_table(concurrency: object = 20, rate: object = "inf") -> str:
+    """The same run as `sglang_json()`."""
+    rows = {
+        "Backend": "sglang",
+        "Traffic request rate": rate,
+        "Max request concurrency": concurrency,
+        "Successful requests": 200,
+        "Benchmark duration (s)": "40.00",
+        "Total input tokens": 30111,
+        "Total input text tokens": 30111,
+        "Total generated tokens": 10111,
+        "Total generated tokens (retokenized)": 10104,
+        "Request throughput (req/s)": "5.00",
+        "Input token throughput (tok/s)": "752.77",
+        "Output token throughput (tok/s)": f"{10111 / 40:.2f}",
+        "Peak output token throughput (tok/s)": "999.00",
+        "Peak concurrent requests": 24,
+        "Total token throughput (tok/s)": "1005.55",
+        "Concurrency": "19.50",
+        "Mean E2E Latency (ms)": "3900.00",
+        "Mean TTFT (ms)": "400.00",
+    }
+    lines = [f"{label + ':':<40} {value:<10}" for label, value in rows.items()]
+    return "\n".join([" Serving Benchmark Result ".center(50, "="), *lines, "=" * 50, ""])

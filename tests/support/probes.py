@@ -45,6 +45,9 @@ def sound(machine: hardware.Machine, **changes: Any) -> Probe:
         "memory_mib": 512_000,
         "shm_mib": 256_000,
         "programs": {"gcc": "/usr/bin/gcc", "g++": "/usr/bin/g++", "nginx": None, "numactl": None, "mount.nfs": None},
+        "interfaces": [{"name": "eth0", "address": "10.0.0.2/24", "speed_mbit_s": 25000, "default_route": True}],
+        "public_address": False,
+        "infiniband": [],
         "serving": False,
         "vllm_versions": [],
         "network_mounts": [],
@@ -84,6 +87,10 @@ def sound(machine: hardware.Machine, **changes: Any) -> Probe:
 def changed(probe: Probe, **changes: Any) -> Probe:
     merged = {key: {**probe[key], **new} for key, new in changes.items() if isinstance(new, dict) and probe[key]}
     return {**probe, **changes, **merged}
+
+
+def at(probe: Probe, address: str) -> Probe:
+    return {**probe, "interfaces": [probe["interfaces"][0] | {"address": address}]}
 
 
 def bare(machine: hardware.Machine, **changes: Any) -> Probe:

@@ -45,6 +45,7 @@ class Project:
     folder: Path
     env: dict = field(default_factory=dict)
     started: list = field(default_factory=list)
+    wrapper: list = field(default_factory=list)  # a command that becomes the one after it
 
     @property
     def results(self):
@@ -69,7 +70,7 @@ class Project:
         )
         with log.open("w") as output:
             process = subprocess.Popen(
-                [BIN / program, *map(str, arguments)],
+                [*self.wrapper, BIN / program, *map(str, arguments)],
                 cwd=self.folder,
                 env={**env, "COLUMNS": "200", **self.env},
                 stdin=subprocess.DEVNULL,

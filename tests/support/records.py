@@ -1,7 +1,7 @@
 """Made-up records of a healthy run, for tests to spoil one thing in. No figure here is a measurement."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,8 @@ class MadeRun:
         return Run.of(self.record["key"], Observed(Record.model_validate(self.record), client, self.samples))
 
     def write(self, results: Path, name: str | None = None) -> Path:
-        folder = results / "runs" / (name or self.record["key"])
+        kind = "probes" if self.record["key"].startswith("probe-") else "runs"
+        folder = results / kind / (name or self.record["key"])
         folder.mkdir(parents=True)
         for file, content in (("record", self.record), ("client", self.client), ("samples", self.samples)):
             if content is not None:
@@ -85,6 +86,16 @@ def made_run(
     } | record
     client = _client(load, prompts * load.turns, concurrency, tok_s)
     return MadeRun(record, client, _samples(client, concurrency, replicas, 0 if gpu == "cpu" else gpus, samples))
+
+
+def made_probe(tok_s: float, concurrency: int, reading: Any = None, **arguments: Any) -> MadeRun:
+    """A load probe in the setup of `made_run(**arguments)`."""
+    run = made_run(concurrency=concurrency, **arguments)
+    found = {"rate": tok_s, "error": 0.01, "ramp_s": 1, "window_s": 4, "running": concurrency, "backlog": False}
+    found |= {"fills_at": 40, "in_step_usage": 0.9} | (reading or {})
+    run.record["evidence"]["reading"] = found
+    started_at = f"2026-01-01T00:00:00.{round(tok_s):06}+00:00"
+    return MadeRun(run.record | {"key": f"probe-{run.record['setup']}", "started_at": started_at}, None, run.samples)
 
 
 def _client(load: Workload, requests: int, concurrency: int, tok_s: float) -> dict[str, Any]:
@@ -171,5 +182,12 @@ def store_runs(results: Path, setup: Any, schedule: Any, tok_s: float = 1000, ea
     for concurrency in set(schedule.concurrency) - {trial.concurrency for trial in earlier}:
         key = schedule.key(concurrency, 0)
         made.append(made_run(tok_s=tok_s, tp=setup.layout.tp, concurrency=concurrency, key=key, **fields))
+        for replica in made[-1].samples["replicas"] if setup.prefill else ():
+            replica["computed_tokens"] = replica["preemptions"]
         made[-1].write(results)
     return made
+
+
+def runs_of(*gpus: str, folder: Path = Path(), **fields: Any) -> list[Run]:
+    """A run on each GPU type, as if it had been read from a results folder."""
+    return [replace(made_run(gpu, **fields).checked(), folder=folder) for gpu in gpus]

@@ -1,6 +1,8 @@
 """Every vLLM server that the shipped studies would start on a type of GPU, and the files of their models."""
 
+import itertools
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from plugins.agent.host import tiny_model
@@ -11,6 +13,7 @@ from rentbench.core.engines.vllm import serving
 from rentbench.core.engines.vllm.profile import PROFILE
 from rentbench.core.planning import orders
 from rentbench.core.planning.host_plan import HostPlan
+from rentbench.core.planning.machine import OTHERS
 from rentbench.core.planning.next_step import Measure
 
 from . import hardware, probes
@@ -42,29 +45,68 @@ def _replicas(job: orders.JobOrder, probe: dict[str, Any], port: int) -> list[An
     return serving.replicas(
         probe,
         device=job.device,
-        **{name: getattr(job.layout, name) for name in ("gpus", "tp", "pp", "dp")},
+        **{name: getattr(job.layout, name) for name in ("gpus", "tp", "pp", "dp", "nodes")},
         port=port,
         venv=f"{prefix}/vllm/{job.vllm_version}",
         model=job.model.id,
         path=f"{prefix}/configs/{job.model.id}",
         args=job.server_args + connector,
         env=job.env,
+        team=job.team or None,
+        prefill=job.prefill or None,
     )
 
 
+def _of_step(step: Measure, plans: Mapping[str, HostPlan], prefix: str, **kinds: hardware.Machine) -> list[list[Any]]:
+    """The replicas of each host that serves it, the head's first."""
+    helpers, hosts = step.cell.helpers, {}
+    for number, host in enumerate([step.job.machine.host, *(helpers.hosts[: helpers.count] if helpers else ())], 1):
+        machine = plans[host].machine
+        probe = probes.sound(kinds.get(host) or MACHINES[machine.gpu][0], prefix=prefix)
+        hosts[host] = machine, probes.at(probe, f"10.0.0.{number}/24")
+    order = orders.measuring(step, [], [], "")
+    return [
+        _replicas(
+            orders.for_member(order, step, hosts, host) if helpers else order, probe, machine.variables.port or 18000
+        )
+        for host, (machine, probe) in hosts.items()
+    ]
+
+
+def of_team(plans: Mapping[str, HostPlan], number: int, prefix: str, **kinds: hardware.Machine) -> list[list[Any]]:
+    """For a cell of the first host."""
+    cell = next(iter(plans.values())).cells[number]
+    return _of_step(Measure(cell.job, cell), plans, prefix, **kinds)
+
+
 def shipped(gpu: str, prefix: str, port: int) -> list[dict[str, Any]]:
-    """The `argv` and `env` of each, once, for every study with and without --tune."""
-    probe, found = probes.sound(MACHINES[gpu][0], prefix=prefix), {}
-    for study in sorted(ROOT.glob("studies/*.yml")):
-        for tune in (False, True):
-            flags = inventory.Overrides.parse(str(study), ROOT / "results/never-written", tune=tune).variables
-            sweep = HostPlan.of("box", {"group_names": [gpu]} | flags).probed(probe)
-            steps = (Measure(job, cell) for cell in sweep.cells if cell.fits for job in cell.jobs)
-            jobs = (orders.measuring(step, [], [], "") for step in steps)
-            for replica in (replica for job in jobs for replica in _replicas(job, probe, port)):
+    """The `argv`, `env` and model's `path` of each, once, for every study with and without --tune.
+
+    A twin of the host, an H100 and an RTX 5090 are there to form teams. So is a prefill on the same machine.
+    """
+    kinds, found = {"box": gpu, "twin": gpu, "other-h100": "h100", "other-rtx5090": "rtx5090"}, {}
+    studies = [(study, []) for study in sorted(ROOT.glob("studies/*.yml"))]
+    studies.append((ROOT / "studies/prefill.yml", ["prefill={gpus: 4, tp: 2}", "routing=cache-aware"]))
+    for (study, settings), tune in itertools.product(studies, (False, True)):
+        flags = inventory.Overrides.parse(str(study), ROOT / "results/never-written", tune=tune, settings=settings)
+        every = {
+            host: {"group_names": [kind], "rentbench_port": port} | flags.variables for host, kind in kinds.items()
+        }
+        plans = {host: HostPlan.of(host, variables | {OTHERS: every}) for host, variables in every.items()}
+        own = plans["box"].probed(probes.sound(MACHINES[gpu][0], prefix=prefix))
+        steps = (Measure(job, cell) for cell in (*own.cells, *own.assisted) if cell.fits for job in cell.jobs)
+        for step in steps:
+            hosts = [step.job.machine, *step.job.mates]
+            on_this_type = (
+                one
+                for host, some in zip(hosts, _of_step(step, plans, prefix), strict=False)
+                if host.gpu == gpu
+                for one in some
+            )
+            for replica in on_this_type:
                 for mode in all_reduce.MODES.values() if len(replica.gpus) > 1 else [all_reduce.MODES["usual"]]:
                     started = mode.applied(replica, PROFILE)
-                    server = {"argv": started.argv, "env": started.env}
+                    server = {"argv": started.argv, "env": started.env, "path": f"{prefix}/configs/{step.job.model.id}"}
                     found[json.dumps(server)] = server
     return list(found.values())
 
@@ -95,6 +137,10 @@ _FAMILIES = {
     "QuantTrio/Qwen3-Coder-30B-A3B-Instruct-AWQ": _QWEN_MOE | {"hidden_size": 2048, "torch_dtype": "float16"},
     "ibnzterrell/Meta-Llama-3.3-70B-Instruct-AWQ-INT4": {"quantization_config": _AWQ, "torch_dtype": "float16"},
     "Qwen/Qwen2.5-7B-Instruct": {"architectures": ["Qwen2ForCausalLM"], "model_type": "qwen2"},
+    "deepseek-ai/DeepSeek-R1": {"architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3"}
+    | {"hidden_size": 7168, "num_key_value_heads": 128, "head_dim": 64, "first_k_dense_replace": 3}
+    | {"kv_lora_rank": 512, "q_lora_rank": 1536, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128}
+    | {"quantization_config": {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}},
 }
 
 
@@ -106,7 +152,7 @@ def model_files() -> dict[str, str]:
         if not shape.generated:
             config = {"num_key_value_heads": shape.kv_heads, "head_dim": shape.head_dim, "torch_dtype": "bfloat16"}
             if shape.experts:
-                count = "n_routed_experts" if "GLM" in model else "num_experts"
+                count = "n_routed_experts" if "Qwen" not in model else "num_experts"
                 config |= {count: shape.experts, "moe_intermediate_size": shape.expert_width, "num_experts_per_tok": 8}
             files["config.json"] |= config | _FAMILIES[model]
         texts |= {f"{model}/{name}": json.dumps(content) for name, content in files.items()}

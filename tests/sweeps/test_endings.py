@@ -154,7 +154,7 @@ def test_a_failure_early_in_provisioning_ends_the_host_and_a_doctors_refusal_nam
     assert_accounted(project, project.run(status=1), machine.host, billing="could not all be copied")
 
 
-@slow
+@pytest.mark.extended
 def test_a_second_sweep_changes_nothing_on_a_host_that_is_in_use(project, machine, study):
     study(**SLOW, **ENDING)
     project.playbook("playbooks/provision.yml", rentbench_results="provisioned")
@@ -174,7 +174,7 @@ def test_a_second_sweep_changes_nothing_on_a_host_that_is_in_use(project, machin
     assert_complete(project, {})
 
 
-@slow
+@pytest.mark.extended
 def test_a_spot_machine_is_replaced_by_a_fresh_one_at_the_same_address(project, hub, study):
     study(**SLOW, **ENDING)
 

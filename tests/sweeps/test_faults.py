@@ -26,6 +26,7 @@ from support.project import findings
 pytestmark = pytest.mark.slow
 
 
+@pytest.mark.extended
 def test_the_runner_is_killed_while_provisioning_measuring_and_fetching(project, machine, study):
     study(**SLOW)
     machine.host.run(f"rm -rf {machine.prefix}/vllm")
@@ -90,6 +91,7 @@ def test_ssh_is_cut_in_the_middle_of_a_run(project, machine, study):
     assert_complete(project, earlier)
 
 
+@pytest.mark.extended
 def test_the_host_reboots(project, machine, study):
     study(**SLOW)
     running = project.start_run()
@@ -102,6 +104,7 @@ def test_the_host_reboots(project, machine, study):
     assert_complete(project, earlier)
 
 
+@pytest.mark.extended
 def test_a_replica_is_killed_and_an_engine_hangs(project, machine, study):
     study("acme/killed", "acme/hung", **SLOW | {"concurrency": [8, 16], "stall_timeout_s": 4})
     engine.steer(machine.host, hang_after=20, only_model="acme/hung")
@@ -123,6 +126,7 @@ def test_a_replica_is_killed_and_an_engine_hangs(project, machine, study):
     assert_complete(project, earlier, runs=4)
 
 
+@pytest.mark.extended
 def test_the_disk_fills_on_the_host(project, machine, study):
     study(**SLOW)
     running = project.start_run()
@@ -140,6 +144,7 @@ def test_the_disk_fills_on_the_host(project, machine, study):
     assert_complete(project, earlier)
 
 
+@pytest.mark.extended
 def test_the_disk_fills_on_the_controller(project, machine, study):
     study(**SLOW, **ENDING)
     project.results.mkdir()

@@ -1,11 +1,12 @@
 """Two hosts of one type: who measures which cell, and what they may spend together."""
 
+import json
 import re
 
 import pytest
 
 from support import engine, hardware
-from support.faults import ENDING, assert_accounted, assert_complete, status
+from support.faults import ENDING, assert_accounted, assert_complete, files_with, status
 from support.project import rented
 
 pytestmark = pytest.mark.slow
@@ -44,7 +45,7 @@ def test_cells_go_to_a_host_that_can_measure_them(project, pair, study):
     for path in project.folder.glob("ended-*"):
         path.unlink()
     engine.steer(other.host, token_seconds=1)
-    engine.steer(good.host, token_seconds=0.05)
+    engine.steer(good.host, token_seconds=0.2)  # so that it is still at work when the other is lost
     running = project.start_run()
     running.wait_for(f"{other.host.name}: measure: run 1")
     other.host.power_off()
@@ -55,6 +56,20 @@ def test_cells_go_to_a_host_that_can_measure_them(project, pair, study):
     }
     assert_accounted(project, output, good.host)
     assert_accounted(project, output, other.host, billing="could not be reached")
+
+
+def test_both_hosts_get_the_same_requests_of_a_private_file_and_keep_none(project, pair, study):
+    private = "w4001 w4002 w4003"
+    prompts = ({"prompt": f"w{n} {private}" + " w9" * (n % 20), "output_tokens": 5 + n % 10} for n in range(200))
+    project.write("prompts.jsonl", "\n".join(map(json.dumps, prompts)))
+    traffic = {"workload": {"kind": "file", "path": "prompts.jsonl"}, "concurrency": "auto", "rate": 20}
+    study("acme/one", "acme/two", num_prompts=60, **traffic)
+    output = project.run()
+    assert [len({row[column] for row in project.rows()}) for column in ("host", "workload")] == [2, 1]
+    first, second = project.records("timings.json").values()
+    assert (first["input_len"], first["output_len"]) == (second["input_len"], second["output_len"])
+    on_hosts = (machine.host.path(machine.prefix / part) for machine in pair for part in ("run", "runs", "logs"))
+    assert (private in output, files_with(private, project.results, *on_hosts)) == (False, [])
 
 
 def test_the_budget_bounds_a_slow_download_a_hung_start_and_provisioning(project, pair, study, hub):

@@ -70,6 +70,7 @@ def test_site_runs_the_datacenter_study_on_eight_b200s_that_come_without_python(
         assert float(row["mean_power_w"]) > 0
 
 
+@pytest.mark.extended
 def test_the_runner_does_the_consumer_study_through_a_jump_host(project):
     with rented(hardware.RTX_5090) as machine, hosts.container_host() as jump, standins(project):
         filled_in(project, "rtx5090", machine.host.inventory_vars(via=jump))

@@ -71,7 +71,7 @@ def test_an_invalid_run_is_measured_again_and_a_removed_flag_leaves_the_ranking(
     assert ["standin" in row["settings"] for row in project.rows("summary")] == [False]
 
 
-@slow
+@pytest.mark.extended
 def test_a_layout_that_cannot_start_fails_a_search_under_neither_entry_point(project, machine, study):
     study(layout="search", expert_parallel=False)
     engine.steer(machine.host, die="torch.OutOfMemoryError: CUDA out of memory.", only_model="--tensor-parallel-size 2")
@@ -124,7 +124,7 @@ def test_a_peer_to_peer_hang_falls_back_and_is_recorded(project, machine, study)
     assert [(row["verdict"], "no-peer-to-peer" in findings(row)) for row in project.rows()] == [("warning", True)]
 
 
-@slow
+@pytest.mark.extended
 def test_on_nvlink_a_layout_without_peer_to_peer_loses_the_search_however_fast(project, hub, study):
     study(server_args={"--max-num-seqs": 16}, expert_parallel=False, waves=2)
     with rented(hardware.HGX_H100) as machine:
@@ -150,7 +150,7 @@ def test_a_port_that_someone_else_has_is_named_and_nothing_is_measured(project, 
     assert (project.records(), machine.programs()) == ({}, [])
 
 
-@slow
+@pytest.mark.extended
 def test_more_requests_are_in_flight_than_a_login_may_open_files(project, machine, study):
     study(gpus=1, concurrency=[1500], waves=1, workload={"input_len": 16, "output_len": 8})
     engine.steer(machine.host, capacity=1500, token_seconds=0.6)
@@ -161,7 +161,7 @@ def test_more_requests_are_in_flight_than_a_login_may_open_files(project, machin
     assert max(filter(None, samples["replicas"][0]["running"])) > 1024
 
 
-@slow
+@pytest.mark.extended
 def test_conversations_are_held_to_the_concurrency_and_a_store_leaves_nothing_behind(project, machine, study):
     workload = {"kind": "multi-turn", "turns": 3, "input_len": 64, "output_len": 8, "think_time_s": 0.3}
     variants = {"sticky": {"routing": "sticky"}, "shared": {"kv_cache": "folder", "kv_memory_gb": 0.001}}
@@ -181,7 +181,7 @@ def test_conversations_are_held_to_the_concurrency_and_a_store_leaves_nothing_be
     assert "run 1" not in project.run()
 
 
-@slow
+@pytest.mark.extended
 def test_tuning_finds_the_best_layout_and_drops_a_loser_after_one_run(project, machine, study):
     study(server_args={"--max-num-seqs": 16}, expert_parallel=False)
     engine.steer(machine.host, token_seconds=0.004, capacity_by_tp={"1": 4, "2": 32})
@@ -193,6 +193,22 @@ def test_tuning_finds_the_best_layout_and_drops_a_loser_after_one_run(project, m
 
 
 @slow
+def test_load_probes_steer_tuning_and_only_the_winner_gets_a_run(project, machine, study):
+    workload = {"input_len": 64, "output_len": 128}
+    study(server_args={"--max-num-seqs": 32}, expert_parallel=False, workload=workload, min_duration_s=3)
+    engine.steer(machine.host, token_seconds=0.004, capacity_by_tp={"1": 4, "2": 32})
+    project.run("--tune")
+    (best,) = project.rows("summary")
+    assert (best["tp"], best["concurrency"]) == ("2", "32")
+    assert {row["tp"] for row in project.rows()} == {"2"}
+    assert {(row["tp"], row["pp"]) for row in project.rows("probes")} >= {("1", "1"), ("2", "1")}
+    assert "did not get to it" not in (project.results / "report.md").read_text()
+    starts = len(engine.calls(machine.host, "serve"))
+    assert "load probe 1" not in project.run("--tune")
+    assert len(engine.calls(machine.host, "serve")) == starts
+
+
+@pytest.mark.extended
 def test_a_budget_gives_up_refinement_before_it_gives_up_a_cell(project, machine, study):
     """The machine costs $1 a second, and a start is expected to take about 155 s."""
     study({"id": "acme/one", "repeats": 100}, "acme/two", env={"STANDIN_TOKEN_SECONDS": 0.02})
@@ -205,7 +221,7 @@ def test_a_budget_gives_up_refinement_before_it_gives_up_a_cell(project, machine
     assert runs.count("acme/two") == 1
 
 
-@slow
+@pytest.mark.extended
 def test_finished_models_make_way_and_nothing_else_does(project, machine, study, hub):
     study("acme/one", "acme/two", "acme/three")
     hub.weights_bytes = 40 * 2**20
@@ -222,7 +238,7 @@ def test_finished_models_make_way_and_nothing_else_does(project, machine, study,
     assert [path.split("/")[2] for path in order] == ["one", "two", "three"]
 
 
-@slow
+@pytest.mark.extended
 def test_the_playbooks_work_one_by_one_and_a_second_sweep_is_refused(project, machine, study):
     study()
     project.playbook("playbooks/provision.yml")
@@ -251,7 +267,7 @@ def test_doctor_names_the_fault_and_a_sweep_does_not_begin(project, machine, stu
     assert engine.calls(machine.host, "serve") == []
 
 
-@slow
+@pytest.mark.extended
 def test_the_runner_works_on_the_host_itself_with_an_unlisted_gpu_type(project, hub, study):
     """It needs only a group and a price; the probe counts the GPUs. Ending it would delete the results."""
     study(gpus=[], on_finish="cp $RENTBENCH_RESULTS/report.html ended-here")

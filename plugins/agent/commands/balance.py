@@ -1,19 +1,12 @@
 """Make sure that NGINX runs with the config that is on the disk."""
 
-import socket
-
 from ...module_utils import commands
 from ...plugin_utils.shared.keys import digest
 from ...plugin_utils.shared.messages import BalanceRequest, Reply
 from ..host import logs
 from ..host.home import AgentError, Home, tail
-from ..host.supervisor import Supervisor, wait_for
+from ..host.supervisor import Supervisor, is_listening, wait_for
 from ..serving.startup import refuse_taken
-
-
-def _listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def begin(home: Home, request: BalanceRequest) -> bool:
@@ -22,13 +15,13 @@ def begin(home: Home, request: BalanceRequest) -> bool:
     config = digest((home.prefix / "nginx/nginx.conf").read_text())
     if "nginx" in supervisor.running() and home.read("nginx").get("config") == config:
         return False
-    supervisor.stop(["nginx"])
+    supervisor.stop(["nginx", "router"])
     refuse_taken(port)
     version = commands.run(str(home.prefix / "nginx/nginx"), "-v").text.partition("/")[2].split()
     home.write("nginx", {"config": config, "port": port, "version": next(iter(version), None)})
     supervisor.start(["nginx"])
-    wait_for(lambda: _listening(port) or "nginx" not in supervisor.running(), 30)
-    if not _listening(port):
+    wait_for(lambda: is_listening("127.0.0.1", port) or "nginx" not in supervisor.running(), 30)
+    if not is_listening("127.0.0.1", port):
         raise AgentError(f"NGINX could not start. Its log says:\n{logs.cause_of_death(tail(home.log('nginx')))}")
     return True
 

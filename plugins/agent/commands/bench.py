@@ -10,19 +10,22 @@ from ..host.supervisor import Supervisor
 from ..measuring.loop import BenchStatus
 from ..serving import fleet
 from ..serving.fleet import Serving
+from ..team import membership
 
 
 def begin(home: Home, request: BenchRequest) -> bool:
     supervisor, job, serving = Supervisor(home), request.job, state.load(home, "serving", Serving)
     running = supervisor.running()
-    if not serving or not running.keys() >= {"nginx", *serving.names}:
+    if loss := membership.loss(home):
+        raise AgentError(loss)
+    if not serving or not running.keys() >= set(serving.names) or running.keys().isdisjoint(("nginx", "router")):
         raise AgentError("The replicas and NGINX are not up. Run the playbook serve.yml first.")
     if job.server != serving.requested.tag:
         model = serving.requested.model
         raise AgentError(f"The replicas that are up ({model}) are not this job's. Run serve.yml first.")
 
     current = state.load(home, "bench", BenchRequest) if "bench" in running else None
-    under_way = current and (current.sweep, current.job.schedule) == (request.sweep, job.schedule)
+    under_way = current and _work(current) == _work(request)
     if not under_way:
         supervisor.stop(["bench"])
     if job.deadlines:
@@ -33,6 +36,10 @@ def begin(home: Home, request: BenchRequest) -> bool:
         home.forget("bench-status")
         supervisor.start(["bench"])
     return True
+
+
+def _work(request: BenchRequest) -> tuple[object, ...]:
+    return request.sweep, request.job.schedule, request.job.tuning
 
 
 def poll(home: Home, request: BenchRequest) -> Reply:

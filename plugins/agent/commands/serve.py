@@ -1,11 +1,13 @@
 """Make sure that exactly these replicas are up and answering. Those that already are stay untouched."""
 
-from ...plugin_utils.shared.messages import Reply, ServeRequest
+from ...plugin_utils.shared.messages import Reply, ServeRequest, Servers
 from ..host import state
-from ..host.home import Home
+from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor
 from ..serving import all_reduce, fleet, startup
 from ..serving.fleet import Serving
+from ..team import membership
+from ..team.membership import LinkOutcome
 
 
 def begin(home: Home, request: ServeRequest) -> bool:
@@ -19,11 +21,23 @@ def begin(home: Home, request: ServeRequest) -> bool:
     fleet.stop(home)
     supervisor.launch()
     servers = request.servers
+    link_env = _join_or_leave(home, servers)
     startup.require_room(servers)
     python = f"{servers.venv}/bin/python"
     mode = all_reduce.working_mode(home, python, servers.replicas, servers.engine, request.all_reduce_timeout_s)
-    startup.start(home, Serving(servers, mode, request.timeout_s))
+    startup.start(home, Serving(servers, mode, request.timeout_s, link_env=link_env))
     return True
+
+
+def _join_or_leave(home: Home, servers: Servers) -> dict[str, str]:
+    """Returns what the link between the machines needs in the replicas' environment."""
+    if not servers.in_team:
+        membership.leave(home)
+        return {}
+    joined, checked = membership.current(home), state.load(home, "team-link", LinkOutcome)
+    if not (joined and joined.team.tag == servers.tag and checked and checked.link):
+        raise AgentError("These replicas listen beyond loopback. Run the role team first, with their tag.")
+    return checked.env or {}
 
 
 def poll(home: Home, request: ServeRequest) -> Reply:
@@ -31,12 +45,13 @@ def poll(home: Home, request: ServeRequest) -> Reply:
         return Reply()
     try:
         serving = startup.check(home, request.timeout_s)
-    except startup.StartError:
+    except startup.StartError as error:
+        loss = membership.loss(home)
         fleet.stop(home)
-        raise
+        raise AgentError(loss or str(error)) from None
     progress = f"{len(serving.ready)} of {len(serving.names)} replicas ready"
     if note := all_reduce.MODES[serving.all_reduce].note:
         progress += f", {note}, since the all-reduce failed with it"
-    if serving.all_ready and (exposed := fleet.exposed_ports(home)):
+    if serving.all_ready and not request.servers.in_team and (exposed := fleet.exposed_ports(home)):
         progress += f"; the engine also listens on {', '.join(exposed)}, which a firewall should cover"
     return Reply(done=serving.all_ready, progress=progress)

@@ -1,6 +1,7 @@
-"""Stop everything that rentbench started, and delete the secrets. Records and models stay."""
+"""Stop everything that rentbench started, and delete the secrets and prompts. Records and models stay."""
 
 import contextlib
+import shutil
 from pathlib import Path
 
 import psutil
@@ -11,15 +12,19 @@ from ..host import kv_folder
 from ..host.home import Home
 from ..host.supervisor import Supervisor
 from ..serving import fleet
+from ..team import membership
 
 
 def begin(home: Home, request: Call) -> bool:
     idle.disarm(home.prefix)  # whatever fails below, the controller is here to decide about the machine
     _end_abandoned_starts(home)
-    stopped = fleet.stop(home) | Supervisor(home).shut_down()
+    try:
+        stopped = fleet.stop(home) | membership.leave(home) | Supervisor(home).shut_down()
+    finally:
+        shutil.rmtree(home.traffic, ignore_errors=True)
     for folder in home.read("kv-stores"):
         kv_folder.remove(Path(folder))
-    for state in ("all-reduce", "kv-stores", "bench"):
+    for state in ("all-reduce", "kv-stores", "bench", "link"):
         home.forget(state)
     claim.release(home.prefix)
     return stopped

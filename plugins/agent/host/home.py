@@ -23,6 +23,11 @@ class Home:
     def agent(self) -> str:
         return str(self.prefix / "agent.pyz")
 
+    @property
+    def traffic(self) -> Path:
+        """The only place for users' prompts, and for the answers to them."""
+        return self.prefix / "run/traffic"
+
     def runs(self, sweep: str) -> Path:
         return self.prefix / "runs" / sweep
 

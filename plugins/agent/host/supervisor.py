@@ -1,6 +1,7 @@
 """The prefix's own supervisord, which is started when first needed."""
 
 import os
+import socket
 import subprocess
 import time
 from collections.abc import Callable, Iterable
@@ -22,6 +23,11 @@ def wait_for(condition: Callable[[], object], seconds: float) -> bool:
             return False
         time.sleep(0.05)
     return True
+
+
+def is_listening(address: str, port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((address, port)) == 0
 
 
 def _address(program: str) -> str:
@@ -80,8 +86,15 @@ class Supervisor:
         """Each program begins a new log, so that an old error or warning is not taken for its own."""
         self.launch()
         for program in programs:
+            self._learn(program)
             self._home.log(program).write_bytes(b"")
             self._call("startProcess", _address(program), False)
+
+    def _learn(self, program: str) -> None:
+        """A supervisord that an earlier release started has not read the programs that came since."""
+        if program not in (known["name"] for known in self._call("getAllProcessInfo") or ()):
+            self._call("reloadConfig")
+            self._call("addProcessGroup", program)
 
     def stop(self, programs: Iterable[str]) -> bool:
         """Returns whether any was running."""

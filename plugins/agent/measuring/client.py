@@ -6,21 +6,25 @@ import subprocess
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
 
 from ...plugin_utils.shared import run_folder
 from ...plugin_utils.shared.messages import Blank, Client, LoadClient
+from ...plugin_utils.shared.record import ProbeReading, Sent
 from ...plugin_utils.shared.schedule import PlannedRun
+from ...plugin_utils.shared.timings import Timings
 from ..host import launching, logs
 from ..host.home import AgentError
-from .sampler import Sampler
+from . import details
+from .feed import RunRequests
+from .sampler import Sample, Sampler
 from .target import Target
 
-LOG = "client.log"
+LOG, REQUESTS = "client.log", "requests.jsonl"
 GRACE_S = 10  # for the client to write its result once a replica has died
 
 
@@ -30,6 +34,10 @@ class Execution:
     files: dict[str, str] = field(default_factory=dict)
     error: str | None = None  # why it was cut short
     stalled: bool = False
+    timings: Timings | None = None
+    sent: Sent | None = None
+    reading: ProbeReading | None = None  # of a load probe
+    unsendable: bool | None = None  # likewise
 
 
 @dataclass(frozen=True)
@@ -54,25 +62,36 @@ class InstalledClient:
             Blank.MODEL: target.front.model,
             Blank.TOKENIZER: target.tokenizer,
             Blank.CONCURRENCY: run.concurrency,
+            Blank.RATE: run.rate or "inf",
             Blank.PROMPTS: run.num_prompts,
             Blank.SEED: attempt.int % 2**31,
             Blank.SALT: attempt.hex,
             Blank.FOLDER: folder,
+            Blank.REQUESTS: folder / REQUESTS,
         }
         for blank, value in filled.items():
             words = [word.replace(blank, str(value)) for word in words]
         return [str(self.program), *words]
 
-    def execute(self, target: Target, run: PlannedRun, watch: "Watch", scratch: Path) -> Execution:
+    def execute(
+        self, target: Target, run: PlannedRun, watch: "Watch", scratch: Path, requests: RunRequests | None = None
+    ) -> Execution:
         profile = target.front.profile
         with tempfile.TemporaryDirectory(dir=scratch) as name:
             folder = Path(name)
+            if requests:
+                requests.write(folder / REQUESTS)
+                run = replace(run, num_prompts=len(requests.requests))
             command, env = self.command(target, run, folder), launching.environment(self.order.env, profile)
             watch.sampler.take(0, patient=True)
             with (folder / LOG).open("w") as log:
                 process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             stalled = watch.until_ended(process)
+            (folder / REQUESTS).unlink(missing_ok=True)
             files = {path.name: path.read_bytes().decode(errors="replace") for path in folder.iterdir()}
+        timings = None
+        if self.order.detailed:
+            files, timings = details.split(files, LOG, private=bool(requests and requests.private))
         error = None
         if stalled:
             error = f"No token was made for {watch.patience_s:g} s (stall_timeout_s), so the run was ended."
@@ -81,7 +100,9 @@ class InstalledClient:
         elif not (result := json.loads(files[run_folder.CLIENT]))["completed"]:
             reasons = "\n".join(failed["error"] for failed in result.get("failed_requests", ())[:1])
             error = f"Every request failed:\n{logs.cause_of_death(reasons or files[LOG], profile)}"
-        return Execution(command, files, error, stalled)
+        return Execution(
+            command, files, error, stalled, timings, requests.sent(timings) if requests and timings else None
+        )
 
 
 @dataclass(frozen=True)
@@ -89,21 +110,23 @@ class Watch:
     sampler: Sampler
     patience_s: float  # without a new token
     replicas_alive: Callable[[], bool]
+    is_enough: Callable[[Sequence[Sample]], bool] = field(default=lambda _: False, kw_only=True)  # ends a load probe
 
     def until_ended(self, process: subprocess.Popen[bytes]) -> bool:
-        """Sample until the client ends. Returns whether it was ended here, because the engines had stopped working."""
+        """Sample until the client ends. Returns whether it was ended because the engines had stopped working."""
         observed, cpu_s, stalled = psutil.Process(process.pid), 0.0, False
         most, deadline = self.sampler.samples[0].tokens, time.monotonic() + self.patience_s
         while not _ends_within(process, self.sampler.interval):
             with contextlib.suppress(psutil.NoSuchProcess):
                 cpu_s = round(sum(observed.cpu_times()[:4]), 2)
             sample = self.sampler.take(cpu_s)
-            if None in sample.replicas and not self.replicas_alive():
+            if None in sample.engines and not self.replicas_alive():
                 deadline = min(deadline, time.monotonic() + GRACE_S)
             elif any(now > before for now, before in zip(sample.tokens, most, strict=True)):
                 most, deadline = list(map(max, sample.tokens, most)), time.monotonic() + self.patience_s
             if sample.replicas and time.monotonic() > deadline:  # without metrics, a stall cannot be seen
                 stalled = True
+            if stalled or self.is_enough(self.sampler.samples):
                 process.kill()
         self.sampler.take(cpu_s, patient=True)
         return stalled

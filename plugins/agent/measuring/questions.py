@@ -19,8 +19,8 @@ def ask(engine: Engine, timeout: float) -> list[Answer]:
     """Base models go on with a sentence. Some chat models make sense only in their template, so that is tried next."""
     answers = []
     for opening, question, expected in _QUESTIONS:
-        answer = engine.complete(opening, 12, timeout)
-        if not _holds(answer, expected):
+        answer = engine.complete(opening, 12, timeout) if engine.completes else engine.chat(question, 256, timeout)
+        if engine.completes and not _holds(answer, expected):
             with contextlib.suppress(EngineError):  # a base model has no template
                 answer = engine.chat(question, 256, timeout)
         answers.append(Answer(question=question, answer=answer.strip()[:200], correct=_holds(answer, expected)))

@@ -3,17 +3,16 @@
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import cast
 
-import psutil
+from ...plugin_utils.shared.samples import LinkSeries, ReplicaSeries, Samples
+from . import host_samples
+from .host_samples import HostSample, HostSampler
+from .target import Engine, Others
 
-from ...module_utils import cgroups
-from ...plugin_utils.shared.samples import CpuSharingSeries, GpuSeries, QuotaSeries, ReplicaSeries, Samples
-from ..host import cpu_sharing, gpus
-from .target import Engine
-
-GAUGES = ("running", "waiting", "kv_usage")
+EngineReading = dict[str, float] | None
+GAUGES = ("running", "waiting", "deferred", "kv_usage")
 COUNTERS = tuple(name for name in ReplicaSeries.__annotations__ if name not in GAUGES)
 MAX_SAMPLES = 120
 LAST_WORD_S = 60  # how long the first and last samples wait for a slow answer, since the checks rest on them
@@ -23,18 +22,22 @@ BACKLOG_SHARE, BACKLOG_SAMPLES = 0.9, 3
 @dataclass(frozen=True)
 class Sample:
     t: float
-    replicas: list[dict[str, float] | None]
-    gpus: gpus.Reading
-    client_cpu_s: float | None
-    host_cpu: float
-    cpu_periods: tuple[int, int] | None = None  # all, and those in which the CPU quota ran out
-    cpu_use: cpu_sharing.CpuUse | None = None  # since the first sample
+    replicas: list[EngineReading]
+    host: HostSample | None = None
+    client_cpu_s: float | None = None
+    prefill: list[EngineReading] = field(default_factory=list)
+    members: dict[str, HostSample | None] = field(default_factory=dict)
+    link_bytes: tuple[int, ...] = ()
+
+    @property
+    def engines(self) -> list[EngineReading]:
+        return [*self.replicas, *self.prefill]
 
     @property
     def tokens(self) -> list[float]:
-        """Each replica's work so far; 0 for one that did not answer."""
+        """Each engine's work so far; 0 for one that did not answer."""
         return [
-            sum((one or {}).get(name, 0) for name in ("prompt_tokens", "generation_tokens")) for one in self.replicas
+            sum((one or {}).get(name, 0) for name in ("prompt_tokens", "generation_tokens")) for one in self.engines
         ]
 
 
@@ -66,68 +69,68 @@ def backlog(samples: Sequence[Sample], concurrency: int) -> bool | None:
 
 
 class Sampler:
-    def __init__(self, engines: Sequence[Engine], used_gpus: Sequence[int]) -> None:
-        self._engines, self._gpus = engines, used_gpus
-        self._started, self._quota = time.monotonic(), cgroups.cpu_quota()
-        self._cpu_account = cpu_sharing.CpuAccount(cpu_sharing.own_root())
+    def __init__(
+        self,
+        engines: Sequence[Engine],
+        used_gpus: Sequence[int],
+        interval: float = 1,
+        prefill: Sequence[Engine] = (),
+        others: Others | None = None,
+    ) -> None:
+        self._engines, self._prefill, self._others = engines, prefill, others
+        self._started, self._host = time.monotonic(), HostSampler(used_gpus)
         self.samples: list[Sample] = []
-        self.interval = 1.0
+        self.interval = interval
         self.faults: dict[str, None] = {}
 
     def take(self, client_cpu_s: float | None, *, patient: bool = False) -> Sample:
+        others, engines = self._others, [*self._engines, *self._prefill]
+        patient &= not (others and others.known_loss())
         now, timeout = time.monotonic() - self._started, LAST_WORD_S if patient else 5
-        cpu_use = self._cpu_account.read()
-        with ThreadPoolExecutor(len(self._engines) + 1) as pool:
-            reading = pool.submit(gpus.read, self._gpus, timeout)
-            metrics = list(pool.map(lambda engine: engine.metrics(timeout), self._engines))
-        busy, periods = round(psutil.cpu_percent() / 100, 3), self._quota.periods() if self._quota else None
-        sample = Sample(round(now, 3), metrics, reading.result(), client_cpu_s, busy, periods, cpu_use)
-        self.faults |= dict.fromkeys(sample.gpus.faults)
-        if patient and not sample.gpus.answered:
+        with ThreadPoolExecutor(len(engines) + 1) as pool:
+            members = pool.submit(others.samples if others else dict)
+            answers = pool.map(lambda engine: engine.metrics(timeout), engines)
+            host, metrics = self._host.take(timeout), list(answers)
+        replicas, prefill = metrics[: len(self._engines)], metrics[len(self._engines) :]
+        link_bytes = others.link_bytes() if others else ()
+        sample = Sample(round(now, 3), replicas, host, client_cpu_s, prefill, members.result(), link_bytes)
+        theirs = (f"{name}: {fault}" for name, one in sample.members.items() if one for fault in one.gpus.faults)
+        self.faults |= dict.fromkeys([*host.gpus.faults, *theirs])
+        if patient and not host.gpus.answered:
             self.faults[f"nvidia-smi did not answer within {timeout} s"] = None
         if len(self.samples) >= MAX_SAMPLES:
             self.samples, self.interval = self.samples[::2], 2 * self.interval
         self.samples.append(sample)
         return sample
 
-    def series(self) -> Samples:
+    def series(self) -> Samples | None:
         samples = self.samples
-        return {
-            "t": [sample.t for sample in samples],
-            "replicas": [self._replica(index) for index in range(len(self._engines))],
-            "gpus": [self._gpu(index) for index in self._gpus],
-            "client_cpu_s": [sample.client_cpu_s for sample in samples],
-            "host_cpu": [None, *(sample.host_cpu for sample in samples[1:])],
-            "cores": len(psutil.Process().cpu_affinity() or ()),
-            "cpu_quota": self._cpu_quota(),
-            "cpu_sharing": self._cpu_sharing(),
-        }
-
-    def _cpu_sharing(self) -> CpuSharingSeries:
-        uses = [sample.cpu_use for sample in self.samples]
-        return {
-            "own_s": [round(use.own_s, 2) if use else None for use in uses],
-            "others_s": [round(use.others_s, 2) if use else None for use in uses],
-            "displaced_s": [round(use.displaced_s, 2) if use else None for use in uses],
-            "stolen_s": [round(use.stolen_s, 2) if use else None for use in uses],
-        }
-
-    def _cpu_quota(self) -> QuotaSeries | None:
-        if self._quota is None:
+        if not (own := host_samples.series([sample.host for sample in samples])):
             return None
-        periods, throttled = zip(*(sample.cpu_periods or (None, None) for sample in self.samples), strict=True)
-        return {"cores": self._quota.cores, "periods": list(periods), "throttled": list(throttled)}
-
-    def _replica(self, index: int) -> ReplicaSeries:
-        readings = [sample.replicas[index] or {} for sample in self.samples]
-        origins = {name: readings[0].get(name) for name in COUNTERS} | dict.fromkeys(GAUGES, 0)
-        series = {
-            name: [round(one[name] - origin, 4) if name in one and origin is not None else None for one in readings]
-            for name, origin in origins.items()
+        found: dict[str, object] = {
+            "t": [sample.t for sample in samples],
+            "replicas": list(map(_replica, zip(*(sample.replicas for sample in samples), strict=True))),
+            "client_cpu_s": [sample.client_cpu_s for sample in samples],
+            **own,
         }
-        return cast(ReplicaSeries, series)
+        if self._prefill:
+            found["prefill"] = list(map(_replica, zip(*(sample.prefill for sample in samples), strict=True)))
+        if self._others:
+            theirs = {host: host_samples.series([one.members[host] for one in samples]) for host in samples[0].members}
+            found["members"], found["link"] = {host: one for host, one in theirs.items() if one}, _link(samples)
+        return cast(Samples, found)
 
-    def _gpu(self, index: int) -> GpuSeries:
-        readings = [sample.gpus.values.get(index, {}) for sample in self.samples]
-        series = {name: [one.get(field) for one in readings] for field, name in gpus.SERIES.items()}
-        return cast(GpuSeries, {"index": index, **series})
+
+def _replica(answers: Sequence[EngineReading]) -> ReplicaSeries:
+    readings = [one or {} for one in answers]
+    origins = {name: readings[0].get(name) for name in COUNTERS} | dict.fromkeys(GAUGES, 0)
+    series = {
+        name: [round(one[name] - origin, 4) if name in one and origin is not None else None for one in readings]
+        for name, origin in origins.items()
+    }
+    return cast(ReplicaSeries, series)
+
+
+def _link(samples: Sequence[Sample]) -> LinkSeries:
+    moved = [[now - first for now, first in zip(one.link_bytes, samples[0].link_bytes, strict=True)] for one in samples]
+    return {"tcp": [max(one[:2]) for one in moved], "rdma": [max(one[2:]) for one in moved]}

@@ -7,11 +7,12 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from http.client import HTTPException
-from typing import Any
+from typing import Any, Protocol
 
 from prometheus_client.parser import text_string_to_metric_families
 
 from ...plugin_utils.shared.serving import EngineProfile
+from .host_samples import HostSample
 
 _WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -31,11 +32,13 @@ def parse_metrics(text: str, profile: EngineProfile) -> dict[str, float]:
     cache makes requests wait, so that is the fullest engine's.
     """
     values: dict[str, float] = {}
-    beginnings = tuple(name + "{" for name in (*profile.metrics, profile.cache_metric))
+    names = (name.partition("{")[0] for name in (*profile.metrics, profile.cache_metric))
+    beginnings = tuple(name + after for name in names for after in "{ ")
     wanted = "\n".join(line for line in text.splitlines() if line.startswith(beginnings))
     for family in text_string_to_metric_families(wanted):
         for sample in family.samples:
-            if name := profile.metrics.get(sample.name):
+            spellings = *(f'{sample.name}{{{label}="{text}"}}' for label, text in sample.labels.items()), sample.name
+            if name := next(filter(None, map(profile.metrics.get, spellings)), None):
                 so_far = values.get(name, 0)
                 values[name] = max(so_far, sample.value) if name == "kv_usage" else so_far + sample.value
             elif (tokens := sample.labels.get(profile.cache_label, "")).isdigit():
@@ -62,9 +65,17 @@ class Engine:
         except (OSError, HTTPException) as error:
             raise NoAnswerError(f"no answer from {path}: {error}") from None
 
+    @property
+    def completes(self) -> bool:
+        """Whether it goes on with a text. Some servers only chat."""
+        return True
+
+    def _check_health(self) -> None:
+        self._request("/health", timeout=30)
+
     def healthy(self) -> bool:
         try:
-            self._request("/health", timeout=30)
+            self._check_health()
         except EngineError:
             return False
         return True
@@ -86,14 +97,33 @@ class Engine:
     def complete(self, prompt: str | list[int], tokens: int, timeout: float) -> str:
         return str(self._generate("/v1/completions", timeout, prompt=prompt, max_tokens=tokens)["text"])
 
+    def log_probabilities(self, text: str, most_tokens: int, timeout: float) -> list[float]:
+        """Of each of a text's tokens but the first, given those before it."""
+        cut = {"truncate_prompt_tokens": most_tokens, "truncation_side": "right"}
+        answer = self._generate("/v1/completions", timeout, prompt=text, max_tokens=1, prompt_logprobs=0, **cut)
+        places = answer.get("prompt_logprobs") or []
+        return [token["logprob"] for place in places[1:] for token in place.values()]
+
     def chat(self, question: str, tokens: int, timeout: float) -> str:
         messages = [{"role": "user", "content": question}]
         message = self._generate("/v1/chat/completions", timeout, messages=messages, max_tokens=tokens)["message"]
         return " ".join(str(message.get(part) or "") for part in ("reasoning", "content")).strip()
 
 
+class Others(Protocol):
+    """The other hosts of a team."""
+
+    def samples(self) -> dict[str, HostSample | None]: ...
+    def link_bytes(self) -> tuple[int, int, int, int]: ...  # sent and received, by TCP and then by RDMA
+    def known_loss(self) -> str | None: ...
+    def loss(self) -> str | None: ...
+
+
 @dataclass(frozen=True)
 class Target:
     front: Engine  # where the load goes
     tokenizer: str
-    replicas: Sequence[Engine] = ()  # behind it; none where their metrics are out of reach
+    replicas: Sequence[Engine] = ()  # that answer behind it; none where their metrics are out of reach
+    prefill: Sequence[Engine] = ()  # that read the prompts for them
+    decisions: Engine | None = None  # has the metrics of a router that goes by prefix
+    others: Others | None = None

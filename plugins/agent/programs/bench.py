@@ -4,19 +4,21 @@ import time
 from pathlib import Path
 
 from ...module_utils import idle
-from ...plugin_utils.shared import run_folder
+from ...plugin_utils.shared import run_folder, tuning
 from ...plugin_utils.shared.errors import InputError
 from ...plugin_utils.shared.files import locked
+from ...plugin_utils.shared.load_probe import PlannedProbe
 from ...plugin_utils.shared.messages import BenchRequest, Deadlines
 from ...plugin_utils.shared.schedule import PlannedRun
 from ...plugin_utils.shared.trial import Trial
+from ...plugin_utils.shared.tuning import Capacity
 from ..host import launching, state
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor
 from ..measuring.client import InstalledClient
 from ..measuring.loop import BenchStatus, measure_all
 from ..measuring.measurement import Measurement
-from ..serving import fleet, startup
+from ..serving import fleet, routing, startup
 from ..serving.deployment import OwnReplicas
 from ..serving.fleet import Serving
 
@@ -51,15 +53,16 @@ class HostRig:
         self._measurement = self._begin()
 
     def _begin(self) -> Measurement:
-        return Measurement(self._job, self.deployment, self._client, self._runs)
+        pool = self._home.traffic / self._job.traffic.name if self._job.traffic else None
+        return Measurement(self._job, self.deployment, self._client, self._runs, pool)
 
     def earlier(self) -> list[Trial]:
         """The controller's attempts, and any that it has not copied back yet."""
         known = {trial.name for trial in self._job.earlier}
         here = (Trial.of(name, run) for name, run in run_folder.read_measured(self._runs).items() if name not in known)
-        return self._job.schedule.own([*self._job.earlier, *here])
+        return tuning.attempts(self._job.schedule, [*self._job.earlier, *here])
 
-    def capacity(self) -> int:
+    def capacity(self) -> Capacity:
         return self._measurement.capacity()
 
     def pace(self, run: PlannedRun) -> float:
@@ -67,6 +70,9 @@ class HostRig:
 
     def run(self, run: PlannedRun) -> tuple[Trial, str | None]:
         return self._measurement.run(run)
+
+    def probe(self, probe: PlannedProbe) -> tuple[Trial, str | None]:
+        return self._measurement.probe(probe)
 
     def stop_engines(self) -> None:
         fleet.stop_replicas(self._home)
@@ -79,6 +85,8 @@ class HostRig:
                 self.stop_engines()
                 return False
             time.sleep(READY_POLL_S)
+        if self.deployment.routed:
+            routing.start(self._home, self.deployment.routed)
         self._measurement = self._begin()
         return True
 

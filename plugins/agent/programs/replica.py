@@ -14,6 +14,9 @@ def run(home: Home, index: str) -> None:
     folder.mkdir(exist_ok=True)
     (folder / "group").write_text(str(os.getpgrp()))
     os.chdir(folder)
+    if replica.model_link:
+        (folder / replica.model_link).unlink(missing_ok=True)
+        (folder / replica.model_link).symlink_to(servers.path)
     if replica.cpus:
         os.sched_setaffinity(0, replica.cpus)  # memory then comes from the same NUMA node
     launching.raise_file_limit()

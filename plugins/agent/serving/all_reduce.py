@@ -67,14 +67,14 @@ def all_reduce(
                 argv = [python, home.agent, "run", "all_reduce", *map(str, (rank, size, meeting, limit_s))]
                 env = launching.environment(replica.env | MODES[mode].env, engine)
                 ranks.append(subprocess.Popen(argv, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log))
-        worked = _succeed(ranks, START_S + limit_s)
+        worked = succeed(ranks, START_S + limit_s)
         begun = any(Path(scratch).glob("*/begun"))
         outcome = Attempt.WORKED if worked else Attempt.FAILED if begun else Attempt.NOT_BEGUN
         print(f"It {outcome.value}.", file=log)
     return outcome
 
 
-def _succeed(ranks: Sequence[subprocess.Popen[bytes]], limit_s: float) -> bool:
+def succeed(ranks: Sequence[subprocess.Popen[bytes]], limit_s: float) -> bool:
     """The others would wait for a rank that has failed, so the first failure ends them all."""
     deadline = time.monotonic() + limit_s
     while (statuses := {rank.poll() for rank in ranks}) in ({None}, {None, 0}) and time.monotonic() < deadline:
@@ -86,7 +86,7 @@ def _succeed(ranks: Sequence[subprocess.Popen[bytes]], limit_s: float) -> bool:
 
 def working_mode(home: Home, python: str, replicas: Sequence[Replica], engine: EngineProfile, limit_s: int) -> str:
     """One answer for all replicas, so that they stay alike. It is remembered until the sweep stops."""
-    if len(replicas[0].gpus) < 2:
+    if not (replicas := [replica for replica in replicas if len(replica.gpus) > 1]):
         return "usual"
     groups, known = str([list(replica.gpus) for replica in replicas]), home.read("all-reduce")
     if groups not in known:

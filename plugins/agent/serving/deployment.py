@@ -1,17 +1,22 @@
-"""This host's replicas behind NGINX, as a target to measure."""
+"""This host's replicas behind NGINX or the router, and those of its team, as a target to measure."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from ...plugin_utils.shared.messages import BenchRequest, Servers
 from ...plugin_utils.shared.record import Provenance
-from ..host import gpus, kv_folder, logs
+from ..host import kv_folder, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor
 from ..measuring.target import Engine, Target
-from . import all_reduce, fleet
+from ..team import membership
+from ..team.membership import LinkOutcome
+from ..team.view import TeamView
+from . import account, fleet, routing
+from .account import Account
 from .fleet import Serving
+from .routing import Routed
 
 
 @dataclass(frozen=True)
@@ -26,35 +31,57 @@ class OwnReplicas:
     def _servers(self) -> Servers:
         return self.serving.servers
 
+    @cached_property
+    def routed(self) -> Routed | None:
+        return routing.current(self.home)
+
+    @cached_property
+    def _team(self) -> TeamView | None:
+        joined = membership.current(self.home) if self._servers.in_team else None
+        return TeamView(self.home, joined.team) if joined else None
+
     @property
     def target(self) -> Target:
-        servers, port = self._servers, self.home.read("nginx")["port"]
+        servers, router = self._servers, self.routed and self.routed.router
+        port = router.port if router else self.home.read("nginx")["port"]
         front = Engine(f"http://127.0.0.1:{port}", servers.model, servers.engine)
-        return Target(front, servers.path, fleet.engines(servers))
+        engines = zip(fleet.engines(servers), servers.replicas, strict=True)
+        answering = [engine for engine, replica in engines if replica.part == "answers"]
+        prefill = [replace(front, url=url) for url in router.prefill_urls] if router else []
+        counting = replace(servers.engine, metrics=router.decisions) if router and router.decisions else None
+        decisions = Engine(router.metrics_url, servers.model, counting) if router and counting else None
+        return Target(front, servers.path, answering, prefill, decisions, self._team)
 
     @property
     def gpus(self) -> list[int]:
         return fleet.used_gpus(self._servers)
 
     def provenance(self) -> Provenance:
-        servers, facts, job = self._servers, self.request.facts, self.request.job
-        first, links = servers.replicas[0], {replica.link for replica in servers.replicas}
-        installed = max(Path(servers.venv).glob(servers.engine.package), default=None)
-        return Provenance(
-            power_limit_w=min(filter(None, map(facts.power_limits_w.get, self.gpus)), default=None),
-            interconnect="pcie" if "pcie" in links else first.link,
-            p2p_disabled=not all_reduce.MODES[self.serving.all_reduce].peer_to_peer if len(first.gpus) > 1 else None,
-            driver=facts.driver if self.gpus else None,
-            cuda=facts.cuda if self.gpus else None,
-            vllm=installed.stem.partition("-")[2] if installed else None,
-            nginx=self.home.read("nginx")["version"],
-            rentbench=job.version,
-            revision=servers.commit or None,
-            server_command=first.argv,
-            server_env=first.env,
-            kv_store_speed=self.home.read("kv-stores").get(servers.kv_folder),
-            downloading="download" in Supervisor(self.home).running() and not job.pause_downloads,
-        )
+        job, router = self.request.job, self.routed and self.routed.router
+        front = {"router": router.version, "router_command": router.argv} if router else {}
+        own = {
+            "nginx": None if router else self.home.read("nginx")["version"],
+            "rentbench": job.version,
+            "kv_store_speed": self.home.read("kv-stores").get(self._servers.kv_folder),
+            "downloading": "download" in Supervisor(self.home).running() and not job.pause_downloads,
+        }
+        return account.provenance(self.serving, self.request.facts).model_copy(update=own | front | self._of_team())
+
+    def _of_team(self) -> dict[str, object]:
+        if not (self._team and (link := state.require(self.home, "team-link", LinkOutcome).link)):
+            return {}
+        others, mine = self._accounts(), account.of(self.home, self.serving, self.request.facts)
+        if silent := [member.host for member in self._team.team.others if member.host not in others]:
+            raise AgentError(self._team.loss() or f"Host {silent[0]} does not answer its team. Run again to resume.")
+        if len({one.provenance.revision for one in (mine, *others.values())}) > 1:
+            raise AgentError("The team's hosts have different commits of the model. Give it a revision in the study.")
+        return {
+            "link": link.model_copy(update={"firewall": all(one.firewall for one in (mine, *others.values()))}),
+            "members": {host: one.provenance for host, one in others.items()},
+        }
+
+    def _accounts(self) -> dict[str, Account]:
+        return self._team.accounts() if self._team else {}
 
     def prepare_run(self) -> None:
         if self.home.disk_is_full():
@@ -69,11 +96,13 @@ class OwnReplicas:
         return Supervisor(self.home).running().keys() >= set(self.serving.names)
 
     def log(self, replica: int) -> str:
-        return tail(self.home.log(self.serving.names[replica]))
+        """The log of a prefill replica on another host stays there."""
+        return "".join(tail(self.home.log(name)) for name in self.serving.names[replica : replica + 1])
 
     def slow_kernels(self) -> list[str]:
-        with self.home.log(self.serving.names[0]).open(errors="replace") as log:
-            return logs.slow_kernels(log, self._servers.engine)
+        theirs = (f"{host}: {line}" for host, one in self._accounts().items() for line in one.slow_kernels)
+        return [*account.slow_kernels(self.home, self.serving), *theirs]
 
     def xid_lines(self) -> list[str]:
-        return gpus.xid_lines(self.request.facts.sudo) if self.gpus else []
+        theirs = (f"{host}: {line}" for host, one in self._accounts().items() for line in one.xid_lines)
+        return [*account.xid_lines(self.serving, self.request.facts), *theirs]

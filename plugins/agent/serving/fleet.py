@@ -27,12 +27,14 @@ class Serving:
     since: float = 0
     ready: list[str] = field(default_factory=list)
     start_s: float = 0  # how long they took to be ready
+    link_env: dict[str, str] = field(default_factory=dict)  # that the link of their team needs
 
     @property
     def servers(self) -> Servers:
         """As they are started, with what the all-reduce needed."""
         mode, asked = all_reduce.MODES[self.all_reduce], self.requested
-        return replace(asked, replicas=[mode.applied(replica, asked.engine) for replica in asked.replicas])
+        replicas = (mode.applied(replica, asked.engine) for replica in asked.replicas)
+        return replace(asked, replicas=[replace(one, env=one.env | self.link_env) for one in replicas])
 
     @property
     def names(self) -> list[str]:
@@ -80,16 +82,30 @@ def stop(home: Home) -> bool:
     return stopped
 
 
-def stop_replicas(home: Home) -> bool:
-    supervisor = Supervisor(home)
+def kill_replicas(home: Home) -> None:
+    """Ranks that wait for a lost one do not stop when they are asked to."""
+    _note_shared_memory(home)
+    _kill(processes(home))
+    stop_replicas(home)
+
+
+def _kill(found: list[psutil.Process]) -> None:
+    for process in found:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def _note_shared_memory(home: Home) -> None:
     if serving := state.load(home, "serving", Serving):
         with contextlib.suppress(OSError):  # a full disk must not keep the replicas up
             shared_memory.note(home, (process.pid for process in processes(home)), serving.requested.engine)
+
+
+def stop_replicas(home: Home) -> bool:
+    supervisor = Supervisor(home)
+    _note_shared_memory(home)
     stopped = supervisor.stop(name for name in supervisor.running() if name.startswith("replica-"))
-    strays = processes(home)
-    for process in strays:
-        with contextlib.suppress(psutil.NoSuchProcess):
-            process.kill()
+    _kill(strays := processes(home))
     wait_for(lambda: not any(map(alive, strays)), RELEASE_S)
     shared_memory.release(home)
     return stopped or bool(strays)

@@ -49,14 +49,14 @@ def check(home: Home, timeout_s: int) -> Serving:
     servers = serving.requested
     shared_memory.note(home, (process.pid for process in fleet.processes(home)), servers.engine)
     time_left = serving.since + timeout_s - time.time()
-    for name, engine in zip(serving.names, fleet.engines(servers), strict=True):
+    for name, replica, engine in zip(serving.names, servers.replicas, fleet.engines(servers), strict=True):
         problem = None
         if name not in running:
             problem = "could not start"
         elif name in serving.ready:
             continue
-        elif engine.healthy():
-            if not (problem := _first_request(engine, max(time_left, FIRST_ANSWER_S))):
+        elif (is_rank := replica.part == "rank") or engine.healthy():  # the head's first request proves a rank
+            if is_rank or not (problem := _first_request(engine, max(time_left, FIRST_ANSWER_S))):
                 serving = replace(serving, ready=[*serving.ready, name], start_s=time.time() - serving.since)
                 state.save(home, "serving", serving)
         elif time_left < 0:

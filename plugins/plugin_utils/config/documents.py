@@ -10,7 +10,7 @@ from pydantic_core import ErrorDetails
 
 from ..shared.errors import InputError, suggest
 from ..shared.files import read_text
-from ..shared.workload import LAYER, Workload
+from ..shared.workload import DERIVED, LAYER, Workload
 from . import yaml_text
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -60,7 +60,7 @@ def _explain(error: ErrorDetails, schema: type[BaseModel]) -> str:
 
 def _unknown_key(key: str, parents: Sequence[int | str], schema: type[BaseModel]) -> str:
     if "workload" in parents:
-        return f"unknown key. {suggest(key, Workload.model_fields)}"
+        return f"unknown key. {suggest(key, Workload.model_fields.keys() - DERIVED)}"
     definitions = schema.model_json_schema().get("$defs", {})
     if "gpu_types" in parents:
         return f"unknown key. {suggest(key, definitions['OwnGpuType']['properties'])}"

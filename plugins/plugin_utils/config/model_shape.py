@@ -64,7 +64,6 @@ class ModelShape:
     active_share: float = 1.0  # the share of the weights that is read for one token
     group_size: int | None = None  # the group size of quantised weights
     context: int | None = None
-    state_bytes: int = 0  # what one sequence takes in a hybrid model's recurrent layers
     generated: bool = False  # random weights, made on the host
     aliases: tuple[str, ...] = ()
     # The fields above decide the keys of results folders of method 1, so their meaning must not change.

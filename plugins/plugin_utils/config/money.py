@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from typing import NamedTuple, Self
 
 from ..shared.errors import InputError, suggest
 
@@ -13,6 +14,40 @@ _MAX_LENGTH = 100  # characters
 _DECORATION = re.compile(r"us\$|\$|usd|(/|\bper\b)\s*(gpu[-/ ]?)?(hour|hr|h)\b|[\s']", re.IGNORECASE)
 
 
+class Ownership(NamedTuple):
+    """The terms of owning one GPU."""
+
+    purchase_usd: float
+    years: float
+    watts: float
+    usd_per_kwh: float
+    utilization: float | None = None  # it is no part of the price, as it is no part of a rental's
+
+    @property
+    def usd_per_hour(self) -> float:
+        """Every hour is paid for, as it is on a rented machine."""
+        return self.purchase_usd / (self.years * HOURS_PER_YEAR) + self.watts / 1000 * self.usd_per_kwh
+
+
+class Quote(float):
+    """Dollars per GPU-hour, with what else a price list says of them."""
+
+    ownership: Ownership | None
+    sizes: frozenset[int]  # the GPUs in each instance that is sold at this price; empty where any number is
+    seller: str
+
+    def __new__(
+        cls, usd: float, *, ownership: Ownership | None = None, sizes: frozenset[int] = frozenset(), seller: str = ""
+    ) -> Self:
+        quote = super().__new__(cls, usd)
+        quote.ownership, quote.sizes, quote.seller = ownership, sizes, seller
+        return quote
+
+
+def ownership_of(price: float | None) -> Ownership | None:
+    return price.ownership if isinstance(price, Quote) else None
+
+
 def parse_number(value: object, *, thousands: bool = False) -> float:
     """Read `2.68`, `$2.68`, `2,68`, `1,234.50` or `80%`.
 
@@ -20,7 +55,10 @@ def parse_number(value: object, *, thousands: bool = False) -> float:
     """
     if len(str(value)) > _MAX_LENGTH:
         raise InputError(f"{value!r:.60} is too long to be a number. Write a number such as 2.68.")
-    text = _DECORATION.sub("", str(value))
+    spaced = " ".join(_DECORATION.sub(" ", str(value)).split())
+    if re.search(r"[\d.,] [\d.,]", spaced) and not re.fullmatch(r"[1-9]\d{0,2}( \d{3})+([.,]\d+)?", spaced):
+        raise InputError(f"{value!r} has a gap between its digits. Write one number, such as 2.68.")
+    text = spaced.replace(" ", "")
     scale = 100 if text.endswith("%") else 1
     text = text.removesuffix("%")
     if re.fullmatch(r"[1-9]\d{0,2}[,.]\d{3}", text) and isinstance(value, str):
@@ -39,26 +77,27 @@ def parse_number(value: object, *, thousands: bool = False) -> float:
     return float(text) / scale
 
 
-def parse_price(value: object) -> float:
+def parse_price(value: object) -> Quote:
     """Dollars per GPU-hour, from a rental price or from a mapping that describes owning the GPU."""
-    price = _ownership(value) if isinstance(value, Mapping) else parse_number(value)
+    if isinstance(value, Quote):
+        return value
+    ownership = _ownership(value) if isinstance(value, Mapping) else None
+    price = ownership.usd_per_hour if ownership else parse_number(value)
     if price <= 0 or str(value).rstrip().endswith("%"):
         raise InputError(f"{value!r} is not a price. Give dollars above zero, or leave the price out.")
-    return price
+    return Quote(price, ownership=ownership)
 
 
-def _ownership(terms: Mapping[object, object]) -> float:
-    """The purchase price divided by the hours of use, plus the cost of power for one hour."""
+def _ownership(terms: Mapping[object, object]) -> Ownership:
     given = {str(key).replace("utilisation", "utilization"): value for key, value in terms.items()}
     if unknown := sorted(given.keys() - OWNERSHIP_KEYS):
         raise InputError(f"Unknown key {unknown[0]!r} in an ownership price. {suggest(unknown[0], OWNERSHIP_KEYS)}")
-    if missing := [key for key in OWNERSHIP_KEYS if given.get(key) in (None, "")]:
+    given = {key: value for key, value in given.items() if value not in (None, "")}
+    if missing := [key for key in OWNERSHIP_KEYS if key not in given and key != "utilization"]:
         raise InputError(f"An ownership price also needs {', '.join(missing)}. Give a number for each.")
-    purchase, years, utilization, watts, power = (
-        parse_number(given[key], thousands=key in ("purchase_usd", "watts")) for key in OWNERSHIP_KEYS
-    )
-    if not 0 < utilization <= 1:
+    read = {key: parse_number(value, thousands=key in ("purchase_usd", "watts")) for key, value in given.items()}
+    if not 0 < read.get("utilization", 1) <= 1:
         raise InputError(f"utilization is {given['utilization']!r}. Give a share such as 0.7 or 70%.")
-    if years <= 0 or min(purchase, watts, power) < 0:
+    if read["years"] <= 0 or min(read.values()) < 0:
         raise InputError("In an ownership price, years must be above zero and no figure may be negative.")
-    return purchase / (years * HOURS_PER_YEAR * utilization) + watts / 1000 * power
+    return Ownership(**read)

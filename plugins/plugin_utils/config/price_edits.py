@@ -11,16 +11,17 @@ import yaml
 from ..shared.errors import InputError
 from ..shared.files import read_text, write_text
 from . import yaml_text
-from .catalogue import gpu_id
+from .money import Quote, ownership_of
+from .offers import parse_offer
 from .price_list import WRAPPER, collect, normalise, read_price_list, yaml_entries
 
 HEADER = "# US dollars per GPU-hour. Edit, then run `rentbench report` again.\n"
 
 
 def add_prices(path: Path, prices: Mapping[str, float], *, replace: bool = False) -> None:
-    """List the GPU types that the file lacks. A price that it has is changed only if `replace` is set."""
+    """List the offers that the file lacks. A price that it has is changed only if `replace` is set."""
     text, listed = (normalise(read_text(path)), read_price_list(path)) if path.exists() else (HEADER, {})
-    prices = {gpu_id(gpu): usd for gpu, usd in prices.items()}
+    prices = {parse_offer(gpu): usd for gpu, usd in prices.items()}
     if changes := {gpu: usd for gpu, usd in prices.items() if gpu not in listed or (replace and listed[gpu] != usd)}:
         write_text(path, with_prices(text, changes))
 
@@ -33,26 +34,36 @@ def with_prices(text: str, prices: Mapping[str, float]) -> str:
     """
     listed = collect(yaml_entries(text))
     new = {gpu: usd for gpu, usd in prices.items() if gpu not in listed}
+    heads_offers = any(re.search(rf"(?m)^[^#\n]*(?<![\w@]){re.escape(gpu)} *:", text) for gpu in new)
     with suppress(InputError):
         edited = _insert(_replace(text if text.endswith("\n") else f"{text}\n", prices), new)
-        if collect(yaml_entries(edited)) == listed | dict(prices):
+        if collect(yaml_entries(edited)) == listed | dict(prices) and not heads_offers:
             return edited
-    kept = {entry.gpu: entry.price or None for entry in yaml_entries(text) if gpu_id(entry.gpu) not in prices}
+    kept = {entry.offer: entry.price or None for entry in yaml_entries(text) if parse_offer(entry.offer) not in prices}
     old = textwrap.indent(text.rstrip("\n"), "# ")
     return f"# This file before rentbench last changed a price:\n{old}\n\n{_dump(kept | dict(prices))}"
 
 
 def _dump(prices: Mapping[str, object], *, flow: bool = False) -> str:
-    text = yaml.safe_dump(dict(prices), default_flow_style=flow, sort_keys=False, allow_unicode=True)
+    plain = {key: _as_written(price) if isinstance(price, float) else price for key, price in prices.items()}
+    text = yaml.safe_dump(plain, default_flow_style=flow, sort_keys=False, allow_unicode=True, width=1000)
     return text.strip() if flow else text
+
+
+def _as_written(price: float) -> float | dict[str, float]:
+    if terms := ownership_of(price):
+        return {key: value for key, value in terms._asdict().items() if value is not None}
+    return float(price) if isinstance(price, Quote) else price
 
 
 def _replace(text: str, prices: Mapping[str, float]) -> str:
     """Terms of ownership are not overwritten, because the user could not get them back from a price."""
     for entry in reversed(list(yaml_entries(text))):
-        if gpu_id(entry.gpu) in prices and isinstance(entry.price, str):
+        if (price := prices.get(parse_offer(entry.offer))) and isinstance(entry.price, str):
+            written = _as_written(price)
+            new = _dump(written, flow=True) if isinstance(written, dict) else written
             before, after = text[: entry.span[0]], text[entry.span[1] :]
-            text = f"{before}{' ' if before.endswith(':') else ''}{prices[gpu_id(entry.gpu)]}{after}"
+            text = f"{before}{' ' if before.endswith(':') else ''}{new}{after}"
     return text
 
 

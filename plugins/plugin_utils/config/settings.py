@@ -2,19 +2,21 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from ..engines.vllm import pasted, server_flags
 from ..shared.counts import Count, several
+from ..shared.record import Routing
 from ..shared.schedule import MAX_ATTEMPTS, MAX_CONCURRENCY
 from ..shared.secrets import looks_secret
-from ..shared.workload import Workload
+from ..shared.workload import LAYER, Workload
 from . import flags
 from .money import parse_number
 
-MAX_GPUS = 16
+MAX_GPUS = 16  # in one machine
+MAX_NODES = 8
 FLAG_SETTINGS = ("server_args", "client_args")
 MERGED_BY_KEY = {*FLAG_SETTINGS, "env", "workload"}
 
@@ -54,19 +56,51 @@ def _environment(value: object) -> object:
     return {name: str(int(text) if isinstance(text, bool) else text) for name, text in value.items()}
 
 
-def _objective(limits: dict[str, float]) -> dict[str, float]:
+def check_objective(limits: dict[str, float]) -> dict[str, float]:
     for name in limits:
-        if not re.fullmatch(r"(mean|median|p99)_(ttft|tpot|itl|e2el)_ms", name):
+        if not re.fullmatch(r"(mean|median|p90|p95|p99)_(ttft|tpot|itl|e2el)_ms", name):
             raise ValueError(
-                f"{name!r} is not a latency. Join mean, median or p99 to ttft, tpot, itl or e2el: p99_ttft_ms."
+                f"{name!r} is not a latency. Join mean, median, p90, p95 or p99 to ttft, tpot, itl or e2el:"
+                " p99_ttft_ms."
             )
     return limits
+
+
+def _rates(value: object) -> object:
+    word = value.strip().lower() if isinstance(value, str) else value
+    if word in (None, "none", "auto", "recorded"):
+        return None if word == "none" else word
+    if isinstance(value, str) and re.fullmatch(r"\d+,\d+", value):
+        raise ValueError(f"{value} could be one rate or two. Write {value.replace(',', '.')}, or a list in brackets.")
+    listed = several(value)
+    if isinstance(listed, list) and any(isinstance(rate, bool) for rate in listed):
+        raise ValueError(f"{value} is not a rate. Write requests a second, auto or recorded.")
+    return listed
 
 
 WrittenNumber = Annotated[float, BeforeValidator(parse_number), Field(ge=0)]
 GpuCount = Annotated[Count, Field(ge=1, le=MAX_GPUS)]
 Concurrencies = Annotated[list[Annotated[Count, Field(ge=1, le=MAX_CONCURRENCY)]], Field(min_length=1, max_length=100)]
+ListedRates = Annotated[list[Annotated[float, Field(ge=0.001, le=100_000)]], Field(min_length=1, max_length=100)]
 ParsedFlags = Annotated[flags.Flags, BeforeValidator(flags.parse)]
+
+
+class Prefill(BaseModel, extra="forbid", frozen=True):
+    """Separate replicas that read the prompts."""
+
+    gpu: Annotated[str, Field(coerce_numbers_to_str=True)] = ""  # empty for the type that decodes
+    gpus: GpuCount | None = None  # None for one replica
+    tp: GpuCount = 1
+
+    @model_validator(mode="after")
+    def _whole_replicas(self) -> Self:
+        if (self.gpus or 0) % self.tp:
+            raise ValueError(f"{self.gpus} GPUs cannot be divided into replicas of TP{self.tp}. Change gpus or tp.")
+        return self
+
+
+def _unless_none(value: object) -> object:
+    return None if value is False or (isinstance(value, str) and value.strip().lower() == "none") else value
 
 
 class Settings(BaseModel):
@@ -80,10 +114,13 @@ class Settings(BaseModel):
     pp: GpuCount = 1
     dp: GpuCount = 1
     expert_parallel: bool | Literal["auto"] = "auto"
+    nodes: Annotated[Count, Field(ge=1, le=MAX_NODES)] = 1
+    prefill: Annotated[Prefill | None, BeforeValidator(_unless_none)] = None
 
     workload: Workload = Workload()
     concurrency: Annotated[Concurrencies | Literal["auto"], BeforeValidator(several)] = "auto"
-    objective: Annotated[dict[str, WrittenNumber], AfterValidator(_objective)] = {}
+    rate: Annotated[ListedRates | Literal["auto", "recorded"] | None, BeforeValidator(_rates)] = None
+    objective: Annotated[dict[str, WrittenNumber], AfterValidator(check_objective)] = {}
     num_prompts: Annotated[Count, Field(ge=1, le=1_000_000)] | Literal["auto"] = "auto"
     waves: Annotated[Count, Field(ge=1, le=1000)] = 4
     min_duration_s: WrittenNumber = 20
@@ -97,7 +134,7 @@ class Settings(BaseModel):
     client: Literal["auto", "rust", "python"] = "auto"
     client_args: Annotated[ParsedFlags, _refusing(_client_remedy)] = {}
 
-    routing: Literal["least-busy", "sticky"] = "least-busy"
+    routing: Routing = "least-busy"
 
     kv_cache: Literal["none", "host", "folder"] = "none"
     kv_memory_gb: Literal["auto"] | WrittenNumber = "auto"
@@ -108,19 +145,31 @@ class Settings(BaseModel):
     start_timeout_s: Annotated[Count, Field(ge=1)] = 3600
     stall_timeout_s: Annotated[Count, Field(ge=1)] = 300
 
+    @model_validator(mode="after")
+    def _one_kind_of_load(self, info: ValidationInfo) -> Self:
+        if self.rate and self.concurrency != "auto" and info.context != LAYER:
+            raise ValueError("A load is a rate or a concurrency. Remove one, or set concurrency to auto.")
+        return self
+
 
 def resolve(layers: Iterable[Settings]) -> Settings:
     return Settings(**merge(layers))
 
 
 def merge(layers: Iterable[Settings]) -> dict[str, Any]:
-    """Later layers win. Flags, env and workloads of one kind merge key by key; everything else is replaced."""
+    """Later layers win. Flags, env and workloads of one kind merge key by key; everything else is replaced.
+
+    A rate and a list of concurrencies replace each other.
+    """
     merged: dict[str, Any] = {}
     for layer in layers:
+        if layer.rate or layer.concurrency != "auto":
+            merged.pop("concurrency" if layer.rate else "rate", None)
         for key, value in layer.model_dump(exclude_unset=True, include=set(Settings.model_fields)).items():
             earlier = merged.get(key, {})
             if key == "workload" and value.get("kind", earlier.get("kind")) != earlier.get("kind"):
-                earlier = {name: earlier[name] for name in ("input_len", "output_len") if name in earlier}
+                kept = () if value.get("kind") == "file" else ("input_len", "output_len")
+                earlier = {name: earlier[name] for name in kept if name in earlier}
             if key == "server_args":
                 merged[key] = server_flags.merged(earlier, value)
             else:

@@ -1,18 +1,19 @@
 """A study: which models, on how many GPUs, under which workload."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
 from ..engines.vllm import pasted
 from ..shared.counts import Count
 from ..shared.errors import InputError, suggest
 from . import catalogue, documents
 from .money import parse_price
-from .settings import GpuCount, Settings, WrittenNumber
+from .offers import flattened, gpu_of, parse_offer
+from .settings import GpuCount, Prefill, Settings, WrittenNumber
 
 Item = TypeVar("Item")
 
@@ -21,8 +22,8 @@ def _text_keys(value: object) -> object:
     return {str(key): {} if item is None else item for key, item in value.items()} if isinstance(value, dict) else value
 
 
-def _gpu_keys(by_name: dict[str, Item]) -> dict[str, Item]:
-    by_id = {catalogue.gpu_id(name): value for name, value in by_name.items()}
+def _gpu_keys(by_name: dict[str, Item], id_of: Callable[[str], str] = catalogue.gpu_id) -> dict[str, Item]:
+    by_id = {id_of(name): value for name, value in by_name.items()}
     if len(by_id) < len(by_name):
         raise ValueError(f"two of {', '.join(by_name)} name the same GPU type. Keep one.")
     return by_id
@@ -30,7 +31,10 @@ def _gpu_keys(by_name: dict[str, Item]) -> dict[str, Item]:
 
 ByName = Annotated[dict[str, Item], BeforeValidator(_text_keys)]
 ByGpu = Annotated[ByName[Item], AfterValidator(_gpu_keys)]
-Price = Annotated[float, BeforeValidator(parse_price)]
+Price = Annotated[float, PlainValidator(parse_price)]
+ByOffer = Annotated[
+    ByName[Price], BeforeValidator(flattened), AfterValidator(lambda prices: _gpu_keys(prices, parse_offer))
+]
 
 
 def _mebibytes(size: int) -> int:
@@ -63,6 +67,7 @@ class Model(Settings):
     id: str
     revision: Annotated[str, Field(coerce_numbers_to_str=True)] = ""
     trust_remote_code: bool = False
+    family: Annotated[str, Field(coerce_numbers_to_str=True, max_length=200), AfterValidator(str.strip)] = ""
     per_gpu: ByGpu[Settings] = {}
 
     @model_validator(mode="before")
@@ -86,9 +91,10 @@ class Study(Settings):
     models: Annotated[list[Model], Field(min_length=1, max_length=200)]
     per_gpu: ByGpu[Settings] = {}
     variants: Annotated[ByName[Settings], Field(max_length=20)] = {}
-    prices: ByGpu[Price] = {}
+    prices: ByOffer = {}
     gpu_types: ByGpu[OwnGpuType] = {}
     on_finish: str = ""
+    perplexity_text: str = ""
 
     def layers(self, gpu: str, model: Model, variant: str) -> Iterator[Settings]:
         """This study's settings for one cell, from the most general to the most specific."""
@@ -96,8 +102,16 @@ class Study(Settings):
         for_study, for_model = ([owner.per_gpu.get(name) for name in names] for owner in (self, model))
         yield from filter(None, (self, *for_study, model, *for_model, self.variants.get(variant)))
 
+    @property
+    def prefills(self) -> list[Prefill]:
+        of_models = (layer for model in self.models for layer in (model, *model.per_gpu.values()))
+        layers = (self, *self.per_gpu.values(), *self.variants.values(), *of_models)
+        return [layer.prefill for layer in layers if layer.prefill]
+
     def gpus_named(self) -> set[str]:
-        return {*self.per_gpu, *self.prices, *(gpu for model in self.models for gpu in model.per_gpu)}
+        of_models = (gpu for model in self.models for gpu in model.per_gpu)
+        of_prefills = (catalogue.gpu_id(prefill.gpu) for prefill in self.prefills if prefill.gpu)
+        return {*self.per_gpu, *map(gpu_of, self.prices), *of_models, *of_prefills}
 
 
 def find(name: str) -> Path:

@@ -1,6 +1,6 @@
 """Which GPUs and cores each replica gets: GPUs that share NVLink, else a PCIe switch, else a NUMA node."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
@@ -75,11 +75,11 @@ def _group(probe: Probe, gpus: Sequence[Gpu]) -> GpuGroup:
     return GpuGroup(tuple(gpu["index"] for gpu in gpus), node, _cpus(probe, node), _link(gpus, probe["gpus"]))
 
 
-def place(probe: Probe, count: int, size: int) -> list[GpuGroup]:
-    """The `count // size` closest groups of `size` GPUs, for a cell that uses `count` of the host's."""
-    free = list(probe["gpus"])
-    if count > len(free):
-        raise InputError(f"The cell needs {count} GPUs, and nvidia-smi lists {len(free)}. Run `rentbench doctor`.")
+def place(probe: Probe, count: int, size: int, taken: Collection[int] = ()) -> list[GpuGroup]:
+    """The `count // size` closest groups of `size` GPUs, for a cell that uses `count` besides the `taken`."""
+    free, needed = [gpu for gpu in probe["gpus"] if gpu["index"] not in taken], count + len(taken)
+    if needed > (listed := len(probe["gpus"])):
+        raise InputError(f"The cell needs {needed} GPUs, and nvidia-smi lists {listed}. Run `rentbench doctor`.")
     groups = []
     for _ in range(count // size):
         closest = min(combinations(free, size), key=_spread)

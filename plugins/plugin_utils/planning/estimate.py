@@ -1,13 +1,14 @@
 """How long a job should take, as a range. For plans and budgets only."""
 
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
-from ..shared.schedule import MAX_CONCURRENCY
+from ..shared import load_probe, tuning
+from ..shared.schedule import BRIEF_WAVES, MAX_CONCURRENCY
 from ..shared.trial import Trial
-from . import speed
+from . import rate_time, speed
 from .job import Job
 
 # Each pair is (at best, at worst). The first three are a run's throughput over its estimate, and each holds for four
@@ -34,6 +35,9 @@ class Span:
     low: float = 0
     high: float = 0
 
+    def __mul__(self, times: float) -> "Span":
+        return Span(times * self.low, times * self.high)
+
     def __add__(self, other: "Span") -> "Span":
         return Span(self.low + other.low, self.high + other.high)
 
@@ -51,14 +55,19 @@ def together(parts: Sequence[Span]) -> Span:
 
 @dataclass(frozen=True)
 class Experience:
-    """What a sweep's valid runs have shown: for each, its job, and its throughput over the estimate."""
+    """What a sweep's valid runs and load probes have shown: for each, its job, and its throughput over the estimate."""
 
     runs: Sequence[tuple[Job, Trial, float]] = ()
 
     @classmethod
-    def of(cls, jobs: Iterable[Job], trials: Sequence[Trial]) -> "Experience":
+    def of(cls, jobs: Sequence[Job], trials: Sequence[Trial]) -> "Experience":
         valid = ((job, trial) for job in jobs for trial in job.schedule.own(trials) if trial.rate)
-        return cls([(job, trial, trial.rate / _rate(job, trial.concurrency)) for job, trial in valid])
+        # A run at a rate shows the replicas' speed only if it fell behind, and so kept them full.
+        full = ((job, replace(t, concurrency=job.capacity) if t.fell_behind else t) for job, t in valid)
+        rates = [(job, trial, trial.rate) for job, trial in full if trial.concurrency]
+        probes = ((job, trial) for job in jobs for trial in tuning.probes_of(job.schedule, trials))
+        rates += [(job, trial, trial.reading.rate) for job, trial in probes if trial.valid and trial.reading]
+        return cls([(job, trial, rate / _rate(job, trial.concurrency)) for job, trial, rate in rates])
 
     def correction(self, job: Job, concurrency: int) -> tuple[float, tuple[float, float]] | None:
         """The factor on a run's estimated throughput, and its spread. Another model's runs say too little."""
@@ -95,6 +104,8 @@ def starting(job: Job) -> Span:
 def concurrencies(job: Job) -> list[int]:
     """The runs to expect, the first run first. A search usually takes four."""
     schedule = job.schedule
+    if schedule.rate:
+        return [job.capacity] * rate_time.run_count(job)
     if schedule.concurrency:
         listed = sorted(set(schedule.concurrency), reverse=True)
         return [concurrency for concurrency in listed for _ in range(schedule.runs_at(concurrency))]
@@ -116,13 +127,35 @@ def _rate(job: Job, concurrency: int) -> float:
 def running(job: Job, concurrency: int, experience: Experience = NO_EXPERIENCE) -> Span:
     correction = experience.correction(job, concurrency)
     if job.fit is None and correction is None:
-        return Span(*UNKNOWN_RUN_S)
+        return Span(*(max(seconds, rate_time.least_s(job)) for seconds in UNKNOWN_RUN_S))
     workload, schedule = job.settings.workload, job.schedule
     factor, spread = correction or (1, SPREAD)
+    if schedule.rate:
+        most = factor * _rate(job, concurrency) / workload.output_len
+        return Span(*sorted(rate_time.mean_run_s(job, share * most) for share in spread))
     likely_s = schedule.size(concurrency) * workload.turns * workload.output_len / (factor * _rate(job, concurrency))
     least_s = 0 if schedule.num_prompts else schedule.min_duration_s
     return Span(*(max(least_s, likely_s / share) for share in spread))
 
 
 def first_run(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
-    return running(job, concurrencies(job)[0], experience)
+    return confirming(job, experience) if job.is_probed else running(job, concurrencies(job)[0], experience)
+
+
+def confirming(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
+    """The run that follows load probes, if it agrees with them."""
+    load = job.highest_concurrency
+    if tuning.may_be_brief(job.schedule):
+        job = replace(job, settings=job.settings.model_copy(update={"waves": BRIEF_WAVES}))
+    return running(job, load, experience)
+
+
+def probing(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
+    """One load probe: reading its long first prompts, and then its window."""
+    load, workload, least_s = job.highest_concurrency, job.settings.workload, tuning.least_window_s(job.schedule)
+    if job.fit is None:
+        return Span(least_s, load_probe.longest_s(least_s, math.inf))
+    factor, (best, worst) = experience.correction(job, load) or (1, SPREAD)
+    ramp_s = load * workload.mean_context / (factor * speed.prompt_rate(job.fit))
+    wave_s = load * workload.output_len / (factor * _rate(job, load))
+    return Span(ramp_s / best + least_s, ramp_s / worst + load_probe.longest_s(least_s, wave_s / worst))

@@ -24,6 +24,7 @@ PP_SCALING = 0.7
 STEP_FLOOR_S = 0.002
 # For a GPU type that the catalogue does not list.
 UNLISTED_BANDWIDTH_GB_S, UNLISTED_TFLOPS = 1500, 200
+MEMORY_SHARE = 0.9  # of a GPU, where the options give none
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,6 @@ class FirstFit:
     options: EngineOptions
     workload: Workload
     batch_limit: int  # sequences that one replica runs at once
-    default_share: float  # of a GPU's memory, where the options give none
 
     @property
     def stored_token_bytes(self) -> float:
@@ -59,7 +59,7 @@ class FirstFit:
         """What one GPU has for weights and KV cache; None where its memory is unknown."""
         if not self.machine.memory_mib:
             return None
-        share = self.options.memory_share or self.default_share
+        share = self.options.memory_share or MEMORY_SHARE
         return self.machine.memory_mib * 2**20 * (share - OVERHEAD_SHARE) - OVERHEAD_BYTES
 
     @property

@@ -9,10 +9,12 @@ from ..config.model_shape import ModelShape
 from ..config.settings import Settings
 from ..config.study import Model
 from ..engines.options import EngineOptions
+from ..engines.vllm import client
 from ..engines.vllm import options as vllm
-from ..shared import keys
-from ..shared.record import Setup, StatedLayout
+from ..shared import keys, load_probe, peer_to_peer
+from ..shared.record import Setup, StatedLayout, StatedPrefill
 from ..shared.schedule import MAX_CONCURRENCY, Schedule
+from ..traffic.workloads import ReadTraffic
 from . import speed
 from .capacity import Fit
 from .first_capacity import FirstFit
@@ -38,23 +40,55 @@ class Job:
     method: Method
     stored_setups: frozenset[str] = frozenset()  # the keys of those that the results folder has runs of
     distinction: str = ""  # the settings that tell it from another entry of the same model
+    traffic: ReadTraffic | None = None  # the file that its workload was made from
+    passages: tuple[str, ...] = ()  # on which a build in a family is scored
+    prefill: "Job | None" = None  # the separate replicas that read the prompts, as a job on their own machine
+    mates: tuple[Machine, ...] = ()  # the other hosts that could be in its team
+
+    @property
+    def gpus(self) -> int:
+        """All of its type that the cell pays for."""
+        prefill = self.prefill
+        return self.layout.gpus + (prefill.layout.gpus if prefill and prefill.machine.gpu == self.machine.gpu else 0)
+
+    @property
+    def prefills_elsewhere(self) -> bool:
+        return bool(self.prefill and self.prefill.machine.host != self.machine.host)
+
+    @property
+    def helpers(self) -> int:
+        """The other hosts that it needs."""
+        return self.layout.nodes - 1 + self.prefills_elsewhere
+
+    @property
+    def needs_router(self) -> bool:
+        return bool(self.prefill) or self.settings.routing == "cache-aware"
+
+    @property
+    def stated_prefill(self) -> StatedPrefill | None:
+        if self.prefill is None:
+            return None
+        machine, layout, apart = self.prefill.machine, self.prefill.layout, self.prefills_elsewhere
+        return StatedPrefill(gpu=machine.gpu, gpus=layout.gpus, tp=layout.tp, offer=machine.offer, own_machine=apart)
 
     @property
     def cell(self) -> dict[str, str | int]:
-        return {"gpu": self.machine.gpu, "gpus": self.layout.gpus, "model": self.model.id, "variant": self.variant}
+        return {"gpu": self.machine.gpu, "gpus": self.gpus, "model": self.model.id, "variant": self.variant}
 
     @property
     def cell_key(self) -> str:
         return keys.cell(
             gpu=self.machine.gpu,
             gpu_name=self.machine.gpu_name,
-            gpus=self.layout.gpus,
+            gpus=self.gpus,
             model=self.model.id,
             variant=self.variant,
             workload=self.settings.workload,
+            offer=self.machine.offer,
+            prefill=self.stated_prefill.keyed if self.stated_prefill else (),
         )
 
-    @property
+    @cached_property
     def id(self) -> str:
         """The same for two jobs that would make the same runs."""
         return keys.digest(asdict(self.schedule))
@@ -67,7 +101,8 @@ class Job:
 
     @property
     def label(self) -> str:
-        return f"{self.name} on {self.layout.gpus} × {self.machine.gpu} as {self.layout}"
+        prefill = f", with {self.stated_prefill.label}" if self.stated_prefill else ""
+        return f"{self.name} on {self.layout.gpus} × {self.machine.gpu} as {self.layout}{prefill}"
 
     @cached_property
     def server_args(self) -> flags.Flags:
@@ -154,7 +189,7 @@ class Job:
             return None
         options = vllm.from_flags(self._uncapped_args, abbreviations=self.method.plans_abbreviations)
         workload, limit = self.settings.workload, self._batch_limit(options)
-        return FirstFit(self.machine, self.shape, self.layout, options, workload, limit, FIXED_MEMORY_SHARE)
+        return FirstFit(self.machine, self.shape, self.layout, options, workload, limit)
 
     @property
     def _guide(self) -> Fit | FirstFit | None:
@@ -168,6 +203,11 @@ class Job:
             return self.first_fit.nominal_rate(self.highest_concurrency)
         return speed.promise(self.fit, self.highest_concurrency) if self.fit else 0
 
+    @cached_property
+    def hope(self) -> float:
+        """The same, without the caution about layouts that few measured runs stand behind."""
+        return speed.rate(self.fit, self.highest_concurrency) if self.fit else 0
+
     @property
     def capacity(self) -> int:
         """Sequences that the replicas can run at once, by estimate."""
@@ -176,7 +216,23 @@ class Job:
         return limit if held is None or (self.first_fit and not held) else max(1, min(limit, held))
 
     @property
+    def is_probed(self) -> bool:
+        """Whether load probes steer its search for a concurrency."""
+        settings = self.settings
+        searches = self.method.probes_load and settings.concurrency == "auto" and not settings.rate
+        searches &= not self.prefill  # a probe's long prompts would load the wrong side
+        sendable = client.can_probe(settings.client, settings.client_args, settings.server_args)
+        is_invalid = self.machine.nvlink and peer_to_peer.is_turned_off(settings.env)  # and so would steer nothing
+        return searches and sendable and not is_invalid and load_probe.can_imitate(settings.workload)
+
+    @property
     def highest_concurrency(self) -> int:
+        """A probe's requests are staggered, so more of them fit than of a run's."""
+        if self.is_probed and self.fit and self.fit.sequences:
+            workload = self.settings.workload
+            held = (self.fit.held(workload.sequence_len - workload.output_len // 2) or 0) * self.layout.engines
+            limit = min(self.batch_limit * self.layout.replicas, MAX_CONCURRENCY)
+            return max(self.capacity, min(limit, int(load_probe.FILL * held)))
         return self.capacity if self.settings.concurrency == "auto" else max(self.settings.concurrency)
 
     @property
@@ -237,12 +293,14 @@ class Job:
             kv_store=(kv_memory_gb, settings.kv_folder, settings.kv_nfs),
             waves_apart=self.waves_apart,
             routing=settings.routing,
+            prefill=(flags.words(self.prefill.server_args), self.prefill.settings.env) if self.prefill else (),
         )
 
     @cached_property
     def schedule(self) -> Schedule:
         settings = self.settings
         prompts = None if settings.num_prompts == "auto" else settings.num_prompts
+        prompts = (self.traffic and self.traffic.source.replayed) or prompts
         return Schedule(
             setup=self.setup_key,
             replicas=self.layout.replicas,
@@ -254,12 +312,22 @@ class Job:
             repeats=settings.repeats,
             objective=settings.objective,
             waves_apart=self.waves_apart,
+            probed=self.is_probed,
+            rate=settings.rate,
         )
+
+    @property
+    def schedule_here(self) -> Schedule:
+        """Attempts are counted for each machine."""
+        return replace(self.schedule, machine=self.machine.identity, max_attempts=self.settings.max_attempts)
 
     @property
     def described(self) -> dict[str, str]:
         model = self.model
-        return distinctions.describe(self.settings, revision=model.revision, trust_remote_code=model.trust_remote_code)
+        own = distinctions.describe(self.settings, revision=model.revision, trust_remote_code=model.trust_remote_code)
+        theirs = self.prefill.described if self.prefill else own
+        differing = distinctions.differing([own, theirs])
+        return own | {f"prefill {name}": theirs.get(name, "removed") for name in differing}
 
     @property
     def setup(self) -> Setup:
@@ -269,8 +337,9 @@ class Job:
             host=self.machine.host,
             gpu=self.machine.gpu,
             gpu_name=self.machine.gpu_name,
-            gpus=self.layout.gpus,
+            gpus=self.gpus,
             model=self.model.id,
+            family=self.model.family,
             variant=self.variant,
             baseline=self.baseline,
             method=self.method.number,
@@ -278,6 +347,9 @@ class Job:
             routing=self.settings.routing,
             workload=self.settings.workload,
             layout=StatedLayout.model_validate(self.layout, from_attributes=True),
+            prefill=self.stated_prefill,
             settings=self.described,
             objective=self.settings.objective,
+            offer=self.machine.offer,
+            demand=self.traffic.demand if self.traffic else None,
         )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
 from ..shared.layout_label import layout_label
@@ -19,6 +19,7 @@ class Layout:
     pp: int = 1
     expert_parallel: bool = False
     dp: int = 1  # engines in one replica, each with its own attention and KV cache. They share the experts.
+    nodes: int = 1  # machines that serve a single replica together. `gpus` counts those of all.
 
     @property
     def size(self) -> int:
@@ -27,7 +28,7 @@ class Layout:
 
     @property
     def replicas(self) -> int:
-        return self.gpus // self.size
+        return self.gpus // self.size if self.nodes == 1 else int(self.gpus >= self.size)
 
     @property
     def engines(self) -> int:
@@ -35,24 +36,25 @@ class Layout:
 
     @property
     def keyed(self) -> dict[str, object]:
-        """As it goes into a key, to which DP at its default adds nothing."""
-        return {name: value for name, value in asdict(self).items() if (name, value) != ("dp", 1)}
+        """As it goes into a key, to which DP and nodes at their defaults add nothing."""
+        return {name: value for name, value in asdict(self).items() if (name, value) not in (("dp", 1), ("nodes", 1))}
 
     def settings_over(self, stated: Layout) -> str:
         """What to write in a study that has the `stated` layout, such as `tp: 4 and pp: 2`."""
-        names = (name for name in ("tp", "pp", "dp") if max(getattr(self, name), getattr(stated, name)) > 1)
-        return " and ".join(f"{name}: {getattr(self, name)}" for name in names)
+        names = (name for name in ("nodes", "tp", "pp", "dp") if max(getattr(self, name), getattr(stated, name)) > 1)
+        *first, last = [f"{name}: {getattr(self, name)}" for name in names] or [""]
+        return f"{', '.join(first)} and {last}" if first else last
 
     @property
     def idle_gpus(self) -> int:
-        return self.gpus % self.size
+        return self.gpus - self.replicas * self.size
 
     def ports(self, base: int) -> list[int]:
         """Where the replicas listen, given that NGINX listens on `base`."""
         return [base + 1 + replica for replica in range(self.replicas)]
 
     def __str__(self) -> str:
-        return layout_label(self.replicas, self.tp, self.pp, self.expert_parallel, self.dp)
+        return layout_label(self.replicas, self.tp, self.pp, self.expert_parallel, self.dp, self.nodes)
 
 
 def needs_expert_parallel(shape: ModelShape | None, tp: int) -> bool:
@@ -67,8 +69,8 @@ def spreads_experts(shape: ModelShape | None, tp: int, dp: int) -> bool:
 
 def flaw(layout: Layout, shape: ModelShape) -> str | None:
     """Why the model cannot be split this way on any GPU, with the remedy."""
-    if not _heads_split(shape, layout.tp):
-        working = ", ".join(str(tp) for tp in range(1, 17) if _heads_split(shape, tp))
+    if not heads_split(shape, layout.tp):
+        working = ", ".join(str(tp) for tp in range(1, 17) if heads_split(shape, tp))
         return (
             f"{shape.heads} heads and {shape.kv_heads} KV heads cannot be split at TP{layout.tp}. Set tp to {working}."
         )
@@ -92,7 +94,7 @@ def token_shards_flaw(layout: Layout, shape: ModelShape, shards: int) -> str | N
     return None
 
 
-def _heads_split(shape: ModelShape, tp: int) -> bool:
+def heads_split(shape: ModelShape, tp: int) -> bool:
     kv_heads = {layer.attention.kv_heads for layer in shape.kinds if layer.attention} or {shape.kv_heads}
     return shape.heads % tp == 0 and all(heads % tp == 0 or tp % heads == 0 for heads in kv_heads)
 
@@ -109,3 +111,10 @@ def every_layout(gpus: int, shape: ModelShape) -> Iterator[Layout]:
         for layout in (*plain, *(Layout(gpus, tp, expert_parallel=True, dp=dp) for dp in ranks)):
             if flaw(layout, shape) is None:
                 yield layout
+
+
+def spanning_layouts(gpus: int, nodes: int, shape: ModelShape) -> Iterator[Layout]:
+    """Those that fill a team of machines with so many GPUs each. Only PP crosses the network, since it sends least."""
+    for layout in every_layout(gpus * nodes, shape):
+        if layout.size == layout.gpus and layout.dp == 1 and layout.pp % nodes == 0:
+            yield replace(layout, nodes=nodes)

@@ -5,12 +5,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
+from ipaddress import IPv4Address, ip_address
 from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from ..config import catalogue, documents
-from ..config.settings import GpuCount, Settings
+from ..config.offers import gpu_of, name_of, offer_id, offer_name
+from ..config.settings import GpuCount, Settings, WrittenNumber, merge
 from ..config.study import Price, Study
 from ..hardware.placement import place
 from ..shared.errors import InputError
@@ -21,11 +23,17 @@ from .reconnecting import RECONNECT_TIMEOUT_S
 
 PREFIX = "rentbench_"
 ALL_HOSTS = "inventory_hosts"  # among a host's variables: the name of every host in the inventory
+OTHERS = "rentbench_others"  # likewise: the variables of the sweep's other hosts, by name
 PLACEHOLDER = "REPLACE_ME"
 IDLE_TIMEOUT_S = 1800
+DEFAULT_PORT = 18000  # as in the roles
 _RUNPOD_PROXY = "ssh.runpod.io"
 # Variables that the playbooks set for themselves.
-_INTERNAL = {"plan", "probe", "job", "assigned", "step", "owner", "outcome", "contact"}
+_INTERNAL = {"plan", "probe", "job", "assigned", "step", "owner", "outcome", "contact", "others"}
+
+
+def _ipv4(text: str) -> str:
+    return text and str(IPv4Address(text))
 
 
 class HostVariables(Settings):
@@ -33,6 +41,7 @@ class HostVariables(Settings):
 
     gpu: Annotated[str, Field(coerce_numbers_to_str=True)] = ""
     gpu_count: GpuCount | None = None
+    offer: Annotated[str, Field(coerce_numbers_to_str=True, max_length=60), AfterValidator(offer_name)] = ""
     price: Price | None = None
     study: str = ""
     only: str | list[str] = []
@@ -43,6 +52,9 @@ class HostVariables(Settings):
     on_idle_saves_results: bool = False
     idle_timeout_s: Annotated[int, Field(ge=1)] = IDLE_TIMEOUT_S
     job_number: Annotated[int, Field(ge=1)] = 1
+    team_address: Annotated[str, AfterValidator(_ipv4)] = ""
+    allow_unprotected_network: bool = False
+    min_link_gbit_s: WrittenNumber = 0.5
     # The roles read these themselves.
     prefix: str = ""
     models_dir: str = ""
@@ -70,6 +82,8 @@ class Machine:
     uuids: tuple[str, ...] = ()  # of the GPUs that the probe found, all of which are paid for
     product: str = ""  # its type, where a results folder of an older method has it under another name
     stated: dict[str, Any] = field(default_factory=dict)  # what the study's gpu_types says of its type
+    offer: str = ""  # the name of its provider or contract
+    is_public: bool = False  # it is reached at a public address, which its provider may map to a private one
 
     @property
     def type_id(self) -> str:
@@ -87,10 +101,32 @@ class Machine:
         """Another machine at the same address has other GPUs, and so another identity."""
         return digest(self.host, self.uuids)
 
+    def is_like(self, other: "Machine") -> bool:
+        """Whether either could take the other's place in a team."""
+        if (self.type_id, self.offer) != (other.type_id, other.offer):
+            return False
+        return self.variables.gpu_count == other.variables.gpu_count and merge([self.variables]) == merge(
+            [other.variables]
+        )
+
+    def _offers_price(self, study: Study) -> float | None:
+        """Flags arrive as variables, over the inventory's."""
+        return self.variables.price or study.prices.get(offer_id(self.type_id, self.offer))
+
     def price(self, study: Study) -> float | None:
-        """Dollars per GPU-hour. Flags arrive as variables, over the inventory's."""
-        own = self.variables.price or study.prices.get(self.type_id) or self.stated.get("price")
+        """Dollars per GPU-hour. An offer that has no price of its own takes its type's."""
+        described = study.gpu_types.get(self.type_id)
+        own = self._offers_price(study) or study.prices.get(self.type_id) or (described and described.price)
         return own or study.prices.get(self.gpu) or catalogue.gpu_type(self.gpu).price
+
+    def priced_as(self, study: Study) -> str:
+        """The offer whose price it has."""
+        return offer_id(self.gpu, self.offer) if self._offers_price(study) else self.gpu
+
+    def other_offers(self, study: Study) -> dict[str, float]:
+        """The study's prices for its type from other sellers."""
+        named = {name_of(offer): usd for offer, usd in study.prices.items() if gpu_of(offer) == self.type_id}
+        return {offer_id(self.gpu, name): usd for name, usd in named.items() if name not in ("", self.offer)}
 
     def described_by(self, study: Study) -> "Machine":
         if not (entry := study.gpu_types.get(self.type_id)):
@@ -147,11 +183,21 @@ def require_address(host: str, variables: Mapping[str, Any]) -> None:
 
 
 def from_inventory(host: str, variables: Mapping[str, Any]) -> Machine:
-    given = {name.removeprefix(PREFIX): value for name, value in variables.items() if name.startswith(PREFIX)}
+    named = (name for name in variables if name.startswith(PREFIX) and name != OTHERS)
+    given = {name.removeprefix(PREFIX): variables[name] for name in named}
     ours = documents.check(given, HostVariables, f"Host {host}, variables {PREFIX}*")
     gpu = catalogue.gpu_id(ours.gpu) if ours.gpu else _gpu_of(host, variables.get("group_names", []))
     listed = catalogue.gpu_type(gpu)
-    return Machine(host, gpu, ours, ours.gpu_count or listed.count, listed.memory_mib, nvlink=listed.nvlink)
+    machine = Machine(host, gpu, ours, ours.gpu_count or listed.count, listed.memory_mib, nvlink=listed.nvlink)
+    return replace(machine, offer=ours.offer, is_public=_is_public(str(variables.get("ansible_host", host))))
+
+
+def _is_public(address: str) -> bool:
+    """A name with a domain is taken to be public."""
+    try:
+        return ip_address(address).is_global
+    except ValueError:
+        return "." in address
 
 
 def _gpu_of(host: str, groups: Sequence[str]) -> str:

@@ -14,6 +14,7 @@ class Method:
     keys_written_size: bool = False  # kv_memory_gb has a key of its own where a study writes the default
     models_engine: bool = False  # layouts are chosen by `capacity` and `speed`, in place of `first_capacity`
     names_products: bool = False  # H100 PCIe, for one, is a type of its own and does not go by the name h100
+    probes_load: bool = False  # load probes steer a search, in place of whole runs
 
 
 FIRST = Method(1, keys_written_size=True)
@@ -26,5 +27,6 @@ CURRENT = Method(
     sizes_host_tier=True,
     models_engine=True,
     names_products=True,
+    probes_load=True,
 )
 METHODS = {method.number: method for method in (FIRST, CURRENT)}

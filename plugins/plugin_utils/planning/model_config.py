@@ -1,6 +1,5 @@
 """A model's shape, from its config.json or Mistral's params.json."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -13,13 +12,6 @@ from .layer_stack import Config, UnreadError
 MAX_LAYERS = 1000
 # What a value of the wrong type, or a missing one, leads to.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-# The sizes whose product is one recurrent layer's state, as each family's config names them.
-_STATE_KEYS = (
-    ("linear_num_value_heads", "linear_key_head_dim", "linear_value_head_dim"),  # Qwen3-Next, Qwen3.5
-    ("mamba_num_heads", "mamba_head_dim", "ssm_state_size"),  # Nemotron-H
-    ("mamba_n_heads", "mamba_d_head", "mamba_d_state"),  # Granite 4, Bamba, Falcon-H1
-    ("hidden_size", "mamba_expand", "mamba_d_state"),  # Jamba
-)
 # Gemma 3's published configs leave out whatever has the default value of its class in Transformers.
 _GEMMA_3 = {"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4, "vocab_size": 262208}
 _GEMMA_3 |= {"tie_word_embeddings": True}
@@ -74,25 +66,8 @@ def _outline(config: Config, sizes: Mapping[str, int]) -> ModelShape | None:
         active_share=min(1, (config.get("num_experts_per_tok") or experts) / experts) if experts else 1,
         group_size=next((group["group_size"] for group in groups if (group.get("group_size") or 0) > 0), None),
         context=None if config.get("rope_scaling") else _first(config, "max_position_embeddings", "n_positions"),
-        state_bytes=_state_bytes(config, layers),
         width=width,
     )
-
-
-def _state_bytes(config: Config, layers: int) -> int:
-    """Without the state of the convolutions, which adds a few percent."""
-    if kimi := config.get("linear_attn_config"):
-        return int(4 * len(kimi.get("kda_layers", ())) * kimi.get("num_heads", 0) * kimi.get("head_dim", 0) ** 2)
-    sizes = ([size if isinstance(size := config.get(key), int) else 0 for key in keys] for keys in _STATE_KEYS)
-    values = next(filter(None, map(math.prod, sizes)), 0)
-    if pattern := config.get("hybrid_override_pattern"):
-        recurrent = pattern.count("M")
-    elif kinds := config.get("layer_types"):
-        recurrent = sum(kind in ("linear_attention", "mamba") for kind in kinds)
-    else:
-        recurrent = layers - layers // (config.get("full_attention_interval") or layers + 1)
-    wide = "float32" in (config.get("mamba_ssm_dtype"), config.get("mamba_ssm_cache_dtype"))
-    return int(recurrent * values * (4 if wide else 2))
 
 
 def _detailed(outline: ModelShape, stated: Config) -> ModelShape:

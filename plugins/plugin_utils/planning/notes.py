@@ -24,13 +24,15 @@ class Skipped(BaseModel, frozen=True):
     variant: str = ""
     reason: str
     setup: str | None = None  # its key
+    offer: str = ""
     workload: str = ""
     layout: str = ""
     settings: str = ""  # those that tell it from another entry of the same model
 
     @classmethod
     def of(cls, setup: Setup, reason: str, settings: str = "") -> "Skipped":
-        named = setup.model_dump(include={"gpu", "gpus", "model", "variant", "setup"})
+        named = setup.model_dump(include={"gpu", "gpus", "model", "variant", "setup", "offer"})
+        settings = ", ".join(filter(None, (setup.prefill.label if setup.prefill else "", settings)))
         return cls(**named, reason=reason, workload=setup.workload.label, layout=setup.layout.label, settings=settings)
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import BaseModel, StrictFloat, StrictInt
 
 from ..config import price_edits
-from ..shared import run_folder, wire
+from ..shared import keys, run_folder, wire
 from ..shared.errors import InputError
 from ..shared.files import locked, read_json, write_json
 from ..shared.record import Setup
@@ -21,7 +21,7 @@ from ..shared.run_folder import StoredRun
 from ..shared.trial import Trial
 from . import notes
 from .method import CURRENT, FIRST, METHODS, Method
-from .next_step import Member, Setback, Standing
+from .next_step import Booking, Member, Setback, Standing
 from .wanted import WantedCell
 
 
@@ -41,6 +41,7 @@ def process_identity(pid: int) -> str | None:
 class _Holder(BaseModel):
     host: str
     owner: str | None  # the process whose invocation took the cell; None once it is given back
+    by_team: bool = False  # never given back, since the same machines would only fail it again
 
 
 class _Price(BaseModel):
@@ -55,17 +56,27 @@ class _State(BaseModel):
     method: StrictInt = FIRST.number
     pid: StrictInt = 0
     owner: str | None = None
-    prices: dict[str, _Price] = {}  # by GPU type
+    prices: dict[str, _Price] = {}  # by offer
+    quoted: dict[str, StrictFloat] = {}  # the study's prices for offers that no host has
     cells: dict[str, _Holder] = {}  # by claim
     latest: dict[str, str] = {}  # the claim that each host took last
-    tried: dict[str, dict[str, Setback | None]] = {}  # by host and job
+    tried: dict[str, dict[str, Setback | None]] = {}  # by host and step
     hosts: dict[str, Member] = {}
+    bookings: dict[str, Booking] = {}  # by head
 
 
 def _give_back(state: dict[str, Any], host: str, is_given: Callable[[str], bool]) -> None:
     for claim, holder in state.get("cells", {}).items():
-        if holder["host"] == host and is_given(claim):
+        if holder["host"] == host and is_given(claim) and not holder.get("by_team"):
             holder["owner"] = None
+
+
+def _bookings(state: dict[str, Any]) -> list[Booking]:
+    return [wire.decode(Booking, booking) for booking in state.get("bookings", {}).values()]
+
+
+def _booked(state: dict[str, Any], booking_id: str) -> list[dict[str, Any]]:
+    return [booking for booking in state.get("bookings", {}).values() if booking["id"] == booking_id]
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,17 @@ class ResultsFolder:
     @property
     def runs(self) -> Path:
         return self.folder / "runs"
+
+    @property
+    def probes(self) -> Path:
+        return self.folder / run_folder.PROBES
+
+    def parent_of(self, record: str) -> Path:
+        return self.probes if record.startswith(keys.LOAD_PROBE) else self.runs
+
+    def record_folders(self) -> list[Path]:
+        """Of every run and load probe."""
+        return [parent / name for parent in (self.runs, self.probes) for name in run_folder.names(parent)]
 
     def host_folder(self, host: str) -> Path:
         return self.folder / "hosts" / host.replace("/", "_")
@@ -119,18 +141,20 @@ class ResultsFolder:
                 )
             if holder != process_identity(pid):
                 state.pop("hosts", None)
+                state.pop("bookings", None)
             state.update(method=self.method().number, pid=pid, owner=process_identity(pid))
             return str(state.setdefault("id", known_id or uuid.uuid4().hex[:12]))
 
     def measured(self) -> dict[str, StoredRun]:
-        return run_folder.read_measured(self.runs)
+        """The sweep's runs and load probes."""
+        return run_folder.read_measured(self.runs) | run_folder.read_measured(self.probes)
 
     def standing(self, host: str) -> Standing:
         state = self._read_state()
         claims = state.get("cells", {})
         held = (claim for claim, holder in claims.items() if holder["owner"] == state.get("owner"))
         latest, tried = state.get("latest", {}), state.get("tried", {}).get(host, {})
-        members = {name: Member(**member) for name, member in state.get("hosts", {}).items()}
+        members = {name: wire.decode(Member, member) for name, member in state.get("hosts", {}).items()}
         return Standing(
             trials=[Trial.of(name, run) for name, run in self.measured().items()],
             tried={job: setback and Setback(**setback) for job, setback in tried.items()},
@@ -139,22 +163,24 @@ class ResultsFolder:
             resumed_elsewhere=frozenset(claim for other, claim in latest.items() if other != host),
             me=members.pop(host, Member()),
             peers=members,
+            bookings=_bookings(state),
         )
 
-    def take(self, claim: str, host: str) -> bool:
+    def take(self, claim: str, host: str, *, by_team: bool = False) -> bool:
         """Whether a cell is this host's to measure. Hosts with the same plan share it: first come, first served."""
         with self._state() as state:
             claims, mine = state.setdefault("cells", {}), {"host": host, "owner": state.get("owner")}
+            mine |= {"by_team": True} if by_team else {}
             if claim not in claims or claims[claim]["owner"] != mine["owner"]:
                 claims[claim] = mine
                 state.setdefault("latest", {})[host] = claim
             return bool(claims[claim] == mine)
 
-    def join(self, host: str, claims: Sequence[str]) -> None:
+    def join(self, host: str, member: Member) -> None:
         """A host begins an invocation with nothing tried."""
         with self._state() as state:
             state.get("tried", {}).pop(host, None)
-            state.setdefault("hosts", {})[host] = asdict(Member(claims))
+            state.setdefault("hosts", {})[host] = asdict(member)
 
     def note_member(self, host: str, member: Member) -> None:
         with self._state() as state:
@@ -167,13 +193,44 @@ class ResultsFolder:
             member = state.setdefault("hosts", {}).setdefault(host, asdict(Member()))
             member["working"] = False
             _give_back(state, host, lambda claim: not member["outcomes"].get(claim))
+            for booking in (one for one in state.get("bookings", {}).values() if host in one["hosts"]):
+                booking["problem"] = booking["problem"] or f"Host {host} has left the sweep."
+            state.get("bookings", {}).pop(host, None)
 
-    def note_tried(self, host: str, job_id: str, setback: Setback | None = None) -> None:
+    def book(self, head: str, booking: Booking | None) -> None:
+        """With None, the head's team is dissolved."""
         with self._state() as state:
-            state.setdefault("tried", {}).setdefault(host, {})[job_id] = setback and asdict(setback)
+            if booking:
+                state.setdefault("bookings", {})[head] = asdict(booking)
+            else:
+                state.get("bookings", {}).pop(head, None)
+
+    def bookings(self) -> list[Booking]:
+        return _bookings(self._read_state())
+
+    def booking(self, booking_id: str) -> Booking:
+        """Raises if the team cannot go on."""
+        found = next((one for one in self.bookings() if one.id == booking_id), None)
+        if found is None or found.problem:
+            raise InputError(found.problem if found else "The head of the team has ended this job.")
+        return found
+
+    def reach(self, booking_id: str, host: str, stage: str) -> None:
+        with self._state() as state:
+            for booking in _booked(state, booking_id):
+                booking["reached"][stage] = sorted({*booking["reached"].get(stage, ()), host})
+
+    def break_team(self, booking_id: str, problem: str) -> None:
+        with self._state() as state:
+            for booking in _booked(state, booking_id):
+                booking["problem"] = booking["problem"] or problem
+
+    def note_tried(self, host: str, step_id: str, setback: Setback | None = None) -> None:
+        with self._state() as state:
+            state.setdefault("tried", {}).setdefault(host, {})[step_id] = setback and asdict(setback)
 
     def add_prices(self, prices: Mapping[str, float], *, replace: bool = False) -> None:
-        """List the GPU types that prices.yml lacks. The user's edits stand, unless `replace` is set."""
+        """List the offers that prices.yml lacks. The user's edits stand, unless `replace` is set."""
         with self._state():
             price_edits.add_prices(self.folder / "prices.yml", prices, replace=replace)
 
@@ -184,10 +241,19 @@ class ResultsFolder:
             if last.get("owner") == state["owner"] and last["price"] != price:
                 raise InputError(
                     f"Hosts of type {gpu} have two prices, {last['price']:g} and {price:g}, and share their cells."
-                    " Give them one price, or separate results folders."
+                    " Give them one price, or give each its own rentbench_offer."
                 )
             state["prices"][gpu] = {"price": price, "owner": state["owner"]}
         self.add_prices({gpu: price}, replace=last.get("price") != price)
+
+    def quote(self, prices: Mapping[str, float]) -> None:
+        """List the prices of further offers, by the same rule. A host's own price for an offer goes first."""
+        with self._state() as state:
+            known = state.get("quoted", {})
+            changed = {offer: usd for offer, usd in prices.items() if known.get(offer) != usd}
+            if changed := {offer: usd for offer, usd in changed.items() if offer not in state.get("prices", {})}:
+                state["quoted"] = known | changed
+                price_edits.add_prices(self.folder / "prices.yml", changed, replace=True)
 
     def change_wanted(self, change: Callable[[Sequence[WantedCell]], list[WantedCell]]) -> None:
         with self._state():

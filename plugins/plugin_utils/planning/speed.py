@@ -11,6 +11,7 @@ from .loaded import GB
 # For a GPU type of unknown speed. They rank its layouts and share out a budget, and no estimate is shown from them.
 UNLISTED_BANDWIDTH_GB_S, UNLISTED_TFLOPS = 1500, 200
 LINK_GB_S = {"nvlink": 450, "pcie": 16}  # one way
+PROMPT_STEP_TOKENS = 2048  # vLLM reads at least this much of waiting prompts in a step
 SCHEDULING_S = 0.002  # assumed for the engine's own work in a step, which only a GPU can overlap
 
 
@@ -33,14 +34,19 @@ PP_CAUTION = 1.25  # for each doubling on NVLink, where measured runs stand behi
 
 def work(fit: Fit, batch: float) -> Work:
     """One engine's step for `batch` sequences, with its share of the prompts that replace those that finish."""
-    shape, layout, workload, gpu = fit.shape, fit.layout, fit.workload, fit.machine.type
-    batch = max(1, batch / layout.pp)  # the stages work on different batches, and each batch passes through all
+    workload = fit.workload
+    batch = max(1, batch / fit.layout.pp)  # the stages work on different batches, and each batch passes through all
     prompt = batch * workload.prompt_len / workload.output_len
-    length = workload.sequence_len - workload.output_len / 2
+    return step_work(fit, batch, workload.mean_context, prompt)
+
+
+def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
+    """A step that extends `batch` sequences of a mean `length` by a token, and reads `prompt` tokens of prompts."""
+    shape, layout, workload, gpu = fit.shape, fit.layout, fit.workload, fit.machine.type
     width = shape.width or shape.heads * shape.head_dim
 
     untouched = (1 - shape.experts_per_token / (shape.experts or 1)) ** (batch * layout.dp)
-    untouched *= max(0, 1 - batch * layout.dp / workload.output_len)  # a step with a prompt in it reads all experts
+    untouched *= max(0, 1 - prompt * layout.dp / workload.prompt_len)  # a step with a prompt in it reads all experts
     weights = fit.weights.others + fit.weights.table + fit.weights.experts * (1 - untouched)
     cache, pairs = 0.0, 0.0
     for layer in shape.stack:
@@ -80,7 +86,10 @@ def batch_at(fit: Fit, concurrency: int) -> float:
 
 def token_s(fit: Fit, concurrency: int, costs: Iterable[float] = COSTS) -> float:
     """The time per output token."""
-    step = work(fit, batch_at(fit, concurrency))
+    return step_s(fit, work(fit, batch_at(fit, concurrency)), costs)
+
+
+def step_s(fit: Fit, step: Work, costs: Iterable[float] = COSTS) -> float:
     busy_s = sum(amount * cost for amount, cost in zip(step, costs, strict=True))
     busy_s *= DP_COST if fit.layout.dp > 1 else 1
     return busy_s + SCHEDULING_S if fit.machine.type.device == "cpu" else max(busy_s, SCHEDULING_S)
@@ -89,6 +98,12 @@ def token_s(fit: Fit, concurrency: int, costs: Iterable[float] = COSTS) -> float
 def rate(fit: Fit, concurrency: int) -> float:
     """Output tokens a second, of all replicas."""
     return fit.layout.engines * batch_at(fit, concurrency) / token_s(fit, concurrency)
+
+
+def prompt_rate(fit: Fit) -> float:
+    """Prompt tokens a second, of all replicas, while they do nothing else."""
+    tokens = max(fit.workload.prompt_len, PROMPT_STEP_TOKENS)
+    return fit.layout.engines * fit.layout.pp * tokens / step_s(fit, step_work(fit, 0, 0, tokens))
 
 
 def promise(fit: Fit, concurrency: int) -> float:

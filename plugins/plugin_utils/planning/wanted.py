@@ -1,8 +1,8 @@
 """What the studies of a results folder ask for today. The report ranks by it, and lists what is missing from it."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Protocol
 
 from ..config import documents
 from ..config.model_shape import ModelShape
@@ -17,7 +17,11 @@ from .job import Job
 from .machine import HostVariables, Machine
 from .plan import PlannedCell, ShapeSource
 
-Planner = Callable[[Study, Machine, ShapeSource], list[PlannedCell]]
+
+class Planner(Protocol):
+    def __call__(
+        self, study: Study, machine: Machine, shape_of: ShapeSource, *, others: Sequence[Machine]
+    ) -> list[PlannedCell]: ...
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,7 @@ class WantedCell:
     machine: dict[str, Any]
     shape: ModelShape | None
     withdrawn: bool = False  # the study no longer leads to these setups
+    mates: list[dict[str, Any]] = field(default_factory=list)  # like `machine`, where the cell needs a team
 
     @property
     def setups(self) -> list[Setup]:
@@ -50,11 +55,18 @@ class WantedCell:
 
 
 def of(cell: PlannedCell, name: str, study: Study, *, probed: bool) -> WantedCell:
-    machine = cell.job.machine
-    described = {field.name: getattr(machine, field.name) for field in fields(machine) if field.name != "uuids"}
-    described["variables"] = secrets.hide_in(merge([machine.variables]))
-    layouts = [WantedSetup(job.setup, job.schedule, _signature(job)) for job in cell.jobs]
-    return WantedCell(name, _edition(study), layouts, probed, described, cell.job.shape)
+    job, layouts = cell.job, [WantedSetup(job.setup, job.schedule, _signature(job)) for job in cell.jobs]
+    mates = [_described(mate) for mate in job.mates if job.helpers]
+    return WantedCell(name, _edition(study), layouts, probed, _described(job.machine), job.shape, mates=mates)
+
+
+def _described(machine: Machine) -> dict[str, Any]:
+    described = {one.name: getattr(machine, one.name) for one in fields(machine) if one.name != "uuids"}
+    return described | {"variables": secrets.hide_in(merge([machine.variables]))}
+
+
+def _restored(described: dict[str, Any]) -> Machine:
+    return replace(Machine(**described), variables=documents.check(described["variables"], HostVariables, "plan.json"))
 
 
 def updated(
@@ -63,9 +75,11 @@ def updated(
     """A new plan for a cell replaces the host's last, and those of hosts that have left the inventory.
 
     Other cells stay for as long as the study still leads to them. So `--only`, or an inventory with one GPU type of
-    several, takes nothing away from the report.
+    several, takes nothing away from the report. Nor does a sweep that lacks the other hosts of a cell's team.
     """
     name, host, edition = planned[0].study, planned[0].first.host, planned[0].edition
+    teams = {_before_probe(old.first) for old in stored if old.mates and old.study == name}
+    planned = [new for new in planned if len(new.mates) >= new.first.helpers or _before_probe(new.first) not in teams]
     cells = {new.first.cell_key for new in planned if new.probed}
     guesses = {_before_probe(new.first) for new in planned}
 
@@ -92,8 +106,8 @@ def _checked(old: WantedCell, study: Study, plan: Planner) -> WantedCell:
     """Plan an entry again under an edited study. It takes on the new objective, or is withdrawn."""
     only_its_model = study.model_copy(update={"models": [one for one in study.models if one.id == old.first.model]})
     try:
-        variables = documents.check(old.machine["variables"], HostVariables, "plan.json")
-        cells = plan(only_its_model, replace(Machine(**old.machine), variables=variables), lambda *_: old.shape)
+        mates = list(map(_restored, old.mates))
+        cells = plan(only_its_model, _restored(old.machine), lambda *_: old.shape, others=mates)
     except InputError:
         cells = []
     jobs = {_signature(job): job for cell in cells for job in cell.jobs}
@@ -108,10 +122,14 @@ def _renewed(old: WantedSetup, job: Job) -> WantedSetup:
 
 
 def _signature(job: Job) -> str:
+    return _masked(job).setup_key
+
+
+def _masked(job: Job) -> Job:
     given = job.settings.model_dump(include={"server_args", "client_args", "env"})
-    if (masked := secrets.hide_in(given)) == given:
-        return job.setup_key
-    return replace(job, settings=job.settings.model_copy(update=masked)).setup_key
+    if (masked := secrets.hide_in(given)) == given and not job.prefill:
+        return job
+    return replace(job, settings=job.settings.model_copy(update=masked), prefill=job.prefill and _masked(job.prefill))
 
 
 def _edition(study: Study) -> str:
@@ -120,4 +138,4 @@ def _edition(study: Study) -> str:
 
 def _before_probe(setup: Setup) -> tuple[object, ...]:
     """Of a cell, what a probe cannot change."""
-    return setup.gpu, setup.model, setup.variant, setup.workload
+    return setup.gpu, setup.offer, setup.model, setup.variant, setup.workload, bool(setup.prefill)

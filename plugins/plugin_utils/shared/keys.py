@@ -7,8 +7,12 @@ setting leave the old keys as they are.
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from .workload import Workload
+if TYPE_CHECKING:  # `make test-gpu` runs without pydantic
+    from .workload import Workload
+
+LOAD_PROBE = "probe-"  # begins the key of a load probe, and the name of its folder
 
 
 def digest(*parts: object) -> str:
@@ -19,9 +23,20 @@ def _hash(value: object, length: int) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:length]
 
 
-def cell(*, gpu: str, gpu_name: str | None, gpus: int, model: str, variant: str, workload: Workload) -> str:
-    """One exact GPU product and count, model, workload and variant."""
-    named = {"gpu": gpu, "gpus": gpus, "model": model, "variant": variant}
+def cell(
+    *,
+    gpu: str,
+    gpu_name: str | None,
+    gpus: int,
+    model: str,
+    variant: str,
+    workload: "Workload",
+    offer: str = "",
+    prefill: Sequence[object] = (),
+) -> str:
+    """One exact GPU product and count, offer, model, workload and variant, and any GPUs that do the prefill apart."""
+    unless_default = {name: value for name, value in (("offer", offer), ("prefill", prefill)) if value}
+    named = {"gpu": gpu, "gpus": gpus, "model": model, "variant": variant} | unless_default
     return digest(named, gpu_name, workload.model_dump(exclude_defaults=True))
 
 
@@ -39,18 +54,35 @@ def setup(
     kv_store: tuple[float | str, str, str],
     waves_apart: bool,
     routing: str,
+    prefill: Sequence[object] = (),
 ) -> str:
-    """A cell, a layout, and every other setting that can move the result. `kv_store` is a size, folder and export."""
+    """A cell, a layout, and every other setting that can move the result.
+
+    `kv_store` is a size, folder and export. `prefill` is the arguments and environment of separate prefill replicas.
+    """
     served = cell_key, revision, layout, engine_version, server_args, env
     store = kv_store if kv_cache != "none" else ()
     unless_default = {"waves apart": waves_apart, routing: routing != "least-busy"}
     extras = (name for name, applies in unless_default.items() if applies)
-    return digest(*served, client, client_args, kv_cache, store, *extras)
+    return digest(*served, client, client_args, kv_cache, store, *extras, *prefill)
 
 
-def run(setup_key: str, concurrency: int, size: int | tuple[int, float], repeat: int) -> str:
-    """One measurement of a setup. `size` is a number of prompts, or the waves and least duration that decide it."""
-    return digest(setup_key, concurrency, size, repeat)
+def run(setup_key: str, load: int | str, size: int | tuple[int, float], repeat: int) -> str:
+    """One measurement of a setup, at a concurrency or at a rate, which is text.
+
+    `size` is a number of prompts, or the waves and least duration that decide it.
+    """
+    return digest(setup_key, load, size, repeat)
+
+
+def url_setup(cell_key: str, url: str, client_args: Mapping[str, object], *, waves_apart: bool) -> str:
+    """Of a server that rentbench did not start, all that is known is its address."""
+    return digest(cell_key, url, client_args, waves_apart)
+
+
+def load_probe(setup_key: str) -> str:
+    """All of a setup's load probes have one key, which no run has."""
+    return f"{LOAD_PROBE}{setup_key}"
 
 
 def imported_setup(cell_facts: Sequence[object], *stated: object) -> str:

@@ -2,7 +2,12 @@
 
 
 def layout_label(
-    replicas: int | None, tp: int | None, pp: int | None, expert_parallel: bool | None, dp: int | None = None
+    replicas: int | None,
+    tp: int | None,
+    pp: int | None,
+    expert_parallel: bool | None,
+    dp: int | None = None,
+    nodes: int = 1,
 ) -> str:
     """Such as `2 × TP4`, `1 × TP2 PP4 EP` or `1 × DP8 EP`. An imported run may leave any part unstated."""
     if not tp:
@@ -10,4 +15,4 @@ def layout_label(
     pipelined, ranked = (pp or 1) > 1, (dp or 1) > 1
     parts = {f"TP{tp}": tp > 1 or not (pipelined or ranked), f"PP{pp}": pipelined, f"DP{dp}": ranked}
     shown = [part for part, applies in (parts | {"EP": bool(expert_parallel)}).items() if applies]
-    return f"{'?' if replicas is None else replicas} × {' '.join(shown)}"
+    return f"{'?' if replicas is None else replicas} × {' '.join(shown)}{f' on {nodes} machines' * (nodes > 1)}"

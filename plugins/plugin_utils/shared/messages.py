@@ -9,8 +9,11 @@ from typing import Any, Literal
 
 from .record import Setup
 from .schedule import Schedule
-from .serving import EngineProfile, Replica
+from .serving import EngineProfile, Replica, Router
+from .team import Team
+from .traffic import TrafficSource
 from .trial import Trial
+from .tuning import Tuning
 
 Client = Literal["rust", "python"]
 
@@ -88,6 +91,7 @@ class Servers:
     engine: EngineProfile
     kv_folder: str = ""
     tag: str = ""  # by which a measurement knows that the right replicas are up
+    in_team: bool = False  # they listen beyond loopback, so the team of the same tag must have been formed
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,18 @@ class BalanceRequest(Call):
     port: int
 
 
+@dataclass(frozen=True)
+class RouteRequest(Call):
+    router: Router
+    timeout_s: int
+
+
+@dataclass(frozen=True)
+class TrafficRequest(Call):
+    source: TrafficSource
+    packed: str = field(default="", repr=False)  # the pool, by gzip and Base64; empty to ask whether the host has it
+
+
 class Blank(StrEnum):
     """The parts of a client's arguments that only the host can fill in."""
 
@@ -110,10 +126,12 @@ class Blank(StrEnum):
     MODEL = "<rentbench:model>"
     TOKENIZER = "<rentbench:tokenizer>"
     CONCURRENCY = "<rentbench:concurrency>"
+    RATE = "<rentbench:rate>"
     PROMPTS = "<rentbench:prompts>"
     SEED = "<rentbench:seed>"
     SALT = "<rentbench:salt>"
     FOLDER = "<rentbench:folder>"
+    REQUESTS = "<rentbench:requests>"  # the file that a host writes them to
 
 
 @dataclass(frozen=True)
@@ -123,6 +141,11 @@ class LoadClient:
     programs: list[tuple[Client, str]]  # globs in the engine's venv; the first that is there is used
     arguments: list[str]  # with each `Blank` still open
     env: dict[str, str]
+    detailed: bool = False  # its result has each request's timings and text
+
+    @property
+    def takes_requests(self) -> bool:
+        return Blank.REQUESTS in self.arguments
 
 
 @dataclass(frozen=True)
@@ -149,6 +172,11 @@ class BenchJob:
     pause_downloads: bool
     stall_timeout_s: float
     deadlines: Deadlines | None = None
+    tuning: Tuning | None = None  # where load probes steer the search
+    probe_client: LoadClient | None = None  # likewise
+    first_probe_s: float = 0  # by estimate
+    traffic: TrafficSource | None = None
+    passages: list[str] = field(default_factory=list)  # to measure the model's perplexity on
 
 
 @dataclass(frozen=True)
@@ -168,6 +196,25 @@ class BenchRequest(Call):
 
 
 @dataclass(frozen=True)
+class TeamRequest(Call):
+    team: Team
+    facts: HostFacts
+
+
+@dataclass(frozen=True)
+class LinkRequest(Call):
+    """An all-reduce over the whole team."""
+
+    python: str  # the engine's, which has torch
+    gpus: list[int]  # this host's, each with a rank; without any, it has one rank on the CPU
+    env: dict[str, str]  # the study's, which may choose NCCL's devices
+    nvlink: bool
+    engine: EngineProfile
+    timeout_s: int
+    least_gbit_s: float
+
+
+@dataclass(frozen=True)
 class LogsRequest(Call):
     follow: bool
 
@@ -179,6 +226,10 @@ REQUESTS: dict[str, type[Call]] = {
     "kv_store": KvStoreRequest,
     "serve": ServeRequest,
     "balance": BalanceRequest,
+    "route": RouteRequest,
+    "team": TeamRequest,
+    "link": LinkRequest,
+    "traffic": TrafficRequest,
     "bench": BenchRequest,
     "logs": LogsRequest,
     "stop": Call,

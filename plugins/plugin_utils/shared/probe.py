@@ -145,7 +145,20 @@ class DiskFacts(TypedDict):
     models_room_bytes: int  # the free space, plus what downloaded models take
 
 
-class Probe(SystemFacts, NvidiaFacts, DiskFacts):
+class Interface(TypedDict):
+    name: str
+    address: str  # its first of IPv4, with the length of its prefix
+    speed_mbit_s: int | None
+    default_route: bool
+
+
+class NetworkFacts(TypedDict):
+    interfaces: list[Interface]  # those that have an address, but for loopback
+    public_address: bool  # on any of them, of either IP version
+    infiniband: list[str]  # the active ports, such as mlx5_0:1
+
+
+class Probe(SystemFacts, NvidiaFacts, DiskFacts, NetworkFacts):
     gpus: list[Gpu]  # those that nvidia-smi lists
     smi: SmiOutcome
     driver: LoadedDriver

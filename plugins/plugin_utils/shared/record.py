@@ -5,18 +5,25 @@ client.json    the client's own result, with only secrets hidden; absent when it
                client.log, and its figures are here under the client's names.
 client.log     what the client printed
 server.log     the end of a replica's log, if it crashed during the run
+timings.json   `timings.Timings`; only where the load is a rate or lengths vary
 samples.json   `samples.Samples`; absent in imported runs
+
+A load probe's folder, `probes/NAME/`, has the same files but for client.json.
 
 `None` always means that the evidence is missing, never that a check passed.
 """
 
+import math
 from typing import Literal
 
-from pydantic import BaseModel, PositiveInt
+from pydantic import BaseModel, PositiveFloat, PositiveInt
 
 from . import keys
 from .layout_label import layout_label
+from .load import Demand, Rate, load_label
 from .workload import Workload
+
+Routing = Literal["least-busy", "sticky", "cache-aware"]
 
 
 class StatedLayout(BaseModel):
@@ -24,16 +31,47 @@ class StatedLayout(BaseModel):
     pp: int | None = None
     replicas: int | None = None
     expert_parallel: bool | None = None
-    dp: int | None = None  # None in an imported run, and in one from before there was DP
+    dp: int | None = None  # None where an imported run states none, and in one from before there was DP
+    nodes: PositiveInt = 1  # the machines that one replica spans
 
     @property
     def label(self) -> str:
-        return layout_label(self.replicas, self.tp, self.pp, self.expert_parallel, self.dp)
+        return layout_label(self.replicas, self.tp, self.pp, self.expert_parallel, self.dp, self.nodes)
 
     @property
     def size(self) -> int:
         """GPUs in one replica, as far as stated."""
         return (self.tp or 1) * (self.pp or 1) * (self.dp or 1)
+
+
+class StatedPrefill(BaseModel, frozen=True):
+    """Separate replicas that read the prompts."""
+
+    gpu: str
+    gpus: PositiveInt
+    tp: PositiveInt = 1
+    offer: str = ""
+    own_machine: bool = False  # they are not on the machine that decodes
+    gpu_name: str | None = None  # known only once a host has been chosen for them, so it is in no key
+
+    @property
+    def keyed(self) -> tuple[object, ...]:
+        return self.gpu, self.gpus, self.tp, self.offer, self.own_machine
+
+    @property
+    def label(self) -> str:
+        return f"prefill on {self.gpus} × {self.gpu}"
+
+
+class TeamLink(BaseModel):
+    """The network between a team's machines, as it was checked before the weights were loaded."""
+
+    interface: str  # the head's
+    transport: Literal["tcp", "rdma"]  # of the all-reduce
+    gbit_s: float  # one way, as the all-reduce used it
+    nominal_gbit_s: float | None = None
+    infiniband: bool = False  # every member has an active port
+    firewall: bool = True  # every member admitted only the team
 
 
 class Provenance(BaseModel):
@@ -55,14 +93,68 @@ class Provenance(BaseModel):
     kv_cache_tokens: int | None = None  # of one replica, as its engines report
     kv_store_speed: dict[str, float] | None = None  # write_mb_s and read_mb_s of the shared folder
     downloading: bool | None = None  # the next model was downloading during the run
-    source: str | None = None  # the name of the file that an imported run came from
+    source: str | None = None  # the file that an imported run came from, with its folders
     mean_lengths: bool = False  # an imported run did not state its lengths, so its workload has the means observed
+    router: str | None = None  # the version of vllm-router, where it stood in place of NGINX
+    router_command: list[str] | None = None
+    prefill_command: list[str] | None = None  # of the first prefill replica, where that was on the same machine
+    link: TeamLink | None = None
+    members: dict[str, "Provenance"] = {}  # the team's other hosts, by name
 
 
 class Answer(BaseModel):
     question: str
     answer: str
     correct: bool
+
+
+class TextScore(BaseModel, frozen=True):
+    """How well a model predicts a fixed text, passage by passage."""
+
+    text: str  # a hash of it
+    tokens: tuple[PositiveInt, ...]  # those that were predicted, which is all but the first
+    losses: tuple[float, ...]  # their negative log-probabilities, summed
+
+    @property
+    def basis(self) -> tuple[str, tuple[int, ...]]:
+        """Two scores can be compared only if this is equal."""
+        return self.text, self.tokens
+
+    @property
+    def perplexity(self) -> float:
+        return math.exp(sum(self.losses) / sum(self.tokens))
+
+
+class ProbeReading(BaseModel, frozen=True):
+    """What a load probe found."""
+
+    rate: PositiveFloat  # output tokens a second, over its window
+    error: float  # the standard error within the window, as a share of the rate
+    ramp_s: float  # until its first requests had all begun
+    window_s: float
+    running: float  # requests, on average
+    backlog: bool  # every replica kept a queue
+    fills_at: int  # the concurrency at which the engines would be just full
+    in_step_usage: float  # the share of the KV cache that its requests would need, if all reached full length at once
+
+
+class Sent(BaseModel):
+    """What was asked for, where rentbench chose the requests. Not every server at a URL can count prompts ahead."""
+
+    input_tokens: int | None  # these two are of the requests that succeeded
+    output_tokens: int
+    shared_tokens: int | None  # of all the prompts, those that repeat the start of an earlier one
+    left_out: int = 0  # prompts that exceed the context, or that the chat template refuses
+
+
+class ServerEvidence(BaseModel):
+    """Of a server that rentbench did not start."""
+
+    engine: str | None = None
+    round_trip_ms: float | None = None  # of a TCP handshake
+    counts_prompts: bool = False  # it reports their tokens, so their length was checked
+    rate_limited: int | None = None  # requests that got HTTP 429
+    other_tokens: int | None = None  # output tokens that it made for others during the run
 
 
 class Evidence(BaseModel):
@@ -74,6 +166,15 @@ class Evidence(BaseModel):
     slow_kernels: list[str] | None = None  # the server's own warnings
     backlog: bool | None = None  # every replica had requests waiting, so more concurrency would only queue
     answers: list[Answer] | None = None  # to the questions asked before measuring
+    text_score: TextScore | None = None  # of a build in a family, taken before measuring
+    reading: ProbeReading | None = None  # of a load probe
+    unsendable: bool | None = None  # the client could not send this load probe
+    sent: Sent | None = None
+    arrivals_s: float | None = None  # at a rate: from the run's start until its last request was due
+    queue_growth: float | None = None  # at a rate: the share of the requests that fell behind
+    server: ServerEvidence | None = None  # only with --url
+    lost: str | None = None  # why a team fell apart
+    routed: dict[str, int] | None = None  # the router's decisions: hit, miss, balanced, and blind to the prompt
 
 
 class Setup(BaseModel):
@@ -83,17 +184,21 @@ class Setup(BaseModel):
     host: str | None = None
     gpu: str
     gpu_name: str | None = None
-    gpus: PositiveInt
+    gpus: PositiveInt  # all of this type, on every machine and for prefill too
+    offer: str = ""  # the name of its host's provider or contract
     model: str
+    family: str = ""  # the builds of one family are ranked together
     variant: str = ""
     baseline: bool = False  # the variant that the study's others are compared with
     method: int = 1  # the version of the measuring method, from rentbench.core.planning.method
     kv_cache: Literal["none", "host", "folder"] = "none"
-    routing: Literal["least-busy", "sticky"] = "least-busy"
+    routing: Routing = "least-busy"
     workload: Workload
     layout: StatedLayout
+    prefill: StatedPrefill | None = None
     settings: dict[str, str] | None = None  # the study's other settings that can move the result, by name
     objective: dict[str, float] = {}  # upper limits on the client's figures, such as p99_ttft_ms
+    demand: Demand | None = None  # of a workload that is a timed trace
 
     @property
     def cell_key(self) -> str:
@@ -104,7 +209,19 @@ class Setup(BaseModel):
             model=self.model,
             variant=self.variant,
             workload=self.workload,
+            offer=self.offer,
+            prefill=self.prefill.keyed if self.prefill else (),
         )
+
+    @property
+    def helpers(self) -> int:
+        """The hosts that it needs besides the one that measures."""
+        return self.layout.nodes - 1 + bool(self.prefill and self.prefill.own_machine)
+
+    @property
+    def foreign_prefill(self) -> StatedPrefill | None:
+        """Prefill GPUs of another type, which are paid for besides `gpus`."""
+        return self.prefill if self.prefill and self.prefill.gpu != self.gpu else None
 
 
 class Record(Setup):
@@ -116,6 +233,7 @@ class Record(Setup):
     machine: str | None = None  # a hash of the host's name and its GPUs' UUIDs, by which attempts are counted
 
     concurrency: int | None
+    rate: Rate | None = None  # in place of a concurrency
     num_prompts: int | None  # conversations, in a multi-turn workload
     repeat: int = 0
 
@@ -123,6 +241,14 @@ class Record(Setup):
     evidence: Evidence = Evidence()
 
     @property
+    def is_load_probe(self) -> bool:
+        return self.key.startswith(keys.LOAD_PROBE)
+
+    @property
+    def load(self) -> str:
+        return load_label(self.concurrency, self.rate)
+
+    @property
     def crashed(self) -> bool:
         """Whether an engine died or hung during the run."""
-        return bool(self.evidence.replicas_down or self.evidence.stalled)
+        return bool(self.evidence.replicas_down or self.evidence.stalled or self.evidence.lost)

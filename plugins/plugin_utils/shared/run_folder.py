@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, Self, get_args
 
 from pydantic import ValidationError
 from pydantic_core import from_json
@@ -11,13 +11,16 @@ from . import secrets
 from .client_result import ClientResult
 from .errors import InputError
 from .record import Record
-from .samples import Samples
+from .samples import ReplicaSeries, Samples
 from .text import first_problem
 
 FORMAT = Record.model_fields["format"].default
-RECORD, CLIENT, SAMPLES = "record.json", "client.json", "samples.json"
+RECORD, CLIENT, SAMPLES, TIMINGS = "record.json", "client.json", "samples.json", "timings.json"
+PROBES = "probes"  # beside runs/, in a results folder
 
-CounterName = Literal["prompt_tokens", "generation_tokens", "preemptions", "prefix_hits", "external_hits"]
+CounterName = Literal[
+    "prompt_tokens", "generation_tokens", "preemptions", "prefix_hits", "external_hits", "computed_tokens", "request_s"
+]
 
 
 class DamagedError(InputError):
@@ -41,18 +44,34 @@ class StoredRun:
     @property
     def peers_unknown(self) -> bool:
         """A replica may have had several GPUs, and the record does not say how they reached each other."""
-        alone = self.on_cpu or (self.record.layout.tp == 1 and self.record.layout.size == 1)
+        layout = self.record.layout
+        alone = self.on_cpu or (layout.tp == 1 and layout.size == layout.nodes)
         return not alone and self.record.provenance.p2p_disabled is None
 
-    def counts(self, counter: CounterName) -> list[float] | None:
-        """Each replica's count for the whole run, or None if any replica's is missing."""
-        finals = [replica[counter][-1] for replica in self.samples["replicas"]] if self.samples else []
+    def counts(self, counter: CounterName, *, prefill: bool = False) -> list[float] | None:
+        """Each replica's count for the whole run, or None if any replica's is missing.
+
+        Both sides of a separate prefill count each prompt, so they are never added up.
+        """
+        replicas = (self.samples.get("prefill", []) if prefill else self.samples["replicas"]) if self.samples else []
+        is_kept = counter in ReplicaSeries.__required_keys__ or all(counter in replica for replica in replicas)
+        finals = [replica[counter][-1] for replica in replicas] if is_kept else []
         known = [float(final) for final in finals if final is not None]
         return known if known and len(known) == len(finals) else None
 
-    def total(self, counter: CounterName) -> float | None:
-        counts = self.counts(counter)
+    def total(self, counter: CounterName, *, prefill: bool = False) -> float | None:
+        counts = self.counts(counter, prefill=prefill)
         return None if counts is None else sum(counts)
+
+    def where_read(self, counter: CounterName) -> float | None:
+        """The total of the replicas that read the prompts."""
+        return self.total(counter, prefill=bool(self.record.prefill))
+
+    def as_seen_on(self, host: str) -> Self:
+        """The same run with the provenance and the samples of another member of its team."""
+        record = self.record.model_copy(update={"provenance": self.record.provenance.members[host]})
+        theirs = self.samples.get("members", {}).get(host) if self.samples else None
+        return type(self)(record, self.client, {**self.samples, **theirs} if self.samples and theirs else None)
 
 
 def names(runs: Path) -> list[str]:

@@ -1,6 +1,6 @@
 """The format of samples.json: what a host saw about once a second during a run."""
 
-from typing import NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 Series = list[float | None]
 
@@ -19,6 +19,11 @@ class ReplicaSeries(TypedDict):
     running: Series
     waiting: Series
     kv_usage: Series  # 0 to 1
+    computed_tokens: NotRequired[Series]  # the prompt tokens that came from no cache and no other engine
+    request_s: NotRequired[Series]  # the time that its finished requests spent in it
+    deferred: NotRequired[
+        Series
+    ]  # of the requests that wait, those that wait for a KV cache to arrive and not for room
 
 
 class GpuSeries(TypedDict):
@@ -47,14 +52,32 @@ class CpuSharingSeries(TypedDict):
     stolen_s: Series  # rentbench's part of the time that the hypervisor gave to other machines
 
 
-class Samples(TypedDict):
-    """Series of equal length. The first sample precedes the client's start, and the last follows its exit."""
-
-    t: list[float]  # seconds; the interval doubles as a run grows, which keeps to 120 samples
-    replicas: list[ReplicaSeries]
+class HostSeries(TypedDict):
     gpus: list[GpuSeries]  # those that the replicas use; empty on a CPU
-    client_cpu_s: Series  # the client's CPU time so far
     host_cpu: Series  # the busy share of all cores since the previous sample
     cores: int
     cpu_quota: NotRequired[QuotaSeries | None]  # None where there is no quota; absent where that was not read
     cpu_sharing: NotRequired[CpuSharingSeries]  # absent where that was not read
+
+
+class LinkSeries(TypedDict):
+    """Bytes since the first sample, at the head of a team and in the busier direction."""
+
+    tcp: Series
+    rdma: Series
+
+
+class Samples(HostSeries):
+    """Series of equal length. The first sample precedes the client's start, and the last follows its exit."""
+
+    t: list[float]  # seconds; the interval doubles as a run grows, which keeps to 120 samples
+    replicas: list[ReplicaSeries]  # those that answer
+    client_cpu_s: Series  # the client's CPU time so far
+    prefill: NotRequired[list[ReplicaSeries]]  # those that only read prompts
+    members: NotRequired[dict[str, HostSeries]]  # a team's other hosts, by name
+    link: NotRequired[LinkSeries]
+
+
+def transport(tcp_bytes: float, rdma_bytes: float) -> Literal["tcp", "rdma"]:
+    """TCP over InfiniBand counts once in each, so RDMA must have carried clearly more."""
+    return "rdma" if rdma_bytes > 2 * tcp_bytes else "tcp"

@@ -4,12 +4,15 @@ import contextlib
 import json
 import re
 from collections.abc import Collection
+from functools import lru_cache
 from typing import Any
 
 MASK = "***"
 MIN_LENGTH = 6  # of a secret that is hidden even where nothing marks it as one
 
-_COMMANDS, _QUOTES = ("server_command", "server_env", "client_command"), ("settings", "error")  # a record's fields
+# A record's fields.
+_COMMANDS = ("server_command", "server_env", "client_command", "prefill_command", "members")
+_QUOTES = ("settings", "error")
 _NAME = (
     r"authorization|passw(?:or)?d|secret|(?:api|access|auth|private|secret|subscription)[-_]?key"
     r"|(?:api|access|auth|hf|refresh|session)[-_]?token"
@@ -41,7 +44,12 @@ def looks_secret(variable: str) -> bool:
 
 def find(data: object) -> set[str]:
     """The secrets in some JSON data. Words of a command line are read together, since one can name the next."""
-    return {match[match.lastindex or 0] for match in _PATTERNS.finditer(json.dumps(data, ensure_ascii=False))}
+    return set(_found_in(json.dumps(data, ensure_ascii=False)))
+
+
+@lru_cache(maxsize=1024)  # the runs of a setup have the same commands
+def _found_in(text: str) -> tuple[str, ...]:
+    return tuple(match[match.lastindex or 0] for match in _PATTERNS.finditer(text))
 
 
 def hide(text: str, known: Collection[str] = ()) -> str:
@@ -51,11 +59,10 @@ def hide(text: str, known: Collection[str] = ()) -> str:
         start, end = match.span(match.lastindex or 0)
         return text[match.start() : start] + MASK + text[end : match.end()]
 
-    hidden = _PATTERNS.sub(masked, text)
-    for secret in sorted(known, key=len, reverse=True):
-        if len(secret) >= MIN_LENGTH or secret == hidden:
-            hidden = hidden.replace(secret, MASK)
-    return hidden
+    for secret in sorted(known, key=len, reverse=True):  # first, since a pattern may take only a part of one
+        if len(secret) >= MIN_LENGTH or secret == text:
+            text = text.replace(secret, MASK)
+    return _PATTERNS.sub(masked, text)
 
 
 def hide_in(data: Any, known: Collection[str] = ()) -> Any:

@@ -8,7 +8,7 @@ from typing import Literal
 class EngineProfile:
     """How to read and look after a running engine. Patterns are regular expressions, and globs are in its venv."""
 
-    metrics: dict[str, str]  # from the engine's own names to those of `record.ReplicaSeries`
+    metrics: dict[str, str]  # from the engine's own names, with any one {label="value"}, to those of `ReplicaSeries`
     cache_metric: str  # has the KV cache's size in tokens as a label
     cache_label: str
     log_decoration: str  # a pattern for what starts a line of its log
@@ -28,3 +28,17 @@ class Replica:
     cpus: tuple[int, ...] = ()  # to bind to; empty means do not bind
     link: Literal["nvlink", "pcie"] | None = None
     shared_memory_bytes: int = 0  # that its KV cache takes of /dev/shm
+    part: Literal["answers", "prefill", "rank"] = "answers"  # a rank is part of the head's replica, and has no API
+    model_link: str = ""  # a name for the model's folder, which its arguments use
+
+
+@dataclass(frozen=True)
+class Router:
+    """A program that stands in front of the replicas in place of NGINX."""
+
+    port: int
+    argv: list[str]
+    version: str
+    prefill_urls: list[str]
+    metrics_url: str
+    decisions: dict[str, str]  # from its metrics to the names of `Evidence.routed`; empty unless it routes by prefix

@@ -1,9 +1,9 @@
 """The one rule of validity: the search, resuming and the report all go by these checks for a number that is wrong."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
-from typing import Literal
+from typing import Literal, TypeVar
 
 from . import peer_to_peer
 from .run_folder import StoredRun
@@ -14,6 +14,10 @@ OUTPUT_COUNT_TOLERANCE = 0.01
 PROMPT_COUNT_TOLERANCE = 0.05
 TEMPLATE_TOKENS = 48  # that a chat template may add to one turn
 CACHED_SHARE = 0.05
+RECOMPUTED_SHARE = 0.01
+BLIND_SHARE = 0.05
+
+AnyRun = TypeVar("AnyRun", bound=StoredRun)
 
 
 class Status(Enum):
@@ -28,6 +32,25 @@ class Finding:
     remedy: str
 
 
+def on_every_host(check: Callable[[AnyRun], Finding | Status]) -> Callable[[AnyRun], Finding | Status]:
+    """A check of one machine, made on each member of a team. The worst outcome stands."""
+
+    def checked(run: AnyRun) -> Finding | Status:
+        if not run.record.provenance.members:
+            return check(run)
+        outcomes = {host: check(run.as_seen_on(host)) for host in run.record.provenance.members}
+        outcomes = {str(run.record.host): check(run)} | outcomes
+        found = [
+            replace(one, evidence=f"On {host}: {one.evidence}")
+            for host, one in outcomes.items()
+            if isinstance(one, Finding)
+        ]
+        lacking = Status.NOT_CHECKED if Status.NOT_CHECKED in outcomes.values() else Status.CLEAR
+        return max(found, key=lambda one: one.severity == "invalid") if found else lacking
+
+    return checked
+
+
 def faults(run: StoredRun) -> dict[str, Finding]:
     """The findings that make a run invalid, by name. A valid run has none."""
     outcomes = {name: check(run) for name, check in CHECKS.items()}
@@ -38,16 +61,27 @@ def faults(run: StoredRun) -> dict[str, Finding]:
 
 def headline(run: StoredRun) -> str:
     """A run in one line, for whoever watches the sweep."""
-    opening, client = f"concurrency {run.record.concurrency}", run.client
+    opening, client = run.record.load, run.client
+    verdict = f"; INVALID ({', '.join(found)})" if (found := faults(run)) else ""
+    if run.record.is_load_probe:
+        return f"load probe at {opening}: {_probe_outcome(run, verdict)}"
     if client is None or run.record.error:
         return f"{opening}: {'an engine crashed' if run.record.crashed else 'the run failed'}"
     lost = f", but {run.failed} of {run.failed + client.completed} requests FAILED" if run.failed else ""
-    verdict = f"; INVALID ({', '.join(found)})" if (found := faults(run)) else ""
+    verdict += "; fell behind" if run.record.evidence.queue_growth else ""
     return f"{opening}: {client.output_throughput:,.0f} output tok/s over {client.duration:.0f} s{lost}{verdict}"
 
 
+def _probe_outcome(run: StoredRun, verdict: str) -> str:
+    if reading := run.record.evidence.reading:
+        return f"about {reading.rate:,.0f} output tok/s over {reading.window_s:.0f} s{verdict}"
+    if run.record.evidence.unsendable:
+        return "the client cannot send it, so whole runs steer this search"
+    return "an engine crashed" if run.record.crashed else "it failed"
+
+
 def run_failed(run: StoredRun) -> Finding | Status:
-    if run.record.error is None and run.client is not None:
+    if run.record.error is None and (run.client or run.record.evidence.reading):
         return Status.CLEAR
     return Finding(
         "invalid",
@@ -90,7 +124,8 @@ def failed_requests(run: StoredRun) -> Finding | Status:
 def short_output(run: StoredRun) -> Finding | Status:
     if run.client is None or run.record.provenance.mean_lengths:
         return Status.NOT_CHECKED
-    asked, made = run.client.completed * run.record.workload.output_len, run.client.total_output_tokens
+    sent, made = run.record.evidence.sent, run.client.total_output_tokens
+    asked = sent.output_tokens if sent else run.client.completed * run.record.workload.output_len
     if made >= asked * (1 - MISSING_OUTPUT_SHARE):
         return Status.CLEAR
     return Finding(
@@ -100,17 +135,75 @@ def short_output(run: StoredRun) -> Finding | Status:
     )
 
 
+def changed_input(run: StoredRun) -> Finding | Status:
+    sent, client = run.record.evidence.sent, run.client
+    if not (sent and client and client.completed):
+        return Status.CLEAR
+    if sent.input_tokens is None:
+        return Status.NOT_CHECKED
+    if abs(client.total_input_tokens / max(1, sent.input_tokens) - 1) <= PROMPT_COUNT_TOLERANCE:
+        return Status.CLEAR
+    return Finding(
+        "invalid",
+        f"The prompts have {sent.input_tokens:,} tokens, and the server read {client.total_input_tokens:,}.",
+        "Remove anything from client_args and server_args that cuts or extends prompts.",
+    )
+
+
 def replica_down(run: StoredRun) -> Finding | Status:
     down = run.record.evidence.replicas_down
     if down is None:
         return Status.NOT_CHECKED
     if not down:
         return Status.CLEAR
+    prefill = run.record.prefill
+    replicas = (run.record.layout.replicas or 0) + (prefill.gpus // prefill.tp if prefill else 0)
     return Finding(
         "invalid",
-        f"{len(down)} of {run.record.layout.replicas} replicas died or stopped answering: "
-        f"number {', '.join(map(str, down))}.",
+        f"{len(down)} of {replicas} replicas died or stopped answering: number {', '.join(map(str, down))}.",
         "Read that replica's log. If it ran out of memory, lower --gpu-memory-utilization or --max-num-seqs.",
+    )
+
+
+def member_lost(run: StoredRun) -> Finding | Status:
+    if not (lost := run.record.evidence.lost):
+        return Status.CLEAR
+    return Finding("invalid", lost, "Read that host's logs. Run the same command again to resume.")
+
+
+def decoder_prefilled(run: StoredRun) -> Finding | Status:
+    """An engine may compute the last token of a prompt again, since it needs that token's output."""
+    if not run.record.prefill:
+        return Status.CLEAR
+    computed, prompts = run.total("computed_tokens"), run.total("prompt_tokens")
+    if run.client is None:
+        return Status.NOT_CHECKED
+    remedy = "Look in the replicas' logs for failed KV transfers, and remove any connector settings from env."
+    if computed is None or prompts is None:
+        return Finding("invalid", "The decoding replicas did not say which prompt tokens they computed.", remedy)
+    if computed <= run.client.completed + RECOMPUTED_SHARE * prompts:
+        return Status.CLEAR
+    evidence = f"The decoding replicas computed {computed:,.0f} of {prompts:,.0f} prompt tokens themselves."
+    return Finding("invalid", evidence, remedy)
+
+
+def not_by_prefix(run: StoredRun) -> Finding | Status:
+    if run.record.routing != "cache-aware" or run.client is None:
+        return Status.CLEAR
+    routed = run.record.evidence.routed or {}
+    seen, asked = sum(routed.values()) - routed.get("blind", 0), run.client.completed
+    if seen < (1 - BLIND_SHARE) * asked:
+        return Finding(
+            "invalid",
+            f"The router looked at the prompt of {seen:,} of {asked:,} requests, and routed the others by load.",
+            "Remove anything from server_args that keeps the replicas from tokenising for it.",
+        )
+    if routed.get("hit"):
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"None of {seen:,} prompts began like an earlier one, so the router had no prefix to route by.",
+        "Use a workload whose prompts recur, or remove routing.",
     )
 
 
@@ -120,15 +213,16 @@ def counter_mismatch(run: StoredRun) -> Finding | Status:
         return Status.NOT_CHECKED
     client, workload, failed = run.client, run.record.workload, run.failed or 0
     template = client.completed * workload.turns * TEMPLATE_TOKENS
+    lost_output = failed * workload.longest_output
     # The engines also count what they did for requests that then failed, and the client does not.
     for kind, engines, counted, tolerance, unseen in (
-        ("output", outputs, client.total_output_tokens, OUTPUT_COUNT_TOLERANCE, failed * workload.output_len),
+        ("output", outputs, client.total_output_tokens, OUTPUT_COUNT_TOLERANCE, lost_output),
         (
             "prompt",
             prompts,
             client.total_input_tokens,
             PROMPT_COUNT_TOLERANCE,
-            failed * workload.sequence_len + template,
+            failed * workload.longest + template,
         ),
     ):
         if not counted * (1 - tolerance) <= engines <= counted * (1 + tolerance) + unseen:
@@ -142,17 +236,20 @@ def counter_mismatch(run: StoredRun) -> Finding | Status:
 
 def cache_hits(run: StoredRun) -> Finding | Status:
     workload = run.record.workload
-    if workload.kind != "random":
+    sent = run.record.evidence.sent
+    if workload.kind != "random" and not sent:
         return Status.CLEAR
-    local, prompts = run.total("prefix_hits"), run.total("prompt_tokens")
-    if local is None or not prompts:
+    local, prompts = run.where_read("prefix_hits"), run.total("prompt_tokens")
+    shared = sent.shared_tokens if sent else 0
+    if local is None or shared is None or not prompts:
         return Status.NOT_CHECKED
-    hits = local + (run.total("external_hits") or 0)
-    if hits <= max(CACHED_SHARE * prompts, workload.prompt_len):  # two random prompts can be equal by chance
+    hits = local + (run.where_read("external_hits") or 0)
+    if hits <= shared + max(CACHED_SHARE * prompts, workload.prompt_len):  # two random prompts can be equal by chance
         return Status.CLEAR
+    on = f"prompts that share {shared:,}" if shared else "random prompts"
     return Finding(
         "invalid",
-        f"{hits:,.0f} of {prompts:,.0f} prompt tokens ({hits / prompts:.0%}) came from a cache, on random prompts.",
+        f"{hits:,.0f} of {prompts:,.0f} prompt tokens ({hits / prompts:.0%}) came from a cache, on {on}.",
         "Remove any fixed seed or cache_salt from client_args. With a small vocabulary, prompts also recur within a "
         "run: add --no-enable-prefix-caching to server_args.",
     )
@@ -192,9 +289,13 @@ CHECKS: dict[str, Callable[[StoredRun], Finding | Status]] = {
     "wrong-answers": wrong_answers,
     "failed-requests": failed_requests,
     "short-output": short_output,
+    "changed-input": changed_input,
     "replica-down": replica_down,
+    "member-lost": member_lost,
+    "decoder-prefilled": decoder_prefilled,
+    "not-by-prefix": not_by_prefix,
     "counter-mismatch": counter_mismatch,
     "cache-hits": cache_hits,
     "gpu-fault": gpu_fault,
-    "no-peer-to-peer": no_peer_to_peer,
+    "no-peer-to-peer": on_every_host(no_peer_to_peer),
 }

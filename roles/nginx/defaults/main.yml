@@ -5,3 +5,4 @@ nginx_dp: 1
 nginx_port: "{{ rentbench_port | default(18000) }}"
 nginx_workers: auto
 nginx_routing: least-busy
+nginx_team: {}

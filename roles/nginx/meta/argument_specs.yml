@@ -32,3 +32,7 @@ argument_specs:
         type: str
         choices: [least-busy, sticky]
         default: least-busy
+      nginx_team:
+        description: With the `team_spec` of the role team, its head alone can reach each replica at this host's address.
+        type: dict
+        default: {}

@@ -4,6 +4,9 @@ replicas_commit: "{{ model_download.commit | default('', true) }}"
 replicas_tp: 1
 replicas_pp: 1
 replicas_dp: 1
+replicas_nodes: 1
+replicas_team: {}
+replicas_prefill: {}
 replicas_device: cuda
 replicas_vllm_version: 0.35.0
 replicas_args: []

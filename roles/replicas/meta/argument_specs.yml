@@ -31,6 +31,18 @@ argument_specs:
         description: Data-parallel ranks inside one replica.
         type: int
         default: 1
+      replicas_nodes:
+        description: The hosts that one replica spans. `replicas_gpus` then counts the GPUs of all.
+        type: int
+        default: 1
+      replicas_team:
+        description: With several nodes, or a prefill on another host, the `team_spec` that the role team was given.
+        type: dict
+        default: {}
+      replicas_prefill:
+        description: For a separate prefill, the `gpus`, `tp`, `args` and `env` of this host's part in it.
+        type: dict
+        default: {}
       replicas_device:
         description: What vLLM runs on.
         type: str

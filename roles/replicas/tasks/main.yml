@@ -12,6 +12,7 @@
         engine: "{{ 'vllm' | rentbench.gpu.engine_profile }}"
         kv_folder: "{{ replicas_kv_folder }}"
         tag: "{{ replicas_tag }}"
+        in_team: "{{ replicas_team | length > 0 }}"
       wait: "{{ replicas_wait | bool }}"
       timeout_s: "{{ replicas_timeout_s | int }}"
       all_reduce_timeout_s: "{{ replicas_all_reduce_timeout_s | int }}"

@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from ..core.config.offers import offer_id
 from ..core.planning import estimate, notes, time_left, wanted
 from ..core.planning.estimate import Experience, Span
 from ..core.planning.host_plan import HostPlan
@@ -52,7 +54,15 @@ class HostGroup:
 
     @property
     def download_gb(self) -> float:
-        return _download_gb([cell for cell in self.sweep.cells if cell.fits])
+        return _download_gb(self._fitting)
+
+    @property
+    def _fitting(self) -> list[PlannedCell]:
+        return [cell for cell in self.sweep.served if cell.fits]
+
+    def _on_each_machine(self, cells: Sequence[PlannedCell]) -> list[PlannedCell]:
+        """A cell once for each of these hosts that it keeps busy."""
+        return [cell for cell in cells for _ in range(self.sweep.places_in(cell))]
 
     def _time(self, cells: Sequence[PlannedCell], trials: Sequence[Trial]) -> Span | None:
         """Machine time, added up over the hosts. At best, only the first download is waited for."""
@@ -62,22 +72,36 @@ class HostGroup:
             return Span()
         downloads = Span(
             estimate.downloading(_download_gb(cells[:1])).low, estimate.downloading(_download_gb(cells)).high
-        )
+        ) * max(map(self.sweep.places_in, cells))
+        cells = self._on_each_machine(cells)
         setting_up = sum([estimate.provisioning(self.sweep.machine.type.device)] * len(self.hosts), Span())
         return estimate.together([setting_up, downloads, *time_left.of_cells(cells, trials, self.experience)])
 
     @cached_property
     def time(self) -> Span | None:
-        return self._time([cell for cell in self.sweep.cells if cell.fits], ())
+        return self._time(self._fitting, ())
 
     @cached_property
     def time_left(self) -> Span | None:
         """For the runs that the results folder lacks, on hosts that are new."""
-        return self._time(self.resumed.remaining(), self.trials)
+        return self._time(self.resumed.to_serve(), self.trials)
 
-    def usd(self, span: Span | None) -> list[float] | None:
-        rate = self.sweep.usd_per_hour
+    def usd_per_hour(self, cell: PlannedCell | None) -> float | None:
+        """Of one of these hosts, or of all the machines that serve a cell."""
+        own = self.sweep.usd_per_hour
+        if not (own and cell and cell.helpers):
+            return own
+        theirs = self.sweep.of_host(cell.helpers.hosts[0]).usd_per_hour if cell.helpers.hosts else None
+        return theirs and own + cell.helpers.count * theirs
+
+    def usd(self, span: Span | None, cell: PlannedCell | None = None) -> list[float] | None:
+        rate = self.usd_per_hour(cell)
         return [rate * seconds / 3600 for seconds in (span.low, span.high)] if rate and span else None
+
+    def likely(self, span: Span | None, cell: PlannedCell | None = None) -> dict[str, float | None]:
+        rate = self.usd_per_hour(cell)
+        usd = rate * span.likely / 3600 if rate and span else None
+        return {"likely_seconds": span.likely if span else None, "likely_usd": usd}
 
 
 def _download_gb(cells: Sequence[PlannedCell]) -> float:
@@ -96,14 +120,14 @@ def groups(sweeps: Sequence[HostPlan]) -> list[HostGroup]:
 
 
 def _refuse_two_prices(sweeps: Sequence[HostPlan]) -> None:
-    """A results folder has one price for each GPU type, at which all its runs are costed."""
+    """A results folder has one price for each offer, at which all its runs are costed."""
     firsts: dict[str, HostPlan] = {}
     for sweep in (sweep for sweep in sweeps if sweep.price):
-        if (first := firsts.setdefault(sweep.machine.gpu, sweep)).price != sweep.price:
+        if (first := firsts.setdefault(sweep.machine.priced_as(sweep.study), sweep)).price != sweep.price:
             raise InputError(
                 f"Hosts of type {sweep.machine.gpu} have two prices: ${first.price:g} for {first.machine.host} and"
-                f" ${sweep.price:g} for {sweep.machine.host}. Give them one price, or measure each into its own results"
-                " folder with --limit and --out. If they are different products, put each in its product's group."
+                f" ${sweep.price:g} for {sweep.machine.host}. Give them one price, or give each its own"
+                " rentbench_offer. If they are different products, put each in its product's group."
             )
 
 
@@ -115,21 +139,26 @@ def _cell_json(group: HostGroup, cell: PlannedCell) -> dict[str, Any]:
     job, time = cell.job, group.cell_time(cell)
     return job.cell | {
         "hosts": group.hosts,
+        "offer": job.machine.offer,
         "workload": job.settings.workload.model_dump(),
         "settings": job.described,
         "fits": cell.fits,
         "fit_checked": bool(job.fit and not job.fit.unchecked),
         "reason": cell.reason,
         **job.setup.layout.model_dump(),
+        "prefill": job.stated_prefill and job.stated_prefill.model_dump(exclude={"gpu_name"}),
         "idle_gpus": job.layout.idle_gpus,
         "layouts": [other.setup.layout.model_dump() for other in cell.jobs],
         "concurrency": job.settings.concurrency,
+        "rate": job.settings.rate,
         "kv_cache_tokens": job.fit and job.fit.kv_tokens,
         "sequences": job.fit and job.fit.sequences,
         "download_gb": job.download_gb,
         "usd_per_gpu_hour": group.sweep.price,
         "seconds": time and [round(time.low), round(time.high)],
-        "usd": group.usd(time),
+        "usd": group.usd(time, cell),
+        **group.likely(time, cell),
+        "load_probes": job.is_probed,
         "warnings": list(cell.warnings),
     }
 
@@ -139,6 +168,7 @@ def print_json(sweeps: Sequence[HostPlan]) -> None:
     totals = [
         {"hosts": g.hosts, "download_gb": g.download_gb, "seconds": _seconds(g.time), "usd": g.usd(g.time)}
         | {"seconds_left": _seconds(g.time_left), "usd_left": g.usd(g.time_left)}
+        | g.likely(g.time)
         for g in planned
     ]
     cells = [_cell_json(group, cell) for group in planned for cell in group.sweep.cells]
@@ -164,15 +194,20 @@ def _rent(group: HostGroup, span: Span | None) -> str:
     return f"{time_range(span)} of rent, {cost}"
 
 
+def _likely(group: HostGroup) -> str:
+    seconds, usd = group.likely(group.time).values()
+    return f" Likely: {duration(seconds or 0)}{f', {dollars(usd)}' if usd else ''}."
+
+
 def _estimates(group: HostGroup) -> list[str]:
-    if not any(cell.fits for cell in group.sweep.cells):
+    if not any(cell.fits for cell in group.sweep.served):
         return ["No cell fits, so there is nothing to rent."]
     if not group.is_estimated:
         needed = f"the memory_mib, bandwidth_gb_s and tflops of {group.sweep.machine.gpu}"
         return [f"{group.download_gb:,.1f} GB to download. There is no estimate of time or cost without {needed}."]
-    lines = [f"Estimate: {group.download_gb:,.1f} GB to download, {_rent(group, group.time)}."]
+    lines = [f"Estimate: {group.download_gb:,.1f} GB to download, {_rent(group, group.time)}.{_likely(group)}"]
     if group.experience.runs:
-        left = _rent(group, group.time_left) if group.resumed.remaining() else "nothing"
+        left = _rent(group, group.time_left) if group.resumed.to_serve() else "nothing"
         lines.append(f"Left, at the speed of the runs in {group.sweep.results.folder}: {left}.")
     return lines
 
@@ -184,8 +219,13 @@ def show(sweeps: Sequence[HostPlan]) -> None:
         price = f"${sweep.price:.3g} per GPU-hour" if sweep.price else "no price (set rentbench_price)"
         example = ", an example price" if sweep.price == machine.type.price and machine.type.price_is_example else ""
         count = machine.count or "a number (set rentbench_gpu_count)"
-        console.print(f"{', '.join(group.hosts)}: {count} × {machine.gpu} at {price}{example}", style="bold")
+        offer = offer_id(machine.gpu, machine.offer)
+        console.print(f"{', '.join(group.hosts)}: {count} × {offer} at {price}{example}", style="bold")
         console.print(_table(group))
+        for line in dict.fromkeys(filter(None, map(_traffic_line, sweep.cells))):
+            console.print(line, soft_wrap=True)
+        for cell in sweep.assisted:
+            console.print(f"It also does the prefill for {cell.job.name} on {cell.job.machine.gpu}.", soft_wrap=True)
         for note in _notes(
             sweep, {other.machine.gpu for other in sweeps} | {other.machine.type_id for other in sweeps}
         ):
@@ -203,15 +243,21 @@ def _table(group: HostGroup) -> Table:
     for cell in group.sweep.cells:
         job = cell.job
         sequences = job.fit and job.fit.sequences
+        prefill = [job.stated_prefill.label] if job.stated_prefill else []
         table.add_row(
             _name(cell),
-            str(job.layout.gpus),
-            "\n".join(str(one.layout) for one in cell.jobs) if cell.fits else "no fit",
+            str(job.gpus),
+            "\n".join([*(str(one.layout) for one in cell.jobs), *prefill]) if cell.fits else "no fit",
             f"{sequences:,}" if sequences and cell.fits else "",
             f"{job.shape.size_gb:,.1f}" if job.shape else "?",
             time_range(group.cell_time(cell)) if cell.fits else "",
         )
     return table
+
+
+def _traffic_line(cell: PlannedCell) -> str:
+    traffic = cell.job.traffic
+    return f"{Path(traffic.source.path).name} is {traffic.workload.label}." if traffic else ""
 
 
 def _name(cell: PlannedCell) -> str:
@@ -223,7 +269,7 @@ def _name(cell: PlannedCell) -> str:
 def _notes(sweep: HostPlan, in_use: set[str]) -> list[str]:
     """A note that a model's variants share is given once, and so is one that all cells share."""
     cells_of: dict[str, dict[str, None]] = defaultdict(dict)
-    named = [(f"{cell.job.model.id.rpartition('/')[2]} on {cell.job.layout.gpus}", cell) for cell in sweep.cells]
+    named = [(f"{cell.job.model.id.rpartition('/')[2]} on {cell.job.gpus}", cell) for cell in sweep.cells]
     for name, cell in named:
         skipped = cell.reason if cell.impossible else f"Skipped, since {cell.reason}."
         for note in cell.warnings if cell.fits else [str(skipped)]:

@@ -1,6 +1,7 @@
 """The sweep as a whole: plan, set the hosts to work, account, report."""
 
 import contextlib
+import gc
 import os
 import signal
 import sys
@@ -15,56 +16,80 @@ from ..control import inventory
 from ..control.inventory import Host
 from ..control.playbooks import Playbooks
 from ..core.config.money import parse_number
+from ..core.planning import notes
 from ..core.planning.host_plan import HostPlan
 from ..core.shared import run_folder
 from ..core.shared.errors import InputError
 from ..core.shared.files import locked
+from ..renting.tenancy import Tenancy
 from ..sweep import detach, ledger
 from ..sweep.accounts import Accounts
+from ..sweep.invocation import Invocation
 from ..sweep.link import Link
 from ..sweep.meter import Meter
 from ..sweep.screen import Screen
-from ..sweep.team import Team
 from ..sweep.worker import Worker
-from . import plan
+from . import plan, rent
 
 INTERRUPTED = 130
 LEDGER_INTERVAL_S = 2
 
 
 def run_sweep(
-    hosts: Sequence[Host], budget: str | None, verbosity: int, leave_terminal: Callable[[Path], None] | None = None
+    hosts: Sequence[Host],
+    budget: str | None,
+    verbosity: int,
+    leave_terminal: Callable[[Path], None] | None = None,
+    to_rent: Sequence[Tenancy] = (),
+    *,
+    yes: bool = False,
 ) -> int:
     inventory.require_addresses(hosts)
-    results = hosts[0].sweep().results
+    results = (hosts[0] if hosts else to_rent[0].host).sweep().results
     hosts = [replace(host, overrides=host.overrides | {"rentbench_results": str(results.folder)}) for host in hosts]
-    sweeps = [host.sweep() for host in hosts]
-    budget_usd = None if budget is None else _budget(budget, sweeps)
+    hosts, to_rent = rent.together(hosts, to_rent)
+    sweeps = {host.name: host.sweep() for host in (*hosts, *(tenancy.host for tenancy in to_rent))}
+    budget_usd = None if budget is None else _budget(budget, list(sweeps.values()))
     detach.outlive_terminal(results.folder)
-    plan.show(sweeps)
+    plan.show(list(sweeps.values()))
+    if to_rent and budget_usd:
+        if not rent.release_leftovers(results.folder):
+            return 1
+        if (to_rent := rent.needed(to_rent)) and not rent.agree(to_rent, budget_usd, yes=yes):
+            return 1
     earlier = ledger.read(results.folder)
-    sweep_id, *_ = [sweep.begin(os.getpid(), earlier.sweep) for sweep in sweeps]
-    for sweep in sweeps:
-        sweep.publish()
+    for host in hosts:
+        sweeps[host.name].begin(os.getpid(), earlier.sweep)
+    for host in hosts:
+        sweeps[host.name].publish()
+    notes.skipped(results.folder)  # a damaged file is refused before anything is rented
+    invocation = Invocation(results.acquire(os.getpid(), earlier.sweep), budget_usd)
+    for planned in to_rent:
+        sweeps[planned.host.name].enlist()
+        invocation.expected[planned.host.name] = planned.expected
 
-    meters = [Meter(sweep.machine.host, sweep.usd_per_hour) for sweep in sweeps]
-    team, screen, workers = Team(sweep_id, budget_usd), Screen(meters), []
-    for host, sweep, meter in zip(hosts, sweeps, meters, strict=True):
+    members = [*((host, None) for host in hosts), *((tenancy.host, tenancy) for tenancy in to_rent)]
+    meters = [
+        Meter(host.name, sweeps[host.name].usd_per_hour, first_step=ledger.RENTING if tenancy else "provision")
+        for host, tenancy in members
+    ]
+    screen, workers = Screen(meters), []
+    for (host, tenancy), meter in zip(members, meters, strict=True):
         playbooks = Playbooks(host.inventories, host.name, verbosity)
-        team.links[host.name] = Link(host, sweep, playbooks, meter, screen, team.interrupted)
-        workers.append(Worker(sweep, team.links[host.name], team))
-    accounts = Accounts(results.folder, team, workers, earlier)
-    with locked(results.folder / ledger.LOCK), _interrupting(team.interrupted):
+        invocation.links[host.name] = Link(host, sweeps[host.name], playbooks, meter, screen, invocation.interrupted)
+        workers.append(Worker(sweeps[host.name], invocation.links[host.name], invocation, tenancy))
+    accounts = Accounts(results.folder, invocation, workers, earlier)
+    with locked(results.folder / ledger.LOCK), _interrupting(invocation.interrupted):
         screen.announce(accounts.open() + _damaged(results.runs))
         screen.console.print()
-        for link in team.links.values():
+        for link in invocation.links.values():
             if link.host.login.local:
                 link.note_results_on_host()
         if leave_terminal:
             leave_terminal(results.folder)
         try:
             _work(workers, screen, accounts)
-            return INTERRUPTED if team.interrupted.is_set() else _conclude(workers, results.folder)
+            return INTERRUPTED if invocation.interrupted.is_set() else _conclude(workers, results.folder)
         finally:
             screen.announce(accounts.closing())
 
@@ -86,9 +111,10 @@ def _damaged(runs: Path) -> list[str]:
 
 
 def _work(workers: Sequence[Worker], screen: Screen, accounts: Accounts) -> None:
-    with screen.live(), ThreadPoolExecutor(len(workers)) as pool:
+    with screen.live(), ThreadPoolExecutor(len(workers) or 1) as pool:
         working = [pool.submit(worker.work) for worker in workers]
         import_module("..report.command", __package__)  # slow, and the hosts need nothing yet
+        gc.freeze()  # or each full collection, and the exit, would visit all of matplotlib and pandas
         while wait(working, LEDGER_INTERVAL_S).not_done:
             accounts.save()
         for work in working:
@@ -106,7 +132,7 @@ def _conclude(workers: Sequence[Worker], results: Path) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     for worker in workers:
-        if worker.link.state.holds_results:
+        if worker.link.state.holds_results and not worker.tenancy:
             worker.end()
     return 0 if outcome == Outcome(0, 0) and not any(worker.failed for worker in workers) else 1
 

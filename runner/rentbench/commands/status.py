@@ -11,8 +11,9 @@ from ..control.login import NoContactError
 from ..core.shared.errors import InputError
 from ..core.shared.files import is_locked
 from ..core.shared.text import counted, dollars, one_line
+from ..renting import leases
 from ..sweep import ledger, logins
-from ..sweep.ledger import Rental
+from ..sweep.ledger import Ledger, Rental
 
 TIMEOUT_S = 2  # for each stage of a connection
 MAX_CONNECTIONS = 64
@@ -44,40 +45,47 @@ class SweepStatus:
 
 def status(folder: Path | None, *, as_json: bool) -> None:
     """A damaged ledger is refused last, so that it hides no other sweep's hosts."""
-    folders = _folders(folder)
-    with ThreadPoolExecutor(len(folders)) as pool:
+    reminders = leases.reminders()
+    folders = _folders(folder, may_be_none=bool(reminders))
+    with ThreadPoolExecutor(len(folders) or 1) as pool:
         asked = [pool.submit(_sweep_status, results) for results in folders]
-    sweeps = [one.result() for one in asked if not one.exception()]
+    found = [one.result() for one in asked if not one.exception()]
     if as_json:
-        print(json.dumps({"sweeps": [asdict(sweep) for sweep in sweeps]}, indent=2))
+        rented = [asdict(lease) | {"in_use": lease.in_use} for lease in leases.read()[0]]
+        print(json.dumps({"sweeps": [asdict(sweep) for sweep, _ in found], "leases": rented}, indent=2))
     else:
-        print("\n\n".join("\n".join(_lines(sweep)) for sweep in sweeps))
+        sections = [_lines(sweep, kept) for sweep, kept in found]
+        print("\n\n".join("\n".join(lines) for lines in (*sections, reminders) if lines))
     for one in asked:
         one.result()
 
 
-def _folders(folder: Path | None) -> list[Path]:
+def _folders(folder: Path | None, *, may_be_none: bool) -> list[Path]:
     candidates = [folder] if folder else [Path(), Path("results"), *sorted(Path("results").glob("*"))]
-    if found := [path for path in candidates if any((path / name).is_file() for name in (ledger.FILE, "sweep.json"))]:
+    found = [path for path in candidates if any((path / name).is_file() for name in (ledger.FILE, "sweep.json"))]
+    if found or may_be_none:
         return found
     where = folder or "this folder or results/"
     raise InputError(f"There is no sweep in {where}. Give the results folder of `rentbench run`.")
 
 
-def _sweep_status(results: Path) -> SweepStatus:
+def _sweep_status(results: Path) -> tuple[SweepStatus, Ledger]:
     running, kept = is_locked(results / ledger.LOCK), ledger.read(results)
-    copied = {path.name for path in results.glob("runs/[!.]*")}
+    runs, probes = ({path.name for path in results.glob(f"{kind}/[!.]*")} for kind in ("runs", "probes"))
+    copied = runs | probes
     with ThreadPoolExecutor(MAX_CONNECTIONS) as pool:
         hosts = list(
             pool.map(lambda name: _host_status(name, kept.hosts[name], kept.sweep, copied, running), kept.hosts)
         )
-    return SweepStatus(str(results), running, kept.pid if running else None, len(copied), kept.usd, hosts)
+    return SweepStatus(str(results), running, kept.pid if running else None, len(runs), kept.usd, hosts), kept
 
 
 def _host_status(name: str, entry: Rental, sweep: str, copied: set[str], running: bool) -> HostStatus:
     known = name, entry.billing, entry.why_billing, entry.usd_per_hour, entry.usd, entry.usd_since(time.time())
     if entry.ended:
-        return HostStatus(*known, "ended by on_finish")
+        return HostStatus(*known, "released" if entry.rented else "ended by on_finish")
+    if entry.step == ledger.RENTING:
+        return HostStatus(*known, "asked for, and not up yet")
     if not (access := logins.recall(sweep, name)):
         return HostStatus(*known, "not asked, since its sweep was not run from here")
     agent = [f"{access.prefix}/tools/bin/python", f"{access.prefix}/agent.pyz", "run", "status", sweep]
@@ -92,7 +100,7 @@ def _host_status(name: str, entry: Rental, sweep: str, copied: set[str], running
     return HostStatus(*known, step or told["doing"], True, len(set(told["records"]) - copied), told["on_idle_armed"])
 
 
-def _lines(sweep: SweepStatus) -> list[str]:
+def _lines(sweep: SweepStatus, kept: Ledger) -> list[str]:
     state = f"running as process {sweep.pid}" if sweep.running else "no runner is at work"
     lines = [f"{sweep.results}: {state}; {counted(sweep.runs, 'run')}; {dollars(sweep.spent_usd)} spent"]
     if not sweep.hosts:
@@ -103,4 +111,4 @@ def _lines(sweep: SweepStatus) -> list[str]:
         notes += [f"{counted(host.uncopied_runs, 'run')} not copied back yet"] if host.uncopied_runs else []
         notes += ["on_idle is armed"] if host.on_idle_armed else []
         lines.append(f"  {host.host}: {'; '.join(notes)}")
-    return lines + (ledger.still_billing(ledger.read(Path(sweep.results)).hosts) or ["No host is still billing."])
+    return lines + (ledger.still_billing(kept.hosts) or ["No host is still billing."])

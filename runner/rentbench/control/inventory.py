@@ -1,11 +1,12 @@
 """The hosts of an inventory, and the command's flags, which override their variables."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from ..core.config import catalogue, documents, study, yaml_text
+from ..core.config.offers import offer_id
 from ..core.config.price_list import PriceList, by_family, read_price_flags
 from ..core.config.settings import FLAG_SETTINGS, MERGED_BY_KEY, Settings, merge
 from ..core.engines.vllm import pasted
@@ -14,6 +15,8 @@ from ..core.planning.host_plan import HostPlan
 from ..core.shared.errors import InputError
 from .login import Login
 from .playbooks import Playbooks
+
+_PRIVATE = (machine.OTHERS, "rentbench_on_finish", "rentbench_on_idle")  # these two may hold a provider's key
 
 
 @dataclass(frozen=True)
@@ -50,7 +53,7 @@ class Overrides:
         """The variables for one host. Ansible replaces a variable whole, so those that merge are merged here."""
         merged = merge([host.variables, self.settings])
         own = {key: merged[key] for key in MERGED_BY_KEY & self.settings.model_fields_set}
-        own |= {"price": price} if price else {}
+        own |= {"price": float(price)} if price else {}
         return self.variables | {machine.PREFIX + key: value for key, value in own.items()}
 
 
@@ -85,6 +88,14 @@ class Host:
     def sweep(self) -> HostPlan:
         return HostPlan.of(self.name, self.variables | self.overrides)
 
+    def among(self, hosts: Iterable["Host"]) -> "Host":
+        """Told of the sweep's other hosts, with which it may form a team."""
+        others = {other.name: other._as_seen() for other in hosts if other.name != self.name}
+        return replace(self, overrides=self.overrides | {machine.OTHERS: others})
+
+    def _as_seen(self) -> dict[str, Any]:
+        return {name: value for name, value in (self.variables | self.overrides).items() if name not in _PRIVATE}
+
 
 def load(inventories: Sequence[Path], overrides: Overrides, limit: str | None = None) -> list[Host]:
     for path in inventories:
@@ -100,18 +111,21 @@ def load(inventories: Sequence[Path], overrides: Overrides, limit: str | None = 
     variables = {name: result["variables"] for name, (result,) in sorted(outcome.results.items())}
     logins = {name: Login(told["ssh"], told["local"], str(Path.cwd())) for name, (told,) in outcome.results.items()}
     machines = [machine.from_inventory(name, own) for name, own in variables.items()]
-    prices = _flagged_prices(overrides.prices, {one.gpu for one in machines})
+    prices = _flagged_prices(overrides.prices, machines)
     for gpu in (gpu for gpu, price in prices.items() if price is None):
         raise InputError(f"--price gives no amount for {gpu}. Give dollars above zero, or leave the flag out.")
-    return [
-        Host(one.host, inventories, variables[one.host], overrides.over(one, prices.get(one.gpu)), logins[one.host])
+    flagged = {one.host: prices.get(offer_id(one.gpu, one.offer)) or prices.get(one.gpu) for one in machines}
+    hosts = [
+        Host(one.host, inventories, variables[one.host], overrides.over(one, flagged[one.host]), logins[one.host])
         for one in machines
     ]
+    return [host.among(hosts) for host in hosts]
 
 
-def _flagged_prices(flags: Sequence[str], types: set[str]) -> PriceList:
+def _flagged_prices(flags: Sequence[str], machines: Sequence[machine.Machine]) -> PriceList:
+    types, offers = {one.gpu for one in machines}, {offer_id(one.gpu, one.offer) for one in machines}
     families = filter(None, map(catalogue.first_family, types))
-    return by_family(read_price_flags(flags, {*types, *families}, "the inventory has"), types)
+    return by_family(read_price_flags(flags, {*types, *families, *offers}, "the inventory has"), types)
 
 
 def require_addresses(hosts: Sequence[Host]) -> None:

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from ..core.shared import validity
-from ..core.shared.validity import Finding, Status
-from . import shortfalls
+from ..core.shared.validity import Finding, Status, on_every_host
+from . import remote, shortfalls, teams, traffic
 from .verdict import Assessment, Observed, Verdict
 
 __all__ = ["CHECKS", "Assessment", "Finding", "Observed", "Verdict", "assess"]
@@ -13,18 +13,24 @@ __all__ = ["CHECKS", "Assessment", "Finding", "Observed", "Verdict", "assess"]
 CHECKS: dict[str, Callable[[Observed], Finding | Status]] = {
     **validity.CHECKS,
     "paced": shortfalls.paced,
-    "no-nvlink-sharp": shortfalls.no_nvlink_sharp,
+    "fell-behind": traffic.fell_behind,
+    "left-out": traffic.left_out,
+    "unlike-file": traffic.unlike_file,
+    "no-nvlink-sharp": on_every_host(shortfalls.no_nvlink_sharp),
     "imbalance": shortfalls.imbalance,
     "kv-starved": shortfalls.kv_starved,
     "short-run": shortfalls.short_run,
     "client-bound": shortfalls.client_bound,
-    "cpu-quota": shortfalls.cpu_quota,
-    "cpu-contention": shortfalls.cpu_contention,
-    "throttled": shortfalls.throttled,
+    "cpu-quota": on_every_host(shortfalls.cpu_quota),
+    "cpu-contention": on_every_host(shortfalls.cpu_contention),
+    "throttled": on_every_host(shortfalls.throttled),
     "slow-kernels": shortfalls.slow_kernels,
     "store-unused": shortfalls.store_unused,
+    "no-rdma": teams.no_rdma,
+    "slow-link": teams.slow_link,
 }
 
 
 def assess(run: Observed) -> Assessment:
-    return Assessment.of({name: check(run) for name, check in CHECKS.items()})
+    checks = CHECKS | remote.CHECKS if run.record.evidence.server else CHECKS
+    return Assessment.of({name: check(run) for name, check in checks.items()})

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ..core.engines.vllm import recorded
 from ..core.shared.validity import MAX_FAILED_SHARE, Finding, Status
+from . import traffic
 from .trace import STEADY_SHARE
 from .verdict import Observed
 
@@ -19,18 +20,25 @@ LOST_CPU_SHARE = 0.1  # of the CPU time that the run asked for
 LOST_CORES = 0.1  # a smaller loss cannot delay even one thread by a tenth
 SLOWDOWN_BITS = 0x08 | 0x20 | 0x40 | 0x80  # hardware slowdown, both thermal slowdowns and the power brake
 STILL_GAINING = 0.05
+WIDEST_STEP = 8  # times the concurrency; a gain over a wider step says nothing about its top
 KEPT_PACE_SHARE = 0.5  # of the offered rate; a run that served less was held back by the engines instead
 REPEATS_APART = 1.25  # the fastest over the slowest
 
 
 def pacing(run: Observed) -> str:
     """How the client held its requests back; empty if it sent each as soon as the concurrency allowed."""
+    if offered := run.record.rate:
+        return (
+            f"the recorded times of {run.record.num_prompts:,} requests" if offered == "recorded" else "an arrival rate"
+        )
     rate = run.client.request_rate if run.client else None
     flags = recorded.pacing(run.record)
     return f"--request-rate {rate:g}" if rate and math.isfinite(rate) and "ramp" not in flags else flags
 
 
 def paced(run: Observed) -> Finding | Status:
+    if run.record.rate:
+        return Status.CLEAR  # `unsaturated` judges the cell's highest rate
     if run.client is None:
         return Status.NOT_CHECKED
     if not (flags := pacing(run)):
@@ -50,21 +58,26 @@ def imbalance(run: Observed) -> Finding | Status:
     if replicas == 1 or (replicas and concurrency and concurrency < replicas):
         return Status.CLEAR
     tokens = run.counts("generation_tokens")
+    concurrency = concurrency or (replicas if run.record.rate else None)
     if not tokens or not concurrency or not sum(tokens):
         return Status.NOT_CHECKED
     # Requests are whole: at a concurrency of 3, one of two replicas is expected to hold twice as many as the other.
     per_slot, slots = sum(tokens) / concurrency, concurrency / len(tokens)
-    one_request = run.record.workload.output_len
+    workload = run.record.workload
+    one_request = workload.longest if workload.varies else workload.output_len
     least = math.floor(slots) * per_slot * (1 - IMBALANCE) - one_request
     most = math.ceil(slots) * per_slot * (1 + IMBALANCE) + one_request
     if least <= min(tokens) and max(tokens) <= most:
         return Status.CLEAR
     even = sum(tokens) / len(tokens)
+    by_prefix = run.record.routing == "cache-aware" and not run.record.prefill
     return Finding(
         "warning",
         f"Replica {tokens.index(max(tokens))} generated {max(tokens) / even:.2f}× an even share of the tokens, "
         f"and replica {tokens.index(min(tokens))} generated {min(tokens) / even:.2f}×.",
-        "Look for a slow GPU or a busy core behind the slowest replica with `rentbench doctor`.",
+        "Routing by prefix is uneven where there are few prefixes. Compare it with least-busy."
+        if by_prefix
+        else "Look for a slow GPU or a busy core behind the slowest replica with `rentbench doctor`.",
     )
 
 
@@ -89,6 +102,8 @@ def kv_starved(run: Observed) -> Finding | Status:
 
 
 def short_run(run: Observed) -> Finding | Status:
+    if run.record.rate:
+        return traffic.short_arrivals(run)
     client, concurrency, workload = run.client, run.record.concurrency, run.record.workload
     if client is None or not concurrency or client.mean_latency_s is None:
         return Status.NOT_CHECKED
@@ -113,6 +128,9 @@ def short_run(run: Observed) -> Finding | Status:
 
 def steady_output_tok_s(run: Observed) -> float | None:
     """Throughput without ramp-up and drain: the client's own figure where it has one, or else the engines'."""
+    evidence = run.record.evidence
+    if run.client and evidence.arrivals_s:
+        return None if evidence.queue_growth else run.client.total_output_tokens / evidence.arrivals_s
     if run.client and run.client.steady_state and run.client.steady_state.output_throughput:
         return run.client.steady_state.output_throughput
     return run.trace.steady_output_tok_s(run.record.concurrency) if run.trace and run.record.concurrency else None
@@ -244,7 +262,7 @@ def unsaturated(curve: Mapping[int, float], highest_tried: int, *, backlog: bool
     gain = curve[top] / curve[runner_up] - 1
     if gain <= STILL_GAINING:
         return Status.CLEAR
-    if top < highest_tried:
+    if top < highest_tried or top > WIDEST_STEP * lower[-1]:
         return Status.NOT_CHECKED
     return Finding(
         "warning",
@@ -261,4 +279,14 @@ def repeats_disagree(rates: Sequence[float]) -> Finding | Status:
         "warning",
         f"{len(rates)} repeats of one setup range from {min(rates):,.0f} to {max(rates):,.0f} output tokens a second.",
         "Compare their hosts and findings in runs.csv. Longer runs are steadier: raise min_duration_s.",
+    )
+
+
+def sweeps_disagree(found: Sequence[tuple[float, str, str | None]]) -> Finding:
+    """Of two results folders that differ beyond their noise: each one's throughput, date and host, the older first."""
+    before, after = (f"{rate:,.0f} output tok/s {when}{f' on {host}' if host else ''}" for rate, when, host in found)
+    return Finding(
+        "warning",
+        f"One results folder has {before}, and another {after}. That is beyond their noise.",
+        "Report on each folder alone. `rentbench compare` shows what differs between them.",
     )

@@ -4,15 +4,17 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..core.shared.samples import Samples, Series
+from ..core.shared.samples import ReplicaSeries, Samples, Series
 
 Array = NDArray[np.float64]
 
 STEADY_SHARE = 0.9  # of the stated concurrency, in flight
+_GAUGES: tuple[Literal["running", "waiting"], ...] = ("running", "waiting")
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,8 @@ class Trace:
     def __init__(self, samples: Samples) -> None:
         self._samples = samples
         self._t = np.array(samples["t"], dtype=float)
-        self._in_flight = (self._rows([r["running"] for r in samples["replicas"]]) + self._waiting).sum(axis=0)
+        engines = [*samples["replicas"], *samples.get("prefill", ())]
+        self._in_flight = self._rows([engine[gauge] for engine in engines for gauge in _GAUGES]).sum(axis=0)
         busy = np.flatnonzero(self._in_flight > 0)
         self._loaded = slice(busy[0], busy[-1] + 1) if busy.size else slice(0, 0)
 
@@ -48,6 +51,27 @@ class Trace:
         if np.isnan(usage).all():
             return None
         return float(((usage >= kv_usage) & (self._waiting[:, self._loaded] > 0)).mean(axis=1).max())
+
+    def waiting_share(self, *, prefill: bool) -> float | None:
+        """The share of samples in which requests waited for room, on average over one side's replicas."""
+        side = self._samples.get("prefill", []) if prefill else self._samples["replicas"]
+        waiting = self._rows([replica["waiting"] for replica in side]) - np.nan_to_num(self._deferred(side))
+        return _mean(np.sign(waiting)[:, self._loaded])
+
+    def deferred_share(self) -> float | None:
+        """Of the requests at the replicas that answer, the share that waited for a KV cache to arrive."""
+        replicas = self._samples["replicas"]
+        deferred = _mean(self._deferred(replicas))
+        present = _mean(self._rows([replica["running"] for replica in replicas]) + self._waiting)
+        return deferred / present if deferred is not None and present else None
+
+    def _deferred(self, replicas: Sequence[ReplicaSeries]) -> Array:
+        unknown: Series = [None] * self._t.size
+        return self._rows([replica.get("deferred", unknown) for replica in replicas])
+
+    def link_bytes_s(self, transport: Literal["tcp", "rdma"]) -> float | None:
+        moved = self._samples.get("link")
+        return _rate(self._t[self._loaded], self._rows([moved[transport]])[0, self._loaded]) if moved else None
 
     def steady_output_tok_s(self, concurrency: int) -> float | None:
         """The rate between the first and the last sample that had nearly all of the concurrency in flight."""
@@ -83,13 +107,16 @@ class Trace:
         """For each GPU that reports it, the share of samples with any of these bits set."""
         shares = {}
         for gpu in self._samples["gpus"]:
-            if known := [int(bits) & reasons for bits in gpu["throttle"][self._loaded] if bits is not None]:
-                shares[gpu["index"]] = 1 - known.count(0) / len(known)
+            seen = gpu["throttle"][self._loaded]
+            if known := {bits: seen.count(bits) for bits in set(seen) if bits is not None}:
+                clear = sum(count for bits, count in known.items() if not int(bits) & reasons)
+                shares[gpu["index"]] = 1 - clear / sum(known.values())
         return shares
 
     def mean_power_w(self) -> float | None:
         """The mean total power of the GPUs in use."""
-        power = self._rows([gpu["power_w"] for gpu in self._samples["gpus"]])[:, self._loaded]
+        hosts = self._samples, *self._samples.get("members", {}).values()
+        power = self._rows([gpu["power_w"] for host in hosts for gpu in host["gpus"]])[:, self._loaded]
         return _mean(power.sum(axis=0)) or None
 
 

@@ -1,1 +1,1 @@
-"""Turning other people's `vllm bench serve` results into records."""
+"""Turning other people's results, from vLLM's or SGLang's benchmark client, into records."""

@@ -1,60 +1,109 @@
-"""The JSON of either client: one result, a list of them, or one after another as --append-result writes them."""
+"""A client's JSON: one result, a list of them, one after another, or wrapped in the JSON of a script that ran it."""
 
 import json
+import re
 from collections.abc import Iterator
-from datetime import datetime
+from dataclasses import replace
 from typing import Any
 
+from ..core.engines.sglang import recorded as sglang
 from ..core.shared.errors import InputError
-from ..core.shared.record import StatedLayout
-from .found import Found, StatedSettings, whole_number
+from . import client_options, metadata
+from .figures import figures_in, is_result
+from .found import Found, NoResultError, Options, StatedSettings, number, whole_number
+from .logged_settings import deployed_settings, settings_before
+from .servers import logged_servers, reported_server
 
-_PER_RUN = ("date", "tokenizer_id", "run_number", "max_concurrency", "num_prompts")
+_OF_A_RESULT = re.compile(r'"(?:completed|successful_requests|model_id|backend|gpu_name)"')
+_MEASUREMENTS = ("steady_state", "cache_report", "server_info")  # objects in a result that are not metadata
+_COMMAND = re.compile(r".*(?:command|cmd)")
+_MAX_DEPTH = 6
 
 
 def read_json(text: str) -> Iterator[Found | InputError]:
     """A result that cannot be read is yielded as its error, so that the file's other results are still read."""
-    rest = text.strip()
-    while rest:
+    start, any_result = _next_word(text, 0), False
+    while start < len(text):
         try:
-            document, end = json.JSONDecoder().raw_decode(rest)
+            document, end = json.JSONDecoder().raw_decode(text, start)
         except (ValueError, RecursionError) as error:
-            yield InputError(f"not valid JSON ({error}). Copy the file again: it may be cut short.")
+            kind = InputError if any_result or _OF_A_RESULT.search(text) else NoResultError
+            yield kind(f"not valid JSON ({error}). Copy the file again: it may be cut short.")
             return
-        for result in document if isinstance(document, list) else [document]:
-            if isinstance(result, dict) and "completed" in result:
-                source = rest[:end] if result is document else json.dumps(result)
-                yield Found(result, _settings(result), {"client.json": source + "\n"})
-            else:
-                yield InputError("JSON, but not a result of `vllm bench serve`. Give what --save-result wrote.")
-        rest = rest[end:].lstrip()
+        for result, around, keys in _results(document, {}, (), _MAX_DEPTH):
+            any_result = True
+            try:
+                yield _found(result, around, keys, text[start:end] if result is document else None)
+            except InputError as error:
+                yield error
+        start = _next_word(text, end)
+    if not any_result:
+        yield NoResultError("JSON, but not a result of a benchmark client. Give what --save-result wrote.")
 
 
-def _settings(result: dict[str, Any]) -> StatedSettings:
-    """The client writes each `--metadata KEY=VALUE` beside its own keys, as text."""
+def _next_word(text: str, start: int) -> int:
+    word = re.compile(r"\S").search(text, start)
+    return word.start() if word else len(text)
 
-    def count(*keys: str) -> int | None:
-        return next(filter(None, (whole_number(result.get(key)) for key in keys)), None)
 
-    texts = {key: value for key, value in result.items() if isinstance(value, str)}
-    return StatedSettings(
-        model=texts.get("model_id"),
-        gpu=texts.get("gpu"),
-        gpus=count("gpus"),
-        layout=StatedLayout(
-            tp=count("tp", "tensor_parallel_size"), pp=count("pp", "pipeline_parallel_size"), replicas=count("replicas")
-        ),
-        input_len=count("input_len", "random_input_len"),
-        output_len=count("output_len", "random_output_len"),
-        num_prompts=count("num_prompts", "num_conversations"),
-        concurrency=count("max_concurrency", "multi_turn_concurrency"),
-        started_at=_date(texts.get("date", "")),
-        distinguishing={key: value for key, value in texts.items() if key not in _PER_RUN},
+def _results(
+    value: object, around: Options, keys: tuple[str, ...], depth: int
+) -> Iterator[tuple[dict[str, Any], Options, tuple[str, ...]]]:
+    """Each result, with the facts of the objects around it, and the keys that lead to it, innermost first."""
+    if isinstance(value, list) and depth:
+        for item in value:
+            yield from _results(item, around, keys, depth - 1)
+    elif isinstance(value, dict) and is_result(value):
+        yield value, around, keys
+    elif isinstance(value, dict) and depth and "benchmark_values" not in value:  # vLLM's copy for PyTorch's dashboard
+        holders = [key for key, item in value.items() if any(_results(item, {}, (), depth - 1))]
+        facts = around | metadata.flattened({k: v for k, v in value.items() if k not in holders}) if holders else {}
+        for key in holders:
+            yield from _results(value[key], facts, (key, *keys), depth - 1)
+
+
+def _found(result: dict[str, Any], around: Options, keys: tuple[str, ...], source: str | None) -> Found:
+    figures = result | figures_in(result)
+    if isinstance(figures.get("request_rate"), str) and number(figures["request_rate"]) is None:
+        figures["request_rate"] = None  # SGLang writes `trace`
+    if "failed" not in figures and isinstance(result.get("errors"), list) and sglang.wrote(result):
+        figures["failed"] = sum(map(bool, result["errors"]))
+    settings = _settings(result, around, figures).over(StatedSettings(names=keys))
+    stored = source if source and figures == result else json.dumps(figures)
+    return Found(figures, settings, {"client.json": stored + "\n"}, is_wrapped=bool(keys))
+
+
+def _settings(result: dict[str, Any], around: Options, figures: dict[str, Any]) -> StatedSettings:
+    """The client writes each `--metadata KEY=VALUE` beside its own keys."""
+    facts = around | metadata.flattened({key: value for key, value in result.items() if key not in _MEASUREMENTS})
+    compose = facts.pop("compose", "")
+    commands = "\n".join(facts.pop(name) for name in list(facts) if _COMMAND.fullmatch(name))
+    shown = {name: figures[name] for name in figures_in(figures) if isinstance(figures[name], int | float)}
+    commanded = (
+        deployed_settings(commands, compose, shown)
+        if compose
+        else settings_before(commands, shown, logged_servers(commands))
     )
+    requests = client_options.requests_of(facts, by_sglang=sglang.wrote(result))
+    if reason := client_options.length_contradiction(facts, figures, by_sglang=sglang.wrote(result)):
+        note = f"The lengths in its metadata were not used, as it has {reason}."
+        requests = replace(requests, dataset=None, input_len=None, output_len=None, notes=(note,))
+    # A wrapper's own account of the server adds nothing to the server's command.
+    telling = (metadata.scalars(result) if commanded.server_command else facts) | metadata.listed(result)
+    spelt = {metadata.key_name(key): key for key in result}  # as stored setups were hashed
+    own = StatedSettings(
+        distinguishing={spelt.get(name, name): one for name, one in telling.items() if metadata.is_setting(name, one)},
+        engine=metadata.engine_in(facts.get("backend", "")) if sglang.wrote(result) else None,
+        concurrency=whole_number(figures.get("max_concurrency")),
+    )
+    return _server(result).over(commanded).over(own).over(requests).over(metadata.described_by(facts))
 
 
-def _date(text: str) -> str | None:
-    try:
-        return datetime.strptime(text, "%Y%m%d-%H%M%S").isoformat()
-    except ValueError:
-        return None
+def _server(result: dict[str, Any]) -> StatedSettings:
+    """SGLang's client stores what the server says about itself. A router in front of several says less."""
+    info = result.get("server_info")
+    if not isinstance(info, dict) or not info:
+        return StatedSettings()
+    options = sglang.lasting_settings(metadata.scalars(sglang.server_arguments(info)))
+    server = reported_server(options, sglang.NAME)
+    return server if "tp-size" in options else replace(server, layout=StatedSettings().layout)

@@ -1,23 +1,32 @@
 """Build a record from what a file states and what the user's flags add. Nothing is guessed."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from ..core.config.catalogue import FIRST_TYPES, gpu_id, gpu_types, lineage
+from ..core.engines.sglang import recorded as sglang
+from ..core.engines.vllm import recorded as vllm
 from ..core.shared import keys
 from ..core.shared.client_result import ClientResult
 from ..core.shared.errors import InputError
 from ..core.shared.record import Provenance, Record
 from ..core.shared.text import first_problem, one_line
 from ..core.shared.workload import Workload
-from .file_name import gpu_in_name
-from .found import Found, StatedSettings, whole_number
+from ..results.imported import DATASET, ENGINE, LABEL
+from . import layouts, metadata
+from .found import Found, StatedSettings, is_hub_id, whole_number
+from .hardware import StatedGpus, contradicted, stated_gpus, with_flags
+from .path_names import PathNames, named_settings
 
 T = TypeVar("T")
 PRINTED_STEP = 0.01  # tables round to this
+_USUAL_BACKENDS = ("openai", "vllm", "sglang")
+_MOST_SERVER_SETTINGS = 40  # that are spelt out
+# The keys of stored runs were hashed from these fields of a workload and of a layout.
+_KEYED = {"kind", "input_len", "output_len", "prefix_len", "prefixes", "turns", "conversations", "think_time_s"}
+_KEYED_LAYOUT = {"tp", "pp", "replicas", "expert_parallel"}
 
 
 @dataclass(frozen=True)
@@ -29,53 +38,131 @@ class Given:
     model: str | None = None
     input_len: int | None = None
     output_len: int | None = None
+    label: str | None = None
 
 
-def to_record(found: Found, file_name: str, given: Given) -> tuple[Record, list[str]]:
-    """The record, and what the user should be told about it. Its key starts with a hash of the figures alone."""
+class UnstatedError(InputError):
+    """A result does not say what was measured. Another file with the same figures may."""
+
+    def __init__(self, message: str, figures_key: str = "") -> None:
+        super().__init__(message)
+        self.figures_key = figures_key
+
+
+def figures_key(run_key: str) -> str:
+    """The part of a run's key that is the same for one result, however it was labelled."""
+    return run_key.partition("-")[0]
+
+
+def to_record(found: Found, source: str, names: PathNames, given: Given) -> tuple[Record, list[str]]:
+    """The record, and what the user should be told about it. `source` is the path of its file."""
     try:
-        return _to_record(found, one_line(file_name), given)
+        return _to_record(found, one_line(source), names, given)
     except ValidationError as error:
         raise InputError(
             f"the result is incomplete or damaged ({first_problem(error)}). Copy the file again."
         ) from None
 
 
-def _to_record(found: Found, file_name: str, given: Given) -> tuple[Record, list[str]]:
-    client, settings, notes = ClientResult.model_validate(found.figures), found.settings, []
+def _to_record(found: Found, source: str, names: PathNames, given: Given) -> tuple[Record, list[str]]:
+    client, notes = ClientResult.model_validate(found.figures), list(found.settings.notes)
     _check_arithmetic(client)
 
-    gpu, gpus, model = _subject(settings, file_name, given)
+    stated_model = found.settings.model  # --model may name a path or a nickname
+    model = _agreed("--model", given.model, stated_model if is_hub_id(stated_model) else None) or stated_model
+    figures = figures_key(keys.imported_run([], _figures(client)))
+    if not model and found.is_wrapped:
+        model = f"unnamed model {figures[:6]}"
+        notes.append("It names no model, so it is ranked alone. To compare it, import it again with --model ID.")
+    own, outer = (_without(model, texts) for texts in (found.settings.names + names.own, names.outer))
+    settings = _with_names(found.settings, named_settings(own))
+    hardware = _hardware(settings, own, outer, given)
+    gpu, gpus = hardware.gpu, hardware.gpus or layouts.gpus_used(settings.layout)
+    if not (gpu and gpus and model):
+        wanted = {"--gpu TYPE": gpu, "--gpus N": gpus, "--model ID": model}
+        missing = " ".join(flag for flag, value in wanted.items() if not value)
+        message = f"neither the file nor its name says for certain what was measured. Add {missing}."
+        raise UnstatedError(" ".join([message, *notes]), figures)
+    layout = layouts.settled(settings.layout, gpus, settings.engine)
+    if gpus < (used := layouts.gpus_used(layout) or layout.size):
+        raise InputError(f"its replicas used {used} GPUs, but the count is given as {gpus}. Fix the name or the flag.")
+
     input_len = _agreed("--input-len", given.input_len, settings.input_len)
     output_len = _agreed("--output-len", given.output_len, settings.output_len)
     workload = _workload(found.figures, client, input_len, output_len)
-    if not (input_len and output_len):
+    if not (input_len and output_len) and not settings.dataset:
         notes.append(
             f"Its mean lengths, {workload.label}, are used as the workload. Set them with --input-len and --output-len."
         )
 
-    cell = [gpu, gpus, model, workload.model_dump()]
+    cell = [gpu, gpus, model, workload.model_dump(include=_KEYED)]
     paced = client.request_rate if client.request_rate != float("inf") else None
+    engine = settings.engine if settings.engine != vllm.NAME else None
+    naming = {key: one for key, one in ((ENGINE, engine), (LABEL, given.label), (DATASET, settings.dataset)) if one}
+    further = [one for one in (naming, hardware.product, (settings.layout.dp or 1) > 1 and settings.layout.dp) if one]
     record = Record(
         key=keys.imported_run(cell, _figures(client)),
-        setup=keys.imported_setup(cell, settings.layout.model_dump(exclude={"dp"}), settings.distinguishing, paced),
+        setup=keys.imported_setup(
+            cell, settings.layout.model_dump(include=_KEYED_LAYOUT), settings.distinguishing, paced, *further
+        ),
         origin="imported",
         started_at=settings.started_at,
         gpu=gpu,
+        gpu_name=hardware.product,
         gpus=gpus,
         model=model,
         workload=workload,
-        layout=settings.layout,
+        layout=layout,
+        settings=naming | _shown(settings.distinguishing),
         concurrency=whole_number(found.figures.get("max_concurrency")) or settings.concurrency,
         num_prompts=settings.num_prompts,
         provenance=Provenance(
             server_command=settings.server_command,
             client_command=settings.client_command,
-            source=file_name,
+            source=source,
             mean_lengths=not output_len,
         ),
     )
     return record, notes
+
+
+def _without(model: str | None, names: tuple[str, ...]) -> list[str]:
+    """A model's name can look like a GPU or a setting, as `Qwen3-30B-A3B-FP8` does."""
+    short = (model or "").rpartition("/")[2]
+    return [re.sub(re.escape(short), " ", name, flags=re.IGNORECASE) if len(short) > 3 else name for name in names]
+
+
+def _with_names(stated: StatedSettings, named: StatedSettings) -> StatedSettings:
+    """Names only fill in what the file leaves open. A server's own arguments leave nothing open."""
+    if stated.input_len or stated.output_len:
+        named = replace(named, dataset=None)
+    return stated.over(StatedSettings(dataset=named.dataset) if "server" in stated.distinguishing else named)
+
+
+def _hardware(settings: StatedSettings, own: list[str], outer: list[str], given: Given) -> StatedGpus:
+    """The outer folders are asked only for what is still missing, so they never contradict a flag."""
+    known = with_flags(stated_gpus(settings.gpu, settings.gpus, own), given.gpu, given.gpus)
+    if known.gpu and (known.gpus or layouts.gpus_used(settings.layout)):
+        return known
+    farther = stated_gpus(given.gpu or settings.gpu, given.gpus or settings.gpus, own + outer)
+    return replace(farther, gpu=known.gpu or farther.gpu, gpus=known.gpus or farther.gpus)
+
+
+def _shown(distinguishing: dict[str, Any]) -> dict[str, str]:
+    """The settings for a report, without those that it shows elsewhere."""
+    facts = {name: value for name, value in distinguishing.items() if name != "server"}
+    facts = {name if name.startswith("env ") else metadata.key_name(name): value for name, value in facts.items()}
+    arguments = distinguishing.get("server", {})
+    server = {name: value for name, value in arguments.items() if not metadata.has_own_column(name, value)}
+    shown = {
+        f"stated {name}" if name in (ENGINE, LABEL) else name: value
+        for name, value in facts.items()
+        if not metadata.has_own_column(name, value) and value not in _USUAL_BACKENDS
+    }
+    if len(server) > _MOST_SERVER_SETTINGS:
+        shown["other server settings"] = keys.digest(server)[:6]
+        server = {name: server[name] for name in sglang.MAIN_SETTINGS if name in server}
+    return shown | {f"server {name}": value for name, value in server.items()}
 
 
 def _check_arithmetic(client: ClientResult) -> None:
@@ -93,38 +180,9 @@ def _check_arithmetic(client: ClientResult) -> None:
 
 
 def _agreed(flag: str, flagged: T | None, stated: T | None) -> T | None:
-    """A flag applies to every file of an import, so one that contradicts a file must not relabel it."""
     if flagged is not None and stated is not None and flagged != stated:
-        raise InputError(
-            f"{flag} is {flagged}, but the file or its name says {stated}. Drop the flag, or fix the file."
-        )
+        raise contradicted(flag, flagged, stated)
     return stated if flagged is None else flagged
-
-
-def _is_akin(flagged: str, stated: str) -> bool:
-    """A flag may name a product of the file's family, or the family of its product. The catalogue lacks some forms."""
-    unlisted_form = stated not in FIRST_TYPES and flagged not in gpu_types() and flagged.startswith(stated)
-    return unlisted_form or stated in lineage(flagged) or flagged in lineage(stated)
-
-
-def _subject(settings: StatedSettings, file_name: str, given: Given) -> tuple[str, int, str]:
-    """The GPU type, their count and the model."""
-    is_hub_id = re.fullmatch(r"\w[\w.-]*/[\w.-]+", settings.model or "")  # --model may name a path or a nickname
-    model = _agreed("--model", given.model, settings.model if is_hub_id else None) or settings.model
-    short_model = (model or "").rpartition("/")[2]
-    named_gpu, named_gpus = gpu_in_name(file_name.replace(short_model, " ") if len(short_model) > 3 else file_name)
-    flagged, stated = given.gpu and gpu_id(given.gpu), gpu_id(settings.gpu) if settings.gpu else named_gpu
-    gpu = flagged if flagged and stated and _is_akin(flagged, stated) else _agreed("--gpu", flagged, stated)
-    layout = settings.layout
-    used = layout.replicas * layout.tp * (layout.pp or 1) if layout.replicas and layout.tp else None
-    gpus = _agreed("--gpus", given.gpus, settings.gpus or named_gpus) or used
-    if not (gpu and gpus and model):
-        wanted = {"--gpu TYPE": gpu, "--gpus N": gpus, "--model ID": model}
-        missing = " ".join(flag for flag, value in wanted.items() if not value)
-        raise InputError(f"neither the file nor its name says for certain what was measured. Add {missing}.")
-    if used and gpus < used:
-        raise InputError(f"its replicas used {used} GPUs, but the count is given as {gpus}. Fix the name or the flag.")
-    return gpu, gpus, model
 
 
 def _workload(figures: dict[str, Any], client: ClientResult, input_len: int | None, output_len: int | None) -> Workload:

@@ -1,28 +1,40 @@
 """`rentbench import`."""
 
+import os
 import re
 import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-from ..core.config.catalogue import first_family, gpu_id, gpu_type
-from ..core.planning.notes import SKIPPED, WANTED
-from ..core.planning.results_folder import ResultsFolder
-from ..core.shared import run_folder
 from ..core.shared.errors import InputError
-from ..core.shared.files import MIB, read_text, write_folder
-from ..core.shared.record import Record
-from ..core.shared.secrets import hide_in_file
+from ..core.shared.files import MIB, read_text
 from ..core.shared.text import counted, one_line
 from ..results import MAX_RUNS
 from .client_json import read_json
-from .convert import Given, to_record
-from .found import Found
-from .printed import read_tables
+from .convert import Given, UnstatedError, figures_key, to_record
+from .found import Found, NoResultError
+from .path_names import PathNames
+from .printed import HEADING, read_tables
+from .store import RunStore
 
 MAX_FILE_BYTES = 256 * MIB  # --save-detailed keeps every token's timing
-SUFFIXES = (".json", ".jsonl", ".txt", ".log", ".out", ".stdout")  # only these are read from a folder
+JSON_SUFFIXES = (".json", ".jsonl")
+SUFFIXES = (*JSON_SUFFIXES, ".txt", ".log", ".out", ".stdout")  # only these are read from a folder
+# A shell's `*` names these beside the results.
+_SIDE_FILE = re.compile(
+    r"(?<![a-z])(?:server?|tasks?|manifest|config|recipe|readme|notes|meta(?:data)?|summary|system|env|smi|commands?"
+    r"|requirements|pytorch|stderr|expected|hardware|info|params|args|nohup|lscpu|topo|nginx|compose|download)(?![a-z])"
+    r"|^(?:vllm|sglang|docker|gpus?|metrics)\."
+)
+
+
+class ResultFile(NamedTuple):
+    path: Path
+    source: str  # its path, as its record names it
+    names: PathNames
+    must_have_result: bool  # the user named it, and it does not look like a side file
 
 
 def import_results(
@@ -33,98 +45,95 @@ def import_results(
     model: str | None = None,
     input_len: int | None = None,
     output_len: int | None = None,
+    label: str | None = None,
 ) -> int:
-    """Returns the exit status: 0 if everything was read, 1 if only some of it was, 2 if nothing was."""
+    """Returns the exit status: 0 if every result was read, 1 if only some were, 2 if none was."""
     for flag, count in (("--gpus", gpus), ("--input-len", input_len), ("--output-len", output_len)):
         if count is not None and count < 1:
             raise InputError(f"{flag} {count}: give a whole number above zero.")
-    given, importer, tally = Given(gpu, gpus, model, input_len, output_len), _Importer(out), Counter[str]()
-    for path in _files(paths, out):
-        for outcome in _records(path, given):
-            if isinstance(outcome, InputError):
-                tally["refused"] += 1
-                _tell(str(outcome))
-            else:
-                tally["new" if importer.store(path, *outcome) else "known"] += 1
-    others = f"{tally['known']} already there, {tally['refused']} refused"
-    print(f"Imported {counted(tally['new'], 'run')} into {out}; {others}.")
-    if not tally["refused"]:
-        return 0
-    return 1 if tally["new"] or tally["known"] else 2
+    if label is not None and not (label := one_line(label).strip()):
+        raise InputError("--label is empty. Give a name for the setup, such as --label fp8-kv.")
+    given, tally = Given(gpu, gpus, model, input_len, output_len, label), Counter[str]()
+    store, read, refusals = RunStore(out, given), set[str](), list[tuple[str, InputError, ResultFile]]()
+    for file in _files(paths, out):
+        for place, found in _results(file.path):
+            try:
+                if isinstance(found, InputError):
+                    raise found
+                record, notes = to_record(found, file.source, file.names, given)
+            except InputError as error:
+                if isinstance(error, NoResultError) and not file.must_have_result:
+                    tally["side"] += 1
+                else:
+                    refusals.append((place, error, file))
+                continue
+            outcome, remarks = store.add(record, found.files)
+            is_twin = figures_key(record.key) in read and outcome == "updated"
+            tally["known" if is_twin else outcome] += 1
+            read.add(figures_key(record.key))
+            for note in remarks if outcome == "known" else notes + remarks:
+                _tell(f"{place}{note}")
+    for place, refusal, file in refusals:
+        is_twin = isinstance(refusal, UnstatedError) and refusal.figures_key in read and not file.must_have_result
+        tally["known" if is_twin else "refused"] += 1
+        if not is_twin:
+            _tell(f"{place}{refusal}")
+    if not read and not refusals:
+        _tell("No file has a benchmark's result. Give the JSON or the printed table of vLLM's or SGLang's client.")
+    print(_summary(tally, out))
+    return 2 if not read else 1 if tally["refused"] else 0
+
+
+def _summary(tally: Counter[str], out: Path) -> str:
+    parts = [f"{tally['known']} already there", f"{tally['refused']} refused"]
+    parts += [f"{tally['updated']} updated"] * bool(tally["updated"])
+    parts += [f"{counted(tally['side'], 'file')} without a result"] * bool(tally["side"])
+    return f"Imported {counted(tally['new'], 'run')} into {out}; {', '.join(parts)}."
 
 
 def _tell(message: str) -> None:
     print(one_line(message), file=sys.stderr)
 
 
-def _files(paths: Sequence[Path], out: Path) -> list[Path]:
-    files, own = [], out.resolve()
+def _files(paths: Sequence[Path], out: Path) -> list[ResultFile]:
+    files, own = [], out.resolve() / "runs"
+    shared = Path(
+        os.path.commonpath([_absolute(path if path.is_dir() else path.parent) for path in paths] or [Path.cwd()])
+    )
+    # The folders above those that tell the files apart are left out, as a report should not show a home folder.
+    top = shared if shared in (Path.cwd(), Path.home()) else shared.parent
     for path in paths:
         inside = [
             file
             for file in sorted(path.rglob("[!.]*"))
-            if file.suffix.lower() in SUFFIXES and file.is_file() and not _is_ours(file.resolve(), own)
+            if file.suffix.lower() in SUFFIXES and file.is_file() and not file.resolve().is_relative_to(own)
         ]
-        if path.is_dir() and not inside:
+        if path.is_dir() and not inside and len(paths) == 1:
             raise InputError(f"{path}: has no file that ends in {', '.join(SUFFIXES)}. Name the files themselves.")
-        files += inside or [path]
+        is_named = not path.is_dir()
+        is_side = path.suffix.lower() not in SUFFIXES or bool(_SIDE_FILE.search(path.name.lower()))
+        for file in [path] if is_named else inside:
+            names = PathNames.of(_absolute(file), _absolute(path), Path.cwd())
+            source = _absolute(file).relative_to(top).as_posix()
+            files.append(ResultFile(file, source, names, is_named and (len(paths) == 1 or not is_side)))
     if len(files) > MAX_RUNS:
         raise InputError(f"{len(files):,} files are over the limit of {MAX_RUNS:,}. Import fewer at a time.")
     return files
 
 
-def _is_ours(file: Path, out: Path) -> bool:
-    return file.is_relative_to(out / "runs") or file in (out / name for name in ("sweep.json", WANTED, SKIPPED))
+def _absolute(path: Path) -> Path:
+    """Links are not followed, since the name that the user sees is the one that describes the run."""
+    return Path(os.path.normpath(path.absolute()))
 
 
-def _records(path: Path, given: Given) -> Iterator[tuple[Record, list[str], Found] | InputError]:
-    """Each run in a file, or the reason why it cannot be imported."""
+def _results(path: Path) -> Iterator[tuple[str, Found | InputError]]:
+    """Each result in a file or the reason why it cannot be read, after the words that say where it is."""
     try:
         text = read_text(path, MAX_FILE_BYTES)
     except InputError as error:
-        yield error
+        is_binary = path.is_file() and os.access(path, os.R_OK) and path.stat().st_size <= MAX_FILE_BYTES
+        yield "", NoResultError(str(error)) if is_binary else error
         return
-    is_json = re.match(r"\s*(\[\s*)?\{", text) and "Serving Benchmark Result" not in text
+    is_json = (path.suffix.lower() in JSON_SUFFIXES or re.match(r"\s*(\[\s*)?\{", text)) and not HEADING.search(text)
     for number, found in enumerate(read_json(text) if is_json else read_tables(text), start=1):
-        try:
-            if isinstance(found, InputError):
-                raise found
-            yield *to_record(found, path.name, given), found
-        except InputError as error:
-            yield InputError(f"{path}{f', result {number}' if number > 1 else ''}: {error}")
-
-
-def _is_stored_under_an_older_name(record: Record, twin: Path) -> bool:
-    """The first release spelt an unlisted type as it was given, and took some products for their family."""
-    try:
-        stored = run_folder.read(twin).record
-    except InputError:
-        return False
-    same_type = gpu_id(stored.gpu) in (record.gpu, first_family(record.gpu))
-    return same_type and all(getattr(stored, name) == getattr(record, name) for name in ("gpus", "model", "workload"))
-
-
-class _Importer:
-    def __init__(self, out: Path) -> None:
-        self._out = out
-        self._by_figures = {path.name.partition("-")[0]: path for path in out.glob("runs/*/")}
-
-    def store(self, source: Path, record: Record, notes: list[str], found: Found) -> bool:
-        """Store a run unless it is already there. Returns whether it is new."""
-        folder = self._out / "runs" / record.key
-        if folder.exists():
-            return False
-        if (twin := self._by_figures.setdefault(record.key.partition("-")[0], folder)) != folder:
-            if _is_stored_under_an_older_name(record, twin):
-                return False
-            notes = [*notes, f"{twin} has the same figures under another GPU, model or workload. Delete the wrong one."]
-        try:
-            if price := gpu_type(record.gpu).price:
-                ResultsFolder(self._out).add_prices({record.gpu: price})
-            files = found.files | {"record.json": record.model_dump_json(indent=2) + "\n"}
-            write_folder(folder, {name: hide_in_file(name, text) for name, text in files.items()})
-        except OSError as error:
-            raise InputError(f"{self._out}: cannot be written ({error.strerror}). Choose another --out.") from None
-        for note in notes:
-            _tell(f"{source}: {note}")
-        return True
+        yield f"{path}{f', result {number}' if number > 1 else ''}: ", found

@@ -1,9 +1,13 @@
 """One run, as an imported file describes it."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, fields
 from typing import Any
 
+from ..core.shared.errors import InputError
 from ..core.shared.record import StatedLayout
+
+Options = dict[str, str]  # flags, metadata and arguments alike, named as flags without the leading dashes
 
 
 @dataclass(frozen=True)
@@ -11,9 +15,11 @@ class StatedSettings:
     """What a file states about how a run was made. Whatever it does not state is None."""
 
     model: str | None = None
-    gpu: str | None = None
+    gpu: str | None = None  # as written
     gpus: int | None = None
+    engine: str | None = None
     layout: StatedLayout = field(default_factory=StatedLayout)
+    dataset: str | None = None  # where the lengths vary
     input_len: int | None = None
     output_len: int | None = None
     num_prompts: int | None = None
@@ -22,16 +28,55 @@ class StatedSettings:
     server_command: list[str] | None = None
     client_command: list[str] | None = None
     distinguishing: dict[str, Any] = field(default_factory=dict)  # runs are repeats only where these are equal
+    names: tuple[str, ...] = ()  # labels and keys that may describe the run, as a file's name does
+    notes: tuple[str, ...] = ()  # for the user
+
+    def over(self, weaker: "StatedSettings") -> "StatedSettings":
+        """These settings, completed by those of a less certain source."""
+        either = {one.name: getattr(self, one.name) or getattr(weaker, one.name) for one in fields(self)}
+        layout = weaker.layout.model_dump() | self.layout.model_dump(exclude_none=True)
+        both: dict[str, Any] = {
+            "layout": StatedLayout(**layout),
+            "distinguishing": weaker.distinguishing | self.distinguishing,
+            "names": self.names + weaker.names,
+            "notes": self.notes + weaker.notes,
+        }
+        return StatedSettings(**either | both)
 
 
 @dataclass(frozen=True)
 class Found:
-    figures: dict[str, Any]  # under the names in the client's JSON
+    figures: dict[str, Any]  # under the names in the JSON of vLLM's client
     settings: StatedSettings
     files: dict[str, str]  # the files to store beside the record
+    is_wrapped: bool = False  # a script stored the figures, without the model that the client's own JSON names
+
+
+class NoResultError(InputError):
+    """A file is not a benchmark's result at all, such as a server's log or a list of tasks."""
 
 
 def whole_number(value: object) -> int | None:
     """A count above zero, written as a number or as text."""
     text = str(value).strip().removesuffix(".0")
     return int(text) or None if text.isdecimal() and len(text) < 10 else None
+
+
+def number(value: object) -> float | None:
+    try:
+        return float(str(value))
+    except ValueError:
+        return None
+
+
+def first_count(options: Options, *names: str) -> int | None:
+    return next(filter(None, (whole_number(options.get(name)) for name in names)), None)
+
+
+def option_name(spelling: str) -> str:
+    return spelling.lstrip("-").replace("_", "-")
+
+
+def is_hub_id(model: str | None) -> bool:
+    """Whether a model's name is OWNER/NAME, and not a path or a nickname."""
+    return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", model or ""))

@@ -1,111 +1,100 @@
-"""The settings near a printed table: the client's command or its dump of arguments, and CloudRift's Compose file."""
+"""The settings near a printed table: the commands of client and server, their dumps of arguments, and a task."""
 
 import re
 import shlex
 from dataclasses import replace
+from typing import Any
 
-from ..core.config import flags, yaml_text
-from ..core.shared.errors import InputError
-from ..core.shared.record import StatedLayout
-from .found import StatedSettings, whole_number
+from ..core.engines.sglang import recorded as sglang
+from ..core.engines.vllm import recorded as vllm
+from . import client_options, metadata
+from .commands import LINE_PREFIX, command_at, dumped_options, options_of
+from .found import Options, StatedSettings, is_hub_id
+from .servers import composed_server, server_of
 
-_CLIENT_COMMAND = re.compile(r"(?:vllm(?:-rs)? bench serve|benchmark_serving\.py)[ \t]+(?:\\\n|-)(?:.*\\\n)*.*")
-_NAMESPACE = re.compile(r"Namespace\(.*num_prompts=.*")
-_COMPOSE = re.compile(r"= Docker Compose Configuration =+[ \t]*\n(.*?)^\s*====", re.DOTALL | re.MULTILINE)
-_SECRET = re.compile(r"(?:^|-)(?:key|token|secret|password|header)$")
-_SHAPING = ("backend", "dataset-name", "request-rate", "random-range-ratio", "random-prefix-len")
-_PER_REPLICA = ("host", "port", "model")
-# A negative number counts as a flag here. Stored setups were hashed that way, and new imports must match them.
-_FLAG_START = re.compile("-")
-
-
-def settings_around(before: str, after: str) -> StatedSettings:
-    """CloudRift's settings follow their table. In any other log they precede it."""
-    following = re.match(r"\s*=+ (Docker Compose Configuration|Benchmark Command) =", after)
-    settings = _client_settings(after if following else before, first=bool(following))
-    compose = _COMPOSE.search(after) if following else None
-    return _with_servers(settings, compose[1]) if compose else settings
+_CLIENT = re.compile(
+    rf"(?:(?P<sglang>{sglang.CLIENT})|{vllm.CLIENT})(?=[ \t]+-|[ \t]*[\\`^]?[ \t]*\n\s*#?{LINE_PREFIX}--?[a-z])"
+)
+_DUMP = re.compile(r"(?:Namespace|TrafficArgs)\((?=.*num_prompts=).*")
+_SGLANG_ARGUMENT = "disable-ignore-eos"  # only SGLang's dump has this
+_SECTION = r"(?ms)= {} =+[ \t]*\n(.*?)(?:^\s*====|\Z)"
+_COMPOSE, _COMMAND, _TASK = (
+    re.compile(_SECTION.format(title))
+    for title in ("Docker Compose Configuration", "Benchmark Command", "Benchmark Task")
+)
+_TRAILING_SECTION = re.compile(r"\s*=+ (?:Docker Compose Configuration|Benchmark Command) =")
 
 
-def _client_settings(text: str, first: bool) -> StatedSettings:
-    commands, dumps = _CLIENT_COMMAND.findall(text), _NAMESPACE.findall(text)
-    command = _words(commands[0 if first else -1]) if commands else None
-    options = _options(command or [])
-    if dumps and not first:  # the dump has the values after the shell expanded them, and the defaults too
-        pairs = re.findall(r"(\w+)=('[^']*'|[^,)]*)", dumps[-1])
-        options = {_option_name(name): value.strip("'") for name, value in pairs if value != "None"}
-    fixed_lengths = options.get("dataset-name", "random") == "random" and not any(
-        options.get(name, "0").strip("0.") for name in ("random-range-ratio", "random-prefix-len")
-    )
-    lengths = options if fixed_lengths else {}
-    return StatedSettings(
-        model=None if "$" in options.get("model", "$") else options["model"],
-        input_len=whole_number(lengths.get("input-len") or lengths.get("random-input-len")),
-        output_len=whole_number(lengths.get("output-len") or lengths.get("random-output-len")),
-        num_prompts=whole_number(options.get("num-prompts")),
-        concurrency=whole_number(options.get("max-concurrency")),
-        client_command=command,
-        distinguishing={name: options[name] for name in _SHAPING if name in options},
-    )
+def has_trailing_settings(after: str) -> bool:
+    """CloudRift's commands follow their table, under headings."""
+    return bool(_TRAILING_SECTION.match(after))
 
 
-def _with_servers(settings: StatedSettings, compose: str) -> StatedSettings:
+def commands_follow_tables(before: str, sections: list[str]) -> bool:
+    """Whether notes were written as table, command, table, command."""
+    return not (_CLIENT.search(before) or _DUMP.search(before)) and all(map(_CLIENT.search, sections))
+
+
+def task_settings(before: str) -> StatedSettings:
+    """The GPUs in the section that CloudRift's newer files start with."""
+    lines = re.findall(r"(?m)^(gpu\w*): *(.+)", "".join(_TASK.findall(before)[-1:]))
+    return metadata.described_by(metadata.scalars({name: value.strip() for name, value in lines}))
+
+
+def settings_after(after: str, figures: dict[str, Any]) -> StatedSettings:
+    command, compose = _COMMAND.search(after), _COMPOSE.search(after)
+    return deployed_settings(command[1] if command else "", compose[1] if compose else "", figures)
+
+
+def deployed_settings(command: str, compose: str, figures: dict[str, Any]) -> StatedSettings:
+    """From a client's command and a Compose file, either of which can be empty."""
+    client, _ = _client(command, figures)
+    return _together(client, composed_server(compose)) if compose else client
+
+
+def settings_before(before: str, figures: dict[str, Any], servers: dict[str, StatedSettings]) -> StatedSettings:
+    client, options = _client(before, figures)
+    server = server_of(servers, options)
+    is_another = is_hub_id(server.model) and is_hub_id(client.model) and server.model != client.model
+    is_another |= server.engine == vllm.NAME and metadata.engine_in(figures.get("backend", "")) == sglang.NAME
+    return client if is_another else _together(client, server)
+
+
+def _together(client: StatedSettings, server: StatedSettings) -> StatedSettings:
+    """A server knows its engine and layout best. It often knows its model only by a path."""
+    model = server.model if is_hub_id(server.model) else client.model or server.model
+    return replace(server.over(client), model=model)
+
+
+def _client(text: str, figures: dict[str, Any]) -> tuple[StatedSettings, Options]:
+    """From the last command and the last dump, unless the figures contradict them. A dump has the expanded values."""
+    sources: list[tuple[Options, bool, list[str] | None]] = []
+    for match in list(_CLIENT.finditer(text))[-1:]:
+        words = command_at(text, match.start())
+        sources.append((client_options.in_full(options_of(words)), bool(match["sglang"]), words))
+    for dump in map(dumped_options, _DUMP.findall(text)[-1:]):
+        sources.append((dump, _SGLANG_ARGUMENT in dump, None))
+    found, used = StatedSettings(), Options()
+    for options, by_sglang, command in sources:
+        stated = _stated(options, by_sglang)
+        if reason := client_options.contradiction(options, figures, by_sglang=by_sglang):
+            found = replace(found, notes=(f"The command beside it was not used, as it has {reason}.",))
+        else:
+            found, used = replace(stated, client_command=command or found.client_command, notes=found.notes), options
+    return found, used
+
+
+def _stated(options: Options, by_sglang: bool) -> StatedSettings:
+    if by_sglang:
+        options = {"backend": "sglang", "num-prompts": sglang.DEFAULT_PROMPTS} | options
     try:
-        services = yaml_text.construct(yaml_text.compose(compose), strict=False)["services"]
-        commands = [service.get("command") for service in services.values()]
-    except (InputError, LookupError, TypeError, AttributeError):
-        raise InputError(
-            "its Docker Compose section is damaged. Copy the file again, or remove that section."
-        ) from None
-    servers = [_words(command) for command in commands if isinstance(command, str) and "--model" in command]
-    if not servers:
-        return settings
-    first, *others = ({k: v for k, v in _options(server).items() if k not in _PER_REPLICA} for server in servers)
-    if any(other != first for other in others):
-        raise InputError(
-            "its replicas have different settings, so the run has no single layout. It cannot be imported."
-        )
-    layout = StatedLayout(
-        tp=whole_number(first.get("tensor-parallel-size", first.get("tp", 1))),
-        pp=whole_number(first.get("pipeline-parallel-size", first.get("pp", 1))),
-        replicas=len(servers) * (whole_number(first.get("data-parallel-size", first.get("dp"))) or 1),
-        expert_parallel="enable-expert-parallel" in first,
-    )
-    return replace(
-        settings,
-        model=first.get("served-model-name") or settings.model,
-        layout=layout,
-        server_command=servers[0],
-        distinguishing=settings.distinguishing | {"server": first},
-    )
-
-
-def _words(command: str) -> list[str]:
-    """A command's words, with the values of secret flags hidden."""
-    joined = command.replace("\\\n", " ")
-    try:
-        words = shlex.split(joined)
+        pairs = dict(pair.partition("=")[::2] for pair in shlex.split(options.get("metadata", "")))
     except ValueError:
-        words = joined.split()
-    return [word for flag in flags.scan(words, _FLAG_START) for word in _redacted(flag).words]
-
-
-def _redacted(flag: flags.WrittenFlag) -> flags.WrittenFlag:
-    if not _SECRET.search(_option_name(flag.spelling)):
-        return flag
-    return flag._replace(
-        joined=None if flag.joined is None else "REDACTED", following=["REDACTED"] * len(flag.following)
+        pairs = {}
+    facts = metadata.scalars(pairs) | {name: options[name] for name in ("backend", "label", "tag") if name in options}
+    own = StatedSettings(
+        model=None if "$" in options.get("model", "$") else options["model"],
+        distinguishing=client_options.shaping(options)
+        | {name: value for name, value in facts.items() if metadata.is_setting(name, value)},
     )
-
-
-def _options(words: list[str]) -> dict[str, str]:
-    """Each flag's first value. The setup of an imported run is a hash of these, so their form must not change."""
-    return {
-        _option_name(spelling): joined or next(iter(following), "")
-        for spelling, joined, following in flags.scan(words, _FLAG_START)
-        if spelling
-    }
-
-
-def _option_name(spelling: str) -> str:
-    return spelling.lstrip("-").replace("_", "-")
+    return own.over(client_options.requests_of(options, by_sglang=by_sglang)).over(metadata.described_by(facts))

@@ -1,4 +1,4 @@
-"""The table that the client prints, anywhere in a log."""
+"""The table that vLLM's or SGLang's client prints, anywhere in a log."""
 
 import json
 import re
@@ -8,63 +8,85 @@ from typing import Any
 from ..core.config.money import parse_number
 from ..core.shared.errors import InputError
 from ..core.shared.text import ANSI_CODE
-from .found import Found
-from .logged_settings import settings_around
+from . import logged_settings, metadata
+from .figures import figure_name
+from .found import Found, NoResultError, StatedSettings
+from .servers import logged_servers
 
-_HEADING = re.compile(r"= ?Serving Benchmark Result ?=+", re.IGNORECASE)
+HEADING = re.compile(r"=\s?Serving\sBenchmark\sResult\s?=+", re.IGNORECASE)
+_TYPESET_DASH = re.compile(r" [\u2010-\u2015\u2212]+-?(?=[a-z])")  # from a web page
 _CLOSING_RULE = "=" * 30
-_LABELS = {
-    "successful requests": "completed",
-    "failed requests": "failed",
-    "maximum request concurrency": "max_concurrency",
-    "request rate configured (rps)": "request_rate",
-    "benchmark duration (s)": "duration",
-    "total input tokens": "total_input_tokens",
-    "total generated tokens": "total_output_tokens",
-    "output token throughput (tok/s)": "output_throughput",
-    "total token throughput (tok/s)": "total_token_throughput",
-}
-_LATENCY = r"(?:mean|median|p[\d.]+) (?:ttft|tpot|itl|e2el) \(ms\)"
-_ROW = re.compile(rf"(?<!peak )\b(?P<label>{'|'.join(map(re.escape, _LABELS))}|{_LATENCY}): ?(?P<value>\S+)")
-_STEADY = re.compile(r"Steady-State Metrics.{0,2000}?Output token throughput \(tok/s\):\s+([\d.]+)", re.DOTALL)
+_LONGEST_LABEL = 4  # words
+_ROW = re.compile(r"(?P<label>[a-z][a-z\d./() ]{0,60}): ?(?=(?P<value>not set|\S+))")
+_STEADY = re.compile(
+    r"Steady-State (?:Metrics|Result).{0,2000}?Output token throughput \(tok/s\):\s+([\d.]+)", re.DOTALL
+)
+# Older clients print these as they start, and not in the table.
+_ANNOUNCED = re.compile(r"(Traffic request rate|Maximum request concurrency): ([\d.]+)[ \t]*$", re.MULTILINE)
 
 
 def read_tables(text: str) -> Iterator[Found | InputError]:
     """A table that cannot be read is yielded as its error, so that the file's other tables are still read."""
-    before, *sections = _HEADING.split(ANSI_CODE.sub("", text))
+    before, *sections = HEADING.split(_TYPESET_DASH.sub(" --", ANSI_CODE.sub("", text).replace("\xa0", " ")))
     if not sections:
-        yield InputError("has no `Serving Benchmark Result` table. Give the client's output or its JSON.")
+        yield NoResultError("has no `Serving Benchmark Result` table. Give the client's output or its JSON.")
+    servers: dict[str, StatedSettings] = {}
+    is_claimed = False  # the commands before this table belong to the previous one
+    is_reversed = logged_settings.commands_follow_tables(before, sections)
     for section in sections:
         lines = section.split("\n")
         end = next((index + 1 for index, line in enumerate(lines) if _CLOSING_RULE in line), 0)
         table, after = lines[:end], "\n".join(lines[end:])
+        servers = {} if is_claimed else logged_servers(before) or servers
         try:
             if not table:
                 raise InputError("a table is cut short. Include all of it, down to its closing line of equals signs.")
-            yield _read_table(table, before, after)
+            figures, rows = _read_table(table, before, after)
+            if logged_settings.has_trailing_settings(after):
+                settings = logged_settings.settings_after(after, figures)
+            else:
+                commands = after if is_reversed else "" if is_claimed else before
+                settings = logged_settings.settings_before(commands, figures, servers)
+            printed = StatedSettings(engine=metadata.engine_in(figures.get("backend", "")))
+            files = {"client.json": json.dumps(figures, indent=2) + "\n", "client.log": "\n".join(rows) + "\n"}
+            yield Found(figures, settings.over(logged_settings.task_settings(before)).over(printed), files)
         except InputError as error:
             yield error
-        before = after
+        before, is_claimed = after, logged_settings.has_trailing_settings(after)
 
 
-def _read_table(lines: list[str], before: str, after: str) -> Found:
+def _read_table(lines: list[str], before: str, after: str) -> tuple[dict[str, Any], list[str]]:
+    """The figures, and the lines that they came from."""
     figures: dict[str, Any] = {}
     kept = []
     for line in lines:
-        if row := _ROW.search(" ".join(line.lower().split())):
-            name = _LABELS.get(row["label"]) or row["label"].replace(" (ms)", " ms").replace(" ", "_")
+        for row in _ROW.finditer(" ".join(line.lower().split())):
+            if not (name := _name(row["label"])):
+                continue
             if name in figures:
                 raise InputError(f"a table has two lines for {row['label']!r}. Give each client's output separately.")
-            figures[name] = _number(row["label"], row["value"])
+            figures[name] = row["value"] if name == "backend" else _number(row["label"], row["value"])
             kept.append(line.rstrip())
+    announced = {str(figure_name(label)): _number(label, value) for label, value in _ANNOUNCED.findall(before)}
     if steady := _STEADY.search(after):
         figures["steady_state"] = {"output_throughput": _number("steady-state throughput", steady[1])}
-    files = {"client.json": json.dumps(figures, indent=2) + "\n", "client.log": "\n".join(kept) + "\n"}
-    return Found(figures, settings_around(before, after), files)
+    return announced | figures, kept
+
+
+def _name(label: str) -> str | None:
+    """The figure that a label ends in. A logger may have put words of its own before it."""
+    words = label.split()
+    if words[-1] == "backend":
+        return "backend"
+    for start in range(max(0, len(words) - _LONGEST_LABEL), len(words) - 1):
+        if name := figure_name(" ".join(words[start:])):
+            is_another = "peak" in words[:start] or (name == "duration" and words[start] != "benchmark")
+            return None if is_another else name
+    return None
 
 
 def _number(label: str, text: str) -> float | None:
-    if text in ("nan", "inf", "none"):
+    if text in ("nan", "inf", "none", "not set", "trace", "-0.00"):
         return None
     try:
         number = parse_number(text, thousands="," in text)

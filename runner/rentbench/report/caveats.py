@@ -4,23 +4,32 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from ..core.config import distinctions
-from ..core.config.catalogue import gpu_type
+from ..core.config.offers import offer_id, offer_title
 from ..core.engines.vllm import recorded
 from ..core.shared.record import Record
 from ..core.shared.text import counted, one_line
 from ..findings import Finding
 from ..results import Run, Skipped
-from .cells import Cell, group
+from .cells import Cell
 from .contests import Contest
+from .grouping import group
 from .tables import Section, Table, Value
 
 
-def not_run(skipped: Sequence[Skipped]) -> Section:
+def not_run(skipped: Sequence[Skipped], contests: Sequence[Contest]) -> Section:
     rows = [
         _texts(_gpus(cell), _model(cell, cell.settings), cell.workload, cell.layout, cell.reason) for cell in skipped
     ]
+    explained = {(_gpus(cell), cell.model) for cell in skipped}
+    for contest in (one for one in contests if any(cell.record.origin == "imported" for cell in one.cells)):
+        machines = (f"{gpus} × {offer_title(offer)}" for gpus, offer in contest.absent)
+        rows += [
+            _texts(machine, contest.model, contest.workload.label, "", "No run of it was imported.")
+            for machine in machines
+            if (machine, contest.model) not in explained
+        ]
     tables = [Table("", ["GPUs", "Model", "Workload", "Layout", "Reason"], rows)]
-    return Section("Not measured", "Cells and layouts that were asked for, and have no result.", tables, True)
+    return Section("Not measured", "Machines and layouts that have no result for a model.", tables, True, is_prose=True)
 
 
 def superseded(runs: Sequence[Run]) -> Section:
@@ -33,12 +42,15 @@ def superseded(runs: Sequence[Run]) -> Section:
             record = members[0].record
             model = _model(record, distinctions.label(record.settings or {}, telling))
             rows.append(_texts(_gpus(record), model, record.workload.label, record.layout.label, f"{len(members):,}"))
-    caption = "The study no longer asks for these. They are in runs.csv, and --include-superseded ranks them."
+    caption = (
+        "The study no longer asks for these, or has made them again at another size. They are in runs.csv, and"
+        " --include-superseded ranks them."
+    )
     return Section("Superseded", caption, [Table("", ["GPUs", "Model", "Workload", "Layout", "Runs"], rows)], True)
 
 
 def _gpus(cell: Skipped | Record) -> str:
-    return f"{cell.gpus} × {gpu_type(cell.gpu).title}"
+    return f"{cell.gpus} × {offer_title(offer_id(cell.gpu, cell.offer))}"
 
 
 def _model(cell: Skipped | Record, settings: str) -> str:
@@ -53,11 +65,24 @@ def crashes(contests: Sequence[Contest]) -> Iterator[str]:
     """A note for each cell that has an answer although an engine crashed at a load that it never got through."""
     for contest in contests:
         for cell in (cell for cell in contest.cells if cell.best):
-            survived = {run.record.key for run in cell.runs if not run.record.crashed}
-            failed = (run.record for run in cell.runs if run.record.key not in survived)
-            places = dict.fromkeys(f"concurrency {record.concurrency} as {record.layout.label}" for record in failed)
+            made = [run.record for run in (*cell.runs, *cell.probes)]
+            survived = {(record.key, record.concurrency) for record in made if not record.crashed}
+            failed = (record for record in made if (record.key, record.concurrency) not in survived)
+            places = dict.fromkeys(f"{record.load} as {record.layout.label}" for record in failed)
             if places:
                 yield f"{contest.heading}: on {cell.label}, an engine crashed at {' and at '.join(places)}."
+
+
+def unreported(contests: Sequence[Contest]) -> Iterator[str]:
+    """A note for each contest whose objective names a latency that some of its runs do not have."""
+    for contest in contests:
+        for name in sorted({name for cell in contest.cells for objective in cell.objectives for name in objective}):
+            clients = (run.client for cell in contest.cells for point in cell.points for run in point.runs)
+            if lacking := sum(name not in client.latency_ms for client in clients if client):
+                yield (
+                    f"{contest.heading}: {name} is not known for {counted(lacking, 'run')}, which therefore cannot meet"
+                    " the objective. Choose another latency, or measure again in a new results folder."
+                )
 
 
 def mixed_settings(contests: Sequence[Contest]) -> Iterator[str]:
@@ -104,7 +129,7 @@ def findings(contests: Sequence[Contest]) -> Section:
     tables.append(Table("What to do", ["Finding", "Remedy"], [list(pair) for pair in sorted(remedies)]))
     tables.append(Table("Not checked, for lack of evidence", ["In", "Checks"], lacking))
     caption = "Invalid means that the number is wrong. A warning means that it is true but understates the machine."
-    return Section("Findings", caption, tables)
+    return Section("Findings", caption, tables, is_prose=True)
 
 
 def _found_in(cell: Cell) -> Iterator[tuple[str, Finding, str]]:
@@ -117,6 +142,6 @@ def _found_in(cell: Cell) -> Iterator[tuple[str, Finding, str]]:
         if best and len(alike) < len(cell.runs):
             reach += ", the best among them" if in_best else ", not the best"
         yield name, finding, reach
-    for name, reach in (("unsaturated", "the best layout"), ("repeats-disagree", "the best point")):
+    for name, part in (("unsaturated", "layout"), ("repeats-disagree", "point"), ("probe-disagrees", "point")):
         if of_several_runs := cell.assessment.findings.get(name):
-            yield name, of_several_runs, reach
+            yield name, of_several_runs, f"the best {part}"

@@ -7,12 +7,15 @@ from typing import Literal
 
 from ..core.config.catalogue import FIRST_TYPES, gpu_id, gpu_types
 from ..core.shared.record import Record
-from ..core.shared.text import counted
-from .cells import Point, fastest, group
-from .contests import Contest, Entry
-from .figures import Figure, cost, throughput
+from ..core.shared.text import counted, one_line
+from ..results.metrics import mean_of_known
+from .contests import Contest, Entry, marks
+from .figures import Figure, cost, sustained_throughput, throughput
+from .grouping import group
+from .points import Point, fastest
+from .words import USUAL_LATENCY, wait
 
-ChartName = Literal["cost", "throughput", "concurrency", "speed", "scaling", "interconnect"]
+ChartName = Literal["cost", "throughput", "concurrency", "rate", "speed", "scaling", "interconnect"]
 
 # Okabe and Ito's colours for the shipped inventories' types, then Paul Tol's. Both sets suit the colour-blind.
 CATALOGUE_COLOURS = ("#0072B2", "#7F7F7F", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")
@@ -27,6 +30,8 @@ class ChartSeries:
     points: list[tuple[float, Figure]]  # a bar has one point
     marker: tuple[int, int] = MARKERS[0]
     invalid: bool = False
+    probed: bool = False  # its points are load probes, and not runs
+    note: str = ""  # for the legend
 
 
 @dataclass(frozen=True)
@@ -56,36 +61,53 @@ def colours(gpus: Sequence[str]) -> dict[str, str]:
     return taken | dict(zip(sorted(set(gpus) - usual.keys()), cycle(spare)))
 
 
-def build_charts(contests: Sequence[Contest], colour: dict[str, str]) -> list[Chart]:
-    """Only the charts that have something to show."""
-    machines = {(cell.record.gpu, cell.record.gpus, cell.label) for contest in contests for cell in contest.cells}
+def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour: dict[str, str]) -> list[Chart]:
+    """Only the charts that have something to show. Only that of cost has the cells which borrow their runs."""
+    machines = {(cell.record.gpu, cell.record.gpus, cell.label) for contest in offered for cell in contest.cells}
     labels = [label for *_, label in sorted(machines)]
 
     def series(entry: Entry, points: list[tuple[float, Figure]], drawn: Sequence[Point]) -> ChartSeries:
         invalid = any(point.assessment.verdict == "invalid" for point in drawn)
-        label = f"{entry.cell.label}{' (invalid)' if invalid else ''}"
+        label = entry.cell.label + marks(entry.cell, invalid=invalid)
         marker = MARKERS[labels.index(entry.cell.label) % len(MARKERS)]
         return ChartSeries(label, colour[entry.best.record.gpu], points, marker, invalid)
 
-    def bars(figure: Callable[[Point], Figure]) -> Callable[[Contest], list[ChartSeries]]:
-        return lambda contest: [series(entry, [(0, figure(entry.best))], [entry.best]) for entry in contest.entries]
+    def bars(among: Sequence[Contest], figure: Callable[[Point], Figure]) -> list[Panel]:
+        """The variants of a study share a panel, since they are there to be compared."""
+        found = []
+        for alike in group(among, lambda c: (c.model, c.workload, c.pacing, tuple(c.objective.items()))).values():
+            drawn = []
+            for entry in (entry for contest in alike for entry in contest.entries):
+                bar, variant = series(entry, [(0, figure(entry.best))], [entry.best]), entry.cell.record.variant
+                drawn.append(replace(bar, label=one_line(f"{bar.label}, {variant}")) if alike[1:] and variant else bar)
+            subtitle = replace(alike[0], variant="").subtitle if alike[1:] else alike[0].subtitle
+            found.append(Panel(alike[0].title, subtitle, drawn))
+        return [panel for panel in found if panel.series]
 
-    def curves(place: Callable[[Point], tuple[float | None, Figure]]) -> Callable[[Contest], list[ChartSeries]]:
-        def draw(contest: Contest) -> list[ChartSeries]:
-            drawn = [(entry, list(entry.cell.curve.values()) or [entry.best]) for entry in contest.entries]
-            return [series(entry, [(x, y) for x, y in map(place, points) if x], points) for entry, points in drawn]
+    def curves(
+        place: Callable[[Point], tuple[float | None, Figure]], note: Callable[[Entry, Sequence[Point]], str]
+    ) -> Callable[[Contest], list[ChartSeries]]:
+        def line(entry: Entry) -> ChartSeries:
+            points = list(entry.cell.curve.values()) or [entry.best]
+            return replace(
+                series(entry, [(x, y) for x, y in map(place, points) if x], points), note=note(entry, points)
+            )
 
-        return draw
+        return lambda contest: list(map(line, contest.entries))
+
+    def by_concurrency(contest: Contest) -> list[ChartSeries]:
+        lines = curves(lambda point: (point.record.concurrency, throughput(point)), _failure)(contest)
+        return [*lines, *(_probed(line, entry) for line, entry in zip(lines, contest.entries, strict=True))]
 
     def scaling(contest: Contest) -> list[ChartSeries]:
         lines = []
-        for name, entries in group(contest.entries, lambda entry: entry.cell.label.partition(" × ")[2]).items():
+        for name, entries in group(contest.entries, lambda entry: entry.cell.kind).items():
             points = [(float(entry.best.record.gpus), throughput(entry.best)) for entry in entries]
             line = series(entries[0], points, [entry.best for entry in entries])
-            lines.append(replace(line, label=f"{name}{' (invalid)' if line.invalid else ''}"))
+            lines.append(replace(line, label=name + marks(entries[0].cell, invalid=line.invalid)))
         return lines
 
-    def panels(draw: Callable[[Contest], list[ChartSeries]], worth: Callable[[list[int]], bool] = bool) -> list[Panel]:
+    def panels(draw: Callable[[Contest], list[ChartSeries]], worth: Callable[[list[int]], bool]) -> list[Panel]:
         """The panels worth showing. `worth` decides that from the number of points in each series."""
         drawn = [Panel(c.title, c.subtitle, [line for line in draw(c) if line.points]) for c in contests]
         return [panel for panel in drawn if worth([len(line.points) for line in panel.series])]
@@ -98,35 +120,49 @@ def build_charts(contests: Sequence[Contest], colour: dict[str, str]) -> list[Ch
         Chart(
             "cost",
             "Cost by GPU",
-            "Each machine at its best. Shorter is cheaper. Each panel has its own scale.",
+            "Each machine at its best. Shorter is cheaper. All panels have one scale.",
             usd,
-            panels(bars(cost)),
+            bars(offered, cost),
             order=1,
         ),
         Chart(
             "throughput",
             "Throughput by GPU",
-            "Each machine at its best. Longer is faster. Each panel has its own scale.",
+            "Each machine at its best. Longer is faster. All panels have one scale.",
             tok_s,
-            panels(bars(throughput)),
+            bars(contests, throughput),
             order=-1,
         ),
         Chart(
             "concurrency",
             "Throughput against concurrency",
-            "Each machine in its best layout. A line that is still rising understates its GPU.",
+            "Each machine in its best layout. A line that ends rising may understate its GPU, unless the legend says"
+            " that the next load failed.",
             tok_s,
-            panels(curves(lambda point: (point.record.concurrency, throughput(point))), has_a_line),
+            panels(by_concurrency, has_a_line),
             x_label="Requests in flight",
             x_doubles=True,
         ),
         Chart(
+            "rate",
+            "Throughput against arrival rate",
+            "Each machine in its best layout. A line bends where the machine falls behind.",
+            tok_s,
+            panels(
+                curves(lambda point: (point.load if point.record.rate else None, throughput(point)), _failure),
+                has_a_line,
+            ),
+            x_label="Requests offered each second",
+        ),
+        Chart(
             "speed",
             "Cost against speed for one user",
-            "A point for each concurrency. Lower and further right is better.",
+            "A point for each load. Lower and further right is better. Speed includes the wait for the first token.",
             usd,
-            panels(curves(lambda point: (_user_tok_s(point), cost(point))), lambda lengths: sum(lengths) > 1),
-            x_label="Output tokens per second for one user (median)",
+            panels(
+                curves(lambda point: (_user_tok_s(point), cost(point)), _first_tokens), lambda lengths: sum(lengths) > 1
+            ),
+            x_label="Output tokens per second for one user",
         ),
         Chart(
             "scaling",
@@ -148,8 +184,30 @@ def build_charts(contests: Sequence[Contest], colour: dict[str, str]) -> list[Ch
     return [chart for chart in charts if chart.panels]
 
 
+def _probed(runs: ChartSeries, entry: Entry) -> ChartSeries:
+    record = entry.best.record
+    curve = entry.cell.probed.get(record.setup, ())
+    points = [(float(point.concurrency), sustained_throughput(point, record.workload)) for point in curve]
+    return replace(runs, label=f"{entry.cell.label} (load probes)", points=points, invalid=False, probed=True, note="")
+
+
+def _failure(entry: Entry, _: Sequence[Point]) -> str:
+    return entry.cell.failed_above and f"failed at {entry.cell.failed_above}"
+
+
+def _first_tokens(_: Entry, points: Sequence[Point]) -> str:
+    waits = sorted(ms for point in points if (ms := point.latencies.get(USUAL_LATENCY)))
+    return f"first token after {' to '.join(dict.fromkeys(map(wait, (waits[0], waits[-1]))))}" if waits else ""
+
+
 def _user_tok_s(point: Point) -> float | None:
-    return 1000 / point.metrics.median_tpot_ms if point.metrics.median_tpot_ms else None
+    """The length of an answer over the time from its request to its last token."""
+    clients = (run.client for run in point.runs if run.client and run.client.completed)
+    return mean_of_known(
+        client.total_output_tokens / client.completed / seconds
+        for client in clients
+        if (seconds := client.mean_latency_s)
+    )
 
 
 def _link(record: Record) -> str | None:
@@ -172,7 +230,7 @@ def _interconnect_panels(contests: Sequence[Contest], colour: dict[str, str]) ->
         model = contest.title.rpartition("/")[2]
         pcie, nvlink = ([(e, _by_width(e, link)) for e in contest.entries] for link in ("pcie", "nvlink"))
         for (slow, slow_points), (fast, fast_points) in product(pcie, nvlink):
-            if slow.best.record.gpus != fast.best.record.gpus:
+            if any(getattr(slow.best.record, name) != getattr(fast.best.record, name) for name in ("gpus", "model")):
                 continue
             for width in slow_points.keys() & fast_points.keys():
                 pair = slow_points[width], fast_points[width]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import get_args
@@ -10,13 +11,18 @@ from ..core.shared.errors import InputError
 from ..core.shared.files import write_bytes, write_text
 from ..pricing.in_force import resolve
 from ..results import load
+from ..results.processes import side_by_side
 from . import plots, terminal
-from .charts import ChartName
+from .charts import Chart, ChartName
 from .content import Content, compose
+from .figures import PriceTable
+from .frames import to_frame
 from .markdown import to_markdown
+from .needs import Needs
 from .page import to_html
-from .rows import run_row, summary_row
+from .rows import probe_row, run_row, summary_row
 from .sheets import to_csv, to_xlsx
+from .sizing_rows import sizing_rows
 
 
 @dataclass(frozen=True)
@@ -33,15 +39,24 @@ def report(
     include_invalid: bool = False,
     baseline: str | None = None,
     include_superseded: bool = False,
+    *,
+    objective: Sequence[str] = (),
+    demand: str | float | None = None,
+    average_demand: str | float | None = None,
+    headroom: str | float | None = None,
+    apis: Sequence[str] = (),
 ) -> Outcome:
-    """Write every file of the report, by default into the first folder, and print the answer."""
+    """Write every file of the report, by default into the first folder, and print the answer.
+
+    Each argument is written as its flag is, so `headroom` is in percent.
+    """
+    needs = Needs.parse(objective, demand, average_demand, headroom, apis)
     loaded = load(folders)
     if not loaded.runs and not loaded.skipped:
         advice = " ".join(loaded.problems[:3]) or "Make some with `rentbench run` or `rentbench import`."
         raise InputError(f"{', '.join(map(str, folders))}: no runs to report on. {advice}")
-    records = [run.record for run in loaded.runs]
-    in_force = resolve({record.gpu for record in records}, folders, prices_file, prices, records)
-    content = compose(loaded, in_force, include_invalid, baseline, include_superseded)
+    in_force = resolve(loaded.runs, folders, prices_file, prices)
+    content = compose(loaded, in_force, include_invalid, baseline, include_superseded, needs)
     out = out or folders[0]
     try:
         _write(content, out)
@@ -53,22 +68,30 @@ def report(
 
 
 def _write(content: Content, out: Path) -> None:
-    runs = [run_row(run, content.prices) for run in content.runs]
-    summary = [summary_row(cell, content.prices) for cell in content.cells]
-    write_text(out / "runs.csv", to_csv(runs))
-    write_text(out / "summary.csv", to_csv(summary))
-    write_bytes(out / "report.xlsx", to_xlsx(content, summary, runs))
-    write_text(out / "report.md", to_markdown(content, _write_charts(content, out)))
+    """An earlier report's charts are deleted first, since they may be stale."""
+    for name, suffix in product(get_args(ChartName), ("png", "svg")):
+        (out / "charts" / f"{name}.{suffix}").unlink(missing_ok=True)
+    charts = (partial(_write_chart, chart, content.prices, out) for chart in content.charts)
+    side_by_side([partial(_write_sheets, content, out), *charts], len(content.runs))
+    images = {chart.name: f"charts/{chart.name}.png" for chart in content.charts}
+    drawn: dict[str, str] = {name: path for name, path in images.items() if (out / path).exists()}
+    write_text(out / "report.md", to_markdown(content, drawn))
     write_text(out / "report.html", to_html(content))
 
 
-def _write_charts(content: Content, out: Path) -> dict[str, str]:
-    """Returns each chart's PNG file. An earlier report's charts are deleted, since they may be stale."""
-    for name, suffix in product(get_args(ChartName), ("png", "svg")):
-        (out / "charts" / f"{name}.{suffix}").unlink(missing_ok=True)
-    images: dict[str, str] = {}
-    for chart in content.charts:
-        for suffix, data in plots.draw(chart, content.prices).items():
-            write_bytes(out / "charts" / f"{chart.name}.{suffix}", data)
-            images[chart.name] = f"charts/{chart.name}.png"
-    return images
+def _write_sheets(content: Content, out: Path) -> None:
+    runs = to_frame([run_row(run, content.prices) for run in content.runs])
+    summary = to_frame([summary_row(cell, content.prices) for cell in content.cells])
+    sizing = to_frame([row for sizing in content.sizings for row in sizing_rows(sizing)])
+    for name, frame in (("runs", runs), ("summary", summary), ("sizing", sizing)):
+        write_text(out / f"{name}.csv", to_csv(frame))
+    if content.probes:
+        write_text(out / "probes.csv", to_csv(to_frame([probe_row(probe) for probe in content.probes])))
+    else:
+        (out / "probes.csv").unlink(missing_ok=True)
+    write_bytes(out / "report.xlsx", to_xlsx(content, summary, runs))
+
+
+def _write_chart(chart: Chart, prices: PriceTable, out: Path) -> None:
+    for suffix, data in plots.draw(chart, prices).items():
+        write_bytes(out / "charts" / f"{chart.name}.{suffix}", data)

@@ -5,7 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from .cells import Point
+from ..core.shared.probe_curve import Sustained
+from ..core.shared.workload import Workload
+from .points import Point
+from .words import NO_FIGURE, fixed
 
 Basis = Literal["output", "total"]
 Style = Literal["tok_s", "usd", "ratio", "share"]
@@ -13,12 +16,11 @@ PriceTable = Mapping[str, float]
 
 BASIS: Basis = "total"  # Rankings use this basis, as the published studies do. The page can change it.
 BASIS_NAMES: dict[Basis, str] = {"output": "output", "total": "input + output"}
-NO_FIGURE = "–"
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A number on each basis, multiplied by one GPU type's price and divided by another's where those are named."""
+    """A number on each basis, multiplied by one offer's price and divided by another's where those are named."""
 
     style: Style
     output: float
@@ -27,7 +29,7 @@ class Figure:
     over: str | None = None
 
     def value(self, prices: PriceTable, basis: Basis = BASIS) -> float | None:
-        if any(gpu is not None and gpu not in prices for gpu in (self.times, self.over)):
+        if any(offer is not None and offer not in prices for offer in (self.times, self.over)):
             return None
         amount = self.output if basis == "output" else self.total
         return amount * (prices[self.times] if self.times else 1) / (prices[self.over] if self.over else 1)
@@ -41,7 +43,7 @@ class Figure:
         return Figure(self.style, amount, amount, self.times, self.over)
 
     def __truediv__(self, other: "Figure") -> "Figure":
-        """Between cells of one GPU type the price cancels out."""
+        """Between cells of one offer the price cancels out."""
         prices = (None, None) if self.times == other.times else (self.times, other.times)
         return Figure("ratio", self.output / other.output, self.total / other.total, *prices)
 
@@ -50,8 +52,10 @@ def styled(value: float | None, style: Style) -> str:
     if value is None:
         return NO_FIGURE
     if style == "usd":
-        return f"${value:,.{2 if value >= 10 else max(4, 2 - math.floor(math.log10(value)))}f}"
-    return {"tok_s": f"{value:,.2f}", "ratio": f"{value:,.2f}×", "share": f"{value * 100:,.0f}%"}[style]
+        return f"${fixed(value, 2 if value >= 10 else max(4, 2 - math.floor(math.log10(value))))}"
+    if style == "share":
+        return f"{fixed(value * 100, 0)}%"
+    return fixed(value, 2) + ("×" if style == "ratio" else "")
 
 
 def gpu_hours_per_mtok(gpus: int, tok_s: float) -> float:
@@ -62,7 +66,11 @@ def throughput(point: Point) -> Figure:
     return Figure("tok_s", point.output_tok_s, point.total_tok_s)
 
 
+def sustained_throughput(point: Sustained, workload: Workload) -> Figure:
+    return Figure("tok_s", point.rate, point.rate * workload.sequence_len / workload.output_len)
+
+
 def cost(point: Point) -> Figure:
     """Dollars per million tokens, for all of the cell's GPUs, idle ones included."""
     output, total = (gpu_hours_per_mtok(point.record.gpus, rate) for rate in (point.output_tok_s, point.total_tok_s))
-    return Figure("usd", output, total, times=point.record.gpu)
+    return Figure("usd", output, total, times=point.tariff)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from ..core.shared.text import one_line
-from ..pricing.in_force import describe
+from ..pricing.remarks import describe
+from . import advice
 from .content import Content
 from .figures import BASIS, BASIS_NAMES, Figure, PriceTable
 from .tables import RANKING_CAPTION, Section, Table, ranking
@@ -24,10 +25,20 @@ def to_markdown(content: Content, images: Mapping[str, str]) -> str:
 
 def _blocks(content: Content, images: Mapping[str, str]) -> Iterator[str]:
     prices = content.prices
-    yield "# Which GPU gives the cheapest million tokens?"
+    yield "# Which GPU serves your traffic for the least money?"
     yield escape(content.lead)
     yield escape(describe(prices))
     yield from (f"> Note: {escape(note)}" for note in content.notes)
+    for sizing in (sizing for sizing in content.sizings if sizing.demand or sizing.needs.apis):
+        said = advice.advise(sizing)
+        yield f"## Sizing: {escape(sizing.contest.heading)}"
+        yield f"**{escape(said.title)}** {escape(' '.join(said.reasons))}"
+        yield _table(advice.table(sizing), prices)
+        yield from (
+            f"**{name}.** {escape(text)}"
+            for name, text in (("Assumptions", said.assumptions), ("Trust", said.trust))
+            if text
+        )
     for contest in content.questions:
         cheapest, fastest = contest.cheapest(prices), contest.fastest()
         yield f"## {escape(contest.heading)}"
@@ -60,4 +71,5 @@ def _table(table: Table, prices: PriceTable) -> str:
         ["--:" if numeric else "---" for numeric in table.numeric],
         *([escape(v.text(prices) if isinstance(v, Figure) else v) for v in row] for row in table.rows),
     ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n\n".join(filter(None, (*map(escape, table.conclusions), grid, escape(" ".join(table.legend)))))

@@ -7,6 +7,7 @@ from statistics import fmean, stdev
 # Student's t for a two-sided 95% interval, by degrees of freedom. Between entries the larger value serves.
 _T95 = {1: 12.706, 2: 4.303, 3: 3.182, 4: 2.776, 5: 2.571, 6: 2.447, 7: 2.365, 8: 2.306, 9: 2.262, 10: 2.228}
 _T95 |= {12: 2.179, 15: 2.131, 20: 2.086, 30: 2.042, 60: 2.0}
+UNKNOWN_MARGIN = 0.05  # assumed of a single run, so that a small lead is not called a win
 
 
 def margin(repeats: Sequence[float]) -> float | None:
@@ -18,5 +19,14 @@ def margin(repeats: Sequence[float]) -> float | None:
 
 
 def tied(a: float, a_margin: float | None, b: float, b_margin: float | None) -> bool:
-    """Whether two figures differ by no more than their combined noise. templates/page.js has the same rule."""
+    """Whether two figures differ by no more than their combined noise."""
     return abs(a - b) <= math.hypot(a * (a_margin or 0), b * (b_margin or 0))
+
+
+def assumed(margin: float | None) -> float:
+    return UNKNOWN_MARGIN if margin is None else margin
+
+
+def too_close(a: float, a_margin: float | None, b: float, b_margin: float | None) -> bool:
+    """As `tied`, with a noise assumed for single runs. templates/answers.js has the same rule."""
+    return tied(a, assumed(a_margin), b, assumed(b_margin))

@@ -26,13 +26,12 @@ def load_runs(
         advice = " ".join(loaded.problems[:3]) or "Make some with `rentbench run` or `rentbench import`."
         raise InputError(f"{', '.join(map(str, paths))}: no runs to load. {advice}")
     in_force = resolve(
-        {run.record.gpu for run in loaded.runs},
+        loaded.runs,
         paths,
         Path(prices_file).expanduser() if prices_file else None,
         [f"{gpu}={usd}" for gpu, usd in prices.items()],
-        [run.record for run in loaded.runs],
     )
     for note in (*loaded.problems, *in_force.notes):
         warnings.warn(note, stacklevel=3)
-    runs = to_frame([run_row(run, in_force.usd_per_gpu_hour) for run in loaded.runs])
+    runs = to_frame([run_row(in_force.charged(run), in_force.usd_per_gpu_hour) for run in loaded.runs])
     return runs.assign(started_at=pd.to_datetime(runs["started_at"], format="ISO8601", utc=True, errors="coerce"))

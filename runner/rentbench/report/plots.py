@@ -12,7 +12,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from ..pricing.in_force import describe
+from ..pricing.remarks import describe
 from .charts import Chart, ChartSeries, Panel
 from .figures import BASIS, BASIS_NAMES, PriceTable
 
@@ -49,8 +49,10 @@ def draw(chart: Chart, prices: PriceTable) -> dict[str, bytes]:
 def _canvas(chart: Chart, panels: list[Panel], prices: PriceTable) -> Canvas:
     """Axes are placed by arithmetic: matplotlib's layout engines would double the time."""
     columns, most = min(_COLUMNS, len(panels)), max(len(panel.series) for panel in panels)
+    longest = max(line.points[0][1].value(prices) or 0 for panel in panels for line in panel.series)
+    keys_in_row = 1 if any(line.note for panel in panels for line in panel.series) else 2
     if chart.x_label:
-        left, body, below = 0.8, 2.6, 0.65 + 0.2 * math.ceil(most / 2)
+        left, body, below = 0.8, 2.6, 0.65 + 0.2 * math.ceil(most / keys_in_row)
     else:
         left, body, below = 0.3, 0.5 * most, 0.3
     above = 0.55
@@ -70,25 +72,25 @@ def _canvas(chart: Chart, panels: list[Panel], prices: PriceTable) -> Canvas:
         title = "\n".join(text if len(text) <= 62 else f"{text[:61]}…" for text in (panel.title, panel.subtitle))
         canvas.text(x / width, (y + body + 0.08) / height, title, size=9.5, va="bottom")
         if chart.x_label:
-            _lines(axes, chart, panel.series, prices)
+            _lines(axes, chart, panel.series, prices, keys_in_row)
         else:
-            _bars(axes, chart, panel.series, prices, most)
+            _bars(axes, chart, panel.series, prices, most, longest)
     return canvas
 
 
-def _bars(axes: Axes, chart: Chart, series: list[ChartSeries], prices: PriceTable, slots: int) -> None:
+def _bars(axes: Axes, chart: Chart, series: list[ChartSeries], prices: PriceTable, slots: int, longest: float) -> None:
     bars = sorted(((line.points[0][1].value(prices) or 0, line) for line in series), key=lambda b: chart.order * b[0])
     for place, (value, line) in enumerate(bars):
         hatch = "///" if line.invalid else None
         axes.add_artist(Rectangle((0, place - 0.21), value, 0.42, fc=line.colour, ec="white", lw=0, hatch=hatch))
         axes.text(0, place - 0.26, line.label, va="bottom")
         axes.text(value, place, f" {line.points[0][1].text(prices)}", va="center", weight="bold")
-    longest = max(*(value for value, _ in bars), 1 if series[0].points[0][1].style == "share" else 0)
+    longest = max(longest, 1 if series[0].points[0][1].style == "share" else 0)
     axes.set(xlim=(0, longest * 1.2), ylim=(slots - 0.6, -0.7))
     axes.set_axis_off()
 
 
-def _lines(axes: Axes, chart: Chart, series: list[ChartSeries], prices: PriceTable) -> None:
+def _lines(axes: Axes, chart: Chart, series: list[ChartSeries], prices: PriceTable, keys_in_row: int) -> None:
     xs = sorted({x for line in series for x, _ in line.points})
     scale = math.log2 if chart.x_doubles else float  # a logarithmic axis would draw the same, several times slower
     for line in series:
@@ -99,7 +101,8 @@ def _lines(axes: Axes, chart: Chart, series: list[ChartSeries], prices: PriceTab
             color=line.colour,
             marker=(sides, 0, rotation),
             markersize=8,
-            linestyle=":" if line.invalid else "-",
+            markerfacecolor="none" if line.probed else line.colour,
+            linestyle=":" if line.invalid else "--" if line.probed else "-",
         )
     if chart.x_doubles:
         powers = range(math.floor(scale(xs[0])), math.ceil(scale(xs[-1])) + 1)
@@ -113,5 +116,7 @@ def _lines(axes: Axes, chart: Chart, series: list[ChartSeries], prices: PriceTab
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(axis="y", color="#E5E5E5")
     axes.set_xlabel(chart.x_label or "")
-    labels = [line.label for line in series]
-    axes.legend(axes.lines, labels, loc="upper left", bbox_to_anchor=(0, -0.19), ncols=2, frameon=False, borderpad=0)
+    labels = [f"{line.label}: {line.note}" if line.note else line.label for line in series]
+    axes.legend(
+        axes.lines, labels, loc="upper left", bbox_to_anchor=(0, -0.19), ncols=keys_in_row, frameon=False, borderpad=0
+    )

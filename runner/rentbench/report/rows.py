@@ -1,27 +1,36 @@
-"""The rows of runs.csv and summary.csv."""
+"""The rows of runs.csv, summary.csv and probes.csv."""
 
+from collections.abc import Mapping, Sequence
+
+from ..core.config.money import ownership_of
+from ..core.config.offers import name_of
 from ..core.shared.record import Record
 from ..findings import Assessment
-from ..pricing.in_force import is_example
+from ..findings.teams import Sides
+from ..pricing.in_force import offer_of
+from ..pricing.remarks import is_example
+from ..pricing.tariffs import Tariff
 from ..results import Run
-from ..results.metrics import Metrics
-from .cells import Cell, Point
+from ..results.metrics import Metrics, mean_of_known
+from .cells import Cell
 from .figures import PriceTable, gpu_hours_per_mtok
+from .points import Point
 
 Row = dict[str, str | float | None]
 
+_PERCENTILES = ("p90_ttft_ms", "p95_ttft_ms")
 _OF_A_RUN = ("tp", "pp", "replicas", "expert_parallel", "concurrency", "num_prompts")
 
 
 def run_row(run: Run, prices: PriceTable) -> Row:
-    record, made = run.record, run.record.provenance
+    record, made, offer = run.record, run.record.provenance, offer_of(run.record)
     return {
         **_cell_columns(record),
         **_run_columns(record),
         "completed": run.client.completed if run.client else None,
         "failed": run.failed,
         **run.metrics._asdict(),
-        **_cost_columns(record, run.metrics, prices),
+        **_cost_columns(Tariff.of(record), record.gpus, run.metrics, prices),
         **_verdict_columns(run.assessment),
         "key": record.key,
         "repeat": record.repeat,
@@ -30,10 +39,15 @@ def run_row(run: Run, prices: PriceTable) -> Row:
         "vllm": made.vllm,
         "source": made.source,
         "method": record.method if record.origin == "measured" else None,
-        "routing": record.routing if record.origin == "measured" else None,
-        **_setting_columns(record, run.pacing),
+        "routing": record.routing if record.origin == "measured" and not record.evidence.server else None,
+        **setting_columns(record, run.pacing),
         "superseded": run.superseded,
         "dp": _dp(record),
+        **_traffic_columns(record, [run]),
+        "offer": record.offer,
+        "owned": bool(ownership_of(prices.get(offer))),
+        **team_columns(record),
+        **run.sides._asdict(),
     }
 
 
@@ -42,7 +56,9 @@ def summary_row(cell: Cell, prices: PriceTable) -> Row:
     best, record = cell.best, cell.record
     runs, metrics = (best.runs, best.metrics) if best else (cell.runs, Metrics())
     failures = [run.failed for run in runs if run.failed is not None]
-    costs = _cost_columns(record, metrics, prices)
+    costs = _cost_columns(cell.tariff, record.gpus, metrics, prices)
+    within = cell.best_within(cell.objective) if cell.objective else None
+    sustained = cell.sustained(best.record) if best else None
     return {
         **_cell_columns(record),
         **(_run_columns(best.record) if best else dict.fromkeys(_OF_A_RUN)),
@@ -52,16 +68,72 @@ def summary_row(cell: Cell, prices: PriceTable) -> Row:
         **costs,
         **_verdict_columns(cell.assessment),
         "repeats": len(best.runs) if best else 0,
-        **_intervals(record, metrics, best.margin if best else None, prices),
-        **_objective_columns(record, cell.best_within(record.objective) if record.objective else None, prices),
-        **_setting_columns(record, cell.pacing),
+        **_intervals(costs["usd_per_hour"], metrics, best.margin if best else None),
+        **_objective_columns(cell.objective, within, costs["usd_per_hour"]),
+        **setting_columns(best.record if best else record, cell.pacing),
         "dp": _dp(best.record) if best else None,
+        **_traffic_columns(best.record if best else None, best.runs if best else []),
+        "objective_rate": within.load if within and within.record.rate else None,
+        "sustained_output_tok_s": sustained.rate if sustained else None,
+        "objective_requests_s": within.requests_s if within else None,
+        **offer_columns(cell),
+        **build_columns(cell),
+        **team_columns(record),
+        **(best.sides if best else Sides())._asdict(),
     }
 
 
+def probe_row(probe: Run) -> Row:
+    record = probe.record
+    reading = record.evidence.reading.model_dump() if record.evidence.reading else {}
+    return {
+        **_cell_columns(record),
+        **{name: value for name, value in _run_columns(record).items() if name != "num_prompts"},
+        "dp": _dp(record),
+        "sustained_output_tok_s": reading.pop("rate", None),
+        **reading,
+        "started_at": record.started_at,
+        "host": record.host,
+        "superseded": probe.superseded,
+        "offer": record.offer,
+    }
+
+
+def offer_columns(cell: Cell) -> Row:
+    return {"offer": name_of(cell.offer), "borrowed": bool(cell.lender), "owned": cell.owned}
+
+
+def team_columns(record: Record) -> Row:
+    prefill = {name: getattr(record.prefill, name, None) for name in ("gpu", "gpus", "tp")}
+    nodes = record.layout.nodes if record.origin == "measured" and not record.evidence.server else None
+    return {"nodes": nodes, **{f"prefill_{name}": value for name, value in prefill.items()}}
+
+
+def build_columns(cell: Cell) -> Row:
+    quality = cell.quality
+    return {
+        "family": cell.record.family,
+        "perplexity": quality.score.perplexity if quality else None,
+        "lower_quality": quality.is_worse if quality and quality.reference else None,
+    }
+
+
+def objective_text(objective: Mapping[str, float]) -> str:
+    return ";".join(f"{name}<={limit:g}" for name, limit in objective.items())
+
+
+def _traffic_columns(record: Record | None, runs: Sequence[Run]) -> Row:
+    """A replay's rate is the mean of its times."""
+    rate, arrivals_s = (record.rate, record.evidence.arrivals_s) if record else (None, None)
+    if rate == "recorded":
+        rate = (record.num_prompts or 0) / arrivals_s if record and arrivals_s else None
+    latencies = [run.client.latency_ms for run in runs if run.client]
+    return {"rate": rate, **{name: mean_of_known(one.get(name) for one in latencies) for name in _PERCENTILES}}
+
+
 def _dp(record: Record) -> int | None:
-    """Runs from before there was DP had none. An imported run counts its DP ranks among the replicas."""
-    return record.layout.dp or (1 if record.origin == "measured" else None)
+    """Runs from before there was DP had none. An imported run has it only where its file states it."""
+    return record.layout.dp or (1 if record.origin == "measured" and not record.evidence.server else None)
 
 
 def _cell_columns(record: Record) -> Row:
@@ -78,7 +150,7 @@ def _cell_columns(record: Record) -> Row:
     }
 
 
-def _setting_columns(record: Record, pacing: str) -> Row:
+def setting_columns(record: Record, pacing: str) -> Row:
     settings = ";".join(f"{name} {value}".strip() for name, value in (record.settings or {}).items())
     return {"settings": settings, "pacing": pacing.lstrip("-")}  # a spreadsheet takes a dash for a formula
 
@@ -89,17 +161,17 @@ def _run_columns(record: Record) -> Row:
     return dict(zip(_OF_A_RUN, values, strict=True))
 
 
-def _usd_per_mtok(record: Record, tok_s: float | None, prices: PriceTable) -> float | None:
-    price = prices.get(record.gpu)
-    return price * gpu_hours_per_mtok(record.gpus, tok_s) if price and tok_s else None
+def _usd_per_mtok(usd_per_hour: float | None, tok_s: float | None) -> float | None:
+    return usd_per_hour * gpu_hours_per_mtok(1, tok_s) if usd_per_hour and tok_s else None
 
 
-def _cost_columns(record: Record, metrics: Metrics, prices: PriceTable) -> Row:
+def _cost_columns(tariff: Tariff, gpus: int, metrics: Metrics, prices: PriceTable) -> dict[str, float | None]:
+    usd_per_hour = price * gpus if (price := tariff.price(prices)) else None
     return {
-        "usd_per_hour": prices[record.gpu] * record.gpus if record.gpu in prices else None,
-        "usd_per_mtok_output": _usd_per_mtok(record, metrics.output_tok_s, prices),
-        "usd_per_mtok_total": _usd_per_mtok(record, metrics.total_tok_s if metrics.output_tok_s else None, prices),
-        "price_is_example": is_example(record.gpu, prices.get(record.gpu)),
+        "usd_per_hour": usd_per_hour,
+        "usd_per_mtok_output": _usd_per_mtok(usd_per_hour, metrics.output_tok_s),
+        "usd_per_mtok_total": _usd_per_mtok(usd_per_hour, metrics.total_tok_s if metrics.output_tok_s else None),
+        "price_is_example": any(is_example(offer, prices.get(offer)) for offer in tariff.offers),
     }
 
 
@@ -111,7 +183,7 @@ def _verdict_columns(assessment: Assessment) -> Row:
     }
 
 
-def _intervals(record: Record, metrics: Metrics, margin: float | None, prices: PriceTable) -> Row:
+def _intervals(usd_per_hour: float | None, metrics: Metrics, margin: float | None) -> Row:
     """At 95% confidence. Where throughput's interval reaches zero, cost has no upper end."""
     row: Row = {}
     for basis, mean in (("output", metrics.output_tok_s), ("total", metrics.total_tok_s)):
@@ -119,19 +191,19 @@ def _intervals(record: Record, metrics: Metrics, margin: float | None, prices: P
         row |= {
             f"{basis}_tok_s_low": low,
             f"{basis}_tok_s_high": high,
-            f"usd_per_mtok_{basis}_low": _usd_per_mtok(record, high, prices),
-            f"usd_per_mtok_{basis}_high": _usd_per_mtok(record, low, prices),
+            f"usd_per_mtok_{basis}_low": _usd_per_mtok(usd_per_hour, high),
+            f"usd_per_mtok_{basis}_high": _usd_per_mtok(usd_per_hour, low),
         }
     return row
 
 
-def _objective_columns(record: Record, point: Point | None, prices: PriceTable) -> Row:
+def _objective_columns(objective: Mapping[str, float], point: Point | None, usd_per_hour: float | None) -> Row:
     metrics = point.metrics if point else Metrics()
     return {
-        "objective": ";".join(f"{name}<={limit:g}" for name, limit in record.objective.items()),
+        "objective": objective_text(objective),
         "objective_concurrency": point.record.concurrency if point else None,
         "objective_output_tok_s": metrics.output_tok_s,
         "objective_total_tok_s": metrics.total_tok_s,
-        "objective_usd_per_mtok_output": _usd_per_mtok(record, metrics.output_tok_s, prices),
-        "objective_usd_per_mtok_total": _usd_per_mtok(record, metrics.total_tok_s, prices),
+        "objective_usd_per_mtok_output": _usd_per_mtok(usd_per_hour, metrics.output_tok_s),
+        "objective_usd_per_mtok_total": _usd_per_mtok(usd_per_hour, metrics.total_tok_s),
     }

@@ -1,26 +1,32 @@
 """The CSV and XLSX files. Text in them never becomes a formula."""
 
 import io
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
+from xlsxwriter import Workbook
 
+from ..core.config.money import Ownership, ownership_of
+from ..core.config.offers import gpu_of, name_of
 from ..core.shared.text import one_line
 from .content import Content
 from .frames import to_frame
 from .rows import Row
+from .sizing_sheet import write_sizing
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
-def to_csv(rows: Sequence[Row]) -> str:
-    if not rows:
+def to_csv(frame: pd.DataFrame) -> str:
+    if frame.empty:
         return ""
-    frame = to_frame(rows)
-    for name in frame.select_dtypes(["string", "object"]):
-        frame[name] = frame[name].map(_csv_text, na_action="ignore")
-    return frame.to_csv(index=False, float_format="%.10g", lineterminator="\n")
+    texts = {
+        str(name): frame[name].map({value: _csv_text(value) for value in frame[name].dropna().unique()})
+        for name in frame.select_dtypes(["string", "object"])
+    }
+    return frame.assign(**texts).to_csv(index=False, float_format="%.10g", lineterminator="\n")
 
 
 def _csv_text(value: object) -> str:
@@ -28,7 +34,7 @@ def _csv_text(value: object) -> str:
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
 
 
-def to_xlsx(content: Content, summary: Sequence[Row], runs: Sequence[Row]) -> bytes:
+def to_xlsx(content: Content, summary: pd.DataFrame, runs: pd.DataFrame) -> bytes:
     answers: list[Row] = []
     for contest in content.questions:
         cheapest, fastest = contest.cheapest(content.prices), contest.fastest()
@@ -43,28 +49,43 @@ def to_xlsx(content: Content, summary: Sequence[Row], runs: Sequence[Row]) -> by
                 "trust": cheapest.trust,
             }
         )
-    prices: list[Row] = [{"gpu": gpu, "usd_per_gpu_hour": content.prices.get(gpu)} for gpu in content.colours]
+    prices: list[Row] = [_price_row(offer, content.prices.get(offer)) for offer in content.offers]
     notes: list[Row] = [{"note": note} for note in (content.lead, *content.notes)]
-    return _workbook({"Answers": answers, "Summary": summary, "Runs": runs, "Prices": prices, "Notes": notes})
+    sheets = {"Answers": to_frame(answers), "Summary": summary, "Runs": runs}
+    return _workbook(content, sheets | {"Prices": to_frame(prices), "Notes": to_frame(notes)})
 
 
-def _workbook(sheets: Mapping[str, Sequence[Row]]) -> bytes:
+def _price_row(offer: str, price: float | None) -> Row:
+    """The sheet Sizing reads the price from the second column."""
+    terms = ownership_of(price)
+    owned = terms._asdict() if terms else dict.fromkeys(Ownership._fields)
+    return {"gpu": gpu_of(offer), "usd_per_gpu_hour": price, "offer": name_of(offer), **owned}
+
+
+def _workbook(content: Content, sheets: Mapping[str, pd.DataFrame]) -> bytes:
     data = io.BytesIO()
-    with pd.ExcelWriter(data, engine="xlsxwriter") as writer:
-        book: Any = writer.book
+    with Workbook(data) as book:
         bold = book.add_format({"bold": True})
-        for name, frame in ((name, to_frame(rows)) for name, rows in sheets.items() if rows):
+        for name, frame in ((name, frame) for name, frame in sheets.items() if not frame.empty):
             sheet = book.add_worksheet(name)
-            sheet.add_write_handler(str, _write_text)
-            frame.to_excel(writer, sheet_name=name, index=False, header=False, startrow=1, freeze_panes=(1, 0))
             sheet.write_row(0, 0, frame.columns, bold)
+            sheet.freeze_panes(1, 0)
             sheet.autofilter(0, 0, len(frame), len(frame.columns) - 1)
             for column, (heading, values) in enumerate(frame.items()):
-                widest = max(len(text) for text in (heading, *values.unique()) if isinstance(text, str))
-                sheet.set_column(column, column, min(80, max(10, widest + 3)))
+                _write_column(sheet, column, str(heading), values.dropna())
+        if content.sizings:
+            write_sizing(book, content.sizings, content.offers)
     return data.getvalue()
 
 
-def _write_text(sheet: Any, row: int, column: int, text: str, style: object = None) -> object:
-    """XlsxWriter would take `=A1` and `{=A1}` for formulas. Returning None leaves a missing value's cell blank."""
-    return sheet.write_string(row, column, one_line(text), style) if text else None
+def _write_column(sheet: Any, column: int, heading: str, values: "pd.Series[Any]") -> None:
+    """`to_excel` is slow, and XlsxWriter's `write` would take `=A1` and `{=A1}` for formulas."""
+    texts = {value: one_line(value) for value in values.unique() if isinstance(value, str)}
+    sheet.set_column(column, column, min(80, max(10, max(map(len, (heading, *texts))) + 3)))
+    for row, value in zip((values.index + 1).tolist(), values.tolist(), strict=True):
+        if isinstance(value, bool):
+            sheet.write_boolean(row, column, value)
+        elif not isinstance(value, str) and math.isfinite(value):
+            sheet.write_number(row, column, value)
+        elif value:
+            sheet.write_string(row, column, texts.get(value, str(value)))

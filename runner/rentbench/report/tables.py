@@ -2,26 +2,34 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from ..core.shared.text import counted
 from ..findings import Assessment
+from ..findings.meanings import MEANINGS
 from ..results.metrics import mean_of_known
-from .cells import Cell, Point, group
+from .cells import Cell
 from .contests import Contest, Entry
-from .figures import NO_FIGURE, Figure, PriceTable, cost, styled, throughput
+from .figures import Figure, PriceTable, cost, styled, throughput
+from .grouping import group
+from .points import Point
+from .words import NO_FIGURE, amount, latency_column, shown_latencies, wait
 
 Value = str | Figure
 COST_COLUMNS = ["$/M output tokens", "$/M input + output tokens"]
 THROUGHPUT_COLUMN = "Tok/s, {basis}"
+RATE_COLUMN = "Offered req/s"
+SERVED_COLUMN = "Req/s"
+PERPLEXITY_COLUMN = "Perplexity"
 TIE_COLUMN = "Ties at $/GPU-hour"
 RANKING_CAPTION = (
-    "Each machine at its best layout and concurrency. A layout is replicas × the GPUs in one: TP is tensor parallel, "
-    "PP pipeline parallel, DP data-parallel attention and EP expert parallel. “Ties at” is the price at which a GPU "
-    "type would cost the same per token as the cheapest other type."
+    "Each machine at its best layout and load. A layout is replicas × the GPUs in one: TP is tensor parallel, "
+    "PP pipeline parallel, DP data-parallel attention and EP expert parallel. “Ties at” is the price at which an offer "
+    "would cost the same per token as the cheapest other one. A machine that misses the objective shows its "
+    "nearest run."
 )
-_FIGURE = re.compile(rf"[\d,.$±%×{NO_FIGURE}]*")
+_FIGURE = re.compile(rf"[\d,.$±%×{NO_FIGURE}]*( m?s)?")
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,14 @@ class Table:
     title: str
     columns: list[str]  # {basis} stands for the name of the token basis
     rows: list[list[Value]]
+    conclusions: Sequence[str] = ()  # sentences that go above it
+
+    @property
+    def legend(self) -> list[str]:
+        """What each finding means that a verdict in it names."""
+        texts = (value.partition(": ") for row in self.rows for value in row if isinstance(value, str))
+        names = (name for verdict, _, found in texts if verdict in ("warning", "invalid") for name in found.split(", "))
+        return [f"{name}: {MEANINGS[name]}." for name in sorted(set(names) & MEANINGS.keys())]
 
     @property
     def numeric(self) -> list[bool]:
@@ -45,6 +61,7 @@ class Section:
     caption: str
     tables: list[Table]
     in_terminal: bool = False
+    is_prose: bool = False  # its rows can be read without their headings
 
 
 def verdict_label(assessment: Assessment) -> str:
@@ -53,8 +70,19 @@ def verdict_label(assessment: Assessment) -> str:
     return f"valid: {counted(len(assessment.not_checked), 'check')} not made" if assessment.not_checked else "valid"
 
 
+def missed(entry: Entry, objective: Mapping[str, float]) -> str:
+    """Why a cell's nearest run does not compete."""
+    if not entry.best.kept_up:
+        return "fell behind"
+    return "misses the objective" if objective.keys() <= entry.best.latencies.keys() else "latency not reported"
+
+
 def number(value: float | None, form: str = ",.0f") -> str:
     return NO_FIGURE if value is None else format(value, form)
+
+
+def load_text(point: Point) -> str:
+    return "recorded" if point.record.rate == "recorded" else number(point.load, "g" if point.record.rate else "d")
 
 
 def costs(point: Point) -> list[Value]:
@@ -68,21 +96,31 @@ def ranked_cells(contest: Contest, prices: PriceTable) -> list[Cell]:
 
 
 def ranking(contest: Contest, prices: PriceTable) -> Table:
-    entries, ties = {entry.cell: entry for entry in contest.entries}, contest.tie_prices(prices)
+    ties, latencies = contest.tie_prices(prices), shown_latencies(contest.objective)
+    entries, nearest = ({entry.cell: entry for entry in some} for some in (contest.entries, contest.nearest))
     noise = ["Noise"] if any(entry.best.margin is not None for entry in contest.entries) else []
-    measured = [*COST_COLUMNS, THROUGHPUT_COLUMN, *noise, "Layout", "Concurrency", TIE_COLUMN]
+    load = RATE_COLUMN if contest.at_rates else "Concurrency"
+    scored = [PERPLEXITY_COLUMN] if any(cell.quality for cell in contest.cells) else []
+    measured = [*scored, THROUGHPUT_COLUMN, *noise, SERVED_COLUMN, *map(latency_column, latencies), "Layout", load]
+
+    def figures(cell: Cell, point: Point) -> list[Value]:
+        perplexity = [number(cell.quality.score.perplexity if cell.quality else None, ",.2f") for _ in scored]
+        margin = [NO_FIGURE if point.margin is None else f"±{point.margin:.1%}" for _ in noise]
+        waits = (wait(point.latencies.get(name)) for name in latencies)
+        placing = point.record.layout.label, load_text(point)
+        return [*perplexity, throughput(point), *margin, amount(point.requests_s), *waits, *placing]
+
     rows: list[list[Value]] = []
+    no_costs: list[Value] = [NO_FIGURE, NO_FIGURE]
     for cell in ranked_cells(contest, prices):
         if entry := entries.get(cell):
-            best = entry.best
-            margin = [NO_FIGURE if best.margin is None else f"±{best.margin:.1%}" for _ in noise]
-            placing = best.record.layout.label, number(best.record.concurrency, "d")
             tie, verdict = styled(ties.get(entry), "usd"), verdict_label(entry.assessment)
-            rows.append([entry.name, *costs(best), throughput(best), *margin, *placing, tie, verdict])
+            rows.append([entry.name, *costs(entry.best), *figures(*entry), tie, verdict])
+        elif entry := nearest.get(cell):
+            rows.append([entry.name, *no_costs, *figures(*entry), NO_FIGURE, missed(entry, contest.objective)])
         else:
-            verdict = "misses the objective" if cell.best else verdict_label(cell.assessment)
-            rows.append([cell.label, *(NO_FIGURE for _ in measured), verdict])
-    return Table(contest.heading, ["GPUs", *measured, "Verdict"], rows)
+            rows.append([cell.label, *no_costs, *[NO_FIGURE] * (len(measured) + 1), verdict_label(cell.assessment)])
+    return Table(contest.heading, ["GPUs", *COST_COLUMNS, *measured, TIE_COLUMN, "Verdict"], rows)
 
 
 def usual_baseline(contests: Sequence[Contest]) -> str | None:

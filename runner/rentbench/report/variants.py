@@ -4,34 +4,71 @@ from collections.abc import Sequence
 
 from ..core.shared.text import one_line
 from ..results.metrics import Metrics
-from .cells import Cell, Point, group
-from .figures import NO_FIGURE, cost, styled
-from .noise import tied
-from .tables import COST_COLUMNS, Section, Table, Value, costs, number, verdict_label
+from .cells import Cell
+from .figures import cost, styled
+from .grouping import group
+from .noise import too_close
+from .points import Point
+from .tables import COST_COLUMNS, RATE_COLUMN, Section, Table, Value, costs, load_text, number, verdict_label
+from .words import NO_FIGURE
+
+
+def compared_variants(cells: Sequence[Cell]) -> list[list[Cell]]:
+    """Each set of cells that differ only in their variant, with the baseline first."""
+    alike = group(cells, lambda c: (c.machine_label, c.record.model, c.record.workload, c.pacing)).values()
+    several = (members for members in alike if len({cell.record.variant for cell in members}) > 1)
+    return [sorted(members, key=lambda c: (not c.record.baseline, c.record.variant)) for members in several]
+
+
+def conclusions(compared: Sequence[Cell]) -> list[str]:
+    base, *others = compared
+    return [_conclusion(_name(cell), cell.best, _name(base), base.best) for cell in others]
+
+
+def _name(cell: Cell) -> str:
+    prefill = cell.record.foreign_prefill
+    return one_line((cell.record.variant or "(none)") + (f" (with {prefill.label})" if prefill else ""))
 
 
 def variants(cells: Sequence[Cell]) -> Section:
     tables = []
-    alike = group(cells, lambda cell: (cell.label, cell.record.model, cell.record.workload, cell.pacing))
-    for (label, model, workload, pacing), members in alike.items():
-        if len({cell.record.variant for cell in members}) < 2:
-            continue
-        base, *others = sorted(members, key=lambda c: (not c.record.baseline, c.record.variant))
-        names = [one_line(cell.record.variant or "(none)") for cell in (base, *others)]
+    for base, *others in compared_variants(cells):
         columns = [_variant_column(cell, base.best if cell is not base else None) for cell in (base, *others)]
         rows: list[list[Value]] = [
             [heading, *(column.get(heading, NO_FIGURE) for column in columns)]
             for heading in _VARIANT_ROWS
             if any(column.get(heading, NO_FIGURE) != NO_FIGURE for column in columns)
         ]
-        title = one_line(f"{model} on {label}, {workload.label}{pacing and f', paced by {pacing}'}")
-        tables.append(Table(title, ["Variant", f"{names[0]} (baseline)", *names[1:]], rows))
+        record, pacing = base.record, base.pacing and f", paced by {base.pacing}"
+        title = one_line(f"{record.model} on {base.machine_label}, {record.workload.label}{pacing}")
+        headings = ["Variant", f"{_name(base)} (baseline)", *map(_name, others)]
+        tables.append(Table(title, headings, rows, conclusions([base, *others])))
     caption = "Each variant at its best. TTFT is the mean time to the first token; hits are shares of prompt tokens."
     return Section("Variants side by side", caption, tables, in_terminal=True)
 
 
+def _is_close(best: Point, base: Point) -> bool:
+    return too_close(best.requests_s, best.margin, base.requests_s, base.margin)
+
+
+def _conclusion(name: str, best: Point | None, base_name: str, base: Point | None) -> str:
+    if not (best and base):
+        return f"{name} cannot be compared with {base_name}, since {base_name if best else name} has no usable run."
+    gain = f"{name} serves {_ratio(best.requests_s, base.requests_s)} the requests of {base_name}"
+    is_single = None in (best.margin, base.margin)
+    if _is_close(best, base):
+        noise = "single runs can differ by that much" if is_single else "that is within the noise"
+        return f"Too close to call: {gain}, and {noise}. More repeats would tell."
+    word = "faster" if best.requests_s > base.requests_s else "slower"
+    noise = (
+        "Single runs do not show their noise, so repeat them to be sure" if is_single else "That is beyond the noise"
+    )
+    return f"{gain}, so it is {word}. {noise}."
+
+
 _VARIANT_ROWS = (
     "Concurrency",
+    RATE_COLUMN,
     "Requests/s",
     "Requests/s ÷ baseline",
     "TTFT ms",
@@ -55,12 +92,13 @@ def _variant_column(cell: Cell, base: Point | None) -> dict[str, Value]:
         return number(ms, ",.1f") + (f" ({_ratio(ms, base_ms)})" if ms and base_ms else "")
 
     gain = _ratio(own.requests_s, theirs.requests_s)
-    if base and tied(own.requests_s or 0, best.margin, theirs.requests_s or 0, base.margin):
-        gain += " (tied)"
+    if base and _is_close(best, base):
+        gain += " (too close to call)"
     elif base and None in (best.margin, base.margin):
         gain += " (noise unknown)"
     values: list[Value] = [
         number(best.record.concurrency, "d"),
+        load_text(best) if best.record.rate else NO_FIGURE,
         number(own.requests_s, ",.2f") + ("" if best.margin is None else f" ±{best.margin:.1%}"),
         gain,
         latency(own.mean_ttft_ms, theirs.mean_ttft_ms),

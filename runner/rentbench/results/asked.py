@@ -25,11 +25,11 @@ class Asked:
 
     def superseded(self, outcomes: Outcomes) -> list[bool]:
         """For each run, whether a later plan has its cell without its setup, or has made it again at another size."""
-        remade = {(r.setup, r.concurrency) for r, found in outcomes if found.verdict != "invalid" and self._sized(r)}
+        remade = {_place(record) for record, found in outcomes if found.verdict != "invalid" and self._sized(record)}
 
         def is_superseded(record: Record) -> bool:
             if record.setup in self._setups:
-                return not self._sized(record) and (record.setup, record.concurrency) in remade
+                return not (record.is_load_probe or self._sized(record)) and _place(record) in remade
             return bool(self._planned_cells) and record.origin == "measured" and record.cell_key in self._planned_cells
 
         return [is_superseded(record) for record, _ in outcomes]
@@ -45,7 +45,7 @@ class Asked:
             return record
         latest = self._latest[_entry(planned)]
         changes = {"settings": planned.settings, "objective": latest.objective, "baseline": latest.baseline}
-        return record.model_copy(update=changes)
+        return record.model_copy(update=changes | {"demand": latest.demand, "family": latest.family})
 
     def missing(self, outcomes: Outcomes) -> list[Skipped]:
         """Cells with no run at all, and the layouts of a search that have no valid run."""
@@ -80,13 +80,18 @@ class Asked:
         return distinctions.label(setup.settings or {}, distinctions.differing(alike))
 
 
+def _place(record: Record) -> tuple[str, int | None]:
+    return record.setup, record.concurrency
+
+
 def _entry(setup: Setup) -> tuple[Hashable, ...]:
     """An entry of a study on some GPUs, as far as that is known before the probe. The settings come last."""
-    return *_hardware_and_model(setup), setup.workload, frozenset((setup.settings or {}).items())
+    prefill = setup.prefill.keyed if setup.prefill else None
+    return *_hardware_and_model(setup), prefill, setup.workload, frozenset((setup.settings or {}).items())
 
 
-def _hardware_and_model(item: Setup | Skipped) -> tuple[str, int, str, str]:
-    return item.gpu, item.gpus, item.model, item.variant
+def _hardware_and_model(item: Setup | Skipped) -> tuple[str, int, str, str, str]:
+    return item.gpu, item.gpus, item.offer, item.model, item.variant
 
 
 def _of(setup: Setup, outcomes: Outcomes) -> list[Assessment]:

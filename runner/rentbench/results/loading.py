@@ -1,7 +1,8 @@
 """Reading results folders. Each run is checked as it is read, so that its samples need not be kept."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ..core.engines.vllm import recorded
@@ -14,10 +15,14 @@ from ..core.shared.errors import InputError
 from ..core.shared.record import Record
 from ..findings import Assessment, Observed, Verdict, assess
 from ..findings.shortfalls import pacing
+from ..findings.teams import Sides, sides
 from .asked import Asked
+from .imported import reconciled
 from .metrics import Metrics, measure
+from .processes import side_by_side
 
 MAX_RUNS = 50_000
+BATCH = 250  # runs that one process reads at a time
 
 
 @dataclass(frozen=True)
@@ -30,14 +35,22 @@ class Run:
     assessment: Assessment
     pacing: str = ""  # how the client held its requests back, if it did
     superseded: bool = False  # its study no longer asks for it
+    folder: Path = Path()  # the results folder that has it
+    sides: Sides = field(default_factory=Sides)
 
     @classmethod
     def of(cls, name: str, seen: Observed) -> "Run":
-        return cls(name, seen.record, seen.client, seen.failed, measure(seen), assess(seen), pacing(seen))
+        found = measure(seen), assess(seen), pacing(seen)
+        return cls(name, seen.record, seen.client, seen.failed, *found, sides=sides(seen))
 
     @property
     def verdict(self) -> Verdict:
         return self.assessment.verdict
+
+    @property
+    def is_reading(self) -> bool:
+        """Whether it is a valid load probe."""
+        return self.record.evidence.reading is not None and self.verdict != "invalid"
 
     @property
     def findings(self) -> list[str]:
@@ -49,6 +62,7 @@ class Loaded:
     runs: list[Run]
     skipped: list[Skipped]  # the cells, and the layouts of a search, that were asked for and have no result
     problems: list[str]  # a sentence for each file that could not be read
+    probes: list[Run] = field(default_factory=list)  # the valid load probes. One that failed is among the runs.
 
 
 def load(folders: Sequence[Path]) -> Loaded:
@@ -60,22 +74,28 @@ def load(folders: Sequence[Path]) -> Loaded:
     asked, problems = [], list[str]()
     for folder, members in paths.items():
         asked.append(_read_asked(folder, problems))
-        for run in _read_runs(members, asked[-1], problems):
+        for run in _read_runs(folder, members, asked[-1], problems):
             identity = run.record.key, run.record.started_at, run.record.error, run.metrics.duration_s
             if identity not in runs or runs[identity].superseded:
                 runs[identity] = run
-    ordered = _with_settings(sorted(runs.values(), key=lambda run: run.record.started_at or ""))
-    outcomes = [(run.record, run.assessment) for run in ordered if not run.superseded]
-    return Loaded(ordered, list(dict.fromkeys(cell for one in asked for cell in one.missing(outcomes))), problems)
+    ordered = _with_settings(reconciled(sorted(runs.values(), key=lambda run: run.record.started_at or "")))
+    probes = [run for run in ordered if run.is_reading]
+    others = [run for run in ordered if not (run.is_reading or run.record.evidence.unsendable)]
+    # A layout that lost by its probes has had its turn, once another has given the cell a run.
+    answered = {run.record.cell_key for run in others if run.verdict != "invalid"} if probes else set()
+    counted = [*others, *(probe for probe in probes if probe.record.cell_key in answered)]
+    outcomes = [(run.record, run.assessment) for run in counted if not run.superseded]
+    missing = dict.fromkeys(cell for one in asked for cell in one.missing(outcomes))
+    return Loaded(others, list(missing), problems, probes)
 
 
 def _run_folders(folder: Path) -> list[Path]:
-    if not any((folder / name).exists() for name in ("runs", notes.SKIPPED, notes.WANTED)):
+    if not any((folder / name).exists() for name in ("runs", run_folder.PROBES, notes.SKIPPED, notes.WANTED)):
         raise InputError(
             f"{folder}: not a results folder, as it has no runs/. "
             "Give the --out folder of `rentbench run` or `rentbench import`."
         )
-    return sorted(folder.glob("runs/[!.]*/"))
+    return [path for kind in ("runs", run_folder.PROBES) for path in sorted(folder.glob(f"{kind}/[!.]*/"))]
 
 
 def _read_asked(folder: Path, problems: list[str]) -> Asked:
@@ -89,16 +109,25 @@ def _read_asked(folder: Path, problems: list[str]) -> Asked:
     return Asked(wanted, skipped)
 
 
-def _read_runs(paths: Sequence[Path], asked: Asked, problems: list[str]) -> list[Run]:
-    runs = []
-    for path in paths:
-        try:
-            runs.append(_read_run(path))
-        except InputError as error:
-            problems.append(f"{path} is left out. {error}")
+def _read_runs(folder: Path, paths: Sequence[Path], asked: Asked, problems: list[str]) -> list[Run]:
+    batches = [partial(_read_batch, paths[start : start + BATCH]) for start in range(0, len(paths), BATCH)]
+    read = [one for batch in side_by_side(batches, len(paths)) for one in batch]
+    runs = [one for one in read if isinstance(one, Run)]
+    problems += [one for one in read if isinstance(one, str)]
     superseded = asked.superseded([(run.record, run.assessment) for run in runs])
     marked = zip(runs, superseded, strict=True)
-    return [replace(run, record=asked.current(run.record), superseded=stale) for run, stale in marked]
+    return [replace(run, record=asked.current(run.record), superseded=stale, folder=folder) for run, stale in marked]
+
+
+def _read_batch(paths: Sequence[Path]) -> list[Run | str]:
+    """Each run, or a sentence on why it cannot be read."""
+    read: list[Run | str] = []
+    for path in paths:
+        try:
+            read.append(_read_run(path))
+        except InputError as error:
+            read.append(f"{path} is left out. {error}")
+    return read
 
 
 def _read_run(folder: Path) -> Run:

@@ -54,7 +54,7 @@ def measure(run: Observed) -> Metrics:
 
 def _hit_rate(run: Observed, counter: CounterName) -> float | None:
     """Cached tokens as a share of all prompt tokens."""
-    hits, prompts = run.total(counter), run.total("prompt_tokens")
+    hits, prompts = run.where_read(counter), run.total("prompt_tokens")
     return hits / prompts if hits is not None and prompts else None
 
 

@@ -11,50 +11,52 @@ from pathlib import Path
 
 from ..core.shared import secrets
 from ..core.shared.text import dollars
+from ..renting import leases
 from . import ledger, logins
+from .invocation import Invocation
 from .ledger import Ledger, Rental
-from .team import Team
 from .worker import Worker
 
 
 @dataclass(frozen=True)
 class Accounts:
     results: Path
-    team: Team
+    invocation: Invocation
     workers: Sequence[Worker]
     earlier: Ledger
 
     def save(self) -> Ledger:
+        for worker in self.workers:
+            worker.notice_release()
         entries = {worker.name: _rental(worker) for worker in self.workers}
-        total = self.earlier.plus(Ledger(self.team.sweep_id, os.getpid(), entries))
+        total = self.earlier.plus(Ledger(self.invocation.sweep_id, os.getpid(), entries))
         with contextlib.suppress(OSError):  # on a full disk, the file goes on saying that the hosts bill
             ledger.write(self.results, total)
         return total
 
     def open(self) -> list[str]:
         """Enter the hosts, and say what earlier commands spent."""
-        for worker in self.workers:
+        for worker in (worker for worker in self.workers if not worker.tenancy):
             access = logins.Access(worker.link.host.login, worker.plan.machine.variables.home_prefix)
-            earlier, before = self.earlier.hosts.get(worker.name), logins.recall(self.team.sweep_id, worker.name)
+            earlier, before = self.earlier.hosts.get(worker.name), logins.recall(self.invocation.sweep_id, worker.name)
             worker.link.state.was_ended = bool(earlier and earlier.ended and before == access)
-            with contextlib.suppress(OSError):  # `rentbench status` then says that it cannot ask the host
-                logins.remember(self.team.sweep_id, worker.name, access)
+            logins.remember(self.invocation.sweep_id, worker.name, access)
         self.save()
         if not self.earlier.usd:
-            return []
+            return leases.reminders()
         line = f"Earlier commands on this folder spent {dollars(self.earlier.usd)}."
         if since := sum(entry.usd_since(time.time()) for entry in self.earlier.hosts.values()):
             line += f" Hosts that were left up have billed up to {dollars(since)} more."
-        return [line + (" The budget counts from now." if self.team.budget_usd else "")]
+        return [line + (" The budget counts from now." if self.invocation.budget_usd else ""), *leases.reminders()]
 
     def closing(self) -> list[str]:
         total = self.save()
-        lines = ["Interrupted. Finished runs are kept."] if self.team.interrupted.is_set() else []
+        lines = ["Interrupted. Finished runs are kept."] if self.invocation.interrupted.is_set() else []
         if running := [worker for worker in self.workers if worker.link.state.claimed]:
             lines += _left_running(running)
         if self.earlier.usd:
             lines.append(f"With earlier commands, this folder has cost {dollars(total.usd)}.")
-        return lines + ledger.still_billing(total.hosts)
+        return lines + ledger.still_billing(total.hosts) + leases.reminders()
 
 
 def _rental(worker: Worker) -> Rental:
@@ -68,6 +70,7 @@ def _rental(worker: Worker) -> Rental:
         why_billing=worker.why_billing,
         counted_until=time.time(),
         usd=meter.usd(meter.elapsed),
+        rented=bool(worker.tenancy),
     )
 
 

@@ -1,14 +1,16 @@
 """How much of a budget one job may use."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..core.planning import estimate, time_left
 from ..core.planning.estimate import Experience
 from ..core.planning.job import Job
+from ..core.planning.next_step import Measure, Setback, is_answered
 from ..core.shared.trial import Trial
 
 MARGIN = 1.25  # on what is set aside for later cells, so that a small overrun does not cost one
+REFUSED = Setback("it is not expected to fit what is left of the budget", is_fault=False, is_refusal=True)
 
 
 @dataclass(frozen=True)
@@ -20,8 +22,23 @@ class Need:
 
     @classmethod
     def of(cls, job: Job, trials: Sequence[Trial] = (), experience: Experience = estimate.NO_EXPERIENCE) -> "Need":
-        first, *others = (estimate.running(job, load, experience).likely for load in time_left.runs_left(job, trials))
-        return cls(estimate.starting(job).likely + first, sum(others))
+        first, rest = time_left.of_job(job, trials, experience)
+        return cls(estimate.starting(job).likely + first.likely, rest.likely)
+
+
+def for_step(
+    seconds_left: float, step: Measure, later: Sequence[Job], trials: Sequence[Trial], experience: Experience
+) -> tuple[float, float] | None:
+    """The `allowance` of a step, which the `later` jobs follow. Probing a rival layout is refinement of its cell."""
+    favourite, answered = step.cell.job, is_answered(step.cell, trials)
+    need, reserved = Need.of(step.job, trials, experience), [Need.of(job, trials, experience) for job in later]
+    if step.is_loaded:
+        need = replace(need, first=need.first - estimate.starting(step.job).likely)
+    if step.tuning and not (answered or step.tuning.confirm or step.job is favourite):
+        # The host keeps the time of a run free, and the favourite needs a start and a probe besides.
+        start_s = (estimate.starting(favourite) + estimate.probing(favourite, experience)).likely
+        return allowance(seconds_left, need, [Need(start_s, 0), *reserved], answered=True)
+    return allowance(seconds_left, need, reserved, answered=answered)
 
 
 def allowance(seconds_left: float, job: Need, later: Sequence[Need], *, answered: bool) -> tuple[float, float] | None:

@@ -1,4 +1,4 @@
-"""Telling a host that its controller is still there, so that it does not run `on_idle`."""
+"""Telling a host that its controller is still there, so that it neither runs `on_idle` nor ends itself."""
 
 import shlex
 import threading
@@ -10,24 +10,36 @@ FILE = "run/heartbeat"  # as in module_utils/idle.py
 LONGEST_INTERVAL_S = 60
 BEATS_IN_TIMEOUT = 5
 TIMEOUT_S = 20
+_NO_CONTACT = (
+    "The heartbeat does not get through ({error}). Until it does, only the sweep's steps keep on_idle from running,"
+    " so a slow driver installation could set it off."
+)
 
 
 def start(
     login: Login, prefix: str, idle_timeout_s: float, ended: threading.Event, warn: Callable[[str], None]
 ) -> None:
+    repeat(login, lambda: f"touch -c {shlex.quote(f'{prefix}/{FILE}')}", idle_timeout_s, ended, warn, _NO_CONTACT)
+
+
+def repeat(
+    login: Login,
+    command: Callable[[], str],
+    idle_timeout_s: float,
+    ended: threading.Event,
+    warn: Callable[[str], None],
+    warning: str,
+) -> None:
     def keep() -> None:
         has_worked = None
         while True:
             try:
-                login.run(f"touch -c {shlex.quote(f'{prefix}/{FILE}')}", TIMEOUT_S)
+                login.run(command(), TIMEOUT_S)
                 has_worked = True
             except NoContactError as error:
                 if has_worked is None:  # a later failure is an outage, of which the playbooks tell
                     has_worked = False
-                    warn(
-                        f"The heartbeat does not get through ({error}). Until it does, only the sweep's steps keep"
-                        " on_idle from running, so a slow driver installation could set it off."
-                    )
+                    warn(warning.format(error=error))
             if ended.wait(min(LONGEST_INTERVAL_S, idle_timeout_s / BEATS_IN_TIMEOUT)):
                 return
 

@@ -12,6 +12,7 @@ from ..core.shared.files import write_json
 from ..core.shared.text import dollars
 
 FILE = "status.json"
+RENTING = "rent"  # the step of a machine that has no address yet
 LOCK = ".status.lock"  # held for as long as a runner keeps the file current
 
 
@@ -19,11 +20,12 @@ LOCK = ".status.lock"  # held for as long as a runner keeps the file current
 class Rental:
     usd_per_hour: float | None
     billing: bool
-    ended: bool  # by on_finish
+    ended: bool  # by on_finish, or by its release
     step: str
     why_billing: str  # once the runner has done all that it can
     counted_until: float  # seconds since the epoch
     usd: float  # while a runner was at work
+    rented: bool = False  # by rentbench
 
     def usd_since(self, now: float) -> float:
         """What has come on top, unless somebody has ended the machine."""
@@ -45,6 +47,12 @@ class Ledger:
         earlier = {name: entry.usd for name, entry in self.hosts.items()}
         added = {name: replace(entry, usd=entry.usd + earlier.get(name, 0)) for name, entry in later.hosts.items()}
         return replace(later, hosts=self.hosts | added)
+
+    def with_released(self, host: str) -> "Ledger":
+        if host not in self.hosts:
+            return self
+        entry = replace(self.hosts[host], billing=False, ended=True, why_billing="")
+        return replace(self, hosts=self.hosts | {host: entry})
 
 
 def read(results: Path) -> Ledger:
@@ -70,4 +78,8 @@ def still_billing(hosts: Mapping[str, Rental]) -> list[str]:
     rates = [entry.usd_per_hour or 0 for entry in billing.values()]
     rate = f", at {'' if all(rates) else 'over '}{dollars(sum(rates))} an hour" if any(rates) else ""
     reasons = [f"  {name} was not ended: {entry.why_billing}." for name, entry in billing.items() if entry.why_billing]
-    return [f"Still billing{rate}: {', '.join(billing)}. End them at your provider.", *reasons]
+    remedies = {
+        "`rentbench release` ends those that rentbench rented." if entry.rented else "End them at your provider."
+        for entry in billing.values()
+    }
+    return [f"Still billing{rate}: {', '.join(billing)}. {' '.join(sorted(remedies))}", *reasons]

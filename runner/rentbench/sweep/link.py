@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 from ..control.inventory import Host
@@ -30,7 +31,7 @@ class Link:
         screen: Screen,
         interrupted: threading.Event,
     ) -> None:
-        self.host, self.meter, self.state, self.gpu = host, meter, HostState(), plan.machine.gpu
+        self.host, self.meter, self.state, self.machine = host, meter, HostState(), plan.machine
         self.variables: dict[str, Any] = host.overrides | {"rentbench_owner": os.getpid()}
         self._interrupted, self._closed = interrupted, threading.Event()
         self._plan, self._playbooks, self._screen = plan, playbooks, screen
@@ -38,6 +39,11 @@ class Link:
         self.secrets = secrets.find([plan.on_finish, plan.machine.variables.on_idle, settings])
         transcript, has_gpus = plan.results.host_folder(host.name) / "ansible.log", plan.machine.type.device != "cpu"
         self.narrator = Narrator(meter, screen, transcript, bool(playbooks.verbosity), has_gpus, self.secrets)
+
+    def to(self, host: Host, plan: HostPlan) -> "Link":
+        """The link to a rented machine, now that it has an address."""
+        playbooks = replace(self._playbooks, inventories=host.inventories)
+        return Link(host, plan, playbooks, self.meter, self._screen, self._interrupted)
 
     def play(self, name: str, must_end: Callable[[], bool] = bool, **variables: object) -> PlayResult:
         def should_cancel() -> bool:

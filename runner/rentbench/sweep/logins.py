@@ -1,6 +1,6 @@
 """How to reach each host of a sweep. SSH's arguments can run commands, so they stay out of the results folder."""
 
-import os
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from ..control.login import Login
 from ..core.shared import wire
 from ..core.shared.files import read_json, write_json
 from ..core.shared.keys import digest
+from ..user_folders import state_folder
 
 
 @dataclass(frozen=True)
@@ -17,14 +18,14 @@ class Access:
 
 
 def _path(sweep: str, host: str) -> Path:
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    return state / "rentbench/logins" / f"{digest(sweep, host)}.json"
+    return state_folder() / "logins" / f"{digest(sweep, host)}.json"
 
 
 def remember(sweep: str, host: str, access: Access) -> None:
     path = _path(sweep, host)
-    path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    write_json(path, wire.encode(access))
+    with contextlib.suppress(OSError):  # `rentbench status` then says that it cannot ask the host
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        write_json(path, wire.encode(access))
 
 
 def recall(sweep: str, host: str) -> Access | None:

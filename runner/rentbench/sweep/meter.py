@@ -4,16 +4,20 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import InitVar, dataclass, field
 
 
 @dataclass
 class Meter:
     host: str
     usd_per_hour: float | None
-    billing: bool = True  # until the user's on_finish has run
+    billing: bool = True  # until the user's on_finish has run, or a rented machine is released
     detail: str = ""
-    _marks: list[tuple[str, float]] = field(default_factory=lambda: [("provision", time.time())])
+    first_step: InitVar[str] = "provision"
+    _marks: list[tuple[str, float]] = field(init=False)
+
+    def __post_init__(self, first_step: str) -> None:
+        self._marks = [(first_step, time.time())]
 
     @property
     def step(self) -> str:

@@ -11,7 +11,7 @@ from .meter import Meter
 from .screen import Screen
 
 _INSTALLING = {"probe": "examining the host", "driver": "GPU software", "runtime": "tools", "vllm": "vLLM"}
-_STEPS = {"model": "download", "kv_store": "start", "replicas": "start", "bench": "measure"}
+_STEPS = {"model": "download", "team": "start", "kv_store": "start", "replicas": "start", "bench": "measure"}
 
 
 @dataclass

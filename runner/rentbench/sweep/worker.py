@@ -1,34 +1,43 @@
-"""One host's way through a sweep: provision, each job, stop, end. Each host has a thread."""
+"""One host's way through a sweep: rent, provision, each job, stop, end. Each host has a thread."""
 
 import contextlib
+import os
 import time
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from ..commands.plan import time_range
 from ..core.planning import estimate, time_left
 from ..core.planning.host_plan import HostPlan
+from ..core.planning.muster import POLL_S, Assist, Wait
 from ..core.planning.next_step import Finish, Measure, Setback, is_answered
+from ..core.planning.orders import JobOrder
 from ..core.planning.plan import PlannedCell
 from ..core.shared import secrets, wire
 from ..core.shared.errors import InputError
 from ..core.shared.files import read_json
 from ..core.shared.messages import Deadlines
 from ..core.shared.trial import Trial
-from . import budget, ending, on_finish
+from ..renting.tenancy import Tenancy
+from . import budget, ending, logins, on_finish
+from .invocation import Invocation
 from .link import HostFailedError, Link
-from .team import Team
 
 STAND_BY_POLL_S = 5
+NEEDS_REBOOT = "The driver is installed, and needs a reboot."  # as the driver role says it
+NO_REBOOT = (
+    f"{NEEDS_REBOOT} After one, this machine could no longer end itself, so it is released. Choose another provider,"
+    " or rent the machine yourself and give it with -i."
+)
 
 
 @dataclass
 class Worker:
     plan: HostPlan
     link: Link
-    team: Team
+    invocation: Invocation
+    tenancy: Tenancy | None = None  # for a machine that rentbench rents
     failed: bool = False
     why_billing: str = ""
 
@@ -37,12 +46,60 @@ class Worker:
         return self.link.host.name
 
     def work(self) -> None:
+        if self.tenancy:
+            self._work_on_rented(self.tenancy)
+        else:
+            self._work_on_given()
+        self.link.meter.enter("idle")
+        self.link.meter.detail = "failed" if self.failed else "done"
+
+    def _work_on_rented(self, tenancy: Tenancy) -> None:
+        """Nothing holds its release back."""
+        try:
+            with self._failing_the_host():
+                self._rent(tenancy)
+                self._provision()
+                self._measure_cells()
+            if self.link.state.claimed and not (self.invocation.interrupted.is_set() or self.link.state.lost):
+                with self._failing_the_host():
+                    self._stop()
+        finally:
+            self.link.close()
+            self.link.meter.enter("release")
+            released = tenancy.release(self.link)
+            self.link.meter.enter("idle")
+            self.link.meter.billing, self.link.state.claimed = not released, False
+            self.failed |= not released
+            self.why_billing = "" if released else "its provider did not confirm the release"
+
+    def notice_release(self) -> None:
+        """`rentbench release` may confirm what this worker could not, while other hosts work on."""
+        if self.why_billing and self.tenancy and self.tenancy.lease and not self.tenancy.lease.folder.exists():
+            self.link.meter.enter("idle")
+            self.link.meter.billing, self.why_billing = False, ""
+
+    def _rent(self, tenancy: Tenancy) -> None:
+        """It joins the sweep only once it is up, since its offer may not be the planned one."""
+        given = self.plan.machine.variables
+        host = tenancy.rent(self.link, self.invocation, self.plan.results.folder, given.idle_timeout_s)
+        host = host.among(self.invocation.hosts())
+        self.plan = host.sweep()
+        self.link = self.invocation.links[self.name] = self.link.to(host, self.plan)
+        self.invocation.expected.pop(self.name, None)
+        logins.remember(self.invocation.sweep_id, self.name, logins.Access(host.login, given.home_prefix))
+        self.plan.begin(os.getpid())
+        self.plan.publish()
+        if self.plan.is_stranded():
+            raise HostFailedError("All its cells need a team, and the other machines for one could not be had.")
+        self.link.meter.enter("provision")
+
+    def _work_on_given(self) -> None:
         """However measuring ends, the host is stopped. One that holds the results is ended after the report."""
         link, state = self.link, self.link.state
         with self._failing_the_host():
             self._provision()
             self._measure_cells()
-        if not (self.team.interrupted.is_set() or state.lost or state.in_use):
+        if not (self.invocation.interrupted.is_set() or state.lost or state.in_use):
             with self._failing_the_host():
                 self._stop()
         link.close()
@@ -53,14 +110,12 @@ class Worker:
             self.why_billing = self._why_held() or "it holds the results folder, and the report is not written"
         else:
             self.end()
-        link.meter.enter("idle")
-        link.meter.detail = "failed" if self.failed else "done"
 
     def end(self) -> None:
         """Run `on_finish`, unless something speaks against it."""
         if reason := self._why_held():
             self.why_billing = reason
-            if self.plan.on_finish and not self.team.interrupted.is_set():
+            if self.plan.on_finish and not self.invocation.interrupted.is_set():
                 self.link.say(f"on_finish is held back: {reason}.", "yellow")
             return
         ended, told = on_finish.run(self.plan.on_finish, self.link.host, self.plan.results.folder, failed=self.failed)
@@ -73,7 +128,7 @@ class Worker:
     def _why_held(self) -> str | None:
         return ending.why_held(
             self.link.state,
-            interrupted=self.team.interrupted.is_set(),
+            interrupted=self.invocation.interrupted.is_set(),
             has_command=bool(self.plan.on_finish),
             saves_results=self.plan.machine.variables.on_finish_saves_results,
         )
@@ -84,7 +139,7 @@ class Worker:
         if outcome.cancelled:
             raise HostFailedError("The budget ran out during provisioning.")
         if failure := outcome.failure(self.name):
-            raise HostFailedError(failure)
+            raise HostFailedError(NO_REBOOT if self.tenancy and NEEDS_REBOOT in failure else failure)
         probe = read_json(self.plan.results.host_folder(self.name) / "probe.json")
         self.link.variables |= {"rentbench_probe": probe, "rentbench_plan": self._sweep}
         self.plan = self.plan.probed(probe)
@@ -93,41 +148,64 @@ class Worker:
 
     def _provisioning_must_end(self) -> bool:
         """A machine that bills on anyway gains nothing from a driver that is left half changed."""
-        will_be_ended = bool(self.plan.on_finish) and not self.link.state.holds_results
-        return self.team.seconds_left <= 0 and (will_be_ended or self.link.narrator.role != "driver")
+        will_be_ended = bool(self.tenancy or (self.plan.on_finish and not self.link.state.holds_results))
+        return self.invocation.seconds_left <= 0 and (will_be_ended or self.link.narrator.role != "driver")
 
     def _measure_cells(self) -> None:
-        while isinstance(step := self._next(), Measure):
-            if setback := self._measure(step):
-                self.link.say(f"Giving up {step.job.label}: {setback.reason}", "red")
-                self.plan.note_setback(step.job.id, setback)
+        while not isinstance(step := self._next(), Finish):
+            if not (order := self.plan.order_or_setback(step, self.invocation.sweep_id)):
+                continue
+            if setback := self._measure(step, order) if isinstance(step, Measure) else self._serve(order):
+                self.link.say(f"Giving up {order.label}: {setback.reason}", "red")
+                self.plan.note_failure(order.id, order.booking, setback, leads=isinstance(step, Measure))
         for label, reason in step.failures.items():
             self.link.say(f"Failed: {label}: {reason.splitlines()[0]}", "red")
         if step.stepped_aside:
             self.link.say("This host keeps failing, so the other hosts take its remaining cells.", "red")
         self.failed |= bool(step.failures)
 
-    def _next(self) -> Measure | Finish:
-        while isinstance(step := self.plan.next(), Finish) and step.busy_peers:
-            if not (doubtful := self.team.in_doubt(step.busy_peers)):
-                return self.plan.next()  # a cell may have been given up since
-            self.link.meter.enter("stand by")
-            if self.link.meter.detail != doubtful:
-                self.link.meter.detail = doubtful
-                self.link.say(f"Standing by to take over the cell of {doubtful}.")
-            if self.team.interrupted.wait(STAND_BY_POLL_S):
-                raise HostFailedError
-        return step
+    def _next(self) -> Measure | Assist | Finish:
+        while True:
+            self._keep_up_with_others()
+            if isinstance(step := self.plan.next(), Wait):
+                self._wait("measure" if step.is_serving else "stand by", step.reason, POLL_S)
+            elif not (isinstance(step, Finish) and step.busy_peers):
+                return step
+            elif doubtful := self.invocation.in_doubt(step.busy_peers):
+                self._wait("stand by", f"standing by to take over the cell of {doubtful}", STAND_BY_POLL_S)
+            elif not isinstance(step := self.plan.next(), Wait):  # a cell may have been given up since
+                return step
 
-    def _measure(self, step: Measure) -> Setback | None:
-        link, order = self.link, self.plan.order(step, self.team.sweep_id)
+    def _keep_up_with_others(self) -> None:
+        """A rented machine may have come up at another offer than was planned."""
+        known = {one.host for one in self.plan.roster} - set(self.invocation.expected)
+        plan = self.plan.among([link.machine for name, link in self.invocation.links.items() if name in known])
+        if plan is not self.plan:
+            self.plan = plan
+            plan.publish()
+
+    def _wait(self, step: str, reason: str, seconds: float) -> None:
+        if (self.link.meter.step, self.link.meter.detail) != (step, reason):
+            self.link.meter.enter(step)
+            self.link.meter.detail = reason
+            self.link.say(f"{reason[0].upper()}{reason[1:]}.")
+        if self.invocation.interrupted.wait(seconds):
+            raise HostFailedError
+
+    def _measure(self, step: Measure, order: JobOrder) -> Setback | None:
         trials = self.plan.standing().trials
-        if self.team.budget_usd is not None:
+        if self.invocation.budget_usd is not None:
             if not (deadlines := self._deadlines(step, trials)):
-                return Setback("it is not expected to fit what is left of the budget", is_fault=False)
+                return budget.REFUSED
             order = replace(order, bench=replace(order.bench, deadlines=deadlines))
+        return self._serve(order, step, trials)
+
+    def _serve(self, order: JobOrder, step: Measure | None = None, trials: Sequence[Trial] = ()) -> Setback | None:
+        """Without a `step`, this host only serves its part in another's job."""
+        link = self.link
         link.say(order.label, "bold")
-        self._tell_time_left(step, trials)
+        if step:
+            self._tell_time_left(step, trials)
         link.meter.enter("download")
         outcome = link.play("measure", self._waiting_must_end, rentbench_job=wire.encode(order))
         if outcome.cancelled:
@@ -136,7 +214,7 @@ class Worker:
             if link.state.in_use or outcome.says(self.name, "not_installed"):
                 raise HostFailedError(failure)
             return Setback(secrets.hide(failure, link.secrets))
-        if outcome.says(self.name, "over_budget") and not step.job.schedule.own(self.plan.standing().trials):
+        if step and outcome.says(self.name, "over_budget") and not step.made(self.plan.standing().trials):
             return Setback("its first run is not expected to fit what is left of the budget", is_fault=False)
         return None
 
@@ -149,18 +227,17 @@ class Worker:
 
     def _my_share(self, step: Measure) -> Sequence[PlannedCell]:
         """Of the cells that follow, those that will probably fall to this host."""
-        peers = self.team.at_work(self.link.gpu)
+        peers = self.invocation.at_work(self.link.machine.gpu)
         return step.later[peers - 1 :: peers]
 
     def _waiting_must_end(self) -> bool:
         """Runs are never cut short. The host keeps to their deadlines itself."""
-        return self.link.meter.step != "measure" and self.team.seconds_left <= 0
+        return self.link.meter.step != "measure" and self.invocation.seconds_left <= 0
 
     def _deadlines(self, step: Measure, trials: Sequence[Trial]) -> Deadlines | None:
-        need = partial(budget.Need.of, trials=trials, experience=time_left.experience_of(self.plan.cells, trials))
-        my_share = [need(cell.job) for cell in self._my_share(step)]
-        answered = is_answered(step.cell, trials)
-        allowed = budget.allowance(self.team.seconds_left, need(step.job), my_share, answered=answered)
+        experience = time_left.experience_of(self.plan.cells, trials)
+        later = [cell.job for cell in self._my_share(step)]
+        allowed = budget.for_step(self.invocation.seconds_left, step, later, trials, experience)
         return allowed and Deadlines(*(time.time() + seconds for seconds in allowed))
 
     def _stop(self) -> None:
@@ -177,7 +254,7 @@ class Worker:
             yield
         except Exception as error:  # noqa: BLE001 - not even a bug may leave a machine billing in silence
             self.failed = True
-            if not self.team.interrupted.is_set():
+            if not self.invocation.interrupted.is_set():
                 reason = (
                     str(error) if isinstance(error, HostFailedError | InputError | OSError) else traceback.format_exc()
                 )
@@ -187,4 +264,4 @@ class Worker:
 
     @property
     def _sweep(self) -> dict[str, str]:
-        return {"sweep": self.team.sweep_id, "results": str(self.plan.results.folder)}
+        return {"sweep": self.invocation.sweep_id, "results": str(self.plan.results.folder)}

@@ -7,7 +7,7 @@ from functools import cache
 
 from . import cuda, distributed
 
-__all__ = ["Tensor", "cuda", "device", "distributed", "float16", "ones", "randn"]
+__all__ = ["Tensor", "cuda", "device", "distributed", "float16", "full", "ones", "randn"]
 __version__ = "0+standin"
 float16 = "float16"
 
@@ -42,6 +42,10 @@ def device(kind: str, index: int | None = None) -> str:
 
 def ones(*size: int, **options: object) -> Tensor:
     return Tensor(1.0)
+
+
+def full(size: tuple[int, ...], value: float, **options: object) -> Tensor:
+    return Tensor(value)
 
 
 randn = ones

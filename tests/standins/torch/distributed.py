@@ -1,6 +1,7 @@
-"""Ranks meet in the file that `init_method` names, so an all-reduce needs every one of them to be running."""
+"""Ranks meet in a file or at a TCP port, so an all-reduce needs every one of them to be running."""
 
 import os
+import socket
 import time
 from pathlib import Path
 from typing import Any
@@ -10,12 +11,47 @@ from vllm import knobs
 _group: dict[str, Any] = {}
 
 
-def init_process_group(backend: str, init_method: str, rank: int, world_size: int, **options: object) -> None:
-    _group.update(store=Path(init_method.removeprefix("file://")), size=world_size, rounds=0)
-    knobs.record("all-reduce")
+class TCPStore:
+    """The master has a connection to each other rank."""
+
+    def __init__(self, host: str, port: int, size: int, is_master: bool, **options: object) -> None:
+        self._is_master, connections = is_master, []
+        if is_master:
+            with socket.create_server(("", port)) as server:
+                connections = [server.accept()[0] for _ in range(size - 1)]
+        while not connections:
+            try:
+                connections = [socket.create_connection((host, port))]
+            except ConnectionRefusedError:
+                time.sleep(0.05)
+        self._lines = [connection.makefile("rw", buffering=1) for connection in connections]
+
+    def set(self, key: str, value: str) -> None:
+        """The ranks have met already."""
+
+    def wait(self, keys: list[str]) -> None:
+        """Likewise."""
+
+    def total(self, value: float) -> float:
+        value += sum(float(line.readline()) for line in self._lines) if self._is_master else 0
+        for line in self._lines:
+            print(value, file=line, flush=True)
+        return value if self._is_master else float(self._lines[0].readline())
+
+
+def init_process_group(
+    backend: str, rank: int, world_size: int, init_method: str = "", store: TCPStore | None = None, **options: object
+) -> None:
+    _group.update(store=store or Path(init_method.removeprefix("file://")), size=world_size, rounds=0)
+    _group["by_rdma"] = backend == "nccl" and os.environ.get("NCCL_IB_DISABLE") != "1"
+    knobs.record("link-check" if store else "all-reduce")
 
 
 def all_reduce(tensor: Any) -> None:
+    if isinstance(_group["store"], TCPStore):
+        time.sleep(3600 if knobs.read().rdma_hang and _group["by_rdma"] else 0.01)
+        tensor.value = _group["store"].total(tensor.value)
+        return
     if knobs.read().p2p_hang and os.environ.get("NCCL_P2P_DISABLE") != "1":
         time.sleep(3600)
     if knobs.read().nvls_error and os.environ.get("NCCL_NVLS_ENABLE") != "0":

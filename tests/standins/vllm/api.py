@@ -10,6 +10,7 @@ from . import __version__, knobs
 from .engine import Engine, Request
 
 Json = dict[str, Any]
+_HANDOVER = {"do_remote_prefill": True, "do_remote_decode": False, "remote_engine_id": "0", "remote_block_ids": [[1]]}
 
 
 def _words(body: Json) -> list[str]:
@@ -84,7 +85,8 @@ class Api:
 
     async def _complete(self, body: Json, writer: asyncio.StreamWriter) -> None:
         length = body.get("max_completion_tokens") or body.get("max_tokens") or 16
-        request = Request(_words(body), length, bool(body.get("ignore_eos")), body.get("cache_salt"))
+        prefilled = bool((body.get("kv_transfer_params") or {}).get("do_remote_prefill"))
+        request = Request(_words(body), length, bool(body.get("ignore_eos")), body.get("cache_salt"), prefilled)
         if body.get("model", self._engine.model) != self._engine.model:
             writer.write(_error(404, f"The model `{body['model']}` does not exist."))
         elif len(request.prompt) + length > self._max_model_len:
@@ -114,4 +116,5 @@ class Api:
             writer.write(_event({"choices": [], "usage": usage}) + _event("[DONE]") + b"0\r\n\r\n")
         else:
             finish_reason = "length" if completion == request.max_tokens else "stop"
-            writer.write(_reply({**choices(output, finish_reason), "usage": usage}))
+            handover = {"kv_transfer_params": _HANDOVER} if "kv_producer" in knobs.flag("--kv-transfer-config") else {}
+            writer.write(_reply({**choices(output, finish_reason), "usage": usage, **handover}))

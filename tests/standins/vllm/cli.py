@@ -47,6 +47,7 @@ async def _serve(folder: str) -> None:
     tp = int(knobs.flag("--tensor-parallel-size", "-tp", default="1"))
     world = tp * int(knobs.flag("--pipeline-parallel-size", "-pp", default="1"))
     world *= int(knobs.flag("--data-parallel-size", "-dp", default="1"))
+    world //= int(knobs.flag("--nnodes", default="1"))
     _check_start(folder, world)
     # As in vLLM, this child holds the GPU, and outlives a parent that is killed.
     core = subprocess.Popen(["VLLM::EngineCore", "infinity"], executable="/bin/sleep")
@@ -56,6 +57,8 @@ async def _serve(folder: str) -> None:
         loop.add_signal_handler(stop, lambda: (core.kill(), core.wait(), os._exit(0)))
     _tier = _map_host_tier()
     await _load(world)
+    if "--headless" in sys.argv:  # the head's engine does all the work, and does not notice if this rank ends
+        await asyncio.Event().wait()
     engine = Engine(knobs.flag("--served-model-name", default=folder), tp, "--no-enable-prefix-caching" not in sys.argv)
     api = Api(engine, folder, int(knobs.flag("--max-model-len", default="131072")))
     server = await asyncio.start_server(api.connection, "127.0.0.1", knobs.flag("--port", default="8000"), backlog=4096)

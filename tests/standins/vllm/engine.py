@@ -35,6 +35,7 @@ class Request:
     max_tokens: int
     ignore_eos: bool
     salt: str | None
+    prefilled: bool = False  # by another engine
 
 
 def answer(question: str) -> list[str] | None:
@@ -74,6 +75,8 @@ class Engine:
 
     async def generate(self, request: Request) -> AsyncIterator[list[str]]:
         settings = knobs.read()
+        if settings.records_lengths:
+            knobs.record("request", lengths=[len(request.prompt), request.max_tokens])
         known = None if request.ignore_eos or settings.nonsense else answer(" ".join(request.prompt[-100:]))
         words = known or ["w7"] * max(1, int(request.max_tokens * settings.output_share))
         step = -(-len(words) // _CHUNKS)
@@ -88,8 +91,11 @@ class Engine:
                 if self._prefix_caching:
                     self._look_up(request)
                 self._counts["prompt_tokens"] += len(request.prompt)
+                is_handed_over = request.prefilled and not settings.recomputes
+                self._counts["external_prefix_cache_hits" if is_handed_over else "computed"] += len(request.prompt)
                 for chunk in chunks:
                     await asyncio.sleep(settings.token_seconds * len(chunk))
+                    self._counts["first_tokens"] += chunk is chunks[0]
                     self._counts["generation_tokens"] += len(chunk)
                     yield chunk
                 self._counts["length" if len(words) == request.max_tokens else "stop"] += 1
@@ -103,6 +109,8 @@ class Engine:
         families = {
             **{f"{name}_total": {labels: counts[name]} for name in _COUNTERS},
             "request_success_total": {f'{labels},finished_reason="{why}"': counts[why] for why in ("stop", "length")},
+            "time_to_first_token_seconds_count": {labels: counts["first_tokens"]},
+            "prompt_tokens_by_source_total": {f'{labels},source="local_compute"': counts["computed"]},
             "num_requests_running": {labels: counts["running"]},
             "num_requests_waiting": {labels: counts["waiting"]},
             "kv_cache_usage_perc": {labels: min(1, counts["held_tokens"] / self.kv_cache_tokens)},

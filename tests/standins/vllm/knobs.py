@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 
 STATE = Path(os.environ.get("STANDIN_STATE", "/var/lib/standin"))
-_RECORDED = ("CUDA_", "NCCL_", "VLLM_", "HF_HUB_", "TORCH", "TRITON_", "OMP_", "PATH", "DO_NOT_TRACK")
+_RECORDED = ("CUDA_", "NCCL_", "VLLM_", "HF_HUB_", "TORCH", "TRITON_", "OMP_", "PATH", "DO_NOT_TRACK", "UCX_")
 
 
 @dataclass(frozen=True)
@@ -27,11 +27,14 @@ class Knobs:
     die_after: int | None = None  # requests
     die_above: int | None = None  # requests in flight
     hang_after: int | None = None  # requests; /health and /metrics go on answering
+    records_lengths: bool = False  # of each request, in calls.jsonl
+    recomputes: bool = False  # the prompts that another engine has read for it
     nonsense: bool = False
     output_share: float = 1.0  # of the tokens asked for
     slow_kernels: bool = False
     p2p_hang: bool = False  # an all-reduce hangs, unless NCCL_P2P_DISABLE=1
     nvls_error: bool = False  # an all-reduce fails, unless NCCL_NVLS_ENABLE=0
+    rdma_hang: bool = False  # an all-reduce between machines hangs, unless NCCL_IB_DISABLE=1
     cuda_start_seconds: float = 0  # on the first GPU only
     cuda_error: str = ""
     only_model: str = ""  # the knobs apply only where the command line contains this

@@ -4,21 +4,57 @@ import json
 
 from ...config import flags
 from ...shared import run_folder
+from ...shared.load import Rates
 from ...shared.messages import Blank, Client, LoadClient
+from ...shared.traffic import PLAIN_BLOCK_TOKENS
 from ...shared.workload import Workload
 
 # The Rust client comes first: it starts at once, and is lighter under load.
 _PROGRAMS: dict[Client, str] = {"rust": "lib/python*/site-packages/vllm/vllm-rs", "python": "bin/vllm"}
 _ENV = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "NO_COLOR": "1"}
+_PERCENTILES_FLAG, _PERCENTILES = "--metric-percentiles", ("90", "95", "99")
 _PACING_FLAGS = ("--request-rate", "--ramp-up-strategy", "--ramp-up-start-rps", "--ramp-up-end-rps")
+# To send each text of a file of requests once, in its order and with its own output length.
+TEXT_FLAGS: dict[str, object] = {
+    "--dataset-path": Blank.REQUESTS,
+    "--disable-shuffle": True,
+    "--dataset-name": "custom",
+    "--custom-output-len": -1,
+    "--no-oversample": True,
+    "--skip-chat-template": True,
+}
+TEMPLATED_BODY = {"add_special_tokens": False}  # a chat template has already put them into the text
 
 
-def load_client(workload: Workload, wanted: str, stated: flags.Flags, *, trust_remote_code: bool) -> LoadClient:
+def load_client(
+    workload: Workload, wanted: str, stated: flags.Flags, *, trust_remote_code: bool, rate: Rates | None = None
+) -> LoadClient:
     """`wanted` is the study's `client`, and `stated` its `client_args`."""
-    only = "rust" if workload.kind == "multi-turn" else wanted
+    detailed = bool(rate) or workload.varies
+    only = "rust" if workload.kind == "multi-turn" or detailed else wanted
     programs = [(kind, path) for kind, path in _PROGRAMS.items() if only in ("auto", kind)]
-    given = _own_flags(workload, trust_remote_code=trust_remote_code) | stated
-    return LoadClient(programs, ["bench", "serve", *flags.words(given)], _ENV)
+    given = _own_flags(workload, trust_remote_code=trust_remote_code)
+    if detailed and workload.kind != "repeated-prefix":
+        given = _from_a_file(given, workload, replay=rate == "recorded")
+    given |= flags.parse({"--save-detailed": detailed, "--request-rate": rate not in (None, "recorded") and Blank.RATE})
+    asked = (flags.first(stated, _PERCENTILES_FLAG) or _PERCENTILES[0]).split(",")
+    given |= stated | {_PERCENTILES_FLAG: [",".join(dict.fromkeys((*asked, *_PERCENTILES)))]}
+    return LoadClient(programs, ["bench", "serve", *flags.words(given)], _ENV, detailed)
+
+
+def probe_client(workload: Workload, stated: flags.Flags, *, trust_remote_code: bool) -> LoadClient:
+    """The same client, sending the requests of a file at their times. Only the Rust one starts quickly enough."""
+    given = _from_a_file(_own_flags(workload, trust_remote_code=trust_remote_code), workload, replay=True)
+    return LoadClient([("rust", _PROGRAMS["rust"])], ["bench", "serve", *flags.words(given | stated)], _ENV)
+
+
+def can_probe(wanted: str, stated: flags.Flags, server_args: flags.Flags) -> bool:
+    """A probe's prompts stand for earlier output, which misleads a draft model. They cannot go through a template."""
+    changes_requests = pacing(stated) or any(
+        flag.startswith(("--backend", "--endpoint", "--dataset", "--random", "--ignore-eos")) for flag in stated
+    )
+    speculates = any(flag.startswith("--spec") and values is not None for flag, values in server_args.items())
+    return wanted != "python" and not (changes_requests or speculates)
 
 
 def own_flag_names() -> set[str]:
@@ -60,6 +96,25 @@ def _own_flags(workload: Workload, *, trust_remote_code: bool) -> flags.Flags:
     return flags.parse(ours | _workload_flags(workload))
 
 
+def _from_a_file(given: flags.Flags, workload: Workload, *, replay: bool) -> flags.Flags:
+    kept = {flag: values for flag, values in given.items() if not flag.startswith("--random-")}
+    return kept | flags.parse(_request_file_flags(workload, replay=replay))
+
+
+def _request_file_flags(workload: Workload, *, replay: bool) -> dict[str, object]:
+    """The seed decides only the times of arrival here, so it is the same for every run."""
+    common = {"--dataset-path": Blank.REQUESTS, "--disable-shuffle": True, "--seed": 0}
+    facts = workload.traffic
+    if facts and workload.has_prompts and not replay:
+        templated = TEMPLATED_BODY if facts.form == "chat" else {}
+        return common | TEXT_FLAGS | {"--extra-body": json.dumps({"cache_salt": Blank.SALT} | templated)}
+    return common | {
+        "--dataset-name": "timed_trace",
+        "--timed-trace-chunk-hash-size": facts.block_tokens if facts else PLAIN_BLOCK_TOKENS,
+        "--self-timed" if replay else "--no-self-timed": True,
+    }
+
+
 def _workload_flags(workload: Workload) -> dict[str, object]:
     if workload.kind == "repeated-prefix":
         return {
@@ -74,7 +129,7 @@ def _workload_flags(workload: Workload) -> dict[str, object]:
         "--random-input-len": workload.input_len,
         "--random-output-len": workload.output_len,
     }
-    if workload.kind == "random":
+    if workload.kind != "multi-turn":
         return lengths
     return lengths | {
         "--backend": "openai-chat",

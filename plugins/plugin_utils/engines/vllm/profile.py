@@ -5,8 +5,11 @@ from ...shared.serving import EngineProfile
 PROFILE = EngineProfile(
     metrics={
         "vllm:prompt_tokens_total": "prompt_tokens",
+        'vllm:prompt_tokens_by_source_total{source="local_compute"}': "computed_tokens",
+        "vllm:e2e_request_latency_seconds_sum": "request_s",
         "vllm:generation_tokens_total": "generation_tokens",
         "vllm:request_success_total": "requests",
+        "vllm:time_to_first_token_seconds_count": "first_tokens",
         "vllm:num_preemptions_total": "preemptions",
         "vllm:prefix_cache_queries_total": "prefix_queries",
         "vllm:prefix_cache_hits_total": "prefix_hits",
@@ -14,6 +17,7 @@ PROFILE = EngineProfile(
         "vllm:external_prefix_cache_hits_total": "external_hits",
         "vllm:num_requests_running": "running",
         "vllm:num_requests_waiting": "waiting",
+        'vllm:num_requests_waiting_by_reason{reason="deferred"}': "deferred",
         "vllm:kv_cache_usage_perc": "kv_usage",
     },
     cache_metric="vllm:cache_config_info",

@@ -11,6 +11,11 @@ from ...shared.record import Record
 from . import client, options, server_flags, serving
 from .profile import PROFILE
 
+NAME = "vLLM"
+# The programs, as other people's logs name them.
+CLIENT = r"vllm(?:-rs)? bench serve|vllm-bench|benchmark_serving\.py"
+SERVER = r"vllm serve|vllm\.entrypoints\.\S*api_server|vllm/vllm-openai\S*"
+
 # rentbench chose these by the layout or the machine, so they cannot be told from a study's own.
 _CHOSEN_FLAGS = {"--disable-uvicorn-access-log", *PROFILE.without_peer_to_peer}
 _CHOSEN_ON_CPU = {"--enforce-eager", "--load-format"}

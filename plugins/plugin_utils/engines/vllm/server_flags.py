@@ -5,13 +5,13 @@ flag: its spellings, and after a bar those that turn it off. `make test-cuda` co
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from difflib import get_close_matches
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ...config.flags import Flags
+from ...config.flags import Flags, first
 
 VERSION = "0.35.0"  # the vLLM version that server_flags.txt describes
 
@@ -97,6 +97,14 @@ def remedy(flag: str) -> str | None:
     return OWNED.get(name) if on else None
 
 
+def of_a_team(given: Flags) -> list[str]:
+    """Those that rentbench must set itself for a replica that spans machines."""
+    named = in_force(given)
+    ours = ["--nnodes", "--node-rank", "--master-addr", "--master-port", "--headless"]
+    ours += ["--distributed-executor-backend"] * (first(named, "--distributed-executor-backend") != "mp")
+    return [flag for flag in ours if flag in named]
+
+
 def doubts(given: Flags) -> Iterator[str]:
     """A sentence for each flag that this version of vLLM would refuse as it starts."""
     for spelling, values in ((flag.partition(".")[0], values) for flag, values in given.items() if values is not None):
@@ -108,3 +116,14 @@ def doubts(given: Flags) -> Iterator[str]:
         elif len(found) > 1:
             names = " or ".join(sorted({one.name for one in found})[:4])
             yield f"{spelling} could be {names}, so vLLM will not start. Write it in full."
+
+
+def logs_prompts(given: Flags, env: Mapping[str, str]) -> str | None:
+    """The setting with which vLLM would log requests or their answers, if there is one."""
+    for flag in ("--enable-log-requests", "--enable-log-outputs", "--log-error-stack"):
+        if any(values is not None and flag.startswith(spelling) for spelling, values in given.items()):
+            return flag
+    if env.get(responses := "VLLM_DEBUG_LOG_API_SERVER_RESPONSE", "").lower() == "true":
+        return responses
+    levels = {"VLLM_LOGGING_LEVEL": env.get("VLLM_LOGGING_LEVEL"), "--log-level": first(given, "--log-level")}
+    return next((f"{name} {level}" for name, level in levels.items() if level and level.upper() == "DEBUG"), None)

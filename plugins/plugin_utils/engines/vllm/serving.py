@@ -3,16 +3,23 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
 from ...hardware import quotas
 from ...hardware.placement import GpuGroup, place
 from ...planning.layout import Layout
 from ...shared.errors import InputError
+from ...shared.keys import digest
 from ...shared.probe import Probe
 from ...shared.serving import Replica
+from ...shared.team import RENDEZVOUS_PORT, Team
+from . import transfer
 
 INTERNAL_PORTS_FROM, INTERNAL_PORTS_EACH = 100, 50  # above the base port
+SIDE_CHANNEL_PORT = 49  # of a replica's internal ports
+# On a CPU, PP needs the warm-up that eager mode skips. This keeps it, and needs no C++ compiler.
+_WITHOUT_COMPILER = ("-cc.mode=2", "-cc.backend=eager")
 
 _ENV = {
     "VLLM_NO_USAGE_STATS": "1",
@@ -51,7 +58,17 @@ def kv_connector(kv_cache: str, device: str, folder: str = "", memory_gb: float 
     config = {"kv_connector": connector, "kv_role": "kv_both", "kv_connector_extra_config": extra}
     # The CPU's connector stores only a prompt's first chunk, and the engine that loads it as the whole prompt dies.
     whole_prompts = ["--no-enable-chunked-prefill"] if device == "cpu" else []
-    return ["--kv-transfer-config", json.dumps(config), *whole_prompts]
+    return [transfer.CONNECTOR_FLAG, json.dumps(config), *whole_prompts]
+
+
+@dataclass(frozen=True)
+class PrefillReplicas:
+    """A host's part in a separate prefill. It has no GPUs for that where another host does it."""
+
+    gpus: int
+    tp: int
+    args: list[str]
+    env: dict[str, str]
 
 
 def replicas(
@@ -68,31 +85,88 @@ def replicas(
     args: Sequence[str],
     env: Mapping[str, str],
     dp: int = 1,
+    nodes: int = 1,
+    team: Team | None = None,
+    prefill: PrefillReplicas | None = None,
 ) -> list[Replica]:
-    layout = Layout(gpus, tp, pp, dp=dp)
-    if not layout.replicas:
+    """Those of one host. `gpus` counts all of the `nodes`, and is zero on a host that does only the prefill."""
+    layout = Layout(gpus, tp, pp, dp=dp, nodes=nodes)
+    if not (layout.replicas or (prefill and prefill.gpus)):
         raise InputError(f"TP{tp} × PP{pp} × DP{dp} needs {layout.size} GPUs, and there are {gpus}. Lower one of them.")
-    groups = [GpuGroup((), None, (), None)] * layout.replicas if device == "cpu" else place(probe, gpus, layout.size)
-    host_tier_bytes = dp * sum(map(int, re.findall(r'"cpu_bytes_to_use": ?(\d+)', " ".join(args))))
-    specs = []
-    for index, (group, own_port) in enumerate(zip(groups, layout.ports(port), strict=True)):
-        cache = f"{probe['prefix']}/cache/replica-{index}"
-        own_env = {
-            "VLLM_PORT": str(port + INTERNAL_PORTS_FROM + index * INTERNAL_PORTS_EACH),
-            "VLLM_CACHE_ROOT": f"{cache}/vllm",
-            "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor",
-            "TRITON_CACHE_DIR": f"{cache}/triton",
-        }
-        argv = [
-            *(f"{venv}/bin/vllm", "serve", path, "--served-model-name", model),
-            *("--host", "127.0.0.1", "--port", str(own_port), "--disable-uvicorn-access-log"),
-            *("--tensor-parallel-size", str(tp), "--pipeline-parallel-size", str(pp)),
-            *(("--data-parallel-size", str(dp)) if dp > 1 else ()),
-            *args,
-        ]
-        full_env = _ENV | own_env | quotas.thread_limits(probe, gpus) | _device_env(probe, group, layout) | dict(env)
-        specs.append(Replica(own_port, argv, full_env, group.gpus, group.cpus, group.link, host_tier_bytes))
+    kinds = [(layout, args, env), *([(Layout(prefill.gpus, prefill.tp), prefill.args, prefill.env)] if prefill else [])]
+    groups = _groups(probe, device, [kind for kind, _, _ in kinds])
+    limits = quotas.thread_limits(probe, sum(kind.gpus // kind.nodes for kind, _, _ in kinds))
+    # NIXL refuses a KV cache from an engine that has its model under another path.
+    link = f"model-{digest(model)}" if prefill and team else ""
+    specs: list[Replica] = []
+    for (kind, own_args, own_env), own_groups in zip(kinds, groups, strict=True):
+        for index, group in enumerate(own_groups, start=len(specs)):
+            internal_port = port + INTERNAL_PORTS_FROM + index * INTERNAL_PORTS_EACH
+            command = [f"{venv}/bin/vllm", "serve", link or path, "--served-model-name", model]
+            full_env = _ENV | _own_env(probe, index, internal_port) | limits | _device_env(probe, group, kind)
+            replica = _replica(command, port + 1 + index, kind, group, own_args, full_env)
+            if team and nodes > 1:
+                replica = _as_rank(replica, team)
+            elif prefill:
+                is_prefill = kind is not layout
+                replica = replace(
+                    replica,
+                    argv=replica.argv + transfer.arguments(prefill=is_prefill, device=device),
+                    env=replica.env | transfer.environment(probe["prefix"], internal_port + SIDE_CHANNEL_PORT, team),
+                    part="prefill" if is_prefill else "answers",
+                    model_link=link,
+                )
+            specs.append(replace(replica, env=replica.env | dict(own_env)))
     return specs
+
+
+def _groups(probe: Probe, device: str, layouts: Sequence[Layout]) -> list[list[GpuGroup]]:
+    """For each layout, those of its replicas on this host. Larger replicas choose first."""
+    if device == "cpu":
+        return [[GpuGroup((), None, (), None)] * layout.replicas for layout in layouts]
+    placed: dict[int, list[GpuGroup]] = {}
+    for number, layout in sorted(enumerate(layouts), key=lambda pair: -pair[1].size):
+        taken = [gpu for groups in placed.values() for group in groups for gpu in group.gpus]
+        groups = place(probe, layout.gpus // layout.nodes, layout.size // layout.nodes, taken)
+        placed[number] = groups[: layout.replicas]
+    return [placed[number] for number in range(len(layouts))]
+
+
+def _replica(
+    command: list[str], port: int, layout: Layout, group: GpuGroup, args: Sequence[str], env: dict[str, str]
+) -> Replica:
+    argv = [
+        *(*command, "--host", "127.0.0.1", "--port", str(port), "--disable-uvicorn-access-log"),
+        *("--tensor-parallel-size", str(layout.tp), "--pipeline-parallel-size", str(layout.pp)),
+        *(("--data-parallel-size", str(layout.dp)) if layout.dp > 1 else ()),
+        *args,
+    ]
+    host_tier_bytes = layout.dp * sum(map(int, re.findall(r'"cpu_bytes_to_use": ?(\d+)', " ".join(args))))
+    return Replica(port, argv, env, group.gpus, group.cpus, group.link, host_tier_bytes)
+
+
+def _as_rank(replica: Replica, team: Team) -> Replica:
+    """Its workers each open ports, and would race for those that follow a VLLM_PORT."""
+    argv = [
+        *(*replica.argv, "--nnodes", str(len(team.members)), "--node-rank", str(team.rank)),
+        *("--master-addr", team.head.address, "--master-port", str(team.head.port + RENDEZVOUS_PORT)),
+        *["--headless"] * bool(team.rank),
+        *(() if replica.gpus else _WITHOUT_COMPILER),
+    ]
+    env = {name: value for name, value in replica.env.items() if name != "VLLM_PORT"}
+    env |= team.me.socket_env | {"VLLM_HOST_IP": team.me.address}
+    env |= {} if replica.gpus else {"TORCHDYNAMO_DISABLE": "1"}
+    return replace(replica, argv=argv, env=env, part="rank" if team.rank else "answers")
+
+
+def _own_env(probe: Probe, index: int, port: int) -> dict[str, str]:
+    cache = f"{probe['prefix']}/cache/replica-{index}"
+    return {
+        "VLLM_PORT": str(port),
+        "VLLM_CACHE_ROOT": f"{cache}/vllm",
+        "TORCHINDUCTOR_CACHE_DIR": f"{cache}/inductor",
+        "TRITON_CACHE_DIR": f"{cache}/triton",
+    }
 
 
 def _device_env(probe: Probe, group: GpuGroup, layout: Layout) -> dict[str, str]:

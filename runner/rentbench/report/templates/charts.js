@@ -10,29 +10,29 @@ const svg = (tag, attributes, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 function drawChart(section, chart, view) {
-  const figures = chart.panels.flatMap((panel) => {
-    const series = panel.series
+  const priced = (panel) =>
+    panel.series
       .map((line) => ({ ...line, points: line.points.map(([x, y]) => ({ x, y: value(y, view), style: y.style })) }))
       .filter((line) => line.points[0].y !== null);
-    if (!series.length) return [];
-    const heading = html("h3", {}, panel.title, html("small", {}, panel.subtitle));
-    return [html("figure", {}, heading, html("div", {}, ...(chart.x_label ? lines : bars)(chart, series)))];
+  const panels = chart.panels.map((panel) => ({ ...panel, series: priced(panel) })).filter((panel) => panel.series.length);
+  const firsts = panels.flatMap((panel) => panel.series.map((line) => line.points[0]));
+  const longest = Math.max(...firsts.map(({ y, style }) => (style === "share" ? Math.max(y, 1) : y)));
+  const figures = panels.map(({ title, subtitle, series }) => {
+    const drawn = chart.x_label ? lines(chart, series) : bars(chart, series, longest);
+    return html("figure", {}, html("h3", {}, title, html("small", {}, subtitle)), html("div", {}, ...drawn));
   });
   section.querySelector(".panels").replaceChildren(...figures);
   section.hidden = !figures.length;
 }
 
-function bars(chart, series) {
+function bars(chart, series, longest) {
   const length = (line) => line.points[0].y;
-  const longest = Math.max(...series.map(length), series[0].points[0].style === "share" ? 1 : 0);
-  return series
-    .sort((a, b) => chart.order * (length(a) - length(b)))
-    .map((line) => {
-      const style = `width: calc((100% - 90px) * ${length(line) / longest}); background-color: ${line.colour}`;
-      const bar = html("i", { class: line.invalid ? "hatched" : "", style });
-      const figure = html("b", {}, styled(length(line), line.points[0].style));
-      return html("div", { class: "bar" }, line.label, html("div", {}, bar, figure));
-    });
+  return sortedBy(series, (line) => chart.order * length(line)).map((line) => {
+    const style = `width: calc((100% - 90px) * ${length(line) / longest}); background-color: ${line.colour}`;
+    const bar = html("i", { class: line.invalid ? "hatched" : "", style });
+    const figure = html("b", {}, styled(length(line), line.points[0].style));
+    return html("div", { class: "bar" }, line.label, html("div", {}, bar, figure));
+  });
 }
 
 // From zero to a round number that is not below `top`, in at most five steps.
@@ -47,47 +47,98 @@ function doublingTicks(xs) {
   return Array.from({ length: Math.max(2, high - low + 1) }, (_, index) => 2 ** (low + index));
 }
 
-function marker({ marker: [sides, rotation], colour }, x, y, ...children) {
+function marker({ marker: [sides, rotation], colour, probed }, x, y, ...children) {
   const radius = sides > 5 ? 4 : 5.5;
   const corners = Array.from({ length: sides }, (_, index) => {
     const angle = (index / sides + rotation / 360) * 2 * Math.PI;
     return [x - radius * Math.sin(angle), y - radius * Math.cos(angle)];
   });
-  return svg("polygon", { points: corners.join(" "), fill: colour, stroke: "#fff", "stroke-width": 0.6 }, ...children);
+  const [inside, stroke, width] = probed ? ["transparent", colour, 1.2] : [colour, "#fff", 0.6];
+  return svg("polygon", { points: corners.join(" "), fill: inside, stroke, "stroke-width": width }, ...children);
 }
 
-function lines(chart, series) {
-  const [left, right, top, bottom] = [52, 346, 10, 190];
-  const points = series.flatMap((line) => line.points);
-  const xs = points.map((point) => point.x);
-  const xTicks = chart.x_doubles ? doublingTicks(xs) : roundTicks(Math.max(...xs), 1);
-  const yTicks = roundTicks(Math.max(...points.map((point) => point.y)));
-  const warp = chart.x_doubles ? Math.log2 : Number;
+const PLOT = { left: 58, right: 346, top: 10, bottom: 190 };
+const short = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: 4, notation: number < 1e6 ? "standard" : "compact" });
+const plotText = (x, y, anchor, content) => svg("text", { x, y, "text-anchor": anchor }, content);
+
+// An empty plot with its axes, and the functions that place a point in it.
+function axes({ title, x_label, x_doubles }, xTicks, yTicks, currency) {
+  const { left, right, top, bottom } = PLOT;
+  const warp = x_doubles ? Math.log2 : Number;
   const px = (x) => left + ((right - left) * (warp(x) - warp(xTicks[0]))) / (warp(xTicks.at(-1)) - warp(xTicks[0]));
   const py = (y) => bottom - ((bottom - top) * y) / yTicks.at(-1);
-  const text = (x, y, anchor, content) => svg("text", { x, y, "text-anchor": anchor }, content);
-  const short = (number) => number.toLocaleString("en-US", { maximumSignificantDigits: 4 });
-  const currency = points[0].style === "usd" ? "$" : "";
   const plot = svg(
     "svg",
-    { viewBox: "0 0 360 230", role: "img", "aria-label": chart.title },
+    { viewBox: "0 0 360 230", role: "img", "aria-label": title },
     ...yTicks.map((y) => svg("line", { x1: left, x2: right, y1: py(y), y2: py(y), stroke: "#dde2e9" })),
-    ...yTicks.map((y) => text(left - 8, py(y) + 4, "end", currency + short(y))),
-    ...xTicks.map((x) => text(px(x), bottom + 16, "middle", short(x))),
-    text((left + right) / 2, bottom + 32, "middle", chart.x_label),
-    ...series.flatMap((line) => [
-      svg("polyline", {
-        points: line.points.map(({ x, y }) => [px(x), py(y)]).join(" "),
-        fill: "none",
-        stroke: line.colour,
-        "stroke-width": 2,
-        "stroke-dasharray": line.invalid ? "2 3" : "none",
-      }),
-      ...line.points.map(({ x, y, style }) =>
-        marker(line, px(x), py(y), svg("title", {}, `${line.label}: ${styled(y, style)} at ${short(x)}`)),
-      ),
-    ]),
+    ...yTicks.map((y) => plotText(left - 8, py(y) + 4, "end", currency + short(y))),
+    ...xTicks.map((x) => plotText(px(x), bottom + 16, "middle", short(x))),
+    plotText((left + right) / 2, bottom + 32, "middle", x_label),
   );
-  const keys = series.map((line) => html("span", {}, svg("svg", { viewBox: "0 0 12 12" }, marker(line, 6, 7)), line.label));
-  return [plot, html("div", { class: "legend" }, ...keys)];
+  const path = (points, stroke, dashes, width = 2) => {
+    const placed = points.map(({ x, y }) => [px(x), py(y)]).join(" ");
+    return svg("polyline", { points: placed, fill: "none", stroke, "stroke-width": width, "stroke-dasharray": dashes });
+  };
+  return { plot, px, py, path };
+}
+
+const legend = (keys) => html("div", { class: "legend" }, ...keys.map(([sign, text]) => html("span", {}, svg("svg", { viewBox: "0 0 12 12" }, sign), text)));
+
+function lines(chart, series) {
+  const points = series.flatMap((line) => line.points);
+  const xs = points.map((point) => point.x);
+  const xTicks = chart.x_doubles ? doublingTicks(xs) : roundTicks(Math.max(...xs), chart.name === "scaling" ? 1 : 0);
+  const yTicks = roundTicks(Math.max(...points.map((point) => point.y)));
+  const { plot, px, py, path } = axes(chart, xTicks, yTicks, points[0].style === "usd" ? "$" : "");
+  for (const line of series) {
+    const tip = ({ x, y, style }) => svg("title", {}, `${line.label}: ${styled(y, style)} at ${short(x)}`);
+    plot.append(path(line.points, line.colour, line.invalid ? "2 3" : line.probed ? "6 4" : "none"));
+    plot.append(...line.points.map((point) => marker(line, px(point.x), py(point.y), tip(point))));
+  }
+  return [plot, legend(series.map((line) => [marker(line, 6, 7), line.note ? `${line.label}: ${line.note}` : line.label]))];
+}
+
+const MOST_FLEETS = 5;
+const MOST_STEPS = 200; // beyond which the steps are too small to see
+
+// A step for each machine, up to the chart's right edge.
+function steps(fleet, edge) {
+  const count = machinesFor(fleet, edge);
+  if (count > MOST_STEPS) return [{ x: 0, y: fleet.machineUsd }, { x: edge, y: fleetUsd(fleet, edge) }];
+  const step = (index) => [index, index + 1].map((end) => ({ x: Math.min(end * fleet.usable, edge), y: (index + 1) * fleet.machineUsd }));
+  return Array.from({ length: count }, (_, index) => step(index)).flat();
+}
+
+// Monthly cost against the peak demand: the cheapest fleets, those that take over from the winner, and the APIs.
+function drawDemand(figure, sizing) {
+  const { demand, fleets, view } = sizing;
+  figure.hidden = !fleets.length;
+  if (figure.hidden) return;
+  const successors = changes(sizing).flatMap((change) => (change ? [change.to] : []));
+  const shown = [...new Set([fleets[0], ...successors, ...fleets])].slice(0, MOST_FLEETS);
+  const xTicks = roundTicks(demand ? 2 * demand.peak : 3 * fleets[0].usable);
+  const edge = xTicks.at(-1);
+  const yTicks = roundTicks(Math.min(Math.max(...shown.map((fleet) => fleetUsd(fleet, edge))), 2.5 * fleetUsd(fleets[0], edge)));
+  const { plot, px, py, path } = axes({ title: "Monthly cost against demand", x_label: "Peak demand, in requests a second" }, xTicks, yTicks, "$");
+  const spare = [...data.spareColours];
+  const colourOf = (fleet) => (shown.find((other) => other.colour === fleet.colour) === fleet ? fleet.colour : null);
+  const unused = () => spare.splice(spare.findIndex((colour) => !shown.some((fleet) => fleet.colour === colour)), 1)[0] ?? "#000";
+  const drawn = [
+    ...shown.map((fleet) => ({ name: fleet.name, colour: colourOf(fleet) ?? unused(), points: steps(fleet, edge), dashes: "none" })),
+    ...view.apis.map((api) => {
+      const points = [{ x: 0, y: 0 }, { x: edge, y: edge * apiRateAtPeak(sizing, api) }];
+      return { name: `API ${api.name}`, colour: unused(), points, dashes: "4 3" };
+    }),
+  ];
+  const { left, right, top, bottom } = PLOT;
+  const frame = { x: left, y: top - 2, width: right - left, height: bottom - top + 2 };
+  const paths = drawn.map(({ points, colour, dashes }, index) => path(points, colour, dashes, index ? 1.5 : 3)).reverse();
+  plot.append(svg("clipPath", { id: "frame" }, svg("rect", frame)), svg("g", { "clip-path": "url(#frame)" }, ...paths));
+  if (demand) {
+    const [x, y] = [px(demand.peak), py(fleetUsd(fleets[0], demand.peak))];
+    plot.append(svg("line", { x1: x, x2: x, y1: top, y2: bottom, stroke: "#566173", "stroke-dasharray": "1 3" }));
+    plot.append(plotText(x, top - 3, "middle", "your peak"), svg("circle", { cx: x, cy: y, r: 4, fill: drawn[0].colour, stroke: "#fff" }));
+  }
+  const sign = ({ colour, dashes }) => svg("line", { x1: 0, x2: 12, y1: 7, y2: 7, stroke: colour, "stroke-width": 3, "stroke-dasharray": dashes });
+  figure.querySelector("div").replaceChildren(plot, legend(drawn.map((line) => [sign(line), line.name])));
 }

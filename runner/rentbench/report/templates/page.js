@@ -1,96 +1,117 @@
-// Recalculates the page for the prices and the token basis in the form. The functions here match those with
-// the same names in figures.py, noise.py and contests.py, and a test checks that they agree.
+// Shows the page again for the reader's choices.
 
-const data = JSON.parse(document.getElementById("data").textContent);
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
-
-function value(figure, { prices, basis }) {
-  const [times, over] = [figure.times, figure.over].map((gpu) => (gpu === null ? 1 : prices.get(gpu)));
-  return times && over ? (figure[basis] * times) / over : null;
+function showRunLink(link, run) {
+  link.hidden = !run;
+  link.href = `#${run}`;
 }
 
-function styled(number, style) {
-  if (number === null) return data.noFigure;
-  const fixed = (x, digits) => x.toFixed(digits).replace(/^\d+/, (whole) => Number(whole).toLocaleString("en-US"));
-  if (style === "usd") return "$" + fixed(number, number >= 10 ? 2 : Math.max(4, 2 - Math.floor(Math.log10(number))));
-  return { tok_s: fixed(number, 2), ratio: fixed(number, 2) + "×", share: fixed(number * 100, 0) + "%" }[style];
-}
-
-function tied(a, b) {
-  return Math.abs(a.usd - b.usd) <= Math.hypot(a.usd * a.margin, b.usd * b.margin);
-}
-
-function byCost(contest, view) {
-  const costed = contest.entries.map((entry) => ({ ...entry, usd: value(entry.cost, view) }));
-  return costed.filter((entry) => entry.usd !== null).sort((a, b) => a.usd - b.usd);
-}
-
-function cheapest(contest, view) {
-  const ranked = byCost(contest, view);
-  if (!ranked.length) {
-    return { name: "No answer", detail: `No GPU has both a price and ${contest.needed}.`, trust: "" };
-  }
-  const [first, ...rest] = ranked;
-  const level = rest.filter((entry) => tied(first, entry));
-  let detail = `${styled(first.usd, "usd")} per million ${data.basisNames[view.basis]} tokens. `;
-  if (level.length) detail += "Tied: they differ by less than their noise.";
-  else if (rest.length) detail += `Next is ${rest[0].name}, at ${styled(rest[0].usd / first.usd, "ratio")} the cost.`;
-  else detail += "Nothing else has a cost to compare.";
-  const missing = contest.cells - ranked.length;
-  if (missing) detail += ` Not ranked (missing a price or ${contest.needed}): ${missing}.`;
-  const compared = [first, ...(level.length ? level : rest.slice(0, 1))];
-  const name = [first, ...level].map((entry) => entry.name).join(" or ");
-  return { name, detail, trust: compared.map((entry) => entry.trust).join("\n") };
-}
-
-function tiePrice(contest, entry, view) {
-  const gpu = entry.cost.times;
-  const hours = (other) => other.cost[view.basis];
-  const [leanest] = contest.entries.filter((other) => other.cost.times === gpu).sort((a, b) => hours(a) - hours(b));
-  const rival = byCost(contest, view).find((other) => other.cost.times !== gpu);
-  return entry === leanest && rival ? rival.usd / hours(entry) : null;
-}
-
-// Accepts 2.68, $2.68 and 2,68. Anything else, the ambiguous 1,234 included, is marked and counts as no price.
-function readPrice(input) {
-  const text = input.value.replace(/[$\s]/g, "");
-  const plain = /^\d{0,9}[.,]?\d{0,16}$/.test(text) && !/^[1-9]\d{0,2},\d{3}$/.test(text);
-  const price = (plain && Number(text.replace(",", "."))) || null;
-  input.setAttribute("aria-invalid", Boolean(text) && price === null);
-  return price;
-}
-
-function showContest(contest, card, table, view) {
-  const answers = { cheapest: cheapest(contest, view), fastest: contest.fastest[view.basis] };
+function showQuestion(question, card, table, view) {
+  const contest = within(data.contests[question.contest], question.objective);
+  const answers = { cheapest: cheapest(contest, view), fastest: question.fastest[view.basis] };
   for (const [kind, answer] of Object.entries(answers)) {
     card.querySelector(`.${kind} b`).textContent = answer.name;
     card.querySelector(`.${kind} p`).textContent = answer.detail;
+    showRunLink(card.querySelector(`.${kind} a`), answer.run);
   }
   card.querySelector(".trust p").textContent = answers.cheapest.trust;
-  const row = (entry) => table.querySelector(`[data-cell="${entry.cell}"]`);
+  const [ranked, row] = [byCost(contest, view), (entry) => table.querySelector(`[data-cell="${entry.cell}"]`)];
   for (const entry of contest.entries) {
-    row(entry).querySelector(".tie").textContent = styled(tiePrice(contest, entry, view), "usd");
+    row(entry).querySelector(".tie").textContent = styled(tiePrice(contest, ranked, entry, view), "usd");
   }
   table.prepend(...contest.entries.map(row));
-  table.prepend(...byCost(contest, view).map(row));
+  table.prepend(...ranked.map(row));
+}
+
+function showSizingTable({ columns, rows }) {
+  const kind = (text, column) => (column === columns.length - 1 ? `prose ${text.split(":")[0]}` : column ? "n" : "");
+  const line = ({ texts, run }) =>
+    html("tr", {}, ...texts.map((text, column) => html("td", { class: kind(text, column) }, run && !column ? html("a", { href: `#${run}` }, text) : text)));
+  const heading = html("tr", {}, ...columns.map((text, column) => html("th", { class: kind("", column) }, text)));
+  document.querySelector("#sizing table").replaceChildren(html("thead", {}, heading), html("tbody", {}, ...rows.map(line)));
+  const named = new Set(rows.flatMap(({ texts }) => texts.at(-1).split(/[:,] /)));
+  const legend = Object.keys(data.meanings).filter((name) => named.has(name)).sort();
+  document.querySelector("#sizing .meanings").textContent = legend.map((name) => `${name}: ${data.meanings[name]}.`).join(" ");
+}
+
+const chosenSizing = () => data.sizings[field("model").selectedIndex];
+
+function showAdvice(view) {
+  const sizing = size(within(data.contests[chosenSizing().contest], view.objective), view);
+  const [said, part] = [advise(sizing), (name) => document.querySelector(`#advice .${name}`)];
+  part("subject").textContent = sizing.contest.heading;
+  part("title").textContent = said.title;
+  part("reasons").replaceChildren(...said.reasons.map((reason) => html("p", {}, reason)));
+  part("invitation").hidden = Boolean(sizing.demand);
+  for (const name of ["assumptions", "trust"]) {
+    part(name).hidden = !said[name];
+    part(`${name} p`).textContent = said[name];
+  }
+  showRunLink(part("trust a"), said.run);
+  field("demand").placeholder = sizing.contest.demand ? amount(sizing.contest.demand.peak) : "";
+  field("average").placeholder = sizing.demand ? amount(sizing.demand.average) : "the peak";
+  showSizingTable(sizingTable(sizing));
+  drawDemand(document.getElementById("demand-chart"), sizing);
+}
+
+// Each model comes with its study's objective, unless the reader has set another.
+let shownSizing;
+function followModel() {
+  const [before, now] = [shownSizing.objective, chosenSizing().objective];
+  if (JSON.stringify(readObjective()) !== JSON.stringify(before)) return;
+  const limits = now.flatMap(([name, limit]) => [["latency", name], ["limit", limit]]);
+  applyChoices(new URLSearchParams(limits.length ? limits : { limit: "" }));
 }
 
 function refresh() {
-  const view = {
-    prices: new Map(all("[data-gpu]").map((input) => [input.dataset.gpu, readPrice(input)])),
-    basis: document.getElementById("basis").value,
-  };
+  for (const list of all("[data-rows]")) fitRows(list);
+  const view = readView();
   for (const label of all(".basis")) label.textContent = data.basisNames[view.basis];
+  for (const note of all("[data-about]")) {
+    const name = `price:${note.dataset.about}`;
+    note.hidden = view.prices.get(note.dataset.about) !== readNumber(written.get(name) ?? "").number;
+  }
   for (const cell of all("[data-figure]")) {
     const figure = JSON.parse(cell.dataset.figure);
     cell.textContent = styled(value(figure, view), figure.style);
   }
+  if (data.sizings.length) {
+    shownSizing = chosenSizing();
+    showAdvice(view);
+  }
   const [cards, tables] = [all(".answer"), all(".ranking tbody")];
-  data.contests.forEach((contest, index) => showContest(contest, cards[index], tables[index], view));
+  data.questions.forEach((question, index) => showQuestion(question, cards[index], tables[index], view));
   all(".chart").forEach((section, index) => drawChart(section, data.charts[index], view));
+  document.body.dataset.choices = changedChoices(written);
 }
 
-const controls = document.getElementById("controls");
-controls.addEventListener("input", refresh);
-controls.addEventListener("submit", (event) => event.preventDefault());
-refresh();
+function openRun(id) {
+  const run = document.getElementById(id);
+  if (!run) return;
+  run.open = true;
+  run.scrollIntoView({ block: "center" });
+}
+
+// A saved copy has its choices in the body, with those that it was written with. The address goes before them.
+document.body.dataset.written ??= currentChoices();
+const written = new URLSearchParams(document.body.dataset.written);
+function restore() {
+  const linked = location.hash.includes("=") ? location.hash.slice(1) : document.body.dataset.choices;
+  for (const list of all("[data-rows]")) fitRows(list, 0);
+  for (const choices of [written, new URLSearchParams(linked)]) applyChoices(choices);
+  refresh();
+  openRun(location.hash.slice(1));
+}
+
+document.addEventListener("input", (event) => {
+  if (event.target.name === "model") followModel();
+  refresh();
+  history.replaceState(null, "", `#${document.body.dataset.choices}`);
+});
+document.addEventListener("click", (event) => {
+  if (event.target.id === "save") saveCopy();
+  if (!event.target.matches("a[href^='#run-']")) return;
+  event.preventDefault(); // the address keeps the choices
+  openRun(event.target.hash.slice(1));
+});
+addEventListener("hashchange", restore);
+restore();

@@ -1,27 +1,33 @@
 """What the hosts of one invocation share: a budget, and their cells."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
+from ..control.inventory import Host
 from ..core.planning.next_step import Member
 from .link import Link
 from .meter import seconds_left
 
 
 @dataclass
-class Team:
+class Invocation:
     sweep_id: str
     budget_usd: float | None = None
     links: dict[str, Link] = field(default_factory=dict)
+    # For each machine that is not up yet: the host that it is expected to become.
+    expected: dict[str, Callable[[], Host]] = field(default_factory=dict)
     interrupted: threading.Event = field(default_factory=threading.Event)
 
     @property
     def seconds_left(self) -> float:
         return seconds_left(self.budget_usd, [link.meter for link in self.links.values()])
 
+    def hosts(self) -> list[Host]:
+        return [expect() if (expect := self.expected.get(name)) else link.host for name, link in self.links.items()]
+
     def at_work(self, gpu: str) -> int:
-        return sum(link.gpu == gpu and link.meter.step != "idle" for link in self.links.values())
+        return sum(link.machine.gpu == gpu and link.meter.step != "idle" for link in self.links.values())
 
     def in_doubt(self, peers: Mapping[str, Member]) -> str | None:
         """One of these hosts that looks likely to give up its cell, and why. Waiting for any other would waste rent."""

@@ -1,0 +1,42 @@
+"""Make this host a member of a team: admit only the others, and start its lookout. A sound team stays untouched."""
+
+from ...plugin_utils.shared.messages import Reply, TeamRequest
+from ...plugin_utils.shared.team import LOOKOUT_PORT
+from ..host import logs, state
+from ..host.home import AgentError, Home, tail
+from ..host.supervisor import Supervisor, is_listening, wait_for
+from ..serving import fleet
+from ..team import firewall, membership
+from ..team.membership import Membership
+
+START_S = 30
+
+
+def begin(home: Home, request: TeamRequest) -> bool:
+    supervisor, joined, team = Supervisor(home), membership.current(home), request.team
+    if joined and joined.team == team and "lookout" in supervisor.running() and not membership.loss(home):
+        return False
+    fleet.stop(home)
+    membership.leave(home)
+    unprotected = firewall.put_up(home, team, sudo=request.facts.sudo)
+    if unprotected and team.me.needs_firewall:
+        raise AgentError(
+            f"This host is on a public network, and no firewall can be set up here ({unprotected}). Whoever reaches"
+            " the engine's ports between machines can run code on it. Use a login that may run nft as root, or protect"
+            " the machines at your provider and set rentbench_allow_unprotected_network."
+        )
+    state.save(home, "team", Membership(team, request.facts, unprotected))
+    supervisor.start(["lookout"])
+    address = team.me.address, team.me.port + LOOKOUT_PORT
+    wait_for(lambda: is_listening(*address) or "lookout" not in supervisor.running(), START_S)
+    if not is_listening(*address) or "lookout" not in supervisor.running():
+        raise AgentError(
+            f"The lookout could not start. Its log says:\n{logs.cause_of_death(tail(home.log('lookout')))}"
+        )
+    return True
+
+
+def poll(home: Home, request: TeamRequest) -> Reply:
+    unprotected = state.require(home, "team", Membership).unprotected
+    told = f"no firewall can be set up ({unprotected}), so the engine's ports are open to this host's network"
+    return Reply(progress=told if unprotected else "")

@@ -1,0 +1,56 @@
+"""What a record needs to know of one host's replicas."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...plugin_utils.shared.messages import HostFacts
+from ...plugin_utils.shared.record import Provenance
+from ..host import gpus, logs
+from ..host.home import Home
+from ..team import membership
+from . import all_reduce, fleet
+from .fleet import Serving
+
+
+@dataclass(frozen=True)
+class Account:
+    """As a member of a team gives it to the head."""
+
+    provenance: Provenance
+    slow_kernels: list[str]
+    xid_lines: list[str]
+    firewall: bool
+
+
+def of(home: Home, serving: Serving, facts: HostFacts) -> Account:
+    joined = membership.current(home)
+    found = slow_kernels(home, serving), xid_lines(serving, facts)
+    return Account(provenance(serving, facts), *found, firewall=bool(joined and not joined.unprotected))
+
+
+def provenance(serving: Serving, facts: HostFacts) -> Provenance:
+    servers, used = serving.servers, fleet.used_gpus(serving.requested)
+    first, links = servers.replicas[0], {replica.link for replica in servers.replicas}
+    installed = max(Path(servers.venv).glob(servers.engine.package), default=None)
+    has_peers = any(len(replica.gpus) > 1 for replica in servers.replicas)
+    return Provenance(
+        power_limit_w=min(filter(None, map(facts.power_limits_w.get, used)), default=None),
+        interconnect="pcie" if "pcie" in links else first.link,
+        p2p_disabled=not all_reduce.MODES[serving.all_reduce].peer_to_peer if has_peers else None,
+        driver=facts.driver if used else None,
+        cuda=facts.cuda if used else None,
+        vllm=installed.stem.partition("-")[2] if installed else None,
+        revision=servers.commit or None,
+        server_command=first.argv,
+        server_env=first.env,
+        prefill_command=next((one.argv for one in servers.replicas if one.part != first.part), None),
+    )
+
+
+def slow_kernels(home: Home, serving: Serving) -> list[str]:
+    with home.log(serving.names[0]).open(errors="replace") as log:
+        return logs.slow_kernels(log, serving.requested.engine)
+
+
+def xid_lines(serving: Serving, facts: HostFacts) -> list[str]:
+    return gpus.xid_lines(facts.sudo) if fleet.used_gpus(serving.requested) else []

@@ -1,0 +1,71 @@
+"""Offers: the ways to pay for a GPU type. `h100@spot` is one, and plain `h100` is the one that has no name."""
+
+from collections.abc import Collection, Mapping
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from ..shared.errors import InputError
+from ..shared.text import one_line
+from .catalogue import gpu_id, gpu_type
+from .money import OWNERSHIP_KEYS, Quote, parse_price
+
+_BLANK = ("", "~", "null", "none", "-", "n/a", "na")
+
+
+def offer_name(written: object) -> str:
+    return " ".join(one_line(str(written)).lower().split())
+
+
+def offer_id(gpu: str, name: str = "") -> str:
+    return f"{gpu}@{name}" if name else gpu
+
+
+def gpu_of(offer: str) -> str:
+    return offer.partition("@")[0]
+
+
+def name_of(offer: str) -> str:
+    return offer.partition("@")[2]
+
+
+def parse_offer(written: str) -> str:
+    """The id for any spelling, such as `NVIDIA H100 @ Spot`."""
+    return offer_id(gpu_id(gpu_of(written).strip()), offer_name(name_of(written)))
+
+
+def offer_title(offer: str) -> str:
+    title, name = gpu_type(gpu_of(offer)).title, name_of(offer)
+    return f"{title} ({name})" if name else title
+
+
+def are_offers(keys: Collection[object]) -> bool:
+    """Whether a mapping under a GPU type lists offers. If not, it has terms of ownership, perhaps misspelt."""
+    words = (word for word in map(str, keys) if word.isidentifier())  # a contract may be called 3-years
+    return bool(keys) and not any(get_close_matches(word, OWNERSHIP_KEYS, cutoff=0.8) for word in words)
+
+
+def flattened(prices: object) -> object:
+    """A study's `prices`, with a key for each offer."""
+    if not isinstance(prices, Mapping):
+        return prices
+    found: dict[str, object] = {}
+    for gpu, price in prices.items():
+        nested = isinstance(price, Mapping) and are_offers(price)
+        found |= {offer_id(gpu, str(name)): one for name, one in price.items()} if nested else {str(gpu): price}
+    return found
+
+
+class ListedPrice(NamedTuple):
+    """One entry of a price list."""
+
+    place: str
+    offer: str  # as it is written
+    price: str | dict[str, str] | Quote
+    span: tuple[int, int] = (0, 0)  # where a YAML list has the price
+
+    @property
+    def quote(self) -> Quote | None:
+        try:
+            return None if str(self.price).strip().lower() in _BLANK else parse_price(self.price)
+        except InputError as error:
+            raise InputError(f"{self.place}: {error}") from None

@@ -1,0 +1,54 @@
+"""The network over which a team's machines reach each other."""
+
+from collections.abc import Mapping
+from ipaddress import IPv4Interface, IPv4Network
+
+from ..shared.errors import InputError
+from ..shared.probe import Interface, Probe
+
+_LOCAL_BRIDGES = ("docker", "br-", "virbr", "cni", "podman", "lxdbr", "veth")  # alike on machines that they do not join
+
+
+def choose(probes: Mapping[str, Probe], stated: Mapping[str, str]) -> dict[str, Interface]:
+    """Each host's interface: in the fastest private subnet that all share, or else the one of its default route.
+
+    `stated` has the addresses that the user has chosen, by host.
+    """
+    options = {host: _options(host, probe, stated.get(host, "")) for host, probe in probes.items()}
+    subnets = [{_subnet(one): one for one in found} for found in options.values()]
+    shared = [[own[subnet] for own in subnets] for subnet in subnets[0] if all(subnet in own for own in subnets)]
+    private = [chosen for chosen in shared if _are_distinct(chosen) and not _subnet(chosen[0]).is_global]
+    routed = [max(found, key=lambda one: one["default_route"]) for found in options.values()]
+    chosen = max(private, key=lambda ones: min(one["speed_mbit_s"] or 0 for one in ones), default=routed)
+    if not _are_distinct(chosen):
+        listed = ", ".join(f"{host} has {address_of(one)}" for host, one in zip(probes, chosen, strict=True))
+        raise InputError(
+            f"The hosts are not on one network: {listed}. Rent them on one private network, or join them with a VPN"
+            " and set rentbench_team_address on each."
+        )
+    return dict(zip(probes, chosen, strict=True))
+
+
+def address_of(interface: Interface) -> str:
+    return interface["address"].partition("/")[0]
+
+
+def _subnet(interface: Interface) -> IPv4Network:
+    return IPv4Interface(interface["address"]).network
+
+
+def _are_distinct(interfaces: list[Interface]) -> bool:
+    return len(set(map(address_of, interfaces))) == len(interfaces)
+
+
+def _options(host: str, probe: Probe, stated: str) -> list[Interface]:
+    every = probe["interfaces"]
+    if stated:
+        found = [one for one in every if address_of(one) == stated]
+    else:
+        found = [one for one in every if one["default_route"] or not one["name"].startswith(_LOCAL_BRIDGES)]
+    if not found:
+        listed = ", ".join(f"{address_of(one)} on {one['name']}" for one in every) or "none"
+        wanted = f"the address {stated}" if stated else "an IPv4 address that another machine could reach"
+        raise InputError(f"Host {host} lacks {wanted}. It has {listed}. Set rentbench_team_address to one of those.")
+    return found

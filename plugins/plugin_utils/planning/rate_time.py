@@ -1,0 +1,35 @@
+"""How long the runs of a job at arrival rates should take."""
+
+from statistics import fmean
+
+from ..shared import rate_search
+from .job import Job
+
+SEARCH_RUNS = 5
+
+
+def run_count(job: Job) -> int:
+    rates, repeats = job.schedule.rate, job.schedule.repeats
+    return (
+        SEARCH_RUNS + repeats - 1 if rates == "auto" else repeats * (len(set(rates)) if isinstance(rates, list) else 1)
+    )
+
+
+def least_s(job: Job) -> float:
+    """For the requests of the mean run to arrive, however fast the replicas are."""
+    schedule = job.schedule
+    if job.traffic and schedule.rate == "recorded":
+        return job.traffic.replay_s
+    listed = schedule.rate if isinstance(schedule.rate, list) else []
+    return fmean([(schedule.num_prompts or rate_search.LEAST_REQUESTS) / rate for rate in listed] or [0])
+
+
+def mean_run_s(job: Job, most: float) -> float:
+    """On replicas that serve at `most` so many requests a second."""
+    schedule = job.schedule
+    if schedule.rate == "recorded":
+        return max(least_s(job), (schedule.num_prompts or 0) / most)
+    rates = set(schedule.rate) if isinstance(schedule.rate, list) else [rate_search.START_SHARE * most]
+    return fmean(
+        schedule.size_at(rate, (), job.capacity, most) / (rate_search.BEHIND_SHARE * min(rate, most)) for rate in rates
+    )

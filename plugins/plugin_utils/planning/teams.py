@@ -1,0 +1,148 @@
+"""Cells that need more than their own replicas: a team of machines, or separate replicas for the prefill."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from ..config import catalogue
+from ..config.model_shape import ModelShape
+from ..config.settings import Settings
+from ..engines.vllm import server_flags, transfer
+from ..shared.text import counted
+from . import speed
+from .job import Job
+from .layout import Layout, flaw, heads_split, spreads_experts
+from .machine import Machine, from_inventory
+
+_OWN_SETTINGS = ("server_args", "env")  # all that the prefill takes from its own GPU type and host
+
+
+def stated_layouts(settings: Settings, machine: Machine, shape: ModelShape | None) -> Iterator[Layout]:
+    """One for each of the study's numbers of GPUs. A team's TP stays inside a machine, unless the study says more."""
+    tp, pp, dp, nodes = settings.tp, settings.pp, settings.dp, settings.nodes
+    for gpus in sorted(set(settings.gpus), reverse=True) or [_all_gpus(settings, machine)]:
+        if nodes > 1:
+            has_tp, has_pp = (name in settings.model_fields_set for name in ("tp", "pp"))
+            tp = settings.tp if has_tp else max(1, gpus * nodes // settings.pp) if has_pp else _widest_tp(gpus, shape)
+            pp = settings.pp if has_pp else max(1, gpus * nodes // tp)
+        yield Layout(gpus * nodes, tp, pp, _spreads(settings, shape, tp, dp), dp, nodes)
+
+
+def _widest_tp(gpus: int, shape: ModelShape | None) -> int:
+    return next(tp for tp in range(gpus, 0, -1) if gpus % tp == 0 and (shape is None or heads_split(shape, tp)))
+
+
+def _spreads(settings: Settings, shape: ModelShape | None, tp: int, dp: int = 1) -> bool:
+    return spreads_experts(shape, tp, dp) if settings.expert_parallel == "auto" else settings.expert_parallel
+
+
+def _all_gpus(settings: Settings, machine: Machine) -> int:
+    """Those of one machine, less any that its own prefill replicas need."""
+    size, wanted = settings.tp * settings.pp * settings.dp, settings.prefill
+    if machine.count is None:
+        return max(1, size // settings.nodes)
+    shares_machine = wanted and _prefill_type(settings, machine) == machine.type_id
+    left = machine.count - (wanted.gpus or wanted.tp) if wanted and shares_machine else 0
+    return left if left >= size else machine.count
+
+
+def _prefill_type(settings: Settings, machine: Machine) -> str:
+    return catalogue.gpu_id(settings.prefill.gpu) if settings.prefill and settings.prefill.gpu else machine.type_id
+
+
+def with_others(job: Job, others: Sequence[Machine], settings_on: Callable[[Machine], Settings]) -> Job:
+    """The job with its prefill replicas, and with the hosts that could join it."""
+    machine, wanted = job.machine, job.settings.prefill
+    if wanted is None:
+        return replace(job, mates=tuple(other for other in others if other.is_like(machine)))
+    gpu, gpus = _prefill_type(job.settings, machine), wanted.gpus or wanted.tp
+    if gpu == machine.type_id and job.layout.gpus + gpus <= (machine.count or job.layout.gpus + gpus):
+        host, mates = machine, []
+    else:
+        own_type = gpu == machine.type_id  # whose GPUs are all priced at one offer
+        typed = [other for other in others if other.type_id == gpu and (other.offer == machine.offer or not own_type)]
+        large = [other for other in typed if gpus <= (other.count or gpus)]
+        host = next(iter(large or typed), None) or from_inventory("", {"rentbench_gpu": gpu})
+        mates = [other for other in large if other.is_like(host)]
+    own = {name: getattr(settings_on(host), name) for name in _OWN_SETTINGS}
+    spreads = wanted.tp > 1 and _spreads(job.settings, job.shape, wanted.tp)
+    layout, settings = Layout(gpus, wanted.tp, expert_parallel=spreads), job.settings.model_copy(update=own)
+    return replace(job, prefill=replace(job, machine=host, layout=layout, settings=settings), mates=tuple(mates))
+
+
+def impossibility(job: Job) -> str | None:
+    """Why no machines could serve it, with the remedy."""
+    layout, settings = job.layout, job.settings
+    if layout.nodes > 1:
+        clashes = {"dp": layout.dp > 1, "prefill": job.prefill, "kv_cache": settings.kv_cache != "none"}
+        clashes |= dict.fromkeys(server_flags.of_a_team(job.server_args), True)
+        for name in (name for name, is_set in clashes.items() if is_set):
+            return f"A replica that spans machines cannot have {name}. Remove it, or nodes."
+        if layout.size % layout.nodes:
+            return f"{layout.size} GPUs cannot be divided evenly among {layout.nodes} machines. Change tp or pp."
+    if job.prefill is None:
+        return None
+    clashes = {
+        "pp": layout.pp > 1,
+        "dp": layout.dp > 1,
+        "kv_cache": settings.kv_cache != "none",
+        "sticky routing": settings.routing == "sticky",
+    }
+    for side in (job, job.prefill):
+        clashes |= dict.fromkeys(transfer.clashes(side.server_args, side.settings.env), True)
+    for name in (name for name, is_set in clashes.items() if is_set):
+        return f"A separate prefill cannot be combined with {name}. Remove one of them."
+    if job.prefill.machine.type.device != job.machine.type.device:
+        return f"vLLM cannot pass a KV cache from {job.prefill.machine.gpu} to {job.machine.gpu}. Change prefill.gpu."
+    if problem := flaw(job.prefill.layout, job.shape) if job.shape else None:
+        return f"For the prefill: {problem}"
+    if not can_hand_over(job.prefill, layout):
+        return (
+            f"vLLM cannot pass this model's KV cache from TP{job.prefill.layout.tp} to TP{layout.tp}. Give both sides"
+            " the same tp, or the decoding side a multiple."
+        )
+    return None
+
+
+def can_hand_over(prefill: Job, decode: Layout) -> bool:
+    """GPUs that have copies of one KV head cannot pass it to fewer."""
+    tp, layers = prefill.layout.tp, prefill.shape.stack if prefill.shape else []
+    attention = [layer.attention for layer in layers if layer.attention and not layer.attention.latent]
+    has_copies = any(one.kv_heads < tp for one in attention) and not any(layer.recurrence for layer in layers)
+    return decode.pp == decode.dp == 1 and (decode.tp % tp == 0 or (tp % decode.tp == 0 and not has_copies))
+
+
+def misfit(job: Job) -> str | None:
+    """Why these hosts cannot serve it. Like any reason for a skip, it has no full stop."""
+    prefill, nodes = job.prefill, job.layout.nodes
+    if job.settings.routing == "cache-aware" and (prefill or job).layout.replicas == 1:
+        return f"cache-aware routing has only one {'prefill replica' if prefill else 'replica'} to choose from"
+    if prefill is None:
+        if len(job.mates) >= job.helpers:
+            return None
+        return (
+            f"it needs {nodes} machines of type {job.machine.gpu} with the same offer and settings, and this sweep has"
+            f" {len(job.mates) + 1}"
+        )
+    if job.prefills_elsewhere and not job.mates:
+        needed = f"its prefill needs another machine, with {counted(prefill.layout.gpus, 'GPU')} of type"
+        left = (job.machine.count or 0) - prefill.layout.gpus
+        sharing = f" (or set gpus: {left}, to share this one)" * (prefill.machine.gpu == job.machine.gpu and left > 0)
+        return f"{needed} {prefill.machine.gpu}{sharing}"
+    if prefill.fit and (reason := prefill.fit.misfit()):
+        return f"for the prefill {reason}. Raise prefill.tp"
+    return None
+
+
+def warnings(job: Job) -> Iterator[str]:
+    if job.layout.nodes > 1 and job.layout.pp % job.layout.nodes:
+        yield "TP crosses the network twice in every layer, which is slow without InfiniBand. PP would cross it once."
+    if job.prefill and not (job.prefills_elsewhere or job.machine.nvlink) and job.machine.type.device == "cuda":
+        yield "Without NVLink or peer-to-peer, the KV caches pass through the host's memory, which can be slow."
+    if job.prefill and job.prefill.machine.gpu != job.machine.gpu:
+        yield from transfer.doubts(job.prefill.server_args, job.server_args)
+    if job.prefills_elsewhere and job.prefill and job.prefill.fit and job.fit:
+        workload = job.settings.workload
+        decoded = speed.rate(job.fit, job.highest_concurrency) / workload.output_len * workload.prompt_len
+        gbit_s = 8 * min(decoded, speed.prompt_rate(job.prefill.fit)) * job.fit.stored_token_bytes / 1e9
+        rounded = float(f"{gbit_s:.2g}")
+        yield f"At the GPUs' estimated speed, the KV caches need about {rounded:g} Gbit/s between the machines."

@@ -1,0 +1,63 @@
+"""The time that each request of a run took: the file timings.json. It holds no text."""
+
+from statistics import fmean
+from typing import TypedDict
+
+GROWTH_SHARE = 0.05  # of the requests that arrive; a queue that takes more than this is growing
+LEAST_GROWTH = 3  # requests
+SLOWER = 1.2  # the last third's latency over the first's
+# A request has queued if it waited this share of a replay, within these bounds, beyond its prompt's time.
+PATIENCE_SHARE, PATIENCE_MS = 0.05, (1000, 30_000)
+PROMPT_ALLOWANCE, QUEUED_SHARE = 3, 0.1
+
+
+class Timings(TypedDict):
+    """Each list has an entry for each request. Times are in milliseconds, and a failed request has no latencies."""
+
+    start_ms: list[float]  # when it was sent, after the run's start
+    held_ms: list[float]  # how long before that it waited in the client, for the concurrency to allow it
+    ttft_ms: list[float | None]
+    e2el_ms: list[float | None]
+    input_len: list[int]
+    output_len: list[int]
+
+
+def arrivals_s(timings: Timings) -> float:
+    """From the run's start until its last request was due."""
+    return round(max(start - held for start, held in zip(timings["start_ms"], timings["held_ms"], strict=True))) / 1000
+
+
+def queue_growth(timings: Timings) -> float:
+    """The share of the arriving requests that only lengthened a queue; 0 where the servers kept up.
+
+    The time in which requests arrive is cut in three. The first third is ramp-up, and the other two are compared by
+    their mean number of open requests. In a short run ramp-up lasts longer, so requests must also have become slower.
+    """
+    timed = zip(timings["start_ms"], timings["held_ms"], timings["e2el_ms"], strict=True)
+    spans = sorted((start - held, start + ms) for start, held, ms in timed if ms is not None)
+    if len(spans) < 3 or not (third_ms := (spans[-1][0] - spans[0][0]) / 3):
+        return 0
+
+    def open_in(third: int) -> float:
+        begins = spans[0][0] + third * third_ms
+        return sum(max(0, min(end, begins + third_ms) - max(start, begins)) for start, end in spans) / third_ms
+
+    each, growth = len(spans) // 3, open_in(2) - open_in(1)
+    early, late = (fmean(end - start for start, end in some) for some in (spans[:each], spans[-each:]))
+    is_growing = growth > max(LEAST_GROWTH, GROWTH_SHARE * each) and late > SLOWER * early
+    return round(min(1, growth / each), 3) if is_growing else 0
+
+
+def queued_share(timings: Timings) -> float:
+    """In a replay, the share of the requests that waited in a queue; 0 where the servers kept up.
+
+    A trace's rate rises and falls, so the number of open requests says nothing. The quickest quarter of the requests
+    shows how long a prompt's token takes without a queue.
+    """
+    timed = zip(timings["held_ms"], timings["ttft_ms"], timings["input_len"], strict=True)
+    if not (waits := [(held + ms, max(1, tokens)) for held, ms, tokens in timed if ms is not None]):
+        return 0
+    token_ms = sorted(ms / tokens for ms, tokens in waits)[len(waits) // 4]
+    patience_ms = min(max(PATIENCE_SHARE * 1000 * arrivals_s(timings), PATIENCE_MS[0]), PATIENCE_MS[1])
+    share = fmean(ms > patience_ms + PROMPT_ALLOWANCE * token_ms * tokens for ms, tokens in waits)
+    return round(share, 3) if share > QUEUED_SHARE else 0

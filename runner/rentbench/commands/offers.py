@@ -1,0 +1,56 @@
+"""`rentbench offers`: providers' list prices."""
+
+import csv
+import io
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from rich import box
+from rich.console import Console
+from rich.table import Column, Table
+
+from ..core.config import catalogue
+from ..core.shared.errors import InputError
+from ..core.shared.files import write_text
+from ..core.shared.text import dollars
+from ..renting import choice, listings, providers
+from ..renting.listings import Listing
+
+
+def offers(gpus: Sequence[str], provider: str | None, out: Path | None, *, as_json: bool) -> None:
+    wanted = set(map(choice.known_type, gpus))
+    if out and out.suffix.lower() != ".csv":
+        raise InputError(f"--out {out}: the list is written as CSV. Give a name that ends in .csv.")
+    found = listings.current(providers.named(provider))
+    found = [one for one in found if not wanted or wanted.intersection(catalogue.lineage(one.gpu))]
+    if out:
+        write_text(out, price_list(found))
+    if as_json:
+        listed = [asdict(one) | {"usd_per_gpu_hour": one.usd_per_gpu_hour} for one in found]
+        print(json.dumps({"offers": listed}, indent=2))
+    elif not found:
+        print(f"No list has {' or '.join(sorted(wanted)) or 'a GPU type that rentbench knows'}.")
+    else:
+        Console(markup=False, highlight=False, emoji=False).print(_table(found))
+        print("These are list prices on demand. They do not say what is in stock.")
+        if out:
+            print(f"To report with them: rentbench report RESULTS --prices {out}")
+
+
+def price_list(found: Sequence[Listing]) -> str:
+    """With prices for whole machines, so that an offer borrows only the runs of its own size."""
+    text = io.StringIO()
+    rows = ((one.gpu, one.offer, one.gpus, f"{one.usd_per_hour:.4f}") for one in found)
+    csv.writer(text, lineterminator="\n").writerows([("gpu", "offer", "gpu_count", "usd_per_instance_hour"), *rows])
+    return text.getvalue()
+
+
+def _table(found: Sequence[Listing]) -> Table:
+    figures = (Column(name, justify="right") for name in ("Per GPU-hour", "Per hour", "Regions"))
+    table = Table("--rent", Column("Offer", overflow="fold"), *figures, box=box.SIMPLE_HEAD)
+    for one in found:
+        prices = dollars(one.usd_per_gpu_hour), dollars(one.usd_per_hour)
+        table.add_row(f"{one.gpu}:{one.gpus}", one.offer, *prices, str(len(one.regions)))
+    return table

@@ -1,0 +1,174 @@
+"""--rent before anything is rented: which machines, at what cost, and whether the user agrees."""
+
+import math
+import shutil
+import sys
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from ..control.inventory import Host, Overrides
+from ..core.config.offers import gpu_of, name_of
+from ..core.planning import estimate
+from ..core.planning.host_plan import HostPlan
+from ..core.planning.plan import PlannedCell, refuse_unworkable
+from ..core.shared.errors import InputError
+from ..core.shared.text import dollars
+from ..pricing.tariffs import Tariff
+from ..renting import choice, installation, leases, listings, providers, rented_hosts
+from ..renting.listings import Listing
+from ..renting.site import Site
+from ..renting.tenancy import Tenancy
+from ..sweep.budget import Need
+from .plan import HostGroup, print_json, show
+from .release import release_all
+
+SYSTEM_GB = 100  # the image, SkyPilot, caches and logs
+VLLM_GB = 15
+
+
+@dataclass(frozen=True)
+class RentFlags:
+    rent: Sequence[str]
+    provider: str | None
+    max_price: str | None
+
+
+def tenancies(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *, needs_key: bool) -> list[Tenancy]:
+    """One for each --rent. A plan needs no account, but keeps to the providers that a run would use, if it can."""
+    wishes, cap = choice.wishes(flags.rent), choice.price_cap(flags.max_price)
+    if "rentbench_study" not in overrides.variables:
+        raise InputError("--rent needs a study. Name one, as in `rentbench plan datacenter --rent h100:8`.")
+    if overrides.prices and not others:
+        raise InputError("A rented machine has its provider's price, so leave --price out. --max-price sets a limit.")
+    for name in {wish.host for wish in wishes} & {host.name for host in others}:
+        raise InputError(f"The inventory has a host {name}, which is the name of a rented machine. Rename it.")
+    sellers = providers.named(flags.provider)
+    if needs_key or any(seller.has_key for seller in sellers):
+        sellers = providers.with_keys(sellers)
+    listed = listings.current(sellers)
+    options = {wish.host: choice.candidates(wish, listed, cap) for wish in wishes}
+    with tempfile.TemporaryDirectory(prefix="rentbench-") as scratch:
+        hosts = rented_hosts.load(Path(scratch), {name: found[0] for name, found in options.items()}, overrides, {})
+    results = {"rentbench_results": str((others[0] if others else hosts[wishes[0].host]).sweep().results.folder)}
+    overrides = replace(overrides, variables=overrides.variables | results)
+    first = [
+        Tenancy(wish, replace(host, overrides=host.overrides | results), options[wish.host], overrides)
+        for wish, host in zip(wishes, (hosts[wish.host] for wish in wishes), strict=True)
+    ]
+    resumed = [replace(one, listings=_for_resuming(one.host, one.listings)) for one in together(others, first)[1]]
+    placed = (replace(one, host=rented_hosts.on_terms(one.host, one.listings[0])) for one in _on_one_site(resumed))
+    return [replace(one, disk_gb=disk_gb(one.host.sweep().served)) for one in together(others, list(placed))[1]]
+
+
+def together(hosts: Sequence[Host], planned: Sequence[Tenancy]) -> tuple[list[Host], list[Tenancy]]:
+    """Each is told of all the others."""
+    everyone = [*hosts, *(one.host for one in planned)]
+    return [host.among(everyone) for host in hosts], [replace(one, host=one.host.among(everyone)) for one in planned]
+
+
+def _on_one_site(planned: Sequence[Tenancy]) -> list[Tenancy]:
+    """Machines that form a team need one private network."""
+    in_team = [one for one in planned if any(cell.helpers for cell in one.host.sweep().to_serve())]
+    site = Site.for_all({str(one.wish): one.listings for one in in_team}) if in_team else None
+    return [
+        replace(one, site=site, listings=site.narrowed(one.listings)) if site and one in in_team else one
+        for one in planned
+    ]
+
+
+def _for_resuming(host: Host, options: Sequence[Listing]) -> list[Listing]:
+    """Of the offers that the results folder has runs of, those with cells left."""
+    records = [run.record for run in host.sweep().results.measured().values()]
+    paid = {offer for record in records for offer in Tariff.of(record).offers}
+    usable = choice.resumed(options, {name_of(offer) for offer in paid if gpu_of(offer) == options[0].gpu})
+    unfinished = [one for one in usable if len(usable) > 1 and _remaining(rented_hosts.on_terms(host, one).sweep())]
+    return unfinished or usable
+
+
+def _remaining(plan: HostPlan) -> list[PlannedCell]:
+    return HostGroup(plan, []).resumed.to_serve()
+
+
+def disk_gb(cells: Sequence[PlannedCell]) -> int:
+    """The next model is downloaded while one is measured, and earlier ones make room for it."""
+    jobs = [cell.job for cell in cells if cell.fits]
+    largest = sorted({job.weights: job.download_gb for job in jobs}.values())[-2:]
+    return math.ceil(SYSTEM_GB + VLLM_GB * len({job.settings.vllm_version for job in jobs}) + sum(largest))
+
+
+def needed(planned: Sequence[Tenancy]) -> list[Tenancy]:
+    """Those with a cell to measure. Machines of one kind share their cells."""
+    kept: list[Tenancy] = []
+    for tenancy in planned:
+        plan = tenancy.host.sweep()
+        refuse_unworkable(plan.served)
+        if sum(plan.places_in(cell) for cell in _remaining(plan)) > sum(
+            other.listings == tenancy.listings for other in kept
+        ):
+            kept.append(tenancy)
+        else:
+            print(f"{tenancy.wish.host} is not rented, since no cell is left for it.")
+    return kept
+
+
+def describe(planned: Sequence[Tenancy]) -> list[str]:
+    lines = []
+    for tenancy in planned:
+        first, *others = (f"{one.offer} at {dollars(one.usd_per_hour)} an hour" for one in tenancy.listings)
+        fallback = f" If that is sold out: {', then '.join(others)}." if others else ""
+        lines.append(f"To rent {tenancy.wish}, with {tenancy.disk_gb} GB of disk: {first}.{fallback}")
+    return lines
+
+
+def show_plan(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *, as_json: bool) -> None:
+    planned = tenancies(flags, overrides, others, needs_key=False)
+    others, planned = together(others, planned)
+    (print_json if as_json else show)([host.sweep() for host in (*others, *(one.host for one in planned))])
+    for line in [] if as_json else describe(planned):
+        print(line)
+    for line in leases.reminders():
+        print(line, file=sys.stderr)
+
+
+def agree(planned: Sequence[Tenancy], budget_usd: float, *, yes: bool) -> bool:
+    """Show the cost and ask. Whatever can fail before a machine bills is done here."""
+    least = sum(map(_least_usd, planned))
+    if budget_usd < least:
+        raise InputError(
+            f"--budget {budget_usd:g} would run out before each machine has made one run, which takes at least"
+            f" {dollars(least)}. Nothing is rented. Raise it, or rent less."
+        )
+    for program in (program for program in ("ssh", "rsync") if not shutil.which(program)):
+        raise InputError(f"--rent needs {program} on this computer. Install it, and run the same command again.")
+    rate = sum(tenancy.listings[0].usd_per_hour for tenancy in planned)
+    print("", *leases.reminders(), *describe(planned), sep="\n")
+    print(
+        f"That is {dollars(rate)} an hour, within a budget of {dollars(budget_usd)}."
+        " The provider's key is placed on each machine, so that it can end itself."
+    )
+    if not (yes or _asks("Rent? [y/N] ")):
+        print("Nothing is rented.")
+        return False
+    for provider in sorted({one.provider for tenancy in planned for one in tenancy.listings}):
+        installation.python_for(provider)
+    return True
+
+
+def _least_usd(tenancy: Tenancy) -> float:
+    jobs = [cell.job for cell in _remaining(tenancy.host.sweep()) if estimate.is_possible(cell.job)]
+    seconds = estimate.provisioning("cuda").low + min((Need.of(job).first for job in jobs), default=0)
+    return tenancy.listings[0].usd_per_hour * seconds / 3600
+
+
+def _asks(question: str) -> bool:
+    try:
+        return input(question).strip().lower() in ("y", "yes")
+    except EOFError:
+        raise InputError("Nobody answered, so nothing is rented. To rent without being asked, add --yes.") from None
+
+
+def release_leftovers(results: Path) -> bool:
+    """The machines of a runner that died. Whether they are all gone."""
+    return release_all([lease for lease in leases.read(results)[0] if not lease.in_use])

@@ -1,0 +1,169 @@
+"""`rentbench run --url` and `rentbench plan --url`: say what will be sent, measure, and report."""
+
+import contextlib
+import os
+import signal
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..control.inventory import Overrides
+from ..core.config import catalogue, study
+from ..core.config.price_list import read_price_flags
+from ..core.planning import machine, notes
+from ..core.shared import run_folder
+from ..core.shared.errors import InputError
+from ..core.shared.files import locked
+from ..core.shared.messages import BenchJob
+from ..core.shared.text import counted
+from ..remote import address, allowance, downloads
+from ..remote.agent import AgentError, EngineError, launching
+from ..remote.allowance import Allowance, ExhaustedError
+from ..remote.connection import Connection
+from ..remote.jobs import NO_GPU, UrlPlan
+from ..remote.rig import Contact, UrlRig
+from ..sweep import ledger
+from .run import INTERRUPTED
+
+_SENSELESS = {
+    "--inventory": "Give either hosts or a URL.",
+    "--rent": "Give either machines to rent or a URL.",
+    "--limit": "There are no hosts to choose from.",
+    "--verbose": "Ansible does not run.",
+    "--json": "Leave it out.",
+    "--tune": "A running server's layout cannot be changed. To search, --set concurrency=auto or rate=auto.",
+    "--budget": "It counts rent, and nothing is rented. To send fewer tokens, lower the load or num_prompts.",
+}
+
+
+def plan_for(
+    url: str, gpu: str | None, gpus: int | None, overrides: Overrides, others: Mapping[str, object]
+) -> UrlPlan:
+    """`others` has the command's flags for hosts, by name."""
+    for flag in (flag for flag, value in others.items() if value):
+        raise InputError(f"{flag} cannot be used with --url. {_SENSELESS[flag]}")
+    if not (name := overrides.variables.get(machine.PREFIX + "study")):
+        raise InputError("--url needs a study, for the model and the workload: rentbench run STUDY --url URL.")
+    if bool(gpu) != bool(gpus):
+        raise InputError("--gpu and --gpus together say what the server costs. Give both, or neither.")
+    kind, variables = catalogue.gpu_id(gpu) if gpu else NO_GPU, overrides.variables
+    if price := read_price_flags(overrides.prices, {kind}, "--gpu names").get(kind):
+        variables = variables | {machine.PREFIX + "price": price}
+    plan = UrlPlan(address.parse(url), Path(name), study.load(Path(name)), variables, kind, gpus or 1)
+    plan.refuse_ways_of_serving(overrides.settings)
+    return plan
+
+
+def _say(line: str) -> None:
+    print(line, flush=True)
+
+
+def _work(bench: BenchJob) -> str:
+    schedule, runs = bench.schedule, allowance.runs_ahead(bench)
+    if not runs:
+        return "nothing is left to measure"
+    if schedule.rate == "auto":
+        return f"a search for the rate, in at most {counted(len(runs), 'run')} of {runs[0].num_prompts:,} requests"
+    if schedule.rate:
+        return f"{counted(len(runs), 'run')} at {', '.join(dict.fromkeys(run.load for run in runs))}"
+    if schedule.is_search:
+        return f"a search up to concurrency {schedule.max_concurrency}"
+    return (
+        f"{counted(len(runs), 'run')} at concurrency {', '.join(map(str, sorted({run.concurrency for run in runs})))}"
+    )
+
+
+def announce(plan: UrlPlan) -> None:
+    jobs, price = plan.jobs, plan.machine.price(plan.study)
+    paid = f"at ${price:.3g} per GPU-hour" if price else "without a price, so there will be no cost per token"
+    _say(f"{plan.address}: {'GPUs not stated' if plan.gpu == NO_GPU else f'{plan.gpus} × {plan.gpu}'}, {paid}")
+    for job in jobs:
+        _say(f"  {job.name}, {job.bench.setup.workload.label}: {_work(job.bench)}")
+    for warning in dict.fromkeys(warning for job in jobs for warning in job.warnings):
+        _say(f"! {warning}")
+    if plan.unused:
+        _say(f"! With --url, the study's {', '.join(plan.unused)} cannot apply.")
+    total = allowance.total(map(allowance.needed, jobs))
+    _say(f"It will send at most {total}, with all warm-ups and checks.")
+
+
+def run_url(plan: UrlPlan, leave_terminal: Callable[[Path], None] | None = None) -> int:
+    downloads.require_linux()
+    key, stopping = address.key_in(os.environ), threading.Event()
+    announce(plan)
+    notes.skipped(plan.results.folder)  # a damaged file is refused before any token is sent
+    if key:
+        exposed = "" if plan.address.api.startswith("https") else ", unencrypted"
+        _say(f"The key in {address.KEY_VARIABLE} is sent{exposed}.")
+    jobs = [job for job in plan.jobs if not job.is_done]
+    links = [Connection(plan.address, key, job.client_args, Allowance(allowance.needed(job)), stopping) for job in jobs]
+    try:
+        with _interrupting(stopping):
+            complete = _measure(plan, list(map(Contact.make, jobs, links)), leave_terminal)
+    except KeyboardInterrupt:
+        _say("\nInterrupted. Finished runs are kept, and the same command resumes.")
+        return INTERRUPTED
+    except (AgentError, EngineError) as error:
+        print(f"error: The server cannot be measured: {error}\nCheck it and the URL, and run again.", file=sys.stderr)
+        return 1
+    finally:
+        _say(f"Sent up to {allowance.total(link.allowance.sent for link in links)}.")
+    return 0 if _report(plan.results.folder) and complete else 1
+
+
+@contextlib.contextmanager
+def _interrupting(stopping: threading.Event) -> Iterator[None]:
+    """However rentbench is told to end, the load ends with it. Under nohup, a closed terminal tells it nothing."""
+
+    def interrupt(*_: object) -> None:
+        stopping.set()
+        raise KeyboardInterrupt
+
+    hangup = () if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else (signal.SIGHUP,)
+    before = {number: signal.signal(number, interrupt) for number in (signal.SIGINT, signal.SIGTERM, *hangup)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _measure(plan: UrlPlan, contacts: Sequence[Contact], leave_terminal: Callable[[Path], None] | None) -> bool:
+    """Returns whether every job came to its end."""
+    results, earlier = plan.results, ledger.read(plan.results.folder)
+    program = downloads.client(_say) if contacts else Path()
+    results.acquire(os.getpid(), earlier.sweep)
+    if price := plan.machine.price(plan.study):
+        results.price_in_force(plan.gpu, price)
+    results.quote(plan.machine.other_offers(plan.study))
+    plan.publish()
+    launching.raise_file_limit()
+    with locked(results.folder / ledger.LOCK):
+        ledger.write(results.folder, replace(earlier, pid=os.getpid()))
+        if leave_terminal:
+            leave_terminal(results.folder)
+        return all([_measure_job(plan, contact, program) for contact in contacts])  # noqa: C419
+
+
+def _measure_job(plan: UrlPlan, contact: Contact, program: Path) -> bool:
+    job, results = contact.job, plan.results
+    _say(f"\n{job.name}: {contact.summary}")
+    results.note_skipped([job.bench.setup], None)
+    try:
+        with tempfile.TemporaryDirectory() as scratch:
+            UrlRig(contact, program, results.runs, Path(scratch), lambda line: _say(f"  {line}")).measure()
+    except (AgentError, EngineError) as error:
+        _say(f"  {error}")
+        results.note_skipped([job.bench.setup], str(error))
+        return isinstance(error, ExhaustedError) and job.bench.schedule.is_search  # a search takes what it gets
+    return True
+
+
+def _report(results: Path) -> bool:
+    """Returns whether every cell has a usable run."""
+    from ..report.command import Outcome, report
+
+    return bool(run_folder.names(results / "runs")) and report([results]) == Outcome(0, 0)

@@ -1,0 +1,137 @@
+"""What a result's metadata says: `--metadata KEY=VALUE`, the keys of a sweep, or the JSON wrapped around it."""
+
+import json
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from ..core.engines.sglang import recorded as sglang
+from ..core.engines.vllm import recorded as vllm
+from .client_options import WORKLOAD_OPTIONS
+from .figures import figure_name
+from .found import Options, StatedSettings, first_count, whole_number
+from .gpu_names import mentions
+from .layouts import is_in_layout, partial_layout
+
+_GPU = re.compile(
+    r"(?:gpus?|accelerators?|hardware|hw|devices?)(?:-(?:type|name|model|product|short|sku|info|config))?"
+)
+_UNLISTED = ("gpu", "gpu-name", "gpu-type")  # these name a GPU even if it is not a known one
+_HOLDERS = ("machine", "instance", "instance-type", "platform")  # these may name the GPUs, where nothing else does
+_COUNT = re.compile(
+    r"(?:(?:num|n|number-of|total)-?)(?:gpus?|devices|accelerators)|gpus"
+    r"|(?:gpus?|accelerator|hardware|device)-(?:count|num)|world-size"
+)
+_MODEL = ("model-id", "model", "model-name", "model-huggingface", "served-model-name", "model-path")
+_ENGINE = ("engine", "engine-name", "framework", "inference-engine", "runtime", "server", "backend")
+_ENGINES = {
+    sglang.NAME: r"sglang|sgl",
+    vllm.NAME: r"vllm",
+    "TensorRT-LLM": r"trt(?:[-_]?llm)?|tensorrt(?:[-_]?llm)?",
+    "TGI": r"tgi",
+    "LMDeploy": r"lmdeploy",
+    "llama.cpp": r"llama[-_.]?cpp",
+    "Ollama": r"ollama",
+}
+# These differ between repeats, or between the loads of one setup.
+_PER_RUN = re.compile(
+    r"date|(?:date|start-|end-)?time(?:stamp)?|.*-at|tokenizer-id|run(?:-number|-id|-index)?|repeat|iteration|trial"
+    r"|seed|(?:max-)?conc(?:urrency)?|num-prompts|result-.*|host(?:name)?|port|base-url"
+)
+# The numbers that a client measures, besides those that a report uses.
+_MEASURED = re.compile(
+    r".*(?:throughput|goodput|-ms|-per-s|latency|ttft|tpot|itl|accept|completed|failed|error).*|(?:total|peak|avg)-.*|rtfx"
+    r"|spec-decode-.*|max-concurrent-requests|num-conversations|turns-per-conversation|multi-turn-concurrency"
+)
+_SAID_BY_PARENT = ("name", "type", "model", "count", "id", "huggingface", "version")  # as in {"gpu": {"count": 8}}
+_PARENTS = ("gpu", "gpus", "accelerator", "hardware", "model", "engine", "dataset")
+# The machine can have more GPUs than the run used, and its other facts are not settings.
+_MACHINE = re.compile(r"(?:system|host|machine|env|environment)(?:-info)?")
+
+
+def key_name(key: str) -> str:
+    return re.sub(r"[_ ]|(?<=[a-z])(?=[A-Z])", "-", key.strip("-")).lower()
+
+
+def scalars(document: Mapping[str, Any]) -> Options:
+    """The plain values of an object, as text."""
+    plain = {key: value for key, value in document.items() if isinstance(value, str | int | float) and value != ""}
+    return {key_name(key): value if isinstance(value, str) else json.dumps(value) for key, value in plain.items()}
+
+
+def flattened(document: Mapping[str, Any], parent: str = "") -> Options:
+    """The plain values at every depth. Of two with one name, the outer or the earlier wins."""
+    own = {
+        f"{parent}-{name}" if parent in _PARENTS and name in _SAID_BY_PARENT else name: value
+        for name, value in scalars(document).items()
+    }
+    sections = {key_name(key): value for key, value in document.items() if isinstance(value, dict)}
+    for name in sorted(sections, key=lambda name: bool(_MACHINE.fullmatch(name))):
+        inner = flattened(sections[name], name)
+        own = {key: one for key, one in inner.items() if _GPU.fullmatch(key) or not _MACHINE.fullmatch(name)} | own
+    return own
+
+
+def listed(result: Mapping[str, Any]) -> Options:
+    """The lists that a sweep varied. Those with an item for each request are measurements."""
+    requests = whole_number(result.get("completed")) or 0
+    return {
+        key_name(key): json.dumps(value)
+        for key, value in result.items()
+        if isinstance(value, list)
+        and 0 < len(value) < requests
+        and all(isinstance(item, str | int) for item in value)
+        and not _MEASURED.fullmatch(key_name(key))
+    }
+
+
+def engine_in(text: str) -> str | None:
+    """The engine that a text names. Beside another engine, `vllm bench` is only the client."""
+    named = [name for name, word in _ENGINES.items() if re.search(rf"(?<![a-z])(?:{word})(?![a-z])", text.lower())]
+    if len(named) > 1 and re.search(r"vllm[-_ ]?bench", text.lower()):
+        named.remove(vllm.NAME)
+    return named[0] if len(named) == 1 else None
+
+
+def described_by(facts: Options) -> StatedSettings:
+    """The hardware, model, engine and layout."""
+    gpus = [text for name, text in facts.items() if _GPU.fullmatch(name) and mentions(text, alone=True)]
+    unlisted = [facts[name] for name in _UNLISTED if re.search(r"[A-Za-z]", facts.get(name, ""))]
+    counts = {name: re.sub(r"(?i)x|gpus?", "", text) for name, text in facts.items() if _COUNT.fullmatch(name)}
+    per_node, nodes = first_count(facts, "gpus-per-node"), first_count(facts, "nodes", "nnodes", "num-nodes")
+    # vLLM's client calls its default backend `vllm`, whatever the server is.
+    engines = [
+        engine_in(facts[name]) for name in _ENGINE if name in facts and (name, facts[name]) != ("backend", "vllm")
+    ]
+    return StatedSettings(
+        model=next((facts[name] for name in _MODEL if name in facts), None),
+        gpu=max(gpus, key=len) if gpus else next(iter(unlisted), None),
+        gpus=first_count(counts, *counts) or (per_node and nodes and per_node * nodes),
+        engine=next(filter(None, engines), None),
+        layout=partial_layout(facts),
+        started_at=_date(facts.get("date", "")),
+        names=tuple(facts[name] for name in ("label", "tag", *_HOLDERS) if name in facts),
+    )
+
+
+def is_setting(name: str, value: str) -> bool:
+    """Whether a key with this value tells one setup from another."""
+    if _PER_RUN.fullmatch(name) or (name, value) in (("burstiness", "1.0"), ("burstiness", "1")):
+        return False
+    is_number = whole_number(value) or re.fullmatch(r"-?[\d.]+(?:e-?\d+)?|NaN|Infinity", value)
+    return not is_number or not (figure_name(name) or _MEASURED.fullmatch(name) or WORKLOAD_OPTIONS.fullmatch(name))
+
+
+def has_own_column(name: str, value: str) -> bool:
+    """Whether a report shows this elsewhere than among the settings."""
+    is_gpu = _GPU.fullmatch(name) and (name in _UNLISTED or mentions(value, alone=True))
+    is_subject = is_gpu or _COUNT.fullmatch(name) or name in (*_MODEL, "model-tag", "request-rate")
+    return bool(is_subject or is_in_layout(name, value) or WORKLOAD_OPTIONS.fullmatch(name))
+
+
+def _date(text: str) -> str | None:
+    try:
+        return datetime.strptime(text, "%Y%m%d-%H%M%S").isoformat()
+    except ValueError:
+        return None

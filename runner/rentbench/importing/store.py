@@ -1,0 +1,108 @@
+"""Storing imported runs, each of them once."""
+
+import shutil
+import tempfile
+from collections import defaultdict
+from pathlib import Path
+from typing import Literal
+
+from ..core.config.catalogue import gpu_type
+from ..core.planning.results_folder import ResultsFolder
+from ..core.shared import run_folder
+from ..core.shared.errors import InputError
+from ..core.shared.files import write_folder
+from ..core.shared.record import Record
+from ..core.shared.secrets import hide_in_file
+from ..results.imported import DATASET, ENGINE, LABEL
+from .convert import Given, figures_key
+from .found import is_hub_id
+from .gpu_names import is_akin, named_gpu
+
+Stored = Literal["new", "updated", "known"]
+
+
+def is_same_run(record: Record, stored: Record) -> bool:
+    """Both have the same figures. The first release, which stored no settings, read some files less exactly."""
+    if stored.settings is None and stored.provenance.source == _file_name(record):
+        return True
+    same_model = record.model == stored.model or not (is_hub_id(record.model) and is_hub_id(stored.model))
+    return same_model and record.gpus == stored.gpus and is_akin(record.gpu, named_gpu(stored.gpu).gpu)
+
+
+def says_more(record: Record, stored: Record, given: Given) -> bool:
+    """Whether a new reading of a stored run should replace it. What the user gave counts most."""
+    if (stored.settings or {}).get(LABEL) != given.label:
+        return bool(given.label)
+    is_corrected = (
+        (given.model and record.model != stored.model)
+        or ((given.input_len or given.output_len) and record.workload != stored.workload)
+        or (given.output_len and stored.provenance.mean_lengths)
+    )
+    return bool(is_corrected) or _detail(record) > _detail(stored) or _adds_folder(record, stored)
+
+
+def _file_name(record: Record) -> str:
+    return (record.provenance.source or "").rpartition("/")[2]
+
+
+def _adds_folder(record: Record, stored: Record) -> bool:
+    """Whether the two differ only in that the stored one has its file's name without the folders."""
+    bare = record.provenance.model_copy(update={"source": _file_name(record)})
+    return bare != record.provenance and record.model_copy(update={"provenance": bare}) == stored
+
+
+def _detail(record: Record) -> int:
+    settings, made = record.settings or {}, record.provenance
+    requests = (not made.mean_lengths or DATASET in settings, record.num_prompts)
+    return sum(
+        map(bool, (*requests, is_hub_id(record.model), record.layout.tp, made.server_command, ENGINE in settings))
+    )
+
+
+class RunStore:
+    def __init__(self, out: Path, given: Given) -> None:
+        self._out, self._given = out, given
+        self._by_figures = defaultdict(list)
+        for folder in out.glob("runs/[!.]*/"):
+            self._by_figures[figures_key(folder.name)].append(folder)
+
+    def add(self, record: Record, files: dict[str, str]) -> tuple[Stored, list[str]]:
+        """Store a run unless it is there already. Returns what was done, and notes for the user."""
+        folder, twins = self._out / "runs" / record.key, self._by_figures[figures_key(record.key)]
+        for twin in sorted(twins, key=lambda twin: twin != folder):
+            stored = _readable_record(twin)
+            if twin != folder and not (stored and is_same_run(record, stored)):
+                continue
+            if stored and not says_more(record, stored, self._given):
+                is_other = (stored.gpus, named_gpu(stored.gpu).gpu) != (record.gpus, record.gpu)
+                note = (
+                    f"{twin} has this run as {stored.gpus} × {stored.gpu}. To change that, delete it and import again."
+                )
+                return "known", [note] * is_other
+            self._write(folder, record, files, replacing=twin)
+            twins[twins.index(twin)] = folder
+            return "updated", []
+        notes = [f"{twin} has the same figures under another GPU or model. Delete the wrong one." for twin in twins[:1]]
+        self._write(folder, record, files)
+        twins.append(folder)
+        return "new", notes
+
+    def _write(self, folder: Path, record: Record, files: dict[str, str], replacing: Path | None = None) -> None:
+        files = files | {run_folder.RECORD: record.model_dump_json(indent=2) + "\n"}
+        try:
+            if price := gpu_type(record.gpu).price:
+                ResultsFolder(self._out).add_prices({record.gpu: price})
+            # The old copy is hidden first, so that an interrupted import never leaves the run twice.
+            hidden = replacing and replacing.rename(tempfile.mkdtemp(prefix=".", dir=replacing.parent))
+            write_folder(folder, {name: hide_in_file(name, text) for name, text in files.items()})
+            if hidden:
+                shutil.rmtree(hidden)
+        except OSError as error:
+            raise InputError(f"{self._out}: cannot be written ({error.strerror}). Choose another --out.") from None
+
+
+def _readable_record(folder: Path) -> Record | None:
+    try:
+        return run_folder.read(folder).record
+    except InputError:
+        return None

@@ -1,0 +1,37 @@
+"""What a run's record says of a server that others may be using too."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+from .agent import COUNTERS, ServerEvidence, StoredRun, validity
+
+
+def other_tokens(run: StoredRun) -> int | None:
+    """Output tokens that the server made for others. None if its counters are missing, or are not of all its work.
+
+    Behind a balancer, each reading is that of an arbitrary replica. The counters then fall short, or go backwards.
+    """
+    series = run.samples["replicas"][0]["generation_tokens"] if run.samples and run.samples["replicas"] else []
+    known = [tokens for tokens in series if tokens is not None]
+    if run.client is None or (made := run.total("generation_tokens")) is None or known != sorted(known):
+        return None
+    own, tolerance = run.client.total_output_tokens, validity.OUTPUT_COUNT_TOLERANCE
+    if made < own * (1 - tolerance):
+        return None
+    unseen = (run.failed or 0) * run.record.workload.longest_output
+    return round(made - own) if made > own * (1 + tolerance) + unseen else 0
+
+
+def amended(run: StoredRun, server: ServerEvidence) -> StoredRun:
+    """Counters that disagree with the client are not about this run alone, so no check may rest on them."""
+    record, others = run.record, other_tokens(run)
+    changes: dict[str, Any] = {"server": server.model_copy(update={"other_tokens": others})}
+    if record.evidence.replicas_down:
+        record = record.model_copy(update={"error": "The server stopped answering during the run."})
+        changes |= {"replicas_down": None, "stalled": True}
+    if run.samples and (others != 0 or isinstance(validity.counter_mismatch(run), validity.Finding)):
+        unknown = dict.fromkeys(COUNTERS, [None] * len(run.samples["t"]))
+        replicas = [cast(Any, {**series, **unknown}) for series in run.samples["replicas"]]
+        run = replace(run, samples={**run.samples, "replicas": replicas})
+        changes |= {"backlog": None, "replicas_down": None}
+    return replace(run, record=record.model_copy(update={"evidence": record.evidence.model_copy(update=changes)}))

@@ -1,0 +1,1 @@
+"""Renting machines through SkyPilot, and releasing them."""

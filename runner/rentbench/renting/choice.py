@@ -1,0 +1,71 @@
+"""What --rent asks for, and which listings can serve it."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from ..core.config import catalogue
+from ..core.config.money import parse_number
+from ..core.shared.errors import InputError
+from ..core.shared.text import dollars
+from .listings import Listing
+
+
+@dataclass(frozen=True)
+class Wish:
+    """One machine."""
+
+    host: str
+    gpu: str
+    gpus: int
+
+    def __str__(self) -> str:
+        return f"{self.gpu}:{self.gpus}"
+
+
+def known_type(name: str) -> str:
+    rentable = [gpu for gpu, listed in catalogue.gpu_types().items() if listed.device == "cuda"]
+    if (gpu := catalogue.gpu_id(name)) not in rentable:
+        raise InputError(f"{name!r} is not a GPU type that rentbench rents. Choose from {', '.join(rentable)}.")
+    return gpu
+
+
+def wishes(flags: Sequence[str]) -> list[Wish]:
+    found, seen = [], Counter[str]()
+    for flag in flags:
+        if not (match := re.fullmatch(r"([^:]+):\s*([1-9][0-9]{0,3})\s*", flag)):
+            raise InputError(f"--rent {flag}: expected a GPU type and the machine's number of GPUs, as in h100:8.")
+        gpu, gpus = known_type(match[1]), int(match[2])
+        name = f"rented-{gpu}x{gpus}"
+        seen[name] += 1
+        found.append(Wish(name if seen[name] == 1 else f"{name}-{seen[name]}", gpu, gpus))
+    return found
+
+
+def price_cap(text: str | None) -> float | None:
+    if text is not None and parse_number(text) <= 0:
+        raise InputError(f"--max-price {text} allows nothing. Give dollars per GPU-hour, above zero.")
+    return None if text is None else parse_number(text)
+
+
+def candidates(wish: Wish, listings: Sequence[Listing], cap: float | None) -> list[Listing]:
+    """The cheapest first."""
+    of_type = [one for one in listings if one.gpu == wish.gpu]
+    fitting = sorted((one for one in of_type if one.gpus == wish.gpus), key=lambda one: one.usd_per_hour)
+    if not fitting:
+        sellers = " or ".join(sorted({one.provider for one in listings})) or "any provider"
+        sizes = ", ".join(f"{wish.gpu}:{gpus}" for gpus in sorted({one.gpus for one in of_type}))
+        remedy = f"Choose from {sizes}." if sizes else "`rentbench offers` shows what each provider lists."
+        raise InputError(f"--rent {wish}: no such machine is listed at {sellers}. {remedy}")
+    if affordable := [one for one in fitting if cap is None or one.usd_per_gpu_hour <= cap]:
+        return affordable
+    raise InputError(
+        f"--rent {wish}: the lowest price is {dollars(fitting[0].usd_per_gpu_hour)} per GPU-hour, at"
+        f" {fitting[0].provider}, which is above --max-price {cap:g}. Nothing is rented. Raise it, or leave {wish} out."
+    )
+
+
+def resumed(listings: Sequence[Listing], measured_offers: Collection[str]) -> list[Listing]:
+    """Runs belong to their offer, so at any other the finished ones would be measured again."""
+    return [one for one in listings if one.offer in measured_offers] or list(listings)

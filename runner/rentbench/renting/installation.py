@@ -1,0 +1,42 @@
+"""SkyPilot's own Python environment, one for each provider. Its pins do not resolve with rentbench's."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+from ..core.config.catalogue import COLLECTION
+from ..core.shared import secrets
+from ..core.shared.errors import InputError
+from ..core.shared.files import locked
+from ..core.shared.keys import digest
+from ..user_folders import cache_folder
+
+PINS = Path(__file__).with_name("skypilot.txt")
+
+
+def python_for(provider: str, say: Callable[[str], None] = print) -> Path:
+    """Installed on first use."""
+    folder = cache_folder() / f"skypilot-{provider}-{digest(PINS.read_text(), sys.version, sys.base_prefix)}"
+    with locked(folder.with_name(f"{folder.name}.lock")):
+        if not (folder / "installed").exists():
+            say(f"Installing SkyPilot for {provider} in {folder}.")
+            _install(provider, folder)
+            (folder / "installed").touch()
+    return folder / "bin/python"
+
+
+def _install(provider: str, folder: Path) -> None:
+    index = os.environ.get("PIP_INDEX_URL")  # which uv does not read
+    environment = ({"UV_DEFAULT_INDEX": index} if index else {}) | dict(os.environ)
+    options = ["--quiet", "--compile-bytecode", f"--python={folder}", f"--constraints={PINS.name}"]
+    for argv, cwd in (
+        ([sys.executable, "-m", "venv", "--clear", "--without-pip", str(folder)], COLLECTION),
+        ([sys.executable, "-m", "plugins.module_utils.index", str(folder)], COLLECTION),  # fetches uv
+        ([str(folder / "bin/uv"), "pip", "install", *options, f"skypilot[{provider}]"], PINS.parent),
+    ):
+        done = subprocess.run(argv, cwd=cwd, env=environment, capture_output=True, errors="replace", check=False)
+        if done.returncode:
+            said = secrets.hide(done.stderr.strip()[-2000:], secrets.find([index]))
+            raise InputError(f"SkyPilot could not be installed. Behind a mirror, set PIP_INDEX_URL.\n{said}")

@@ -1,0 +1,37 @@
+"""Ending a lease."""
+
+from collections.abc import Callable
+
+from ..core.shared.errors import InputError
+from . import leases
+from .leases import Lease
+from .providers import PROVIDERS
+from .skypilot import PATIENCE_S, SkyPilot, SkyPilotError
+
+FIRST_PATIENCE_S = 30
+
+
+def release(lease: Lease, say: Callable[[str], None], *, was_launching: bool) -> bool:
+    """Whether the provider confirms it. The last key that rented goes first, since another account would list none."""
+    sky, said = SkyPilot(PROVIDERS[lease.provider]), ""
+    for patience_s in (FIRST_PATIENCE_S, PATIENCE_S):
+        try:
+            if said:
+                say(f"The release of {lease} is not confirmed yet: {said}. Trying for {patience_s // 60} more minutes.")
+            if said or not sky.home.is_dir():
+                sky.furnish()
+            sky.release(lease, patience_s, was_launching=was_launching)
+        except (SkyPilotError, InputError, OSError) as error:
+            said = str(error) or "no reason was given"
+        else:
+            if sky.has_another_key(lease):
+                say(
+                    f"{lease} was rented with an earlier key. If that is another account's, look for the machine there."
+                )
+            leases.close(lease)
+            return True
+    say(
+        f"{lease} may still be billing: {said}. Run `rentbench release`, or end it at {lease.provider}."
+        f" If it is gone there and this message stays, delete {lease.folder}."
+    )
+    return False

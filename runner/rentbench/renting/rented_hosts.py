@@ -1,0 +1,55 @@
+"""Rented machines as hosts of an inventory, so that a sweep treats them like any other."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..control import inventory
+from ..control.inventory import Host, Overrides
+from ..core.shared.files import write_json
+from .leases import INVENTORY
+from .listings import Listing
+from .skypilot import Doorway
+
+
+def terms(listing: Listing) -> dict[str, Any]:
+    """The variables that nothing else may override. A reboot would keep the machine from ending itself."""
+    return {
+        "rentbench_gpu": listing.gpu,
+        "rentbench_gpu_count": listing.gpus,
+        "rentbench_offer": listing.offer,
+        "rentbench_price": listing.usd_per_gpu_hour,
+        "driver_reboot": False,
+    }
+
+
+def connection(doorway: Doorway, folder: Path) -> dict[str, Any]:
+    """Providers use an address again for other machines, so each lease has its own file of host keys."""
+    return {
+        "ansible_connection": "ssh",
+        "ansible_host": doorway.address,
+        "ansible_port": doorway.port,
+        "ansible_user": doorway.user,
+        "ansible_ssh_private_key_file": doorway.key,
+        "ansible_ssh_common_args": shlex.join(
+            ["-o", f"UserKnownHostsFile={folder / 'known_hosts'}", "-o", "IdentitiesOnly=yes"]
+        ),
+    }
+
+
+def load(
+    folder: Path, listings: Mapping[str, Listing], overrides: Overrides, variables: Mapping[str, Any]
+) -> dict[str, Host]:
+    """Each host is in its type's group, so the working folder's group_vars/ apply to it."""
+    groups: dict[str, dict[str, Any]] = {}
+    for name, listing in listings.items():
+        groups.setdefault(listing.gpu, {"hosts": {}})["hosts"][name] = terms(listing) | dict(variables)
+    write_json(folder / INVENTORY, groups)
+    hosts = inventory.load([folder / INVENTORY], replace(overrides, prices=()))
+    return {host.name: on_terms(host, listings[host.name]) for host in hosts}
+
+
+def on_terms(host: Host, listing: Listing) -> Host:
+    return replace(host, overrides=host.overrides | terms(listing))

@@ -1,0 +1,54 @@
+"""The cells that several machines or two kinds of replica served: which part was the limit, and the link."""
+
+from collections.abc import Sequence
+
+from ..findings.teams import Sides
+from .contests import Contest, Entry
+from .figures import styled
+from .tables import Section, Table, Value
+from .words import NO_FIGURE
+
+_CAPTION = (
+    "Each at its best point. A queue is the share of the time in which requests waited for room at one side. The link's"
+    " speed is from an all-reduce before the weights were loaded."
+)
+_CONCLUSIONS = {
+    "prefill": "the prefill was the bottleneck, so more GPUs for it should serve more",
+    "decode": "decoding was the bottleneck, so fewer GPUs for the prefill may serve as much",
+    "link": "handing over the KV caches was the bottleneck, so more GPUs would not help",
+}
+
+
+def section(contests: Sequence[Contest]) -> Section:
+    tables = []
+    for contest in contests:
+        entries = [entry for entry in contest.entries if entry.best.sides != Sides()]
+        described = list(map(_described, entries))
+        columns = [name for name in (described[0] if described else ()) if any(row[name] for row in described)]
+        rows: list[list[Value]] = [[row[name] or NO_FIGURE for name in columns] for row in described]
+        found = ((entry.name, entry.best.sides.bottleneck) for entry in entries)
+        tables.append(
+            Table(contest.heading, columns, rows, [f"On {name}, {_CONCLUSIONS[side]}." for name, side in found if side])
+        )
+    return Section("Teams and separate prefill", _CAPTION, tables, in_terminal=True)
+
+
+def _described(entry: Entry) -> dict[str, str | None]:
+    sides, link = entry.best.sides, entry.best.record.provenance.link
+    shares = {
+        "Time in prefill": sides.prefill_time_share,
+        "Queue at prefill": sides.prefill_queue_share,
+        "Queue at decode": sides.decode_queue_share,
+        "Awaiting KV": sides.transfer_share,
+        "Link in use": sides.link_use_share,
+    }
+    return {
+        "GPUs": entry.name,
+        "Bottleneck": sides.bottleneck,
+        **{name: None if share is None else styled(share, "share") for name, share in shares.items()},
+        "Link Gbit/s": f"{link.gbit_s:.3g}" + f" by {link.transport.upper()}" * (link.transport != sides.transport)
+        if link
+        else None,
+        "Transport": sides.transport and sides.transport.upper(),
+        "Firewall": ("yes" if link.firewall else "no") if link else None,
+    }

@@ -1,0 +1,79 @@
+"""One stand-in engine to measure, with no root and no NGINX."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+
+import pytest
+
+from plugins.agent.measuring.client import InstalledClient
+from plugins.agent.measuring.measurement import Measurement
+from plugins.agent.measuring.target import Engine, Target
+from plugins.plugin_utils.engines.vllm.profile import PROFILE
+from plugins.plugin_utils.shared.record import Provenance
+from support import engine, hosts, hub
+from support.jobs import bench_job
+from support.nspawn import wait_until
+from support.project import ROOT
+
+
+@dataclass
+class OneServer:
+    target: Target
+    process: subprocess.Popen
+    folder: object
+    gpus = ()
+
+    def provenance(self):
+        return Provenance()
+
+    def prepare_run(self):
+        pass
+
+    def replicas_alive(self):
+        return self.process.poll() is None
+
+    def log(self, replica):
+        return (self.folder / "server.log").read_text()
+
+    def slow_kernels(self):
+        return None
+
+    def xid_lines(self):
+        return []
+
+    def steer(self, **knobs):
+        (self.folder / "engine.json").write_text(json.dumps(knobs))
+
+    def measure(self, job=None, pool=None, **knobs):
+        self.steer(**knobs)
+        job = job or bench_job([4])
+        client = InstalledClient("rust", engine.rust_client(), job.client)
+        return Measurement(job, self, client, self.folder / "runs", pool).run(job.schedule.next([]))
+
+
+@pytest.fixture
+def server(project, request):
+    """Its parameter holds the knobs that the engine reads as it starts."""
+    project.write("engine.json", json.dumps(getattr(request, "param", {})))
+    with hub.serve() as models:
+        for name, data in models.files("acme/one").items():
+            if name.endswith(".json") and "/" not in name:
+                project.write(f"model/{name}", data.decode())
+    model = project.folder / "model"
+    env = os.environ | {"PYTHONPATH": str(ROOT / "tests/standins"), "STANDIN_STATE": str(project.folder)}
+    with hosts.free_ports() as port, (project.folder / "server.log").open("w") as log:
+        command = [sys.executable, "-c", "from vllm.cli import main; main()", "serve", model, "--port", str(port)]
+        process = subprocess.Popen(
+            [*command, "--served-model-name", "acme/one"], env=env, stdout=log, stderr=log, process_group=0
+        )
+        try:
+            front = Engine(f"http://127.0.0.1:{port}", "acme/one", PROFILE)
+            wait_until(front.healthy, "the engine")
+            yield OneServer(Target(front, str(model), [front]), process, project.folder)
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()

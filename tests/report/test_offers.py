@@ -1,0 +1,242 @@
+"""Several ways to pay for one GPU type, from the inventory and price lists to the report. The runs are made up."""
+
+import os
+
+import pytest
+
+from rentbench.commands import plan as plan_command
+from rentbench.core.config import catalogue
+from rentbench.core.config.price_list import read_price_list
+from rentbench.core.planning.host_plan import HostPlan
+from rentbench.core.planning.results_folder import ResultsFolder
+from rentbench.core.shared.errors import InputError
+from rentbench.importing.files import import_results
+from rentbench.pricing.in_force import resolve
+from rentbench.report.content import compose
+from rentbench.report.rows import summary_row
+from rentbench.results import load
+from support import hardware, probes
+from support.records import made_run, store_runs
+
+OWNED = {"purchase_usd": 26298, "years": 3, "utilization": 0.5, "watts": 700, "usd_per_kwh": 0.2}  # $1.14 an hour
+INSTANCES = """\
+InstanceType,AcceleratorName,AcceleratorCount,vCPUs,Price,Region,GpuInfo,SpotPrice
+cpu_4x,,,4,0.2,east,,0.1
+one,H100,1.0,26,3.29,east,"{'Gpus': [{'Name': 'H100', 'Count': 1}]}",
+two,H100-SXM,2.0,52,6.4,east,,0.0
+two,H100-SXM,2.0,52,6.0,west,,2.4
+part,A10,0.125,4,0.1,east,,
+big,B200,8.0,208,40,east,,
+"""
+
+
+def content_of(*folders, file=None, flags=()):
+    loaded = load(folders)
+    return compose(loaded, resolve(loaded.runs, folders, file, flags), False, None)
+
+
+def summary(content, *columns):
+    rows = {cell.label: summary_row(cell, content.prices) for cell in content.cells}
+    return {label: tuple(row[column] for column in columns) for label, row in rows.items()}
+
+
+@pytest.fixture
+def host(project):
+    def plan(name, study=None, **variables):
+        written = {"models": ["Qwen/Qwen2.5-7B-Instruct"], "concurrency": 10, "gpus": 2} | (study or {})
+        variables |= {"study": str(project.write("study.yml", written)), "results": str(project.results)}
+        given = {f"rentbench_{key}": value for key, value in variables.items()} | {"group_names": ["h100"]}
+        return HostPlan.of(name, given, lambda model, revision: catalogue.model_shape(model))
+
+    return plan
+
+
+def measure(plan, tok_s):
+    plan.begin(os.getpid())
+    plan.publish()
+    plan = plan.probed(probes.sound(hardware.HGX_H100))
+    plan.publish()
+    for job in (job for cell in plan.remaining() for job in cell.jobs):
+        store_runs(plan.results.folder, job.setup, job.schedule, tok_s)
+
+
+def test_hosts_of_two_offers_are_measured_and_ranked_apart_and_a_third_borrows_the_slower(project, host):
+    study = {"prices": {"H100": {"Acme": 3, "spot": "$1", "ours": OWNED}}}
+    plans = host("a", study, offer="ACME"), host("b", study, offer="other", price=2)
+    assert [group.hosts for group in plan_command.groups(plans)] == [["a"], ["b"]]
+    measure(plans[0], 2000)
+    measure(plans[1], 1000)
+    content = content_of(project.results)
+    assert sorted(summary(content, "offer", "output_tok_s", "usd_per_hour", "borrowed", "owned").values()) == [
+        ("acme", 2000, 6, False, False),
+        ("other", 1000, 4, False, False),
+        ("ours", 1000, pytest.approx(2.28), True, True),
+        ("spot", 1000, 2, True, False),
+    ]
+    (contest,) = content.questions
+    assert contest.cheapest(content.prices).name.endswith("(spot, borrowed runs)")
+    assert "This offer was not measured" in contest.cheapest(content.prices).trust
+    assert contest.fastest().name.endswith("(acme)")
+    assert content_of(project.results, flags=["h100@acme=5"]).prices["h100@acme"] == 5
+
+
+def test_an_offer_without_a_price_takes_its_types_and_says_so(project, host):
+    measure(host("a", {"prices": {"h100": 2.5}}, offer="acme"), 1000)
+    content = content_of(project.results)
+    assert content.prices == {"h100@acme": 2.5}
+    assert "H100 (acme) has no price of its own, so its type's $2.5 is used" in content.notes[0]
+
+
+def test_a_timed_traces_own_rates_are_the_demand(project, host):
+    times = [*range(0, 240, 2), *(240 + step / 4 for step in range(241))]  # the last minute is the busiest
+    lines = "".join(f"{time},300,100\n" for time in times)
+    trace = project.write("trace.csv", f"timestamp,input_tokens,output_tokens\n{lines}")
+    measure(host("a", {"workload": {"kind": "file", "path": str(trace), "time_unit": "s"}}), 200)
+    (sizing,) = content_of(project.results).sizings
+    assert (sizing.demand.peak, sizing.demand.average) == (4, pytest.approx(361 / 300))
+    assert sizing.machines(*sizing.contest.entries) == 3
+
+
+def test_combined_folders_keep_their_own_prices_and_objectives(tmp_path):
+    for name, tok_s, price, objective in (("a", 263.3, 0.05, {"p99_ttft_ms": 5000}), ("b", 351, 0.1, {})):
+        made_run("cpu", tok_s, objective=objective).write(folder := tmp_path / name / "results")
+        (folder / "prices.yml").write_text(f"cpu: {price}\n")
+    folders = tmp_path / "a/results", tmp_path / "b/results"
+    assert summary(content_of(*folders), "usd_per_mtok_output") == {
+        "2 × CPU core (folder a/results)": (pytest.approx(0.1055, abs=5e-5),),
+        "2 × CPU core (folder b/results)": (pytest.approx(0.1583, abs=5e-5),),
+    }
+    for flags in ([], ["cpu=0.07"]):
+        assert content_of(*folders, flags=flags).questions[-1].objective == {"p99_ttft_ms": 5000}
+    assert list(summary(content_of(*folders, flags=["cpu=0.07"]), "usd_per_hour").values()) == [(0.14,)]
+
+
+def test_an_owned_gpu_and_a_rented_one_are_both_paid_for_every_hour(results):
+    made_run("h100").write(results)
+    made_run("b200").write(results)
+    (results / "prices.yml").write_text(f"h100: {OWNED}\nb200: 1.5\n")
+    content = content_of(results)
+    assert content.questions[0].cheapest(content.prices).name == "2 × H100 (owned)"
+    assert "H100 is owned: $26,298 over 3 years and 700 W at $0.2 per kWh make $1.14 per GPU-hour" in content.notes[0]
+    assert "utilization of 50% is not charged" in content.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("p.yml", "h100: 2\nH100 @ Spot: 1\n"),
+        ("p.yml", "prices:\n  h100:\n    spot: $1\n  H100: 2\n"),
+        ("p.csv", "gpu,offer,price\nh100,,2\nh100,spot,1\n"),
+        ("p.csv", "INSTANCETYPE,ACCELERATORNAME,ACCELERATORCOUNT,PRICE,SPOTPRICE\na,H100,8,16,8\n"),
+        ("p.csv", "gpu,price,spot price\nh100,2,1\n"),
+        ("p.csv", "GPU;Price per instance\n8x H100;16\n1x H100;2\n2x h100@spot;2\n"),
+        ("p.csv", "instance_name,gpu_name,gpu_count,price,spot\na,H100,4,8,False\na,H100,4,4,True\n"),
+    ],
+)
+def test_offers_in_any_form_of_list(tmp_path, name, text):
+    (tmp_path / name).write_text(text)
+    assert read_price_list(tmp_path / name) == {"h100": 2, "h100@spot": 1}
+
+
+def test_an_instance_is_an_offer_only_for_machines_of_its_size(results, tmp_path):
+    (listed := tmp_path / "vms.csv").write_text(INSTANCES)
+    assert read_price_list(listed) == {"h100@one": 3.29, "h100@two west": 3, "h100@spot": 1.2, "b200": 5}
+    made_run("h100", gpus=2).write(results)
+    content = content_of(results, file=listed)
+    assert summary(content, "usd_per_hour") == {"2 × H100": (6,), "2 × H100 (spot, borrowed runs)": (2.4,)}
+    assert any(note.endswith("has a usable run: h100@one.") for note in content.notes)
+
+
+@pytest.mark.parametrize(
+    ("offer", "lines", "prices"),
+    [
+        ("", "Acme,H100,3\n", {"h100": 3}),
+        ("", "Acme,H100,3\nOther,H100,3\n", {"h100": 3}),
+        ("acme", "Acme,H100,3\n", {"h100@acme": 3}),
+        ("", "Acme,H100,3\nOther,H100,4\n", {"h100": 2, "h100@acme": 3, "h100@other": 4}),
+        ("other", "Acme,H100,3\n", {"h100@other": 2, "h100@acme": 3}),
+    ],
+)
+def test_a_providers_price_goes_to_its_own_runs(results, tmp_path, offer, lines, prices):
+    (tmp_path / "p.csv").write_text(f"Provider,GPU,Price\n{lines}")
+    made_run(offer=offer).write(results)
+    assert content_of(results, file=tmp_path / "p.csv").prices == prices
+
+
+def test_a_listed_offer_of_the_sxm_form_does_not_borrow_the_runs_of_a_pcie_card(results, tmp_path):
+    made_run(gpu_name="NVIDIA H100 PCIe").write(results)
+    (listed := tmp_path / "p.yml").write_text("h100@sxm: 3\nh100pcie@spot: 1\n")
+    content = content_of(results, file=listed, flags=["h100@mine=1.5"])
+    assert content.prices == {"h100": 2, "h100@spot": 1, "h100@mine": 1.5}
+    assert any(note.endswith("another form of the GPU: h100@sxm.") for note in content.notes)
+
+
+def test_the_offers_of_a_family_are_for_the_card_that_was_measured_in_it(results, tmp_path):
+    made_run("a100", gpu_name="NVIDIA A100-SXM4-80GB").write(results)
+    (listed := tmp_path / "p.yml").write_text("a100: 2\na100@spot: 1\n")
+    assert content_of(results, file=listed).prices == {"a100": 2, "a100@spot": 1}
+
+
+@pytest.mark.parametrize(
+    ("lines", "prices"),
+    [
+        ("H100,on-demand,2.99\n", {"h100": 2.99, "h100@on-demand": 2.99}),
+        ("H100,a,3\nH100,b,4\n", {"h100@a": 3, "h100@b": 4}),
+        ("H100,spot,1\n", {"h100": 1.91, "h100@spot": 1}),
+    ],
+)
+def test_the_built_in_price_does_not_compete_with_listed_offers(results, tmp_path, lines, prices):
+    made_run().write(results)
+    (results / "prices.yml").write_text("h100: 1.91\n")
+    (tmp_path / "p.csv").write_text(f"GPU,Offer,Price\n{lines}")
+    assert content_of(results, file=tmp_path / "p.csv").prices == prices
+
+
+@pytest.mark.parametrize("count", ["GPU Qty", "GPUs per instance", "No. of GPUs", "Accelerators", "Size"])
+@pytest.mark.parametrize("price", ["Price", "GPU instance price"])
+def test_an_instances_price_is_never_taken_for_one_gpus(tmp_path, count, price):
+    (listed := tmp_path / "p.csv").write_text(f"Instance,GPU,{count},{price}\nbig,H100,8,24\n")
+    if count == "Size":
+        with pytest.raises(InputError, match=r"usd_per_instance_hour|its number of GPUs"):
+            read_price_list(listed)
+    else:
+        assert read_price_list(listed) == {"h100": 3}
+
+
+def test_another_currency_is_refused(tmp_path):
+    (listed := tmp_path / "p.csv").write_text("GPU,Price,Currency\nB200,5,usd\nH100,3,EUR\n")
+    with pytest.raises(InputError, match="line 3: the currency is 'EUR'"):
+        read_price_list(listed)
+
+
+def test_a_machine_that_is_not_sold_is_recommended_only_with_a_remark(results, tmp_path):
+    made_run(gpus=1).write(results)
+    (listed := tmp_path / "p.csv").write_text("Instance,GPU,GPUs,Price\nbig,H100,8,24\n")
+    (remark,) = content_of(results, file=listed).sizings[0].remarks
+    assert remark.startswith("1 × H100 is not in the price list, whose instances have 8 GPUs.")
+
+
+def test_the_cheapest_variant_is_recommended_first(results):
+    for variant, tok_s in (("base", 1000), ("fast", 3000)):
+        made_run(tok_s=tok_s, variant=variant, baseline=variant == "base").write(results)
+    assert [sizing.contest.variant for sizing in content_of(results).sizings] == ["fast", ""]
+
+
+def test_a_types_price_can_be_added_beside_its_offers(tmp_path):
+    (tmp_path / "prices.yml").write_text("h100:\n  spot: 1 # mine\n")
+    ResultsFolder(tmp_path).add_prices({"h100": 2, "h100@spot": 1.5}, replace=True)
+    assert (tmp_path / "prices.yml").read_text().endswith("# mine\n\nh100: 2\nh100@spot: 1.5\n")
+
+
+@pytest.mark.parametrize(
+    ("case", "name", "usd_per_hour"),
+    [
+        ("instance-price-list", "vms.csv", 23.6),
+        ("h100-price-variants", "hgx.csv", 38.08),
+        ("h100-price-variants", "sxm.csv", 23.92),
+    ],
+)
+def test_the_lists_from_the_field(reference_data, tmp_path, case, name, usd_per_hour):
+    folder = reference_data / "field" / case
+    assert import_results([folder / "h100_x_8.json"], tmp_path) == 0
+    assert summary(content_of(tmp_path, file=folder / name), "usd_per_hour") == {"8 × H100": (usd_per_hour,)}

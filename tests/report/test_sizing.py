@@ -1,0 +1,205 @@
+"""Machines and dollars a month, in the terminal, sizing.csv and the workbook. test_page.py checks the page."""
+
+import csv
+import re
+import subprocess
+from dataclasses import replace
+from fractions import Fraction
+
+import openpyxl
+import pytest
+
+from rentbench.core.shared.errors import InputError
+from rentbench.pricing.in_force import resolve
+from rentbench.report import advice, terminal
+from rentbench.report.command import report
+from rentbench.report.content import compose
+from rentbench.report.frames import to_frame
+from rentbench.report.needs import Needs
+from rentbench.report.sheets import to_csv
+from rentbench.report.sizing_rows import sizing_rows
+from rentbench.report.tables import ranking
+from rentbench.results import load
+from support import purchase
+from support.purchase import EXAMPLES, FIRST, ROWS
+from support.records import made_run
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return purchase.write_results(tmp_path_factory.mktemp("purchase"))
+
+
+def content_of(folder, prices=(), **needs):
+    loaded = load([folder])
+    return compose(loaded, resolve(loaded.runs, [folder], None, prices), False, None, needs=Needs.parse(**needs))
+
+
+def sizing_of(folder, **flags):
+    (sizing,) = content_of(folder, **flags).sizings
+    return sizing
+
+
+def bills_in(text):
+    labels = {offer: label for label, (_, offer) in ROWS.items()} | {"acme": "API acme"}
+    rows = (row for row in csv.DictReader(text.splitlines()) if row["usd_per_month"])
+    return {
+        labels["@".join(filter(None, (row["gpu"], row["offer"])))]: (
+            int(row["machines"]) if row["gpu"] else None,
+            pytest.approx(float(row["usd_per_month"])),
+        )
+        for row in rows
+    }
+
+
+def test_the_first_example_is_what_a_pencil_gives():
+    assert FIRST.shown == [
+        ("1 × RTX PRO 6000 (owned)", "17", "$7,446"),
+        ("2 × H100 (spot, borrowed runs)", "4", "$8,760"),
+        ("2 × H100", "4", "$11,680"),
+        ("API acme", "–", "$14,717"),
+        ("8 × B200", "1", "$15,184"),
+    ]
+
+
+@pytest.mark.parametrize("example", EXAMPLES)
+def test_the_terminal_and_the_csv_give_the_worked_examples(folder, example, capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "140")
+    content = content_of(folder, **example.flags)
+    terminal.show(content)
+    printed = capsys.readouterr().out.partition("Sizing:")[2]
+    assert re.findall(r"(?m)^(\S.*?)  +([\d,]+|–)  +(\$[\d,.]+) ", printed) == example.shown
+    written = bills_in(to_csv(to_frame(list(sizing_rows(*content.sizings)))))
+    assert (written, list(written)) == (example.bills, [label for label, *_ in example.shown])
+
+
+def test_the_command_writes_the_sizing_and_ends_with_the_answer(folder, project):
+    flags = "--demand 96 --average-demand 12,5 --headroom 0% --api acme=0.05/1.1 --objective p99_ttft_ms=500ms"
+    project.env["COLUMNS"] = "80"
+    output = project.rentbench("report", folder, "--out", "out", *flags.split())
+    assert bills_in((project.folder / "out/sizing.csv").read_text()) == EXAMPLES[-2].bills
+    assert "Use the API acme, for $4,106 a month." in output.partition("Sizing:")[2]
+    assert "Use the API acme" in (project.folder / "out/report.md").read_text()
+    assert re.search(r"(?m)^8 × B200 +2 +\$30,368 +20% +60 +300 ms +valid", output)
+
+
+def sheet_rows(path):
+    lines = list(openpyxl.load_workbook(path, data_only=True)["Sizing"].values)
+    start = next(index for index, line in enumerate(lines) if line[0] == "choice")
+    return [dict(zip(lines[start], line, strict=True)) for line in lines[start + 1 :] if line[0]]
+
+
+def test_the_workbooks_formulas_give_the_worked_examples_in_libreoffice(folder, tmp_path):
+    report([folder], tmp_path, **FIRST.flags)
+    examples = [*(one for one in EXAMPLES if not one.limit_ms), FIRST.at(b200="0.7"), replace(FIRST, api=("0.01", "0"))]
+    for number, example in enumerate(examples):
+        book = openpyxl.load_workbook(tmp_path / "report.xlsx")  # saving drops every stored result
+        typed = {"B2": example.demand, "B3": example.average, "B8": example.api[0], "C8": example.api[1]}
+        for cell, text in typed.items():
+            book["Sizing"][cell] = float(text) if text else None
+        book["Sizing"]["B4"] = float(example.headroom) / 100
+        next(row for row in book["Prices"] if row[0].value == "b200")[1].value = float(example.prices["b200"])
+        book.save(tmp_path / f"{number}.xlsx")
+    own_profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    convert = ["soffice", own_profile, "--convert-to", "xlsx", "--outdir", tmp_path / "calculated"]
+    subprocess.run([*convert, *sorted(tmp_path.glob("[0-9].xlsx"))], check=True, capture_output=True, timeout=300)
+
+    calculated = [(tmp_path / f"calculated/{number}.xlsx", example) for number, example in enumerate(examples)]
+    for path, example in [(tmp_path / "report.xlsx", FIRST), *calculated]:
+        rows = {row["choice"] if row["gpu"] else f"API {row['choice']}": row for row in sheet_rows(path)}
+        found = {label: (row["machines"], pytest.approx(row["usd_per_month"])) for label, row in rows.items()}
+        assert found == example.bills
+        assert [label for label, row in rows.items() if row["cheapest"]] == [example.shown[0][0]]
+        sizing = sizing_of(folder, **example.flags)
+        even = sizing.break_even(*sizing.needs.apis)
+        assert rows["API acme"]["break_even_demand"] == (pytest.approx(even.first) if even else "never")
+
+
+def cheapest_at(example, demand):
+    return min(usd for _, usd in example.fleets(demand).values())
+
+
+@pytest.mark.parametrize("example", [*EXAMPLES, replace(FIRST, demand="1"), replace(FIRST, demand="12")])
+def test_the_winner_changes_where_trying_every_demand_finds_it(folder, example):
+    sizing, step, peak = sizing_of(folder, **example.flags), Fraction(1, 5), Fraction(example.demand)
+    winner = sizing.fleets[0].entry.name
+    demands = [step * count for count in range(1, 2000)]  # every machine's capacity is a multiple of the step
+    lost = [one for one in demands if cheapest_at(example, one) < example.fleets(one)[winner][1]]
+    below, above = max((one for one in lost if one < peak), default=0), next((one for one in lost if one > peak), 0)
+    for change, expected, at in zip(sizing.changes, (below, above - step), (below, above), strict=True):
+        assert (change.demand if change else None) == (pytest.approx(expected) if at else None)
+        assert not at or example.fleets(at)[change.to.entry.name][1] == cheapest_at(example, at)
+
+
+@pytest.mark.parametrize("example", [FIRST, replace(FIRST, average="22"), replace(FIRST, limit_ms="500")])
+def test_machines_beat_the_api_just_above_the_break_even_and_always_above_the_lasting_one(folder, example):
+    sizing = sizing_of(folder, **example.flags)
+    first, lasting = map(Fraction, sizing.break_even(*sizing.needs.apis))
+
+    def machines_win(demand):
+        return cheapest_at(example, demand) < example.api_usd * demand / Fraction(example.demand)
+
+    assert not any(machines_win(first * share / 100) for share in range(1, 100))
+    assert machines_win(first * Fraction(1001, 1000))
+    assert all(machines_win(lasting * share / 100) for share in range(101, 600))
+
+
+def test_an_api_that_is_always_cheaper_is_said_to_be(folder):
+    said = advice.advise(sizing_of(folder, demand=40, apis=["acme=0.01/0.01"]))
+    assert said.title == "Use the API acme, for $420.48 a month."
+    assert "Your own machines are not cheaper than acme at any demand." in said.reasons[-1]
+
+
+def test_a_cell_that_misses_an_objective_shows_its_nearest_run_and_gets_no_machines(folder):
+    content = content_of(folder, demand=40, objective=["p99_ttft_ms=250"])
+    table = ranking(content.questions[-1], content.prices)
+    shown = [table.columns.index(name) for name in ("GPUs", "Req/s", "First token (P99)", "Verdict")]
+    assert [table.rows[2][index] for index in shown] == ["8 × B200", "60", "300 ms", "misses the objective"]
+    assert table.rows[1][shown[2]] == "200 ms"
+    rows = {row["gpu"]: row for row in sizing_rows(*content.sizings)}
+    assert [rows["b200"][name] for name in ("requests_s", "machines", "usd_per_month")] == [None] * 3
+
+
+@pytest.mark.parametrize(("demand", "is_close"), [(80, True), (7, False)])
+def test_a_fleet_is_too_close_to_call_where_noise_could_change_the_machines(results, demand, is_close):
+    made_run("h100", 1000).write(results)
+    made_run("b200", 1450).write(results)
+    reasons = advice.advise(sizing_of(results, demand=demand)).reasons
+    assert reasons[1].startswith("Too close to call" if is_close else "Next is 1 machine of 2 × B200")
+
+
+def test_each_turn_of_a_conversation_pays_the_api_for_the_earlier_ones(results):
+    chat = {"kind": "multi-turn", "turns": 3, "prefix_len": 50, "input_len": 300, "output_len": 100}
+    made_run(workload=chat).write(results)
+    assert sizing_of(results).tokens == ((350 + 750 + 1150) / 3, 100)
+
+
+def test_a_replay_is_sized_by_its_own_mean_rate(results):
+    run = made_run(demand={"peak": 50, "average": 9})
+    run.record |= {"concurrency": None, "rate": "recorded"}
+    run.record["evidence"] |= {"queue_growth": 0, "arrivals_s": 8}
+    run.write(results)
+    (row,) = sizing_rows(sizing_of(results, headroom=0))
+    assert (row["demand"], row["average_demand"], row["requests_s"], row["machines"]) == (12.5, 12.5, 12.5, 1)
+
+
+@pytest.mark.parametrize(
+    ("flags", "told"),
+    [
+        ({"demand": "0"}, "--demand 0: give requests a second"),
+        ({"demand": "1,500"}, "--demand: '1,500' is not a number"),
+        ({"demand": "nan"}, "not a number"),
+        ({"average_demand": "3"}, "needs --demand"),
+        ({"demand": "2", "average_demand": "3"}, "is above --demand"),
+        ({"headroom": "100"}, "from 0 to below 100"),
+        ({"headroom": "0.2"}, "could be 0.2% or 20%"),
+        ({"objective": ["p99_ttft_ms"]}, "expected KEY=MS"),
+        ({"objective": ["ttft=5"]}, "is not a latency"),
+        ({"objective": ["p99_ttft_ms=2s"]}, "not a number of milliseconds"),
+        ({"apis": ["acme=1"]}, "expected NAME=IN/OUT"),
+        ({"apis": ["acme=-1/2"]}, "at least one is above zero"),
+    ],
+)
+def test_a_bad_need_is_refused(flags, told):
+    with pytest.raises(InputError, match=told):
+        Needs.parse(**flags)

@@ -1,0 +1,115 @@
+"""Runs at arrival rates and of traffic files, in the report."""
+
+import csv
+
+import pytest
+
+from rentbench.pricing.in_force import Prices
+from rentbench.report.command import report
+from rentbench.report.content import compose
+from rentbench.report.tables import ranking
+from rentbench.results import Loaded
+from support.records import made_run
+
+PRICES = {"h100": 2.0, "b200": 3.0}
+FACTS = {"content": "c", "form": "lengths", "requests": 900, "left_out": 0, "longest": 5000, "shared": 0}
+FILE = {"kind": "file", "input_len": 300, "output_len": 100}
+SENT = {"input_tokens": 30_000, "output_tokens": 10_000, "shared_tokens": 0}
+
+
+def at_rate(gpu, rate, *, growth=0, ttft_ms=100, **fields):
+    """One that fell behind served 80% of its rate."""
+    offered = 10 if rate == "recorded" else rate
+    run = made_run(gpu, 100 * offered * (0.8 if growth else 0.95), **fields)
+    run.record |= {"concurrency": None, "rate": rate, "key": f"{gpu}-{rate}"}
+    run.record["evidence"] |= {"queue_growth": growth, "arrivals_s": 100 / offered}
+    run.client |= {"p95_ttft_ms": ttft_ms, "request_rate": "inf" if rate == "recorded" else rate}
+    return run
+
+
+def content_of(*made):
+    return compose(Loaded([run.checked() for run in made], [], []), Prices(PRICES, []), False, None)
+
+
+def placings(contest):
+    return [(row[0], row[-3], row[-1]) for row in ranking(contest, PRICES).rows]
+
+
+def test_each_machine_competes_at_the_highest_rate_that_it_served_within_the_objective():
+    limit = {"objective": {"p95_ttft_ms": 500}}
+    slow = [at_rate("h100", 5, **limit), at_rate("h100", 7.5, **limit), at_rate("h100", 20, ttft_ms=900, **limit)]
+    (contest,) = content_of(*slow, at_rate("b200", 20, **limit), at_rate("b200", 40, growth=0.2, **limit)).questions
+    assert placings(contest) == [("2 × B200", "20", "valid"), ("2 × H100", "7.5", "valid")]
+    assert contest.subtitle == "300 / 100 tokens in / out, paced by an arrival rate, within p95_ttft_ms ≤ 500"
+
+
+@pytest.mark.parametrize(("disturbed", "verdict"), [(10, "warning: other-traffic"), (20, "valid")])
+def test_a_cell_says_when_others_made_it_miss_the_next_rate(disturbed, verdict):
+    runs = {rate: at_rate("h100", rate, growth=0.2 * (rate > 5)) for rate in (5, 10, 20)}
+    runs[disturbed].record["evidence"]["server"] = {"other_tokens": 5000}
+    (contest,) = content_of(*runs.values()).questions
+    assert placings(contest) == [("2 × H100", "5", verdict)]
+
+
+def test_a_machine_that_fell_behind_a_replay_is_not_the_cheapest():
+    (contest,) = content_of(at_rate("h100", "recorded", growth=0.2), at_rate("b200", "recorded")).questions
+    assert placings(contest) == [
+        ("2 × B200", "recorded", "warning: unsaturated"),
+        ("2 × H100", "recorded", "fell behind"),
+    ]
+
+
+def test_rates_replays_concurrencies_and_paced_runs_are_ranked_apart():
+    paced = made_run("h100", concurrency=20)
+    paced.client["request_rate"] = 5
+    content = content_of(made_run("h100"), paced, at_rate("h100", 5), at_rate("h100", "recorded"))
+    pacings = ["", "--request-rate 5", "an arrival rate", "the recorded times of 100 requests"]
+    assert [contest.pacing for contest in content.contests] == pacings
+
+
+def test_the_files_have_the_rates_and_their_curve(results):
+    for run in (at_rate("h100", 5), at_rate("h100", 10), at_rate("h100", 20, growth=0.2)):
+        run.write(results)
+    assert report([results]).unusable_cells == 0
+    runs, (summary,) = (list(csv.DictReader((results / f"{name}.csv").open())) for name in ("runs", "summary"))
+    assert sorted((float(row["rate"]), row["concurrency"], row["findings"]) for row in runs) == [
+        (5, "", ""),
+        (10, "", ""),
+        (20, "", "fell-behind"),
+    ]
+    assert (summary["rate"], summary["steady_output_tok_s"], summary["p95_ttft_ms"]) == ("10", "1000", "100")
+    assert ((results / "charts/rate.png").exists(), (results / "charts/concurrency.png").exists()) == (True, False)
+    assert "10 requests/s" in (results / "report.html").read_text()
+
+
+def test_a_run_that_is_mostly_drain_is_short():
+    run = at_rate("h100", 10)
+    run.record["evidence"]["arrivals_s"] = 5
+    assert run.checked().findings == ["short-run"]
+
+
+def test_runs_without_the_objectives_percentile_are_named():
+    run = made_run(objective={"p95_ttft_ms": 500})
+    del run.client["p95_ttft_ms"]
+    assert "p95_ttft_ms is not known for 1 run" in content_of(run).notes[0]
+
+
+@pytest.mark.parametrize(
+    ("facts", "sent", "hits", "found"),
+    [
+        ({}, {}, 0, []),
+        ({"left_out": 100}, {}, 0, ["left-out"]),
+        ({"form": "chat"}, {"left_out": 3}, 0, ["left-out"]),
+        ({}, {"output_tokens": 10_500}, 0, ["short-output"]),
+        ({}, {"input_tokens": 32_000}, 0, ["changed-input"]),
+        ({"shared": 0.4}, {"shared_tokens": 12_000}, 6000, []),
+        ({"shared": 0.1}, {"shared_tokens": 3000}, 6000, ["cache-hits"]),
+        ({"shared": 0.4}, {}, 0, ["unlike-file"]),
+    ],
+)
+def test_a_run_of_a_file_is_checked_against_what_was_sent(facts, sent, hits, found):
+    run = made_run(workload=FILE | {"traffic": FACTS | {"block_tokens": 16, "estimated": False} | facts})
+    run.record["evidence"]["sent"] = SENT | sent
+    for replica in run.samples["replicas"]:
+        replica["prefix_hits"][-1] = hits
+    assert run.checked().findings == found

@@ -1,0 +1,98 @@
+"""A purchase worked out with exact fractions and none of the product's code. No figure is a measurement."""
+
+import math
+from dataclasses import dataclass, field, replace
+from fractions import Fraction
+from pathlib import Path
+
+from support.records import made_run
+
+INPUT, OUTPUT = 300, 100  # tokens in a request
+# Each machine's GPU type, count, and runs as (requests a second, P99 milliseconds to the first token)
+MEASURED = {
+    "2 × H100": ("h100", 2, [(10, 200), (16, 900)]),
+    "8 × B200": ("b200", 8, [(60, 300), (125, 2000)]),
+    "1 × RTX PRO 6000": ("pro6000", 1, [(3, 700)]),
+}
+PRICES_YML = """\
+h100: 2
+h100@spot: 1.5
+b200: 2.6
+pro6000: {purchase_usd: 8766, years: 2, utilization: 50%, watts: 500, usd_per_kwh: 0.2}
+"""
+PRICES = {"h100": "2", "h100@spot": "1.5", "b200": "2.6", "pro6000": "0.6"}
+ROWS = {  # by the label in the report: whose runs it has, and its offer
+    "2 × H100": ("2 × H100", "h100"),
+    "2 × H100 (spot, borrowed runs)": ("2 × H100", "h100@spot"),
+    "8 × B200": ("8 × B200", "b200"),
+    "1 × RTX PRO 6000 (owned)": ("1 × RTX PRO 6000", "pro6000"),
+}
+
+
+def write_results(folder: Path) -> Path:
+    for gpu, gpus, runs in MEASURED.values():
+        for concurrency, (requests_s, ttft_ms) in enumerate(runs, start=1):
+            run = made_run(gpu, requests_s * OUTPUT, gpus=gpus, concurrency=16 * concurrency)
+            run.client["p99_ttft_ms"] = ttft_ms
+            run.write(folder)
+    (folder / "prices.yml").write_text(PRICES_YML)
+    return folder
+
+
+@dataclass(frozen=True)
+class Purchase:
+    """Its numbers are text, as a user gives them."""
+
+    demand: str = "40"
+    average: str = ""
+    headroom: str = "20"
+    limit_ms: str = ""
+    api: tuple[str, str] = ("0.2", "0.8")
+    prices: dict[str, str] = field(default_factory=PRICES.copy)
+
+    def at(self, **prices: str) -> "Purchase":
+        return replace(self, prices=self.prices | prices)
+
+    @property
+    def flags(self) -> dict:
+        limits = [f"p99_ttft_ms={self.limit_ms}"] if self.limit_ms else []
+        changed = [f"{offer}={usd}" for offer, usd in self.prices.items() if usd != PRICES[offer]]
+        sized = {"demand": self.demand, "average_demand": self.average or None, "headroom": self.headroom}
+        return sized | {"objective": limits, "apis": [f"acme={'/'.join(self.api)}"], "prices": changed}
+
+    def fleets(self, demand: Fraction | None = None) -> dict[str, tuple[int, Fraction]]:
+        """Machines and dollars a month."""
+        found = {}
+        for label, (machine, offer) in ROWS.items():
+            _, gpus, runs = MEASURED[machine]
+            if rates := [rate for rate, ms in runs if not self.limit_ms or ms <= Fraction(self.limit_ms)]:
+                usable = max(rates) * (1 - Fraction(self.headroom) / 100)
+                machines = math.ceil((demand or Fraction(self.demand)) / usable)
+                found[label] = machines, machines * gpus * Fraction(self.prices[offer]) * 730
+        return found
+
+    @property
+    def api_usd(self) -> Fraction:
+        millions = Fraction(self.average or self.demand) * 730 * 3600 / 10**6
+        return millions * (INPUT * Fraction(self.api[0]) + OUTPUT * Fraction(self.api[1]))
+
+    @property
+    def bills(self) -> dict[str, tuple[int | None, Fraction]]:
+        return self.fleets() | {"API acme": (None, self.api_usd)}
+
+    @property
+    def shown(self) -> list[tuple[str, str, str]]:
+        """The first three columns of the table, cheapest first."""
+        return [
+            (label, f"{machines:,}" if machines else "–", f"${float(usd):,.{0 if usd >= 1000 else 2}f}")
+            for label, (machines, usd) in sorted(self.bills.items(), key=lambda item: item[1][1])
+        ]
+
+
+FIRST = Purchase()
+# Each differs from the one before in one input. At a peak of 96 and no headroom, six H100 machines are exactly full.
+CHANGES = {"demand": "96", "average": "12.5", "headroom": "0", "api": ("0.05", "1.1"), "limit_ms": "500"}
+EXAMPLES = [FIRST]
+for name, value in CHANGES.items():
+    EXAMPLES.append(replace(EXAMPLES[-1], **{name: value}))
+EXAMPLES.append(EXAMPLES[-1].at(b200="0.7"))

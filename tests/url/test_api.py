@@ -1,0 +1,207 @@
+"""`rentbench run --url` as a user of a paid API or a production gateway meets it."""
+
+import json
+import re
+import signal
+import ssl
+import subprocess
+import zipfile
+
+import psutil
+import pytest
+
+from rentbench.core.shared.traffic import evenly
+from rentbench.results import load
+from support.nspawn import wait_until
+from support.project import findings
+
+STUDY = {
+    "models": [{"id": "acme/chat", "client_args": {"--served-model-name": "vendor/chat:latest"}}],
+    "workload": {"input_len": 60, "output_len": 20},
+    "concurrency": 2,
+}
+
+
+def start(project, url, *flags, **settings):
+    project.write("study.yml", STUDY | settings)
+    return project.start("rentbench", "run", "study.yml", "--url", url, "--out", project.results, *flags)
+
+
+def run(project, url, *flags, status=0, **settings):
+    return start(project, url, *flags, **settings).finish(status)
+
+
+def tokens(output, opening):
+    found = re.search(rf"{opening} [\d,]+ tokens \(([\d,]+) in, ([\d,]+) out\)", output)
+    return tuple(int(number.replace(",", "")) for number in found.groups())
+
+
+def assert_within_the_announcement(api, output):
+    prompt, made = tokens(output, "will send at most")
+    assert (api.prompt_tokens <= prompt, api.output_tokens <= made) == (True, True)
+
+
+def assert_key_is_nowhere(project, key, besides=None):
+    files = [path for path in project.folder.rglob("*") if path.is_file() and not path.is_symlink() and path != besides]
+    contents = [path.read_bytes() for path in files]
+    for book in (zipfile.ZipFile(path) for path in files if path.suffix == ".xlsx"):
+        contents += map(book.read, book.namelist())
+    assert len(contents) > 1
+    assert not [content for content in contents for part in re.split("[;,]", key)[::2] if part.encode() in content]
+
+
+@pytest.fixture
+def certificate(project):
+    subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"]
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", "tls.key", "-out", "tls.crt"]
+    subprocess.run([*command, *subject], cwd=project.folder, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(project.folder / "tls.crt", project.folder / "tls.key")
+    return context
+
+
+def test_a_strict_chat_api_is_measured_over_https_and_a_second_url_is_kept_apart(project, start_api, certificate):
+    api, priced = start_api(certificate), ("--gpu", "MI300X", "--gpus", "8", "--price", "mi300x=2")
+    assert "certificate verify failed" in run(project, api.url, status=1)
+    project.env["SSL_CERT_FILE"] = str(project.folder / "tls.crt")
+
+    output = run(project, api.url, *priced, tp=4)
+    assert_within_the_announcement(api, output)
+    assert tokens(output, "Sent up to") == (api.prompt_tokens, api.output_tokens)
+    assert "the study's tp cannot apply" in output
+    assert len(set(api.streamed)) == 1 + 8
+    (row,) = project.rows()
+    assert (row["gpu"], row["gpus"], row["model"], row["tp"], row["dp"]) == ("mi300x", "8", "acme/chat", "", "")
+    assert float(row["usd_per_mtok_output"]) == pytest.approx(16 / 3600 / float(row["output_tok_s"]) * 1e6)
+    assert [client["total_input_tokens"] for client in project.records("client.json").values()] == [8 * 60]
+    unchecked = set(row["not_checked"].split(";"))
+    assert {"counter-mismatch", "cache-hits", "replica-down", "other-traffic", "throttled"} <= unchecked
+    assert not {"wrong-answers", "rate-limited", "prompt-length"} & unchecked
+    assert f"{api.url}/v1 was measured over the network" in (project.results / "report.html").read_text()
+
+    other = start_api()
+    run(project, f"{other.url}/v1/", *priced)
+    assert sorted((row["settings"].split(";")[0], row["repeats"]) for row in project.rows("summary")) == [
+        (f"url {other.url}/v1", "1"),
+        (f"url {api.url}/v1", "1"),
+    ]
+    api.streamed.clear()
+    assert "at most 0 tokens" in run(project, f"{api.url}/v1", *priced)
+    assert api.streamed == []
+
+
+def test_a_search_stays_under_a_rate_limit_and_names_it(project, start_api):
+    api = start_api(slots=5)
+    output = run(project, api.url, concurrency="auto")
+    assert_within_the_announcement(api, output)
+    assert "rate limiting (HTTP 429) refused" in output
+    rows = {int(row["concurrency"]): row for row in project.rows()}
+    assert (rows[8]["verdict"], {"rate-limited", "failed-requests"} <= findings(rows[8])) == ("invalid", True)
+    (best,) = project.rows("summary")
+    assert (int(best["concurrency"]) <= 5, best["failed"], best["usd_per_mtok_output"]) == (True, "0", "")
+    assert_key_is_nowhere(project, api.key)
+
+
+def test_an_interruption_ends_the_load_and_the_same_command_resumes(project, start_api):
+    api = start_api(hangs_after=1 + 16)
+    running = start(project, api.url, concurrency=[2, 4])
+    wait_until(lambda: len(api.streamed) == 1 + 16 + 2, "the second run")
+    (client,) = psutil.Process(running.process.pid).children()
+    assert api.key not in " ".join(client.cmdline())
+    running.process.send_signal(signal.SIGINT)
+    assert "the same command resumes" in running.finish(130)
+    assert (client.is_running(), len(project.records())) == (False, 1)
+
+    api.hangs_after, api.streamed = 10**9, []
+    assert "1 run at concurrency 2" in run(project, api.url, concurrency=[2, 4])
+    assert (len(api.streamed), sorted(row["concurrency"] for row in project.rows())) == (1 + 8, ["2", "4"])
+
+
+@pytest.mark.parametrize(("share", "found", "checked"), [(0, False, True), (0.5, True, False), (-0.5, False, False)])
+def test_counters_are_trusted_only_if_they_are_of_this_run(project, start_api, share, found, checked):
+    """Alone on the server, beside other users, and behind a balancer."""
+    assert "sglang, with metrics" in run(project, start_api(others_share=share).url)
+    (one,) = load([project.results]).runs
+    assert (one.verdict != "invalid", "other-traffic" in one.findings) == (True, found)
+    assert ("counter-mismatch" not in one.assessment.not_checked) == checked
+
+
+@pytest.mark.parametrize(
+    ("knobs", "told", "requests"),
+    [
+        ({"output_share": 0.5}, "ends its answers early", 1 + 16),
+        ({"output_share": 3}, "60 output tokens where 20 were asked for", 1),
+        ({"streamed_tokens_per_word": 3}, "prompt tokens where the workload has 60", 1),
+        ({"hangs_after": 0}, "ended after 1 s", 1),
+    ],
+    ids=["short", "long", "other tokenizer", "hangs"],
+)
+def test_a_server_that_would_give_a_wrong_number_gets_no_further_load(project, start_api, knobs, told, requests):
+    api = start_api(**knobs)
+    patience_s = 1 if "hangs_after" in knobs else 60
+    output = run(project, api.url, status=1, concurrency=[2, 4], stall_timeout_s=patience_s)
+    assert_within_the_announcement(api, output)
+    assert (told in output, len(api.streamed)) == (True, requests)
+    assert {run.verdict for run in load([project.results]).runs} <= {"invalid"}
+
+
+def test_private_prompts_go_to_an_api_at_a_rate_and_are_kept_nowhere(project, start_api):
+    private, api = "a confidential instruction", start_api(context=200)
+    chats = [
+        [{"role": "system", "content": private}, {"role": "user", "content": f"{n} " + "why " * size}]
+        for n, size in enumerate((5, 10, 15, 20, 500))
+    ]
+    lines = (json.dumps({"body": {"messages": chat, "max_tokens": n}}) for n, chat in enumerate(chats, 1))
+    file = project.write("batch.jsonl", "\n".join(lines))
+    (project.folder / "tmp").mkdir()
+    project.env["TMPDIR"] = str(project.folder / "tmp")
+    study = {"workload": {"kind": "file", "path": file.name}, "rate": 40, "num_prompts": 8, "repeats": 2}
+    study |= {"concurrency": "auto"}
+
+    refused = run(project, api.url, status=1, **study)
+    assert ("HTTP 400" in refused, "--max-model-len" in refused, api.streamed) == (True, True, [])
+    assert_key_is_nowhere(project, private, besides=file)
+
+    api.prompt_tokens = api.output_tokens = 0
+    output = run(project, api.url, "--set", "server_args=--max-model-len 200", **study)
+    assert_within_the_announcement(api, output)
+    assert tokens(output, "Sent up to") == (api.prompt_tokens, api.output_tokens)
+    assert private not in refused + output
+    assert_key_is_nowhere(project, private, besides=file)
+    # Each run's prompts begin with a number of their own, and so does the first request.
+    assert [len({text.split()[0] for text in api.streamed[part]}) for part in (slice(1, 9), slice(None))] == [1, 3]
+    assert all(private in text for text in api.streamed)
+    assert [sorted(one["output_len"]) for one in project.records("timings.json").values()] == [
+        [1, 1, 2, 2, 3, 3, 4, 4]
+    ] * 2
+    for row in project.rows():
+        assert (row["verdict"], float(row["rate"]), "left-out" in findings(row)) == ("warning", 40, True)
+        assert {"changed-input", "prompt-length", "cache-hits"} <= set(row["not_checked"].split(";"))
+
+
+def test_a_search_for_the_rate_sends_a_range_of_lengths_and_stays_under_a_rate_limit(project, start_api):
+    api = start_api(slots=8, token_s=0.01)
+    workload = {"input_len": {"min": 40, "max": 200}, "output_len": {"min": 5, "max": 15}}
+    output = run(project, api.url, workload=workload, concurrency="auto", rate="auto", num_prompts=30)
+    assert_within_the_announcement(api, output)
+    (best,), limited = project.rows("summary"), [row for row in project.rows() if "rate-limited" in findings(row)]
+    assert (best["failed"], float(best["rate"]) < max(float(row["rate"]) for row in limited)) == ("0", True)
+    lengths = [one["input_len"] for one in project.records("timings.json").values() if None not in one["e2el_ms"]]
+    assert {tuple(sorted(one)) for one in lengths} == {tuple(sorted(evenly(40, 200, 30)))}
+
+
+def test_traffic_that_a_server_cannot_take_is_refused_before_any_load(project, start_api):
+    api = start_api(context=100, states_context=True)
+    project.write("log.csv", "timestamp,prompt_tokens,completion_tokens\n0,50,5\n1,60,5\n2,500,5\n")
+    study = {"workload": {"kind": "file", "path": "log.csv"}, "rate": "recorded", "concurrency": "auto"}
+    assert "--set 'server_args=--max-model-len 100'" in run(project, api.url, status=2, **study)
+    assert "only through /completions" in run(project, api.url, status=2, server_args="--max-model-len 100", **study)
+    assert api.streamed == []
+
+
+def test_a_wrong_key_or_name_is_bad_input_and_leaves_no_results(project, start_api):
+    api = start_api(key="another")
+    assert "Check the key in OPENAI_API_KEY" in run(project, api.url, status=2)
+    assert_key_is_nowhere(project, project.env["OPENAI_API_KEY"])
+    assert "vendor/chat:latest" in run(project, api.url, status=2, models=["acme/other"])
+    assert (project.results.exists(), api.prompt_tokens) == (False, 0)

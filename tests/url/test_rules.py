@@ -1,0 +1,176 @@
+"""What `--url` decides without a server."""
+
+from dataclasses import replace
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from rentbench.cli import app
+from rentbench.commands.url import plan_for
+from rentbench.control.inventory import Overrides
+from rentbench.core.shared.errors import InputError
+from rentbench.core.shared.trial import Trial
+from rentbench.core.shared.workload import Workload
+from rentbench.remote import address, allowance
+from rentbench.remote.agent import PooledRequest, RunRequests
+from rentbench.remote.allowance import Allowance, ExhaustedError, Tokens
+from rentbench.remote.jobs import FIRST_CONCURRENCY, HIGHEST_CONCURRENCY
+from rentbench.remote.prompts import WordPrompts, uniform
+
+URL = "http://127.0.0.1:1"
+
+
+def write_study(folder, **settings):
+    (folder / "study.yml").write_text(yaml.safe_dump({"models": ["acme/one"]} | settings))
+    return str(folder / "study.yml")
+
+
+def jobs(folder, url=URL, **settings):
+    return plan_for(url, None, None, Overrides.parse(write_study(folder, **settings), folder / "out"), {}).jobs
+
+
+@pytest.mark.parametrize(
+    ("written", "read", "root"),
+    [
+        ("http://Box:8000", "http://box:8000/v1", "http://box:8000"),
+        (" https://box:443/v1/ ", "https://box/v1", "https://box"),
+        ("https://box/v1/models", "https://box/v1", "https://box"),
+        ("https://box/llm", "https://box/llm/v1", "https://box/llm"),
+        ("https://box/v1beta/openai", "https://box/v1beta/openai", "https://box/v1beta/openai"),
+        ("http://[::1]:80/v1/chat/completions", "http://[::1]/v1/chat/completions", "http://[::1]"),
+    ],
+)
+def test_a_url_is_read_as_people_write_it(written, read, root):
+    assert (str(address.parse(written)), address.parse(written).root) == (read, root)
+
+
+@pytest.mark.parametrize(
+    "written",
+    ["", "box:8000", "ftp://box:21", "http://box:x", "http://a b", "http://me:hush@box", "http://box?key=hush"],
+)
+def test_a_bad_url_is_refused_without_being_repeated(written):
+    with pytest.raises(InputError, match="--url") as refusal:
+        address.parse(written)
+    assert "hush" not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("flags", "settings", "told"),
+    [
+        (["--budget", "5"], {}, "nothing is rented"),
+        (["--tune"], {}, "concurrency=auto"),
+        (["-i", "hosts.yml"], {}, "either hosts or a URL"),
+        (["--rent", "h100:8"], {}, "either machines to rent or a URL"),
+        (["--gpu", "h100"], {}, "Give both"),
+        (["--price", "h100=2"], {}, "no such GPU type"),
+        (["--set", "tp=2"], {}, "tp has no effect"),
+        (["--set", "server_args=--dtype half"], {}, "only --max-model-len"),
+        (["--set", "min_duration_s=5"], {}, "Set waves"),
+        ([], {"variants": {"a": {}, "b": {"kv_cache": "host"}}}, "mislabelled"),
+        ([], {"client_args": "--header api-key=0123456789"}, "OPENAI_API_KEY"),
+        ([], {"concurrency": 8, "num_prompts": 4}, "can never reach"),
+    ],
+)
+def test_what_makes_no_sense_with_a_url_is_refused(tmp_path, flags, settings, told):
+    study = write_study(tmp_path, **settings)
+    error = CliRunner().invoke(app, ["run", study, "--url", URL, "--out", str(tmp_path / "out"), *flags]).exception
+    assert (isinstance(error, InputError), told in str(error)) == (True, True)
+
+
+def test_the_plan_states_the_tokens_without_a_server(tmp_path):
+    study = write_study(tmp_path, concurrency=[10, 20], repeats=2, sanity_check=False)
+    output = CliRunner().invoke(app, ["plan", study, "--url", URL]).output
+    assert "4 runs at concurrency 10, 20" in output
+    assert f"{(240 + 1) * 1000 + 68 * 4 + 100:,} out" in output
+
+
+def test_the_plan_counts_a_files_own_tokens_without_those_over_the_context(tmp_path):
+    rows = "".join(f"{second},100,{second + 1}\n" for second in range(4))
+    (tmp_path / "log.csv").write_text(f"timestamp,prompt_tokens,completion_tokens\n{rows}9,5000,1000\n")
+    study = write_study(tmp_path, workload={"kind": "file", "path": "log.csv"}, rate="recorded", sanity_check=False)
+    output = CliRunner().invoke(app, ["plan", study, "--url", URL, "--set", "server_args=--max-model-len 1024"]).output
+    assert ("1 run at the recorded times" in output, "1 of the file's 5 requests" in output) == (True, True)
+    assert f" {(1 + 2 + 3 + 4) + 4 + 6 * 4 + 100} out" in output  # the run, its longest, the warm-ups, first contact
+
+
+def test_a_setup_is_its_url_and_traffic_and_not_how_the_study_would_serve_it(tmp_path):
+    (plain,) = jobs(tmp_path)
+    (same,) = jobs(tmp_path, f"{URL}/v1/", models=[{"id": "acme/one", "tp": 2}, "acme/one"], vllm_version="0.1.0")
+    others = *jobs(tmp_path, f"{URL}0"), *jobs(tmp_path, client_args="--top-k 1")
+    assert same.bench.setup == plain.bench.setup
+    assert len({job.bench.setup.setup for job in (plain, *others)}) == 3
+
+
+@pytest.fixture(scope="module")
+def search(tmp_path_factory):
+    return jobs(tmp_path_factory.mktemp("search"), objective={"p99_ttft_ms": 100}, repeats=2)[0].bench
+
+
+@given(peak=st.integers(1, 1000), limit=st.integers(1, 1000))
+def test_a_search_ends_within_what_was_announced(search, peak, limit):
+    trials, prompts = [], 0
+    while run := search.schedule.next(trials, FIRST_CONCURRENCY):
+        latencies = {"p99_ttft_ms": 100 * run.concurrency / limit}
+        trials.append(Trial("", run.key, run.concurrency, run.repeat, min(peak, run.concurrency), latencies=latencies))
+        prompts += run.num_prompts
+    assert max(trial.concurrency for trial in trials) <= HIGHEST_CONCURRENCY
+    assert prompts <= sum(run.num_prompts for run in allowance.runs_ahead(search))
+
+
+@pytest.fixture(scope="module", params=["auto", [0.5, 3, 40]], ids=str)
+def at_rates(tmp_path_factory, request):
+    folder = tmp_path_factory.mktemp("rates")
+    return jobs(folder, rate=request.param, objective={"p90_ttft_ms": 100}, repeats=2)[0].bench
+
+
+@given(limit=st.floats(0.01, 1000), latency_s=st.floats(0.01, 500), resumed_after=st.integers(0, 6))
+def test_runs_at_rates_end_within_what_was_announced(at_rates, limit, latency_s, resumed_after):
+    trials, sizes = [], []
+    while run := at_rates.schedule.next(trials, FIRST_CONCURRENCY):
+        latencies = {"p90_ttft_ms": 100 * run.rate / limit, "mean_e2el_ms": 1000 * latency_s}
+        trials.append(Trial("", run.key, 0, run.repeat, run.rate, latencies=latencies, offered=run.rate))
+        sizes.append(run.num_prompts)
+    announced = allowance.runs_ahead(replace(at_rates, earlier=trials[:resumed_after]))
+    assert sum(sizes[resumed_after:]) <= sum(run.num_prompts for run in announced)
+
+
+def test_an_allowance_refuses_what_might_pass_it():
+    account = Allowance(Tokens(100, 10))
+    account.set_aside(Tokens(90, 5))
+    with pytest.raises(ExhaustedError):
+        account.set_aside(Tokens(20, 1))
+    account.settle(Tokens(90, 5), Tokens(50, 5))
+    account.set_aside(Tokens(50, 5))
+    assert account.sent == account.limit
+
+
+def test_a_conversation_is_counted_with_its_history():
+    workload = Workload(kind="multi-turn", turns=3, prefix_len=5, input_len=10, output_len=20)
+    assert allowance.asked(workload) == Tokens(15 + 45 + 75, 60)
+
+
+def texts_of(batch):
+    return [request.prompt.text for request in batch.requests]
+
+
+def test_words_follow_a_traces_lengths_and_hashes():
+    trace = [
+        PooledRequest(90, 1, blocks=[1, 2]),
+        PooledRequest(150, 2, blocks=[1, 3]),
+        PooledRequest(20, 3, blocks=[1]),
+    ]
+    first, second, third = (text.split() for text in texts_of(WordPrompts("", 0, 2.5).of(RunRequests(trace, 25))))
+    assert (len(first), len(second), len(third)) == (36, 60, 8)
+    assert (first[:10], first[:8]) == (second[:10], third)
+    assert first[10:20] != second[10:20]
+
+
+def test_word_prompts_share_their_prefixes_within_a_run_and_not_between_runs():
+    workload = Workload(kind="repeated-prefix", prefixes=2, prefix_len=40, input_len=30)
+    first, second = (texts_of(WordPrompts("\nGo on.", 10, 2).of(uniform(workload, 8))) for _ in range(2))
+    assert len({tuple(prompt.split()[:20]) for prompt in first + second}) == 4
+    assert {len(prompt.partition("\n")[0].split()) for prompt in first} == {30}
+    assert len(set(first)) == 8
