@@ -2,16 +2,25 @@
 
 The records are made up, in the measured format at its largest: 120 samples of every replica and GPU. They span
 3 models, 6 GPU types and 4 machine sizes, so that every chart and table is drawn. Each report runs in a new process.
+
+    report_scale.py [--against CHECKOUT]
+
+`--against` also times another checkout's report on the same records, in turns, with this environment's libraries.
 """
 
+import argparse
+import contextlib
 import itertools
 import os
 import random
+import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+
+import psutil
 
 from rentbench.core.config.catalogue import gpu_type
 
@@ -19,6 +28,7 @@ sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.records import made_run
 
 SIZES = (500, 5000)
+TURNS = 3
 GPUS = ("b200", "h200", "h100", "pro6000", "rtx5090", "rtx4090")
 MODELS = {"org/small": 1, "org/medium": 1, "org/large": 2}  # GPUs in a replica
 REPORT = "import sys, pathlib; from rentbench.report.command import report; report([pathlib.Path(sys.argv[1])])"
@@ -40,19 +50,45 @@ def fill(folder: Path, runs: int) -> None:
     (folder / "prices.yml").write_text("".join(f"{gpu}: {gpu_type(gpu).price}\n" for gpu in GPUS))
 
 
+def start_report(checkout: Path, folder: str) -> subprocess.Popen[bytes]:
+    env = os.environ | {"PYTHONPATH": str(checkout.resolve() / "runner")}
+    return subprocess.Popen([sys.executable, "-c", REPORT, folder], stdout=subprocess.DEVNULL, env=env)
+
+
+def time_report(checkout: Path, folder: str) -> tuple[float, float]:
+    """Seconds by the clock, and seconds of CPU."""
+    start = time.perf_counter()
+    _, status, usage = os.wait4(start_report(checkout, folder).pid, 0)
+    if status:
+        sys.exit(f"The report of {checkout} failed.")
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+
+
+def peak_mb(checkout: Path, folder: str) -> float:
+    """Of all its processes together, with shared pages counted once. Looking takes time, so this is a turn apart."""
+    child, peak = start_report(checkout, folder), 0
+    while child.poll() is None:
+        with contextlib.suppress(psutil.Error):
+            first = psutil.Process(child.pid)
+            peak = max(peak, sum(one.memory_full_info().pss for one in (first, *first.children())))
+        time.sleep(0.05)
+    return peak / 1e6
+
+
 def main() -> None:
-    print("runs   records MB   wall s   CPU s   peak MB")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    checkouts = [Path(__file__).parents[1], *filter(None, [parser.parse_args().against])]
+    print(f"runs   records MB   wall s   CPU s   peak MB   checkout (medians of {TURNS})")
     for runs in SIZES:
         with tempfile.TemporaryDirectory() as folder:
             fill(Path(folder), runs)
             size = sum(path.stat().st_size for path in Path(folder).rglob("*.json"))
-            start = time.perf_counter()
-            child = subprocess.Popen([sys.executable, "-c", REPORT, folder], stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(child.pid, 0)
-            wall, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-            if status:
-                sys.exit("The report failed.")
-            print(f"{runs:<6} {size / 1e6:10.0f} {wall:8.1f} {cpu:7.1f} {usage.ru_maxrss * 1024 / 1e6:9.0f}")
+            turns = [[time_report(checkout, folder) for checkout in checkouts] for _ in range(TURNS)]
+            for checkout, own in zip(checkouts, zip(*turns, strict=True), strict=True):
+                wall, cpu = map(statistics.median, zip(*own, strict=True))
+                peak = peak_mb(checkout, folder)
+                print(f"{runs:<6} {size / 1e6:10.0f} {wall:8.1f} {cpu:7.1f} {peak:9.0f}   {checkout}")
 
 
 if __name__ == "__main__":

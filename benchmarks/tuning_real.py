@@ -1,0 +1,119 @@
+"""Load probes on real vLLM, on this computer's CPU. Nothing else should be running.
+
+tuning_real.py search [ROUNDS]   `concurrency: auto` beside the search of the release, in alternating rounds
+tuning_real.py bias [ROUNDS]     a probe's reading over the rate of a whole run at the same concurrency
+"""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from statistics import fmean
+
+from bench_kit import MODEL, RELEASE, real_vllm, released_schedule
+
+from plugins.agent.host import state
+from plugins.agent.host.home import Home
+from plugins.agent.measuring.loop import measure_all
+from plugins.agent.programs.bench import HostRig
+from plugins.plugin_utils.shared import keys, run_folder, tuning
+from plugins.plugin_utils.shared.load_probe import PlannedProbe
+from plugins.plugin_utils.shared.messages import BenchJob, BenchRequest
+from plugins.plugin_utils.shared.schedule import PlannedRun
+from plugins.plugin_utils.shared.trial import Trial
+from rentbench.report.noise import margin
+from support.project import LOCAL_PREFIX, Project
+
+SEQUENCES, TOKEN_BYTES = 32, 2048  # the KV cache holds so many whole sequences, and so sets the peak
+STUDY = {
+    "models": [MODEL],
+    "gpus": 1,
+    "workload": {"input_len": 1000, "output_len": 1000},
+    "server_args": {"--kv-cache-memory-bytes": SEQUENCES * 2048 * TOKEN_BYTES},
+    "concurrency": "auto",
+    "min_duration_s": 10,
+}
+
+
+@dataclass
+class Bench:
+    """The agent's own rig, in this process, so that neither search pays for Ansible."""
+
+    job: BenchJob
+    rig: HostRig
+    runs: Path
+
+    @classmethod
+    def of(cls, project: Project) -> "Bench":
+        project.playbook("playbooks/bench.yml")  # leaves the job on the host, and warms the engine up
+        home = Home(LOCAL_PREFIX)
+        request = state.require(home, "bench", BenchRequest)
+        return cls(request.job, HostRig(home, request), home.runs(str(request.sweep)))
+
+    def probed_search(self) -> int:
+        before = set(run_folder.names(self.runs))
+        measure_all(self.job, [], self.rig)
+        made = [run.record for name, run in run_folder.read_measured(self.runs).items() if name not in before]
+        return max(made, key=lambda record: record.started_at or "").concurrency or 0
+
+    def released_search(self) -> int:
+        old, points = released_schedule(), []
+        schedule = old.Schedule(**{one.name: getattr(self.job.schedule, one.name) for one in fields(old.Schedule)})
+        while run := schedule.next(points, self.rig.capacity().in_step):
+            trial = self.run(PlannedRun(**vars(run)))
+            points.append(old.Point(**{one.name: getattr(trial, one.name) for one in fields(old.Point)}))
+        return int(max(points, key=lambda point: point.rate).concurrency)
+
+    def run(self, run: PlannedRun) -> Trial:
+        trial, error = self.rig.run(run)
+        assert trial.valid, error or trial.faults
+        return trial
+
+    def probe(self, concurrency: int) -> float:
+        schedule = self.job.schedule
+        planned = PlannedProbe(keys.load_probe(schedule.setup), concurrency, tuning.least_window_s(schedule))
+        trial, error = self.rig.probe(planned)
+        assert trial.reading, error
+        return trial.reading.rate
+
+
+def interval(ratios: Sequence[float]) -> str:
+    return f"{fmean(ratios):.3f} ± {fmean(ratios) * (margin(ratios) or 0):.3f} (95%, {len(ratios)} rounds)"
+
+
+def timed(search: Callable[[], int]) -> tuple[int, float]:
+    started = time.perf_counter()
+    return search(), time.perf_counter() - started
+
+
+def search(bench: Bench, rounds: int) -> None:
+    """The chosen points are compared by further probes, in the order A B B A, which cancels a drift in speed."""
+    times, rates = [], []
+    for number in range(rounds):
+        order = [bench.released_search, bench.probed_search][:: -1 if number % 2 else 1]
+        found = {one.__name__: timed(one) for one in order}
+        (old, old_s), (new, new_s) = found["released_search"], found["probed_search"]
+        first, *inner, last = (bench.probe(load) for load in (old, new, new, old))
+        times.append(new_s / old_s)
+        rates.append(sum(inner) / (first + last))
+        print(f"{RELEASE} chose {old} in {old_s:.0f} s; now {new} in {new_s:.0f} s, at {rates[-1]:.3f} of its rate")
+    print(f"Time: {interval(times)}. Sustained throughput of the chosen point: {interval(rates)}.")
+
+
+def bias(bench: Bench, rounds: int) -> None:
+    """Each long run has a probe before it and one after. Its requests fit the KV cache even in step."""
+    load, ratios = bench.rig.capacity().in_step, []
+    whole = replace(bench.job.schedule, min_duration_s=0)
+    after = bench.probe(load)
+    for _ in range(rounds):
+        before, run = after, bench.run(PlannedRun(whole.key(load, 0), load, 0, whole.size(load)))
+        after = bench.probe(load)
+        ratios.append((before + after) / 2 / run.rate)
+        print(f"probes {before:,.0f} and {after:,.0f}; {whole.waves} waves {run.rate:,.0f} output tok/s")
+    print(f"Probe ÷ long run: {interval(ratios)}.")
+
+
+if __name__ == "__main__":
+    with real_vllm(STUDY) as (served, _):
+        {"search": search, "bias": bias}[sys.argv[1]](Bench.of(served), int([*sys.argv, 5][2]))
