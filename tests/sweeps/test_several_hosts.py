@@ -47,8 +47,10 @@ def test_cells_go_to_a_host_that_can_measure_them(project, pair, study):
     engine.steer(other.host, token_seconds=1)
     engine.steer(good.host, token_seconds=0.2)  # so that it is still at work when the other is lost
     running = project.start_run()
-    running.wait_for(f"{other.host.name}: measure: run 1")
+    for machine in pair:
+        running.wait_for(f"{machine.host.name}: measure: run 1")
     other.host.power_off()
+    engine.steer(good.host)  # so that it is done before the other is given up
     output = running.finish(1)
     assert f"Standing by to take over the cell of {other.host.name}, which does not answer" in output
     assert {(row["model"], row["host"]) for row in project.rows() if row["superseded"] != "True"} >= {
