@@ -1,7 +1,6 @@
 """From a study's `path` to a workload that is known by its content, and to the requests that a host is given."""
 
 import contextlib
-import os
 from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
@@ -14,6 +13,7 @@ from ..shared.files import read_json, write_json
 from ..shared.keys import digest
 from ..shared.load import Demand
 from ..shared.traffic import TEXT_BLOCK_TOKENS, Pool, TrafficSource
+from ..shared.user_folders import state_folder
 from ..shared.workload import TrafficFacts, Workload
 
 if TYPE_CHECKING:
@@ -41,8 +41,7 @@ def read(written: Workload, folder: Path, context: int | None, *, replayed: int 
     path = (folder / Path(written.path or "").expanduser()).absolute()
     stated = written.output_bounds if "output_len" in written.model_fields_set else None
     source = TrafficSource(str(path), written.time_unit, written.block_tokens, stated, context, replayed)
-    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
-    kept = home / "rentbench/traffic" / f"{digest(__version__, asdict(source), _edition(path))}.json"
+    kept = state_folder() / "traffic" / f"{digest(__version__, asdict(source), _edition(path))}.json"
     with contextlib.suppress(OSError, ValueError):
         return wire.decode(ReadTraffic, read_json(kept))
     found = _read(source)

@@ -11,6 +11,7 @@ import httpx2
 from ..core.config import flags
 from ..core.shared.errors import InputError
 from ..core.shared.files import locked
+from ..core.shared.user_folders import cache_folder
 from ..core.shared.weights import HUB_TIMEOUT_S
 from .address import KEY_VARIABLE
 from .agent import FetchError, index
@@ -20,8 +21,7 @@ BUILT_IN_TOKENIZERS = ("o200k_base", "cl100k_base", "gpt2")  # of the client
 
 
 def client_path() -> Path:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return cache / "rentbench" / f"vllm-rs-{index.VLLM_RS.version}"
+    return cache_folder() / f"vllm-rs-{index.VLLM_RS.version}"
 
 
 def require_linux() -> None:

@@ -11,7 +11,7 @@ from ..core.shared import secrets
 from ..core.shared.errors import InputError
 from ..core.shared.files import locked
 from ..core.shared.keys import digest
-from ..user_folders import cache_folder
+from ..core.shared.user_folders import cache_folder
 
 PINS = Path(__file__).with_name("skypilot.txt")
 

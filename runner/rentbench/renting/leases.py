@@ -12,7 +12,7 @@ from pathlib import Path
 from ..core.shared import wire
 from ..core.shared.files import is_locked, read_json, write_json
 from ..core.shared.text import dollars
-from ..user_folders import state_folder
+from ..core.shared.user_folders import state_folder
 
 FILE = "lease.json"
 INVENTORY = "hosts.json"  # written once the machine is up

@@ -16,7 +16,7 @@ from ..core.shared import secrets, wire
 from ..core.shared.files import locked, read_json, write_bytes, write_json, write_text
 from ..core.shared.keys import digest
 from ..core.shared.text import one_line
-from ..user_folders import state_folder
+from ..core.shared.user_folders import state_folder
 from . import installation, listings
 from .leases import Lease
 from .listings import Listing

@@ -8,7 +8,7 @@ from ..control.login import Login
 from ..core.shared import wire
 from ..core.shared.files import read_json, write_json
 from ..core.shared.keys import digest
-from ..user_folders import state_folder
+from ..core.shared.user_folders import state_folder
 
 
 @dataclass(frozen=True)
