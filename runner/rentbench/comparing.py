@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from .core.config import distinctions
+from .core.shared.grouping import group
 from .core.shared.record import Record
 from .report.cells import Cell
-from .report.grouping import group
 from .report.noise import too_close
 from .report.points import Point
 

@@ -4,10 +4,11 @@ import csv
 import io
 import re
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ..shared.errors import InputError
+from ..shared.grouping import group
 from .catalogue import gpu_id
 from .money import OWNERSHIP_KEYS, Quote, parse_number
 from .offers import ListedPrice, offer_id, offer_name
@@ -67,8 +68,8 @@ def csv_entries(text: str) -> Iterator[ListedPrice]:
     columns = _columns(names)
     read = [one for place, row in rows for one in _read_row(place, _fields(place, row, names), columns)]
     # Where no type has a choice of prices, the list gives the types' own prices, and only says where they are from.
-    has_choice = any(map(_is_choice, _grouped(read, lambda row: (gpu_id(row.gpu), row.spot))))
-    for same in _grouped(read, lambda row: (gpu_id(row.gpu), row.seller, row.spot)):
+    has_choice = any(map(_is_choice, group(read, lambda row: (gpu_id(row.gpu), row.spot)).values()))
+    for same in group(read, lambda row: (gpu_id(row.gpu), row.seller, row.spot)).values():
         yield from _offers(same, names_seller=has_choice or columns.seller == "offer")
 
 
@@ -164,13 +165,6 @@ def _count(place: str, written: str) -> float:
         ) from None
 
 
-def _grouped(rows: Iterable[_Row], key: Callable[[_Row], Hashable]) -> list[list[_Row]]:
-    groups = defaultdict(list)
-    for row in rows:
-        groups[key(row)].append(row)
-    return list(groups.values())
-
-
 def _is_choice(rows: Sequence[_Row]) -> bool:
     return len({row.seller for row in rows}) > 1 and len({row.quote for row in rows}) > 1
 
@@ -178,7 +172,7 @@ def _is_choice(rows: Sequence[_Row]) -> bool:
 def _offers(rows: Sequence[_Row], *, names_seller: bool) -> Iterator[ListedPrice]:
     """One seller's rows for one type. If their prices differ, each instance is an offer, in its cheapest region."""
     differ = len({row.quote for row in rows}) > 1
-    for same in _grouped(rows, lambda row: row.instance if differ else ""):
+    for same in group(rows, lambda row: row.instance if differ else "").values():
         by_region = len({row.quote for row in same}) > 1 and len({row.region for row in same}) > 1
         for row in [min(same, key=lambda row: row.quote or float("inf"))] if by_region else same:
             particulars = row.instance * differ, row.region * by_region, SPOT * row.spot

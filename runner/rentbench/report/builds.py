@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..core.shared.grouping import group
 from ..core.shared.record import TextScore
 from .cells import Cell
 from .contests import Contest
-from .grouping import group
 from .quality import Quality
 from .words import listing
 

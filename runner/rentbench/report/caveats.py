@@ -6,13 +6,13 @@ from collections.abc import Iterator, Sequence
 from ..core.config import distinctions
 from ..core.config.offers import offer_id, offer_title
 from ..core.engines.vllm import recorded
+from ..core.shared.grouping import group
 from ..core.shared.record import Record
 from ..core.shared.text import counted, one_line
 from ..findings import Finding
 from ..results import Run, Skipped
 from .cells import Cell
 from .contests import Contest
-from .grouping import group
 from .tables import Section, Table, Value
 
 

@@ -10,6 +10,7 @@ from ..core.config import distinctions
 from ..core.config.catalogue import gpu_type
 from ..core.config.offers import name_of
 from ..core.shared import probe_curve
+from ..core.shared.grouping import group
 from ..core.shared.probe_curve import Sustained
 from ..core.shared.record import Record, StatedPrefill
 from ..core.shared.text import one_line
@@ -22,7 +23,6 @@ from ..pricing.in_force import offer_of
 from ..pricing.tariffs import Tariff
 from ..results import Run
 from ..results.imported import row_names
-from .grouping import group
 from .points import Point, drift_between, fastest
 from .quality import Quality
 

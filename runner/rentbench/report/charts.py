@@ -6,12 +6,12 @@ from itertools import cycle, product
 from typing import Literal
 
 from ..core.config.catalogue import FIRST_TYPES, gpu_id, gpu_types
+from ..core.shared.grouping import group
 from ..core.shared.record import Record
 from ..core.shared.text import counted, one_line
 from ..results.metrics import mean_of_known
 from .contests import Contest, Entry, marks
 from .figures import Figure, cost, sustained_throughput, throughput
-from .grouping import group
 from .points import Point, fastest
 from .words import USUAL_LATENCY, wait
 

@@ -8,6 +8,7 @@ from ..core.config.catalogue import gpu_id
 from ..core.config.money import ownership_of
 from ..core.config.offers import gpu_of
 from ..core.shared.errors import InputError, suggest
+from ..core.shared.grouping import group
 from ..core.shared.text import counted, one_line
 from ..pricing.in_force import Prices
 from ..pricing.tariffs import with_tariffs
@@ -16,7 +17,6 @@ from . import builds, caveats, load_probes, network, tables, teams
 from .cells import Cell, build_cells, in_order
 from .charts import Chart, build_charts, colours
 from .contests import Contest, build_contests
-from .grouping import group
 from .needs import Needs
 from .offered import borrowed_cells, unsold_sizes
 from .sizing import Sizing

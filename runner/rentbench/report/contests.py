@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ..core.config.offers import offer_id, offer_title
+from ..core.shared.grouping import group
 from ..core.shared.text import counted, one_line
 from ..core.shared.workload import Workload
 from ..findings import Assessment
@@ -16,7 +17,6 @@ from ..findings.meanings import MEANINGS
 from ..results import Skipped
 from .cells import Cell
 from .figures import BASIS, BASIS_NAMES, Basis, PriceTable, cost, styled, throughput
-from .grouping import group
 from .noise import too_close
 from .points import Point
 from .words import amount, listing

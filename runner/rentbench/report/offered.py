@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from ..core.config.money import Quote, ownership_of
 from ..core.config.offers import gpu_of
+from ..core.shared.grouping import group
 from ..core.shared.record import Record
 from ..pricing.in_force import Prices
 from .cells import Cell, question
-from .grouping import group
 from .points import Point
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 from statistics import fmean
 
 from ..core.shared import keys
+from ..core.shared.grouping import group
 from ..core.shared.record import Record
 from ..core.shared.text import one_line
 from ..core.shared.validity import Finding
@@ -15,7 +16,6 @@ from ..findings.shortfalls import repeats_disagree, sweeps_disagree
 from ..findings.teams import Sides
 from ..results import Run
 from ..results.metrics import Metrics, average
-from .grouping import group
 from .noise import margin, too_close
 
 

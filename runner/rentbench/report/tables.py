@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from ..core.shared.grouping import group
 from ..core.shared.text import counted
 from ..findings import Assessment
 from ..findings.meanings import MEANINGS
@@ -12,7 +13,6 @@ from ..results.metrics import mean_of_known
 from .cells import Cell
 from .contests import Contest, Entry
 from .figures import Figure, PriceTable, cost, styled, throughput
-from .grouping import group
 from .points import Point
 from .words import NO_FIGURE, amount, latency_column, shown_latencies, wait
 

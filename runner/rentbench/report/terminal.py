@@ -5,11 +5,11 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from ..core.shared.grouping import group
 from ..findings.meanings import MEANINGS
 from . import advice, load_probes, tables
 from .content import Content
 from .figures import Figure, PriceTable
-from .grouping import group
 from .sizing import Sizing
 from .words import LATENCIES, latency_column
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from ..core.shared.grouping import group
 from ..core.shared.text import one_line
 from ..results.metrics import Metrics
 from .cells import Cell
 from .figures import cost, styled
-from .grouping import group
 from .noise import too_close
 from .points import Point
 from .tables import COST_COLUMNS, RATE_COLUMN, Section, Table, Value, costs, load_text, number, verdict_label
