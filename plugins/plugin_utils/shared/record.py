@@ -249,6 +249,12 @@ class Record(Setup):
         return load_label(self.concurrency, self.rate)
 
     @property
+    def replayed_s(self) -> float | None:
+        """The mean rate of a replay's requests."""
+        arrivals_s = self.evidence.arrivals_s
+        return (self.num_prompts or 0) / arrivals_s if self.rate == "recorded" and arrivals_s else None
+
+    @property
     def crashed(self) -> bool:
         """Whether an engine died or hung during the run."""
         return bool(self.evidence.replicas_down or self.evidence.stalled or self.evidence.lost)

@@ -45,13 +45,7 @@ class Point:
     @property
     def requests_s(self) -> float:
         """A replay that kept up served its whole rate, though its run also lasts until the last answer."""
-        return max(self.metrics.requests_s or 0, (self.kept_up and self.replayed_s) or 0)
-
-    @property
-    def replayed_s(self) -> float | None:
-        """The mean rate of a replay's requests."""
-        record, arrivals_s = self.record, self.record.evidence.arrivals_s
-        return (record.num_prompts or 0) / arrivals_s if record.rate == "recorded" and arrivals_s else None
+        return max(self.metrics.requests_s or 0, (self.kept_up and self.record.replayed_s) or 0)
 
     @cached_property
     def latencies(self) -> dict[str, float]:

@@ -123,10 +123,7 @@ def objective_text(objective: Mapping[str, float]) -> str:
 
 
 def _traffic_columns(record: Record | None, runs: Sequence[Run]) -> Row:
-    """A replay's rate is the mean of its times."""
-    rate, arrivals_s = (record.rate, record.evidence.arrivals_s) if record else (None, None)
-    if rate == "recorded":
-        rate = (record.num_prompts or 0) / arrivals_s if record and arrivals_s else None
+    rate = (record.replayed_s if record.rate == "recorded" else record.rate) if record else None
     latencies = [run.client.latency_ms for run in runs if run.client]
     return {"rate": rate, **{name: mean_of_known(one.get(name) for one in latencies) for name in _PERCENTILES}}
 

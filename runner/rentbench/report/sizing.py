@@ -162,7 +162,7 @@ def _by_cost(fleets: Sequence[Fleet], demand: float) -> list[Fleet]:
 def own_demand(contest: Contest) -> Demand | None:
     """A timed trace's rates. A replay has its bursts in the measurement, so there the mean rate is also the peak."""
     if contest.is_replay:
-        rates = [rate for cell in contest.cells for point in cell.points if (rate := point.replayed_s)]
+        rates = [rate for cell in contest.cells for point in cell.points if (rate := point.record.replayed_s)]
         return Demand(min(rates), min(rates)) if rates else None
     records = [run.record for cell in contest.cells for run in cell.runs]
     return next((record.demand for record in reversed(records) if record.demand), None)
