@@ -11,7 +11,7 @@ from statistics import fmean
 
 from bench_kit import RELEASE, released_schedule
 
-from plugins.plugin_utils.planning import estimate, plan, time_left
+from plugins.plugin_utils.planning import estimate, layout_choice, time_left
 from plugins.plugin_utils.planning.job import Job
 from plugins.plugin_utils.planning.method import FIRST
 from plugins.plugin_utils.planning.plan import PlannedCell
@@ -76,7 +76,7 @@ def compare(length: int, seeds: int, plan_error: float) -> None:
     old_cells = [cell for gpu in GPUS for cell in datacenter_cells(gpu, length, FIRST)]
     new, old, reported = Tally(), Tally(), []
     for cell, old_cell in zip(cells, old_cells, strict=True):
-        name, layouts = f"{cell.job.model.id} on {cell.job.machine.gpu}", plan.fitting_layouts(cell.job)
+        name, layouts = f"{cell.job.model.id} on {cell.job.machine.gpu}", layout_choice.fitting_layouts(cell.job)
         for seed in range(seeds):
             host, old_host = (SimulatedHost(seed, plan_error=plan_error) for _ in range(2))
             job, run = host.tune(cell).answer(cell)

@@ -1,0 +1,94 @@
+"""What a plan warns of, in a cell that it will measure."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from ..engines.vllm import client, server_flags
+from ..engines.vllm.options import BATCH_LIMIT_FLAG
+from ..shared import peer_to_peer
+from . import teams, traffic_checks
+from .capacity import Fit
+from .job import Job
+from .layout_choice import fitting_layouts, way_to_fit
+from .method import CURRENT
+
+WORTH_A_WARNING = 1.2  # the estimated gain of another layout over a starved one
+MANY_WAVES = 30
+
+
+def warnings(job: Job) -> Iterator[str]:
+    if job.layout.idle_gpus:
+        yield f"{job.layout.idle_gpus} of the {job.layout.gpus} GPUs stay idle, and count in the cost."
+    if job.settings.vllm_version == server_flags.VERSION:
+        yield from server_flags.doubts(job.server_args)
+    current = replace(job, method=CURRENT)
+    if job.method != CURRENT and (current.setup_key != job.setup_key or current.is_probed):
+        yield "The results folder keeps the older method that it was begun with. For the current one, use a new folder."
+    if job.machine.nvlink and job.layout.size > 1 and peer_to_peer.is_turned_off(job.settings.env):
+        yield "env turns peer-to-peer off, and on NVLink such runs are invalid. Remove that, or use --include-invalid."
+    if pacing := client.pacing(job.settings.client_args):
+        yield f"With {pacing}, runs measure that load and not capacity. They are ranked apart from the others."
+    yield from traffic_checks.warnings(job)
+    yield from teams.warnings(job)
+    yield from _store_warnings(job)
+    if job.layout.dp > 1 and job.machine.type.device == "cpu":
+        yield "vLLM's CPU build cannot pass tokens between DP ranks, and dies at the first request. Remove dp."
+    if job.fit is None:
+        yield "Fit not checked: the model's shape could not be read from here. The study's layout is used as it is."
+    else:
+        yield from _cache_warnings(job, job.fit)
+
+
+def _store_warnings(job: Job) -> Iterator[str]:
+    schedule, settings = job.schedule, job.settings
+    lowest = min(schedule.concurrency, default=job.capacity)
+    if job.waves_apart and (runs := schedule.runs_at(lowest)) > MANY_WAVES * settings.repeats:
+        yield f"Each wave of conversations is a run, which makes {runs:,} at a concurrency of {lowest}. Ask for fewer."
+    if job.shared_memory_gb:
+        yield f"The KV caches in host memory need {job.shared_memory_gb:g} GB of /dev/shm."
+    scattered = settings.workload.kind == "multi-turn" and settings.routing == "least-busy" and job.layout.replicas > 1
+    if settings.routing == "sticky" and job.layout.dp > 1:
+        yield "Sticky routing keeps a conversation on one replica, and vLLM still sends its turns to any DP rank there."
+    if scattered and settings.kv_cache != "none":
+        yield "Turns go to any replica, which favours a shared folder. To be fair, give the study routing: sticky."
+
+
+def _cache_warnings(job: Job, fit: Fit) -> Iterator[str]:
+    if fit.unchecked:
+        yield f"Fit not checked: {fit.unchecked}"
+    if fit.sequences is None or fit.kv_tokens is None:
+        return
+    if misfit := fit.misfit():
+        yield f"vLLM may not start, since {misfit}. {way_to_fit(job)}."
+    elif fit.thin_margin:
+        yield (
+            f"Thin margin: each GPU has about {(fit.cache_bytes or 0) / 2**30:.1f} GiB for the KV cache, give or take"
+            f" {fit.doubt_bytes / 2**30:.1f}, so vLLM may hold far fewer sequences or not start. More GPUs in a"
+            " replica are safer."
+        )
+    if fit.lacks_states and fit.state_limit and fit.state_limit < (limit := job.batch_limit // job.layout.dp):
+        yield (
+            f"The cache holds the recurrent state of about {fit.state_limit} sequences, so vLLM may refuse to start"
+            f" with {limit}. Add {BATCH_LIMIT_FLAG} {fit.state_limit} to server_args."
+        )
+    job = replace(job, method=replace(job.method, models_engine=True))  # advice is never an older method's
+    best = next(iter(fitting_layouts(job)), job)
+    starved = fit.sequences < max(job.highest_concurrency, best.capacity if not job.schedule.concurrency else 0)
+    if starved and best.fit and best.promise > WORTH_A_WARNING * job.promise:
+        yield (
+            f"Starved: the KV caches hold {fit.sequences} sequences in all. {best.layout} would hold"
+            f" {best.fit.sequences}; set {best.layout.settings_over(job.layout)}, or use --tune."
+        )
+    if job.settings.kv_cache == "host" and job.kv_memory_gb < job.working_set_gb:
+        yield (
+            f"Each replica has {job.kv_memory_gb:g} GB of host memory for a working set of"
+            f" {job.working_set_gb:.1f} GB, so it will seldom hit. Raise kv_memory_gb."
+        )
+    workload = job.settings.workload
+    if workload.kind in ("repeated-prefix", "multi-turn"):
+        conversations = job.schedule.size(job.highest_concurrency)
+        working_set = workload.shared_tokens + workload.history_tokens(conversations)
+        held = fit.kv_tokens * job.layout.replicas
+        verdict = "exceeds" if working_set > held else "fits in"
+        outlook = "can pay" if working_set > held else "has little to gain"
+        yield f"The working set, {working_set:,} tokens, {verdict} the GPUs' KV cache ({held:,}): a store {outlook}."

@@ -1,0 +1,176 @@
+"""Which layouts can serve a cell, which of them to measure, and what would fit where none does."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from ..config import catalogue
+from ..config.settings import MAX_GPUS, MAX_NODES
+from ..engines.vllm.options import TOKEN_SHARDS_FLAG
+from . import teams
+from .job import Job
+from .layout import Layout, every_layout, flaw, spanning_layouts, token_shards_flaw
+from .method import CURRENT
+
+MAX_LAYOUTS = 4  # in a layout search
+PLAUSIBLE_SHARE = 0.5  # of the best layout's estimated throughput
+MAX_HOPEFUL, HOPEFUL_SHARE = 6, 0.92  # the same two, for those that load probes add
+MACHINE_SIZES = (1, 2, 4, 8, 16)  # the GPU counts that are for rent
+LARGEST_USUAL_MACHINE = 8
+_NO_LAYOUT = f"No layout of up to {MAX_GPUS} of them fits"
+
+
+def candidates(job: Job) -> list[Job]:
+    """The most promising first. The stated layout stands where it is fixed, or where no layout fits."""
+    if job.settings.layout != "fixed" and (ranked := fitting_layouts(job) or _grown(job)):
+        return _plausible(ranked, job) if job.settings.layout == "search" else [_safest_best(ranked, job)]
+    return [job]
+
+
+def fitting_layouts(job: Job) -> list[Job]:
+    """The cell at every layout that fits, best first. Expert parallelism comes after its plain twin.
+
+    Layouts that may well fail to start are last, and TP goes before PP that promises no more.
+    """
+
+    def merit(one: Job) -> tuple[float, ...]:
+        if not job.method.models_engine:
+            return (one.promise,)
+        return not _in_doubt(one), one.promise, -one.layout.pp
+
+    return sorted(filter(_can_serve, (replace(job, layout=one) for one in _layouts(job))), key=merit, reverse=True)
+
+
+def _layouts(job: Job) -> Iterator[Layout]:
+    """Those that rentbench may choose for a cell. An older method keeps to the ones that it knew."""
+    if job.shape is None:
+        return
+    current, wanted = job.method.models_engine, job.settings.expert_parallel
+    tries_dp = current and job.machine.type.device == "cuda" and job.settings.routing == "least-busy"
+    shape = job.shape if current else replace(job.shape, kinds=(), pattern=())
+    gpus, nodes = job.layout.gpus, job.layout.nodes
+    for one in every_layout(gpus, shape) if nodes == 1 else spanning_layouts(gpus // nodes, nodes, shape):
+        spread_as_wanted = one.tp * one.dp == 1 or wanted in ("auto", one.expert_parallel)
+        if job.prefill:
+            routable = teams.can_hand_over(job.prefill, one)
+        else:
+            routable = job.settings.routing != "cache-aware" or one.replicas > 1
+        if spread_as_wanted and routable and (one.dp == 1 or tries_dp or one == job.layout):
+            yield one
+
+
+def _can_serve(job: Job) -> bool:
+    if job.first_fit:
+        return not machine_misfit(job) and job.first_fit.fits
+    return not (machine_misfit(job) or layout_flaw(job) or (job.fit and job.fit.misfit()))
+
+
+def layout_flaw(job: Job) -> str | None:
+    if job.shape is None:
+        return None
+    if problem := flaw(job.layout, job.shape):
+        return problem
+    understood = not (job.shape.unread or job.options.unplanned)
+    problem = token_shards_flaw(job.layout, job.shape, job.options.token_shards) if understood else None
+    return problem and f"{problem} Change tp, or {TOKEN_SHARDS_FLAG}."
+
+
+def machine_misfit(job: Job) -> str | None:
+    layout, machine = job.layout, job.machine
+    if machine.count and layout.gpus > machine.count * layout.nodes:
+        return f"the machine has {machine.count} × {machine.gpu}"
+    names = machine.stated.get("names")
+    if machine.gpu_name and names and catalogue.gpu_id(machine.gpu_name) not in map(catalogue.gpu_id, names):
+        return f"the host has {machine.gpu_name}, which is not among the names of {machine.gpu} in gpu_types"
+    if not layout.replicas:
+        return f"one replica needs {layout.size} GPUs"
+    if job.settings.kv_cache == "host" and machine.type.device == "cpu":
+        return "vLLM keeps a KV cache in host memory only beside a GPU"
+    if layout.expert_parallel and not job.options.expert_parallel:
+        return "server_args turns off the expert parallelism of this layout"
+    if machine.shm_mib is not None and job.shared_memory_gb * 1e9 > machine.shm_mib * 2**20:
+        return (
+            f"its KV caches in host memory need {job.shared_memory_gb:g} GB, and /dev/shm has"
+            f" {machine.shm_mib * 2**20 / 1e9:.0f} GB (enlarge it, or lower kv_memory_gb)"
+        )
+    return None
+
+
+def _safest_best(ranked: Sequence[Job], stated: Job) -> Job:
+    """Where no search can fall back on another layout, DP is taken only if the study states it or nothing else fits."""
+    return next((job for job in ranked if job.layout.dp == 1 or stated.layout.dp > 1), ranked[0])
+
+
+def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
+    """The layouts worth measuring. The one that the study states is among them, if it fits.
+
+    Few measured runs stand behind the estimates for DP, and none behind those for PP. So only the best layout with DP
+    is taken, and neither can push out the best layout of TP alone. Where load probes make a try cheap, so is any
+    layout that the estimate cannot tell from the best.
+    """
+    with_dp, plain = ([job for job in ranked if (job.layout.dp > 1) == wanted] for wanted in (True, False))
+    least = PLAUSIBLE_SHARE * (plain or with_dp)[0].promise
+    tp_alone = [job for job in plain if job.layout.pp == 1 < job.layout.tp and job.method.models_engine]
+    near = dict.fromkeys(job.layout for job in (*with_dp[:1], *tp_alone[:1], *plain) if job.promise >= least)
+    hopeful = sorted((job for job in ranked if job.is_probed and not _in_doubt(job)), key=lambda job: -job.hope)
+    level = [job.layout for job in hopeful[:MAX_HOPEFUL] if job.hope >= HOPEFUL_SHARE * hopeful[0].hope]
+    return [job for job in ranked if job.layout in (*list(near)[:MAX_LAYOUTS], *level, stated.layout)]
+
+
+def _in_doubt(job: Job) -> bool:
+    return bool(job.fit and job.fit.in_doubt)
+
+
+def _grown(job: Job) -> list[Job]:
+    """Where the study leaves the number of machines open, a cell takes as many of the sweep's as it needs."""
+    is_open = "nodes" not in job.settings.model_fields_set
+    return _in_smallest_team(job, min(MAX_NODES, len(job.mates) + 1)) if is_open else []
+
+
+def _in_smallest_team(job: Job, most: int) -> list[Job]:
+    """The layouts of a cell that is too large for its machine, on the fewest machines that hold it with ease."""
+    gpus = job.machine.count
+    if not gpus or job.layout.gpus != gpus * job.layout.nodes or not job.method.models_engine:
+        return []
+    doubtful: list[Job] = []
+    for nodes in range(2, most + 1):
+        ranked = fitting_layouts(replace(job, layout=Layout(gpus * nodes, nodes=nodes)))
+        if ranked and not teams.impossibility(ranked[0]):
+            if not _in_doubt(ranked[0]):
+                return ranked
+            doubtful = doubtful or ranked
+    return doubtful
+
+
+def way_to_fit(job: Job) -> str:
+    """Names the smallest layout that holds the model and fills a machine. Like any reason, it has no full stop."""
+    count = job.machine.count or 0
+    whole = replace(job, method=CURRENT, layout=Layout(count))
+    on_one = _way_to_fit_one_machine(job)
+    if not count or fitting_layouts(whole) or not (team := _in_smallest_team(whole, MAX_NODES)):
+        return on_one
+    layout = team[0].layout
+    in_team = f"It fits as {str(layout).removeprefix('1 × ')} of this size: set {layout.settings_over(job.layout)}"
+    return in_team if count >= LARGEST_USUAL_MACHINE or on_one.startswith(_NO_LAYOUT) else f"{in_team}. {on_one}"
+
+
+def _way_to_fit_one_machine(job: Job) -> str:
+    roomy = replace(job, method=CURRENT, machine=replace(job.machine, count=None, shm_mib=None))
+    sizes = {job.machine.count, *MACHINE_SIZES}  # any other would leave GPUs idle
+    every = _layouts(replace(roomy, layout=Layout(MAX_GPUS)))
+    layouts = (replace(one, gpus=one.size) for one in every if one.size in sizes)
+    tried = (replace(roomy, layout=one) for one in sorted(layouts, key=lambda one: (one.size, one.pp, one.dp)))
+    fitting = (one.layout for one in tried if _can_serve(one) and not _in_doubt(one))
+    if (smallest := next(fitting, None)) is None:
+        return f"{_NO_LAYOUT}: choose a larger GPU, a quantised model or a shorter context"
+
+    def advice(layout: Layout) -> str:
+        name = str(layout).removeprefix("1 × ")
+        if layout.size > (job.machine.count or MAX_GPUS):
+            return f"{name}, which needs a machine of {layout.size} GPUs"
+        more = f", with gpus: {layout.size}" if job.settings.gpus and layout.size > job.layout.gpus else ""
+        more += "" if job.machine.count else f", on a machine of {layout.size} GPUs"
+        return f"{name}: set {layout.settings_over(job.layout)}{more}"
+
+    usual = next((one for one in fitting if one.pp == 1), None) if smallest.pp > 1 else None
+    otherwise = f". Without PP it is {advice(usual)}" if usual else ""
+    return f"The smallest layout that fits is {advice(smallest)}{otherwise}"
