@@ -9,8 +9,9 @@ import pytest
 
 from rentbench.core.config import catalogue
 from rentbench.core.planning.host_plan import HostPlan
+from rentbench.core.shared.files import locked
 from support import engine, hardware
-from support.project import on_this_computer, rented, standins
+from support.project import LOCAL_HOME, on_this_computer, rented, standins
 
 HERE = Path(__file__).parent
 KEYS = json.loads((HERE / "keys.json").read_text())
@@ -85,7 +86,8 @@ def test_a_released_folder_reports_the_same_figures(project, name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["measured", "multi-turn", "variants"])
 def test_a_folder_of_real_runs_resumes_without_a_new_run(project, name):
-    with on_this_computer(project):
+    """The cases take turns, since this computer holds one sweep at a time. Its other users are tests that run alone."""
+    with locked(LOCAL_HOME.with_suffix(".lock")), on_this_computer(project):
         assert_resumes(project, name)
 
 
