@@ -39,7 +39,7 @@ test-cuda: $(VENV)/.dev $(VENV)/.system
 	$(BIN)/pytest -m cuda tests/cuda
 
 # On a real GPU, with this computer's own Python and PyTorch. Only packages that it lacks are downloaded.
-test-gpu: export PYTHONPATH := $(CURDIR):$(CURDIR)/.cache/gpu
+test-gpu: export PYTHONPATH := $(CURDIR):$(CURDIR)/runner:$(CURDIR)/.cache/gpu
 test-gpu: PATH := $(subst $(BIN):,,$(PATH))
 test-gpu:
 	@for need in torch:torch psutil:psutil yaml:pyyaml prometheus_client:prometheus-client; do \
@@ -53,8 +53,8 @@ lint: $(VENV)/.dev
 lint-python: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy plugins playbooks requirements
-	$(BIN)/mypy -p rentbench
+	$(BIN)/lint-imports
+	$(BIN)/mypy -p rentbench -p playbooks -p requirements
 
 lint-ansible: $(VENV)/.dev
 	$(BIN)/ansible-lint --offline

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from bench_kit import MODEL, real_vllm
 
-from rentbench.core.shared.search import next_for_peak
+from rentbench.plugins.plugin_utils.search.search import next_for_peak
 
 Curve = Mapping[int, tuple[float, float]]  # concurrency to tokens a second and seconds
 GRID = list(range(16, 257, 16))

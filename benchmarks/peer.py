@@ -14,7 +14,7 @@ from typing import Any
 
 from bench_kit import MODEL, seconds, workspace
 
-from rentbench.core.config import flags
+from rentbench.plugins.plugin_utils.config import flags
 from support.project import Project, on_this_computer
 
 GRID, PROMPTS, REPEATS = (8, 32), 128, 3  # three repeats are the peer's default

@@ -22,7 +22,7 @@ from pathlib import Path
 
 import psutil
 
-from rentbench.core.config.catalogue import gpu_type
+from rentbench.plugins.plugin_utils.config.catalogue import gpu_type
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.records import made_run

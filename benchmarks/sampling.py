@@ -15,16 +15,16 @@ from pathlib import Path
 
 from bench_kit import MODEL, real_vllm
 
-from plugins.agent.host import state
-from plugins.agent.host.home import Home
-from plugins.agent.measuring.client import InstalledClient
-from plugins.agent.measuring.sampler import Sampler
-from plugins.agent.measuring.target import Engine, Target
-from plugins.agent.serving import fleet
-from plugins.plugin_utils.engines.vllm.client import load_client
-from plugins.plugin_utils.shared.run_folder import CLIENT
-from plugins.plugin_utils.shared.schedule import PlannedRun
-from plugins.plugin_utils.shared.workload import Workload
+from rentbench.plugins.agent.host import state
+from rentbench.plugins.agent.host.home import Home
+from rentbench.plugins.agent.measuring.client import InstalledClient
+from rentbench.plugins.agent.measuring.sampler import Sampler
+from rentbench.plugins.agent.measuring.target import Engine, Target
+from rentbench.plugins.agent.serving import fleet
+from rentbench.plugins.plugin_utils.engines.vllm.client import load_client
+from rentbench.plugins.plugin_utils.records.run_folder import CLIENT
+from rentbench.plugins.plugin_utils.records.workload import Workload
+from rentbench.plugins.plugin_utils.search.schedule import PlannedRun
 from support.project import LOCAL_PREFIX
 
 WORKLOAD = Workload(input_len=128, output_len=64)

@@ -17,10 +17,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rentbench.core.config.study import Study
-from rentbench.core.planning import machine, plan, speed
-from rentbench.core.planning.capacity import Fit
-from rentbench.core.planning.model_config import from_config
+from rentbench.plugins.plugin_utils.capacity import speed
+from rentbench.plugins.plugin_utils.capacity.fit import Fit
+from rentbench.plugins.plugin_utils.capacity.model_config import from_config
+from rentbench.plugins.plugin_utils.config.study import Study
+from rentbench.plugins.plugin_utils.planning import machine, plan
 
 # Each model's config, and its checkpoint's size in GB as its weights add up.
 MODELS = {

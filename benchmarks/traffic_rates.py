@@ -11,8 +11,8 @@ from pathlib import Path
 
 from bench_kit import MODEL, real_vllm
 
-from rentbench.core.traffic import table
-from rentbench.results import Run, load
+from rentbench.analysis.runs import Run, load
+from rentbench.plugins.plugin_utils.config.traffic import table
 from support.project import Project
 
 STUDY = {"models": [MODEL], "gpus": 1, "server_args": {"--max-model-len": 4096}}

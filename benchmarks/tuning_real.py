@@ -13,15 +13,16 @@ from statistics import fmean
 
 from bench_kit import MODEL, RELEASE, real_vllm, released_schedule
 
-from plugins.agent.host import state
-from plugins.agent.host.home import Home
-from plugins.agent.measuring.loop import measure_all
-from plugins.agent.programs.bench import HostRig
-from plugins.plugin_utils.shared import keys, run_folder, tuning
-from plugins.plugin_utils.shared.load_probe import PlannedProbe
-from plugins.plugin_utils.shared.messages import BenchJob, BenchRequest
-from plugins.plugin_utils.shared.schedule import PlannedRun
-from plugins.plugin_utils.shared.trial import Trial
+from rentbench.plugins.agent.host import state
+from rentbench.plugins.agent.host.home import Home
+from rentbench.plugins.agent.measuring.loop import measure_all
+from rentbench.plugins.agent.programs.bench import HostRig
+from rentbench.plugins.plugin_utils.protocol.messages import BenchJob, BenchRequest
+from rentbench.plugins.plugin_utils.records import keys, run_folder
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.search import tuning
+from rentbench.plugins.plugin_utils.search.load_probe import PlannedProbe
+from rentbench.plugins.plugin_utils.search.schedule import PlannedRun
 from rentbench.report.noise import margin
 from support.project import LOCAL_PREFIX, Project
 

@@ -11,10 +11,11 @@ from statistics import fmean
 
 from bench_kit import RELEASE, released_schedule
 
-from plugins.plugin_utils.planning import estimate, layout_choice, time_left
-from plugins.plugin_utils.planning.job import Job
-from plugins.plugin_utils.planning.method import FIRST
-from plugins.plugin_utils.planning.plan import PlannedCell
+from rentbench.plugins.plugin_utils.planning import estimate, layout_choice
+from rentbench.plugins.plugin_utils.planning.job import Job
+from rentbench.plugins.plugin_utils.planning.method import FIRST
+from rentbench.plugins.plugin_utils.planning.plan import PlannedCell
+from rentbench.plugins.plugin_utils.scheduling import time_left
 from support.simulated_sweep import NoiseFree, SimulatedHost, datacenter_cells, noise_free
 
 GPUS, LENGTHS = ("pro6000", "h100", "h200", "b200"), (8000, 1000)

@@ -14,7 +14,7 @@ from ansible.plugins.loader import init_plugin_loader
 from ansible.template import Templar
 from ansible.utils.collection_loader import AnsibleCollectionConfig
 
-from plugins.module_utils.python import SUPPORTED
+from rentbench.plugins.module_utils.python import SUPPORTED
 
 ROLES = Path(__file__).parents[1] / "roles"
 UV = Path(sys.executable).with_name("uv")

@@ -16,14 +16,15 @@ from ansible.utils.display import Display
 from pydantic import ValidationError
 
 from ..module_utils import claim
-from ..plugin_utils.planning.reconnecting import RECONNECT_TIMEOUT_S
-from ..plugin_utils.planning.results_folder import ResultsFolder
-from ..plugin_utils.shared import copying, run_folder, validity, wire
-from ..plugin_utils.shared.errors import InputError
-from ..plugin_utils.shared.files import write_text
-from ..plugin_utils.shared.messages import NEWS_FILE, REQUESTS, BenchRequest, Call, News, Reply, TrafficRequest
-from ..plugin_utils.shared.text import first_problem
-from ..plugin_utils.traffic import workloads
+from ..plugin_utils.config.traffic import workloads
+from ..plugin_utils.errors import InputError
+from ..plugin_utils.files import write_text
+from ..plugin_utils.protocol import wire
+from ..plugin_utils.protocol.messages import NEWS_FILE, REQUESTS, BenchRequest, Call, News, Reply, TrafficRequest
+from ..plugin_utils.protocol.reconnecting import RECONNECT_TIMEOUT_S
+from ..plugin_utils.records import copying, run_folder, validity
+from ..plugin_utils.scheduling.results_folder import ResultsFolder
+from ..plugin_utils.text import first_problem
 
 NOT_INSTALLED = 99
 ANOTHER_MACHINE = "HOST IDENTIFICATION HAS CHANGED"  # OpenSSH's words; no waiting brings the old one back

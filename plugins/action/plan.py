@@ -13,15 +13,17 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils import idle
+from ..plugin_utils.capacity import shapes
 from ..plugin_utils.config.model_shape import ModelShape
-from ..plugin_utils.planning import machine, muster, next_step, orders, shapes
-from ..plugin_utils.planning.host_plan import HostPlan
-from ..plugin_utils.planning.muster import POLL_S, Wait
-from ..plugin_utils.planning.next_step import Finish, Measure, Setback
-from ..plugin_utils.planning.results_folder import ResultsFolder
-from ..plugin_utils.shared import wire
-from ..plugin_utils.shared.errors import InputError
-from ..plugin_utils.shared.files import write_json
+from ..plugin_utils.errors import InputError
+from ..plugin_utils.files import write_json
+from ..plugin_utils.planning import machine
+from ..plugin_utils.protocol import wire
+from ..plugin_utils.scheduling import forming_teams, next_step, orders
+from ..plugin_utils.scheduling.forming_teams import POLL_S, Wait
+from ..plugin_utils.scheduling.host_plan import HostPlan
+from ..plugin_utils.scheduling.next_step import Failure, Finish, Measure
+from ..plugin_utils.scheduling.results_folder import ResultsFolder
 
 STEPS = ["variables", "address", "describe", "plan", "publish", "next", "outcome", "assign", "note", "meet"]
 BEAT_S = 20
@@ -87,7 +89,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             return _instruction(plan, step, earlier["sweep"])
         if args["step"] == "note":
             job = task_vars["rentbench_assigned"]["job"]
-            plan.note_failure(job["id"], job["booking"], Setback(args["failure"]), leads=job["front"] != "none")
+            plan.note_job_failure(job["id"], job["booking"], Failure(args["failure"]), leads=job["front"] != "none")
             return {}
         if probe:
             write_json(plan.results.host_folder(host) / "probe.json", probe)
@@ -106,7 +108,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 pause()
             elif isinstance(step, Finish):
                 return _instruction(plan, step, "")
-            elif order := plan.order_or_setback(step, task_vars["rentbench_plan"]["sweep"]):
+            elif order := plan.order_or_note_failure(step, task_vars["rentbench_plan"]["sweep"]):
                 return {"job": wire.encode(order), "failures": []}
 
     def _meet(self, results: ResultsFolder, stage: str, task_vars: dict[str, Any]) -> dict[str, Any]:
@@ -170,7 +172,7 @@ def _begin(plan: HostPlan, owner: int, *, announce: bool) -> dict[str, Any]:
         "idle_timeout_s": plan.machine.variables.idle_timeout_s,
         "shapes": {_shape_name(*cell.job.weights): cell.job.shape and asdict(cell.job.shape) for cell in plan.cells},
         "jobs": [[plan.cells.index(cell), number] for cell in remaining for number in range(len(cell.jobs))],
-        "most_steps": muster.most_steps(to_serve),
+        "most_steps": forming_teams.most_steps(to_serve),
     }
 
 
@@ -193,4 +195,4 @@ def _listed_job(plan: HostPlan, jobs: list[list[int]], job: list[int]) -> Measur
     cell, later = plan.cells[job[0]], jobs[jobs.index(job) + 1 :]
     plan.publish([cell])
     step = Measure.whole(cell.jobs[job[1]], cell, [plan.cells[index] for index, _ in later])
-    return step if next_step.has_runs_left(step.job, cell, plan.standing().trials) and plan.take(step) else Finish({})
+    return step if next_step.has_runs_left(step.job, cell, plan.progress().trials) and plan.take(step) else Finish({})

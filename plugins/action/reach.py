@@ -5,7 +5,7 @@ from typing import Any
 
 from ansible.plugins.action import ActionBase
 
-from ..plugin_utils.planning.reconnecting import RECONNECT_TIMEOUT_S, ssh_retries
+from ..plugin_utils.protocol.reconnecting import RECONNECT_TIMEOUT_S, ssh_retries
 
 
 class ActionModule(ActionBase):  # type: ignore[misc]

@@ -14,9 +14,11 @@ from dataclasses import replace
 from importlib import import_module
 
 from ..module_utils import claim, idle
-from ..plugin_utils.shared import copying, run_folder, secrets, wire
-from ..plugin_utils.shared.files import locked
-from ..plugin_utils.shared.messages import REQUESTS, Call, Reply
+from ..plugin_utils import secrets
+from ..plugin_utils.files import locked
+from ..plugin_utils.protocol import wire
+from ..plugin_utils.protocol.messages import REQUESTS, Call, Reply
+from ..plugin_utils.records import copying, run_folder
 from .host import privacy
 from .host.home import AgentError, Home
 

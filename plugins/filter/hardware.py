@@ -6,7 +6,7 @@ from typing import Any
 
 from ..plugin_utils.hardware import doctor
 from ..plugin_utils.hardware.nvidia import driver
-from ..plugin_utils.shared.probe import Probe
+from ..plugin_utils.protocol.probe import Probe
 
 
 def driver_plan(

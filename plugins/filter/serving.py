@@ -4,14 +4,14 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from ..plugin_utils.capacity.layout import Layout
 from ..plugin_utils.engines.vllm import router, serving
 from ..plugin_utils.engines.vllm.profile import PROFILE
 from ..plugin_utils.hardware import quotas
-from ..plugin_utils.planning.layout import Layout
-from ..plugin_utils.shared import wire
-from ..plugin_utils.shared.messages import HostFacts
-from ..plugin_utils.shared.probe import Probe
-from ..plugin_utils.shared.team import Team
+from ..plugin_utils.protocol import wire
+from ..plugin_utils.protocol.messages import HostFacts
+from ..plugin_utils.protocol.probe import Probe
+from ..plugin_utils.protocol.team import Team
 
 
 def replica_ports(base: int, gpus: int, tp: int, pp: int, dp: int = 1) -> list[int]:

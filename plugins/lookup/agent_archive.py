@@ -16,13 +16,21 @@ from typing import Any
 from ansible.plugins.lookup import LookupBase
 
 _PLUGINS = Path(__file__).resolve().parents[1]
+_SOURCES = (
+    "agent/**/*.py",
+    "module_utils/*.py",
+    "plugin_utils/*.py",
+    "plugin_utils/records/*.py",
+    "plugin_utils/search/*.py",
+    "plugin_utils/protocol/*.py",
+)
 
 
 class LookupModule(LookupBase):  # type: ignore[misc]
     def run(self, terms: list[Any], variables: object = None, **kwargs: object) -> list[str]:
-        sources = {f"plugins/{package}__init__.py": "" for package in ("", "module_utils/", "plugin_utils/")}
-        for package in ("agent", "module_utils", "plugin_utils/shared"):
-            for path in sorted((_PLUGINS / package).rglob("*.py")):
+        sources = {f"plugins/{package}__init__.py": "" for package in ("", "module_utils/")}
+        for pattern in _SOURCES:
+            for path in sorted(_PLUGINS.glob(pattern)):
                 sources[f"plugins/{path.relative_to(_PLUGINS)}"] = path.read_text(encoding="utf-8")
         sources["__main__.py"] = sources.pop("plugins/agent/__main__.py")
         archive = io.BytesIO()

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from .commands import read
 
 if TYPE_CHECKING:
-    from ..plugin_utils.shared.probe import CgroupFacts
+    from ..plugin_utils.protocol.probe import CgroupFacts
 
 ROOT = Path("/sys/fs/cgroup")
 OWN = Path("/proc/self/cgroup")

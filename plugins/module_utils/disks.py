@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from .commands import read
 
 if TYPE_CHECKING:
-    from ..plugin_utils.shared.probe import Disk, DiskFacts
+    from ..plugin_utils.protocol.probe import Disk, DiskFacts
 
 _LOCAL = {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "xfs", "zfs"}
 _SYSTEM = ("/boot", "/dev", "/etc", "/proc", "/run", "/snap", "/sys", "/usr", "/var/lib/docker", "/var/lib/kubelet")

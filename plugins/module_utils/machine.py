@@ -13,7 +13,7 @@ from . import cgroups
 from .commands import find, read, run
 
 if TYPE_CHECKING:
-    from ..plugin_utils.shared.probe import SystemFacts
+    from ..plugin_utils.protocol.probe import SystemFacts
 
 _CONTAINER_MARKS = ("/.dockerenv", "/run/.containerenv", "/run/systemd/container")
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

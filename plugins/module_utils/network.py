@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from .commands import read
 
 if TYPE_CHECKING:
-    from ..plugin_utils.shared.probe import Interface, NetworkFacts
+    from ..plugin_utils.protocol.probe import Interface, NetworkFacts
 
 RDMA_DEVICES = Path("/sys/class/infiniband")
 _GET_ADDRESS, _GET_NETMASK = 0x8915, 0x891B  # from linux/sockios.h

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from .commands import find, read, run, run_as_root
 
 if TYPE_CHECKING:
-    from ..plugin_utils.shared.probe import (
+    from ..plugin_utils.protocol.probe import (
         AptState,
         FabricManager,
         KernelModule,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from .commands import read, run_as_root
 
 if TYPE_CHECKING:
-    from ..plugin_utils.shared.probe import PciGpu, Switches
+    from ..plugin_utils.protocol.probe import PciGpu, Switches
 
 DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA, _MELLANOX = "0x10de", "0x15b3"

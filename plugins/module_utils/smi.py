@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from .commands import Printout, run
 
 if TYPE_CHECKING:
-    from ..plugin_utils.shared.probe import Gpu, GpuQuery, GpuTopology, SmiOutcome, SmiStatus
+    from ..plugin_utils.protocol.probe import Gpu, GpuQuery, GpuTopology, SmiOutcome, SmiStatus
 
 _GPU_FIELDS = (
     "index",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from . import disks, machine, network, nvidia, pci, python, smi
 
 if TYPE_CHECKING:
-    from ..plugin_utils.shared.probe import Probe
+    from ..plugin_utils.protocol.probe import Probe
 
 
 def probe(prefix: Path, models_dir: Path | None, timeout: float) -> Probe:

@@ -12,7 +12,7 @@ options:
     type: str
     required: true
   request:
-    description: The command's input, as C(plugins/plugin_utils/shared/messages.py) types it.
+    description: The command's input, as C(plugins/plugin_utils/protocol/messages.py) types it.
     type: dict
     default: {}
   collect:

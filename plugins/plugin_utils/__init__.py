@@ -1,3 +1,3 @@
-"""The rules, for the playbooks and for the runner (as `rentbench.core`). Nothing here imports Ansible."""
+"""The rules, for the playbooks, the agent and the runner alike. Nothing here imports Ansible."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from .core import __version__
-from .core.shared.errors import InputError
+from .plugins.plugin_utils import __version__
+from .plugins.plugin_utils.errors import InputError
 
 app = typer.Typer(
     help="Which GPU, in which layout, gives the cheapest million tokens?\n\n"
@@ -156,7 +156,7 @@ def run(
 
     _only_with_rent(rent, {"--provider": provider, "--max-price": max_price, "--yes": yes})
     leave_terminal = fork() if detach else None  # before any library has started a thread
-    from .commands.rent import RentFlags, tenancies
+    from .commands.rent import RentFlags, rentals
     from .commands.run import run_sweep
     from .control import inventory
 
@@ -177,7 +177,7 @@ def run(
     if rent and budget is None:
         raise InputError("--rent needs --budget, the most to spend. `rentbench plan --rent` estimates the cost.")
     hosts = inventory.load(inventories, overrides, limit) if inventories else []
-    to_rent = tenancies(RentFlags(rent, provider, max_price), overrides, hosts, needs_key=True) if rent else []
+    to_rent = rentals(RentFlags(rent, provider, max_price), overrides, hosts, needs_key=True) if rent else []
     raise typer.Exit(run_sweep(hosts, budget, verbose, leave_terminal, to_rent, yes=yes))
 
 

@@ -1,10 +1,10 @@
-"""The public names for the format of a run's record. `rentbench.core.shared.record` defines it."""
+"""The public names for the format of a run's record."""
 
-from .core.shared.record import Answer, Evidence, Provenance, Record, ServerEvidence
-from .core.shared.record import StatedLayout as Layout
-from .core.shared.samples import GpuSeries, ReplicaSeries, Samples, Series
-from .core.shared.timings import Timings
-from .core.shared.workload import Workload
+from .plugins.plugin_utils.records.record import Answer, Evidence, Provenance, Record, ServerEvidence
+from .plugins.plugin_utils.records.record import StatedLayout as Layout
+from .plugins.plugin_utils.records.samples import GpuSeries, ReplicaSeries, Samples, Series
+from .plugins.plugin_utils.records.timings import Timings
+from .plugins.plugin_utils.records.workload import Workload
 
 __all__ = [
     "Answer",

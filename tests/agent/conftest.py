@@ -9,11 +9,11 @@ from dataclasses import dataclass
 
 import pytest
 
-from plugins.agent.measuring.client import InstalledClient
-from plugins.agent.measuring.measurement import Measurement
-from plugins.agent.measuring.target import Engine, Target
-from plugins.plugin_utils.engines.vllm.profile import PROFILE
-from plugins.plugin_utils.shared.record import Provenance
+from rentbench.plugins.agent.measuring.client import InstalledClient
+from rentbench.plugins.agent.measuring.measurement import Measurement
+from rentbench.plugins.agent.measuring.target import Engine, Target
+from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
+from rentbench.plugins.plugin_utils.records.record import Provenance
 from support import engine, hosts, hub
 from support.jobs import bench_job
 from support.nspawn import wait_until

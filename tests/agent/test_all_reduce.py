@@ -2,11 +2,11 @@ import sys
 
 import pytest
 
-from plugins.agent.host.home import AgentError, Home
-from plugins.agent.serving import all_reduce
-from plugins.agent.serving.all_reduce import Attempt
-from plugins.plugin_utils.engines.vllm.profile import PROFILE
-from plugins.plugin_utils.shared.serving import Replica
+from rentbench.plugins.agent.host.home import AgentError, Home
+from rentbench.plugins.agent.serving import all_reduce
+from rentbench.plugins.agent.serving.all_reduce import Attempt
+from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
+from rentbench.plugins.plugin_utils.protocol.serving import Replica
 from support.project import ROOT
 
 WORKED, FAILED, NOT_BEGUN = Attempt

@@ -2,7 +2,7 @@
 
 import pytest
 
-from plugins.agent.measuring.sampler import Sample, backlog
+from rentbench.plugins.agent.measuring.sampler import Sample, backlog
 
 CONCURRENCY = 16
 STANDING = [(2, 4, 12), (8, 4, 12), (14, 4, 12)]
@@ -36,5 +36,5 @@ def test_only_the_time_between_ramp_up_and_drain_counts(readings, expected):
 
 
 def test_a_replica_that_gets_its_first_requests_late_hides_no_queue():
-    standing = [(1, 2, 6), (4, 2, 6), (7, 2, 6)]
-    assert backlog(samples([(0, 2, 6), *standing], [(0, 0, 0), *standing]), CONCURRENCY) is True
+    progress = [(1, 2, 6), (4, 2, 6), (7, 2, 6)]
+    assert backlog(samples([(0, 2, 6), *progress], [(0, 0, 0), *progress]), CONCURRENCY) is True

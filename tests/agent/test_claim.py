@@ -6,8 +6,8 @@ import time
 
 import pytest
 
-from plugins.module_utils import claim, idle
-from plugins.plugin_utils.shared.files import locked
+from rentbench.plugins.module_utils import claim, idle
+from rentbench.plugins.plugin_utils.files import locked
 from support.nspawn import wait_until
 
 

@@ -8,8 +8,8 @@ import time
 import psutil
 import pytest
 
-from plugins.agent.host import cpu_sharing
-from plugins.agent.host.cpu_sharing import CoreTimes, CpuAccount, CpuSnapshot, ThreadTimes
+from rentbench.plugins.agent.host import cpu_sharing
+from rentbench.plugins.agent.host.cpu_sharing import CoreTimes, CpuAccount, CpuSnapshot, ThreadTimes
 
 
 def one_second(busy, *threads, steal=0, ended_s=0):

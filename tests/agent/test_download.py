@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from plugins.agent.host.home import Home
+from rentbench.plugins.agent.host.home import Home
 from support import hub
 from support.project import ROOT
 

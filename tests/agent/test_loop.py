@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from plugins.agent.host.home import AgentError
-from plugins.agent.measuring import loop
-from plugins.plugin_utils.shared.messages import Deadlines
-from plugins.plugin_utils.shared.trial import Trial
-from plugins.plugin_utils.shared.tuning import Capacity
+from rentbench.plugins.agent.host.home import AgentError
+from rentbench.plugins.agent.measuring import loop
+from rentbench.plugins.plugin_utils.protocol.messages import Deadlines
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.search.tuning import Capacity
 from support.jobs import bench_job
 
 

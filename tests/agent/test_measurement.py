@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.plugin_utils.shared import run_folder
-from plugins.plugin_utils.shared.traffic import Pool, PooledRequest, Prompt
-from plugins.plugin_utils.shared.workload import TrafficFacts, Workload
-from rentbench.results import load
+from rentbench.analysis.runs import load
+from rentbench.plugins.plugin_utils.protocol.traffic import Pool, PooledRequest, Prompt
+from rentbench.plugins.plugin_utils.records import run_folder
+from rentbench.plugins.plugin_utils.records.workload import TrafficFacts, Workload
 from support.jobs import bench_job
 
 JOB = bench_job([4])

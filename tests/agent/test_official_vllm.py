@@ -7,12 +7,12 @@ import subprocess
 
 import pytest
 
-from plugins.agent.host import logs
-from rentbench.core.config import catalogue
-from rentbench.core.config.settings import Settings
-from rentbench.core.engines.vllm import serving
-from rentbench.core.engines.vllm.profile import PROFILE
-from rentbench.core.planning.host_plan import HostPlan
+from rentbench.plugins.agent.host import logs
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.config.settings import Settings
+from rentbench.plugins.plugin_utils.engines.vllm import serving
+from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from support import image
 from support.project import BIN
 

@@ -5,18 +5,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from plugins.agent.host import gpus, kv_folder, launching, logs
-from plugins.agent.host.home import AgentError
-from plugins.agent.host.models import Download, make_room
-from plugins.agent.measuring import sampler
-from plugins.agent.measuring.client import InstalledClient
-from plugins.agent.measuring.target import Engine, Target, parse_metrics
-from plugins.module_utils import debs, environment, index
-from plugins.plugin_utils.engines.vllm.client import load_client
-from plugins.plugin_utils.engines.vllm.profile import PROFILE
-from plugins.plugin_utils.shared.messages import WantedModel
-from plugins.plugin_utils.shared.schedule import PlannedRun
-from plugins.plugin_utils.shared.workload import Workload
+from rentbench.plugins.agent.host import gpus, kv_folder, launching, logs
+from rentbench.plugins.agent.host.home import AgentError
+from rentbench.plugins.agent.host.models import Download, make_room
+from rentbench.plugins.agent.measuring import sampler
+from rentbench.plugins.agent.measuring.client import InstalledClient
+from rentbench.plugins.agent.measuring.target import Engine, Target, parse_metrics
+from rentbench.plugins.module_utils import debs, environment, index
+from rentbench.plugins.plugin_utils.engines.vllm.client import load_client
+from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
+from rentbench.plugins.plugin_utils.protocol.messages import WantedModel
+from rentbench.plugins.plugin_utils.records.workload import Workload
+from rentbench.plugins.plugin_utils.search.schedule import PlannedRun
 
 
 def test_the_root_cause_of_a_death_comes_first_without_the_logs_decoration():

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.agent.measuring.client import InstalledClient
-from plugins.agent.measuring.measurement import Measurement
-from plugins.plugin_utils.engines.vllm.client import probe_client
-from plugins.plugin_utils.shared import keys, run_folder
-from plugins.plugin_utils.shared.load_probe import PlannedProbe
-from plugins.plugin_utils.shared.workload import Workload
+from rentbench.plugins.agent.measuring.client import InstalledClient
+from rentbench.plugins.agent.measuring.measurement import Measurement
+from rentbench.plugins.plugin_utils.engines.vllm.client import probe_client
+from rentbench.plugins.plugin_utils.records import keys, run_folder
+from rentbench.plugins.plugin_utils.records.workload import Workload
+from rentbench.plugins.plugin_utils.search.load_probe import PlannedProbe
 from support import engine
 from support.jobs import bench_job
 

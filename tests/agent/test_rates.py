@@ -10,12 +10,12 @@ from statistics import fmean, quantiles
 
 import pytest
 
-from plugins.agent.measuring import loop
-from plugins.plugin_utils.shared.messages import Deadlines
-from plugins.plugin_utils.shared.timings import queue_growth, queued_share
-from plugins.plugin_utils.shared.trial import Trial
-from plugins.plugin_utils.shared.tuning import Capacity
-from plugins.plugin_utils.traffic import table
+from rentbench.plugins.agent.measuring import loop
+from rentbench.plugins.plugin_utils.config.traffic import table
+from rentbench.plugins.plugin_utils.protocol.messages import Deadlines
+from rentbench.plugins.plugin_utils.records.timings import queue_growth, queued_share
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.search.tuning import Capacity
 from support.jobs import bench_job
 
 

@@ -9,10 +9,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from plugins.agent.host import kv_folder, shared_memory
-from plugins.agent.host.home import AgentError, Home
-from plugins.plugin_utils.engines.vllm import serving
-from plugins.plugin_utils.engines.vllm.profile import PROFILE
+from rentbench.plugins.agent.host import kv_folder, shared_memory
+from rentbench.plugins.agent.host.home import AgentError, Home
+from rentbench.plugins.plugin_utils.engines.vllm import serving
+from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
 from support import hardware, probes
 
 

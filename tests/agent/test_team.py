@@ -2,14 +2,14 @@
 
 import pytest
 
-from plugins.agent.commands import team as joining
-from plugins.agent.host.home import AgentError, Home
-from plugins.agent.team import firewall
-from plugins.agent.team.contact import Pulse
-from plugins.agent.team.watch import SILENCE_S, Neighbours
-from plugins.module_utils import commands
-from plugins.plugin_utils.shared.messages import HostFacts, TeamRequest
-from plugins.plugin_utils.shared.team import Team, Teammate
+from rentbench.plugins.agent.commands import team as joining
+from rentbench.plugins.agent.host.home import AgentError, Home
+from rentbench.plugins.agent.team import firewall
+from rentbench.plugins.agent.team.contact import Pulse
+from rentbench.plugins.agent.team.watch import SILENCE_S, Neighbours
+from rentbench.plugins.module_utils import commands
+from rentbench.plugins.plugin_utils.protocol.messages import HostFacts, TeamRequest
+from rentbench.plugins.plugin_utils.protocol.team import Team, Teammate
 
 
 def pulse(process=1, loss=None):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.core.config.settings import Settings
+from rentbench.plugins.plugin_utils.config.settings import Settings
 from support import hardware, hosts
 from support.project import Project, Rented, rented
 

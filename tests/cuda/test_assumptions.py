@@ -5,9 +5,9 @@ from dataclasses import asdict
 
 import pytest
 
-from rentbench.core.engines.options import EngineOptions
-from rentbench.core.engines.vllm import options, server_flags
-from rentbench.core.engines.vllm.profile import PROFILE
+from rentbench.plugins.plugin_utils.engines.options import EngineOptions
+from rentbench.plugins.plugin_utils.engines.vllm import options, server_flags
+from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
 from support.project import ROOT
 
 pytestmark = pytest.mark.cuda

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.core.config import flags
+from rentbench.plugins.plugin_utils.config import flags
 from support import planning, servers
 
 pytestmark = pytest.mark.cuda

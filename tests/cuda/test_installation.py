@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.core.config.settings import Settings
+from rentbench.plugins.plugin_utils.config.settings import Settings
 from support import hosts
 from support.project import ROOT, standins
 

@@ -14,15 +14,15 @@ from pathlib import Path
 
 import torch
 
-from plugins.agent.host import gpus
-from plugins.agent.host.home import Home
-from plugins.agent.measuring.sampler import Sampler
-from plugins.agent.serving import all_reduce
-from plugins.module_utils import survey
-from plugins.plugin_utils.config import catalogue
-from plugins.plugin_utils.engines.vllm import serving
-from plugins.plugin_utils.engines.vllm.profile import PROFILE
-from plugins.plugin_utils.hardware import doctor
+from rentbench.plugins.agent.host import gpus
+from rentbench.plugins.agent.host.home import Home
+from rentbench.plugins.agent.measuring.sampler import Sampler
+from rentbench.plugins.agent.serving import all_reduce
+from rentbench.plugins.module_utils import survey
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.engines.vllm import serving
+from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
+from rentbench.plugins.plugin_utils.hardware import doctor
 
 ROOT = Path(__file__).parents[2]
 SAMPLES = 8

@@ -1,8 +1,8 @@
 from pathlib import Path
 
-from plugins.module_utils import apt_changes
-from plugins.module_utils.apt_changes import Changes, Installed
-from plugins.module_utils.repack import parse_listing
+from rentbench.plugins.module_utils import apt_changes
+from rentbench.plugins.module_utils.apt_changes import Changes, Installed
+from rentbench.plugins.module_utils.repack import parse_listing
 
 SIMULATION = """The following packages will be REMOVED:
   libnvidia-compute-570:i386 nvidia-dkms-570

@@ -2,9 +2,9 @@
 
 import pytest
 
-from plugins.module_utils import apt_changes
-from plugins.module_utils.apt_install import Installation, Order
-from plugins.module_utils.apt_tools import Apt, AptError
+from rentbench.plugins.module_utils import apt_changes
+from rentbench.plugins.module_utils.apt_install import Installation, Order
+from rentbench.plugins.module_utils.apt_tools import Apt, AptError
 from support.repository import Package
 
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from plugins.module_utils import cgroups, disks
-from plugins.plugin_utils.engines.vllm import serving
-from plugins.plugin_utils.hardware import quotas
-from plugins.plugin_utils.hardware.doctor import examine
-from plugins.plugin_utils.planning import machine
-from plugins.plugin_utils.shared.errors import InputError
+from rentbench.plugins.module_utils import cgroups, disks
+from rentbench.plugins.plugin_utils.engines.vllm import serving
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.hardware import quotas
+from rentbench.plugins.plugin_utils.hardware.doctor import examine
+from rentbench.plugins.plugin_utils.planning import machine
 from support.hardware import HGX_H100, RTX_4090
 from support.probes import changed, sound, with_gpus
 

@@ -2,8 +2,8 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.module_utils import smi
-from plugins.plugin_utils.hardware.doctor import examine
+from rentbench.plugins.module_utils import smi
+from rentbench.plugins.plugin_utils.hardware.doctor import examine
 from support.hardware import HGX_B200, HGX_H100, HGX_H200, PRO_6000, RTX_4090, RTX_5090
 from support.probes import address, bare, changed, sound, with_gpus
 

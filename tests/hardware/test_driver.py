@@ -4,10 +4,10 @@ from pathlib import Path
 import jinja2
 import pytest
 
-from plugins.module_utils import nvidia
-from plugins.plugin_utils.hardware.nvidia import driver_checks
-from plugins.plugin_utils.hardware.nvidia.driver import Plan, plan, way_back
-from plugins.plugin_utils.shared.errors import InputError
+from rentbench.plugins.module_utils import nvidia
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.hardware.nvidia import driver_checks
+from rentbench.plugins.plugin_utils.hardware.nvidia.driver import Plan, plan, way_back
 from support.hardware import HGX_B200, HGX_H100, RTX_4090, RTX_5090, mode, nvcc_files, toolkit_files
 from support.probes import bare, changed, sound, with_gpus
 

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from plugins.module_utils import network as survey
-from rentbench.core.hardware import network
-from rentbench.core.planning import machine
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.module_utils import network as survey
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.hardware import network
+from rentbench.plugins.plugin_utils.planning import machine
 from support import island
 from support.project import ROOT
 

@@ -1,7 +1,7 @@
 import pytest
 
-from plugins.plugin_utils.hardware.placement import GpuGroup, place
-from plugins.plugin_utils.shared.errors import InputError
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.hardware.placement import GpuGroup, place
 from support import probes
 from support.hardware import HGX_B200, PRO_6000, RTX_4090
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from plugins.module_utils import commands, disks, machine, nvidia, pci, smi
-from plugins.module_utils.commands import Printout
-from plugins.plugin_utils.shared.probe import Disk
+from rentbench.plugins.module_utils import commands, disks, machine, nvidia, pci, smi
+from rentbench.plugins.module_utils.commands import Printout
+from rentbench.plugins.plugin_utils.protocol.probe import Disk
 
 ROW = "{}, NVIDIA H200, GPU-{}, 00000000:3B:00.0, 580.95.05, 143771, 4, 0, {}, 700.00, 700.00, 16, 16, Disabled"
 NOTHING = Printout(0)

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from plugins.module_utils import nvidia, smi
-from plugins.module_utils.commands import Printout
-from plugins.plugin_utils.config.catalogue import gpu_id, gpu_types
-from plugins.plugin_utils.hardware.doctor import examine
-from plugins.plugin_utils.hardware.placement import place
+from rentbench.plugins.module_utils import nvidia, smi
+from rentbench.plugins.module_utils.commands import Printout
+from rentbench.plugins.plugin_utils.config.catalogue import gpu_id, gpu_types
+from rentbench.plugins.plugin_utils.hardware.doctor import examine
+from rentbench.plugins.plugin_utils.hardware.placement import place
 from support.hardware import HGX_B200, HGX_H100, HGX_H200, PRO_6000, RTX_4090, RTX_5090
 from support.probes import bare, changed, sound, with_gpus, with_topology
 

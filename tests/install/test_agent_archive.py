@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from plugins.lookup.agent_archive import LookupModule
+from rentbench.plugins.lookup.agent_archive import LookupModule
 
 START = """
 import runpy, sys

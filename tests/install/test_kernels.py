@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from plugins.module_utils import environment
-from plugins.modules import kernels
+from rentbench.plugins.module_utils import environment
+from rentbench.plugins.modules import kernels
 from support import engine, hardware
 from support.project import rented, standins
 

@@ -8,9 +8,9 @@ from itertools import product
 import pytest
 from packaging.requirements import Requirement
 
-from plugins.module_utils import python
-from rentbench.core.config import catalogue
-from rentbench.core.config.settings import Settings
+from rentbench.plugins.module_utils import python
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.config.settings import Settings
 from requirements import pins
 from support.project import ROOT
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from plugins.module_utils import python, survey
+from rentbench.plugins.module_utils import python, survey
 
 # This computer's Python, which answers with another's version and folder of headers.
 POSING = """#!{real}

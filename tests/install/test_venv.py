@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 
-from plugins.module_utils import cgroups, environment, index, python
-from plugins.modules import venv
+from rentbench.plugins.module_utils import cgroups, environment, index, python
+from rentbench.plugins.modules import venv
 from support import hosts
 from support.project import BIN
 

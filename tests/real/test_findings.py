@@ -10,7 +10,7 @@ import urllib.request
 import psutil
 import pytest
 
-from rentbench.results import load
+from rentbench.analysis.runs import load
 from support.nspawn import wait_until
 from support.project import LOCAL_PREFIX, Project, findings, left_running, on_this_computer
 

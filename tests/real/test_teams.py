@@ -74,10 +74,10 @@ def reachable(namespace, host, ports):
 def assert_only_the_team_is_admitted(pair, least):
     _, stranger = pair[0].network.add_host()
     for host, other in (pair, pair[::-1]):
-        ports, lookout = listening(host), host.base_port + 91
+        ports, watchdog = listening(host), host.base_port + 91
         assert len(ports) >= least
         assert reachable(stranger, host, ports) == {host.port}  # only sshd
-        assert reachable(f"/proc/{other.machine.processes()[0].pid}/ns/net", host, [lookout]) == {lookout}
+        assert reachable(f"/proc/{other.machine.processes()[0].pid}/ns/net", host, [watchdog]) == {watchdog}
 
 
 def test_one_replica_spans_two_hosts_loses_its_worker_and_is_resumed(project, pair):

@@ -12,9 +12,9 @@ import gguf
 import numpy as np
 import pytest
 
-from plugins.agent.host import tiny_model
-from rentbench.core.shared.traffic import evenly
-from rentbench.remote.agent import index
+from rentbench.endpoint.agent import index
+from rentbench.plugins.agent.host import tiny_model
+from rentbench.plugins.plugin_utils.protocol.traffic import evenly
 from support import engine, hosts, image
 from support.nspawn import wait_until
 from support.project import LOCAL_PREFIX, on_this_computer

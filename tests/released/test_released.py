@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.core.config import catalogue
-from rentbench.core.planning.host_plan import HostPlan
-from rentbench.core.shared.files import locked
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.files import locked
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from support import engine, hardware
 from support.project import LOCAL_HOME, on_this_computer, rented, standins
 

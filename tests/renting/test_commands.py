@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.core.config.price_csv import csv_entries
+from rentbench.plugins.plugin_utils.config.price_csv import csv_entries
 
 RUN = ("run", "study.yml", "--budget", "50")
 

@@ -7,9 +7,9 @@ import subprocess
 import pytest
 
 from rentbench.commands import release, rent, status
-from rentbench.core.planning.host_plan import HostPlan
-from rentbench.core.shared.errors import InputError
-from rentbench.core.shared.files import locked
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.files import locked
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.renting import choice, expiry, leases, listings, providers, skypilot
 from rentbench.renting.leases import Lease
 from rentbench.renting.listings import Listing

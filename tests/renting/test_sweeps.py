@@ -10,7 +10,7 @@ import psutil
 import pytest
 import yaml
 
-from rentbench.core.shared.files import is_locked
+from rentbench.plugins.plugin_utils.files import is_locked
 from rentbench.renting.leases import INVENTORY, Lease, enter
 from rentbench.sweep import ledger
 from support import island, provider, rentable

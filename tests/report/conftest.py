@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from rentbench.analysis.runs import load
 from rentbench.importing.files import import_results
-from rentbench.results import load
 
 
 @pytest.fixture(scope="session")

@@ -6,8 +6,8 @@ import random
 
 import pytest
 
-from rentbench.core.config import passages
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.config import passages
+from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.command import report
 from support.records import made_run
 

@@ -6,10 +6,10 @@ from statistics import fmean
 import pytest
 from typer.testing import CliRunner
 
+from rentbench.analysis.runs import load
 from rentbench.cli import app
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.cells import build_cells
-from rentbench.results import load
 from support.records import made_probe, made_run
 
 

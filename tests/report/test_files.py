@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 from PIL import Image
 
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.command import Outcome, report
 from support.records import made_run
 

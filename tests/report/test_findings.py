@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.findings import CHECKS, remote
-from rentbench.findings.meanings import MEANINGS
-from rentbench.findings.shortfalls import unsaturated
-from rentbench.findings.verdict import Status
+from rentbench.analysis.findings import CHECKS, remote
+from rentbench.analysis.findings.meanings import MEANINGS
+from rentbench.analysis.findings.shortfalls import unsaturated
+from rentbench.analysis.findings.verdict import Status
 from support.records import MadeRun, made_run
 
 RECURRING = {"kind": "repeated-prefix", "prefix_len": 300, "input_len": 0, "output_len": 100}

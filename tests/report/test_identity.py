@@ -6,12 +6,12 @@ import shutil
 
 import pytest
 
-from rentbench.core.config import catalogue
-from rentbench.core.engines.vllm import recorded
-from rentbench.core.planning.host_plan import HostPlan
-from rentbench.core.shared.record import Record
+from rentbench.analysis.runs import load
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.engines.vllm import recorded
+from rentbench.plugins.plugin_utils.records.record import Record
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.report.command import report
-from rentbench.results import load
 from support import hardware, probes
 from support.project import ROOT
 from support.records import made_run, store_runs
@@ -37,7 +37,7 @@ def run(project):
             plan = plan.probed(probes.sound(MACHINES[gpu]))
             plan.publish()
             for job in (job for cell in plan.remaining() for job in cell.jobs):
-                store_runs(project.results, job.setup, job.schedule, tok_s, job.schedule.own(plan.standing().trials))
+                store_runs(project.results, job.setup, job.schedule, tok_s, job.schedule.own(plan.progress().trials))
 
     return sweep
 

@@ -4,15 +4,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rentbench.core.shared.errors import InputError
-from rentbench.core.shared.record import StatedLayout
+from rentbench.analysis.runs import load
 from rentbench.importing.client_json import read_json
 from rentbench.importing.convert import Given, to_record
 from rentbench.importing.files import import_results
 from rentbench.importing.hardware import stated_gpus
 from rentbench.importing.path_names import PathNames
 from rentbench.importing.printed import read_tables
-from rentbench.results import load
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.records.record import StatedLayout
 from support.printed import COMMAND, client_json, cloudrift, table
 
 JSON = json.dumps(client_json())

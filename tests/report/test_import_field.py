@@ -2,10 +2,10 @@
 
 import pytest
 
+from rentbench.analysis.runs import load
 from rentbench.importing.files import import_results
 from rentbench.report.cells import build_cells
 from rentbench.report.contests import build_contests
-from rentbench.results import load
 
 CASES = {  # the flags, and each row's label, layout, total tokens a second and verdict
     "engines-averaged": (

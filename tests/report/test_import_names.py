@@ -5,11 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.core.config.catalogue import gpu_types
+from rentbench.analysis.runs import load
 from rentbench.importing.files import import_results
 from rentbench.importing.gpu_names import named_gpu
 from rentbench.importing.hardware import stated_gpus
-from rentbench.results import load
+from rentbench.plugins.plugin_utils.config.catalogue import gpu_types
 from support.printed import client_json
 
 

@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.core.shared.errors import InputError
+from rentbench.analysis.runs import load
 from rentbench.importing.files import import_results
+from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.cells import build_cells
 from rentbench.report.contests import build_contests
 from rentbench.report.rows import summary_row
-from rentbench.results import load
 from support.printed import COMMAND, client_json, cloudrift, sglang_json, sglang_table, table, timed_json
 
 PREFIXED = "generated-shared-prefix"  # a result leaves out the lengths of this dataset

@@ -5,10 +5,10 @@ import csv
 import pytest
 
 import rentbench
-from rentbench.pricing.in_force import resolve
+from rentbench.analysis.pricing.in_force import resolve
+from rentbench.analysis.runs import load
 from rentbench.report.command import report
 from rentbench.report.content import compose
-from rentbench.results import load
 from support.records import made_probe, made_run
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import rentbench
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.command import report
 from rentbench.report.frames import to_frame
 from rentbench.report.sheets import to_csv

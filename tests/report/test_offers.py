@@ -4,17 +4,17 @@ import os
 
 import pytest
 
+from rentbench.analysis.pricing.in_force import resolve
+from rentbench.analysis.runs import load
 from rentbench.commands import plan as plan_command
-from rentbench.core.config import catalogue
-from rentbench.core.config.price_list import read_price_list
-from rentbench.core.planning.host_plan import HostPlan
-from rentbench.core.planning.results_folder import ResultsFolder
-from rentbench.core.shared.errors import InputError
 from rentbench.importing.files import import_results
-from rentbench.pricing.in_force import resolve
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.config.price_list import read_price_list
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
+from rentbench.plugins.plugin_utils.scheduling.results_folder import ResultsFolder
 from rentbench.report.content import compose
 from rentbench.report.rows import summary_row
-from rentbench.results import load
 from support import hardware, probes
 from support.records import made_run, store_runs
 

@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import pytest
 
+from rentbench.analysis.pricing.in_force import Prices, resolve
+from rentbench.analysis.runs import Loaded, load
 from rentbench.importing.files import import_results
-from rentbench.pricing.in_force import Prices, resolve
 from rentbench.report import advice
 from rentbench.report.content import compose
 from rentbench.report.figures import Figure
 from rentbench.report.needs import Needs
 from rentbench.report.page import to_html
 from rentbench.report.tables import ranking
-from rentbench.results import Loaded, load
 from support import purchase
 from support.browser import DESKTOP, PHONE, chromium, rows, show, tab, texts
 from support.purchase import EXAMPLES, FIRST

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rentbench.core.config.price_list import read_price_list
-from rentbench.core.shared.errors import InputError
-from rentbench.pricing.in_force import resolve
+from rentbench.analysis.pricing.in_force import resolve
+from rentbench.plugins.plugin_utils.config.price_list import read_price_list
+from rentbench.plugins.plugin_utils.errors import InputError
 from support.records import runs_of
 
 OWNED = 26298 / (3 * 8766) + 0.7 * 0.2  # every hour is paid for, whatever the utilization

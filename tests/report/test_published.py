@@ -4,9 +4,9 @@ import csv
 
 import pytest
 
+from rentbench.analysis.runs import load
 from rentbench.importing.files import import_results
 from rentbench.report.command import report
-from rentbench.results import load
 
 DATACENTER = {  # total tok/s and $ per million total tokens, on pro6000, h100, h200 and b200
     "GLM-4.5-Air": ((2290.69, 2556.03, 5463.32, 9675.24), (0.9022, 1.6606, 0.8379, 0.6155)),

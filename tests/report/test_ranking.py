@@ -2,14 +2,14 @@
 
 import pytest
 
-from rentbench.core.shared.errors import InputError
-from rentbench.pricing.in_force import Prices
+from rentbench.analysis.pricing.in_force import Prices
+from rentbench.analysis.runs import Loaded
+from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.content import compose
 from rentbench.report.figures import Figure, styled
 from rentbench.report.noise import margin
 from rentbench.report.rows import summary_row
 from rentbench.report.tables import ranking
-from rentbench.results import Loaded
 from support.records import made_run
 
 PRICES = {"h100": 2.0, "b200": 3.0, "pro6000": 1.0}

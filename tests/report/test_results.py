@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from rentbench.core.shared.errors import InputError
-from rentbench.results import load
-from rentbench.results import loading as module
+from rentbench.analysis.runs import load
+from rentbench.analysis.runs import loading as module
+from rentbench.plugins.plugin_utils.errors import InputError
 from support.records import made_run
 
 

@@ -9,8 +9,9 @@ from fractions import Fraction
 import openpyxl
 import pytest
 
-from rentbench.core.shared.errors import InputError
-from rentbench.pricing.in_force import resolve
+from rentbench.analysis.pricing.in_force import resolve
+from rentbench.analysis.runs import load
+from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report import advice, terminal
 from rentbench.report.command import report
 from rentbench.report.content import compose
@@ -19,7 +20,6 @@ from rentbench.report.needs import Needs
 from rentbench.report.sheets import to_csv
 from rentbench.report.sizing_rows import sizing_rows
 from rentbench.report.tables import ranking
-from rentbench.results import load
 from support import purchase
 from support.purchase import EXAMPLES, FIRST, ROWS
 from support.records import made_run

@@ -7,12 +7,12 @@ import subprocess
 import openpyxl
 import pytest
 
-from rentbench.pricing.in_force import resolve
+from rentbench.analysis.pricing.in_force import resolve
+from rentbench.analysis.runs import load
 from rentbench.report import advice
 from rentbench.report.command import report
 from rentbench.report.content import compose
 from rentbench.report.needs import Needs
-from rentbench.results import load
 from support.browser import chromium, rows, show, tab, texts
 from support.records import made_run
 

@@ -4,11 +4,11 @@ import csv
 
 import pytest
 
-from rentbench.pricing.in_force import Prices
+from rentbench.analysis.pricing.in_force import Prices
+from rentbench.analysis.runs import Loaded
 from rentbench.report.command import report
 from rentbench.report.content import compose
 from rentbench.report.tables import ranking
-from rentbench.results import Loaded
 from support.records import made_run
 
 PRICES = {"h100": 2.0, "b200": 3.0}

@@ -1,8 +1,8 @@
 import pytest
 
-from rentbench.core.config import catalogue
-from rentbench.core.planning.host_plan import HostPlan
-from rentbench.core.planning.machine import OTHERS
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.planning.machine import OTHERS
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 
 
 @pytest.fixture

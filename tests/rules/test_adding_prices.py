@@ -5,9 +5,9 @@ import re
 import pytest
 import yaml
 
-from rentbench.core.config.price_list import read_price_list
-from rentbench.core.planning.results_folder import ResultsFolder
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.config.price_list import read_price_list
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.scheduling.results_folder import ResultsFolder
 
 OWNED = "{purchase_usd: 17532, years: 1, utilization: 1, watts: 0, usd_per_kwh: 0}"  # $2 an hour
 OWNED_IN_LINES = "".join(f"\n  {term}" for term in OWNED.strip("{}").split(", "))

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from rentbench.core.shared import run_folder, validity
-from rentbench.core.shared.errors import InputError
-from rentbench.core.shared.schedule import Schedule
-from rentbench.core.shared.trial import Trial
-from rentbench.results import load
+from rentbench.analysis.runs import load
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.records import run_folder, validity
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.search.schedule import Schedule
 from support.records import made_run
 
 LISTED = Schedule("setup", replicas=1, concurrency=[8], machine="first")

@@ -3,9 +3,9 @@
 import pytest
 
 from rentbench.control.inventory import Overrides
-from rentbench.core.config import study
-from rentbench.core.config.price_list import read_price_list
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.config import study
+from rentbench.plugins.plugin_utils.config.price_list import read_price_list
+from rentbench.plugins.plugin_utils.errors import InputError
 from support.project import ROOT
 
 START = "models:\n  - id: acme/one\n"

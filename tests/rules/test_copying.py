@@ -2,7 +2,7 @@
 
 import pytest
 
-from rentbench.core.shared import copying, run_folder
+from rentbench.plugins.plugin_utils.records import copying, run_folder
 from support.records import made_run
 
 

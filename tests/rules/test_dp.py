@@ -2,12 +2,12 @@
 
 import pytest
 
-from plugins.agent.measuring.target import parse_metrics
-from plugins.filter.serving import replica_ports
-from rentbench.core.engines.vllm import serving
-from rentbench.core.engines.vllm.profile import PROFILE
-from rentbench.core.planning.plan import refuse_unworkable
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.agent.measuring.target import parse_metrics
+from rentbench.plugins.filter.serving import replica_ports
+from rentbench.plugins.plugin_utils.engines.vllm import serving
+from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.planning.plan import refuse_unworkable
 from support import hardware, planning, probes
 
 AIR, QWEN = "cpatonn/GLM-4.5-Air-AWQ-4bit", "Qwen/Qwen2.5-7B-Instruct"

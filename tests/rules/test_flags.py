@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from rentbench.control.inventory import Overrides
-from rentbench.core.config import flags, shell, study
-from rentbench.core.engines.vllm import pasted, server_flags
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.config import flags, shell, study
+from rentbench.plugins.plugin_utils.engines.vllm import pasted, server_flags
+from rentbench.plugins.plugin_utils.errors import InputError
 
 QWEN = "Qwen/Qwen2.5-7B-Instruct"
 THREE = {"--max-num-seqs": ["128"], "--kv-cache-dtype": ["fp8"], "--max-model-len": ["32k"]}

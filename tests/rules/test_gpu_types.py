@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import pytest
 
+from rentbench.analysis.pricing.in_force import resolve
 from rentbench.commands import plan as plan_command
-from rentbench.core.config import catalogue
-from rentbench.core.hardware import doctor
-from rentbench.core.planning import speed
-from rentbench.core.planning.host_plan import HostPlan
-from rentbench.core.shared.errors import InputError
-from rentbench.pricing.in_force import resolve
+from rentbench.plugins.plugin_utils.capacity import speed
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.hardware import doctor
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from support import hardware, probes
 from support.records import made_run, runs_of
 

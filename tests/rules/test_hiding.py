@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from rentbench.core.shared import run_folder, secrets
+from rentbench.plugins.plugin_utils import secrets
+from rentbench.plugins.plugin_utils.records import run_folder
 from rentbench.report.command import report
 from support.records import made_run
 

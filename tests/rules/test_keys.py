@@ -2,8 +2,8 @@
 
 import pytest
 
-from rentbench.core.config.settings import Settings
-from rentbench.core.shared.workload import Workload
+from rentbench.plugins.plugin_utils.config.settings import Settings
+from rentbench.plugins.plugin_utils.records.workload import Workload
 from support.records import made_run
 
 STUDY = {"models": ["Qwen/Qwen2.5-7B-Instruct"], "concurrency": 8}

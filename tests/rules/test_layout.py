@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rentbench.core.config.catalogue import model_shape
-from rentbench.core.planning.layout import Layout, every_layout, flaw, needs_expert_parallel
+from rentbench.plugins.plugin_utils.capacity.layout import Layout, every_layout, flaw, needs_expert_parallel
+from rentbench.plugins.plugin_utils.config.catalogue import model_shape
 
 AIR = model_shape("cpatonn/GLM-4.5-Air-AWQ-4bit")
 counts = st.integers(1, 16)

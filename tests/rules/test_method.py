@@ -5,11 +5,11 @@ import os
 
 import pytest
 
-from rentbench.core.planning import shapes
-from rentbench.core.planning.host_plan import HostPlan
-from rentbench.core.planning.plan import refuse_unworkable
-from rentbench.core.shared import wire
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.capacity import shapes
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.planning.plan import refuse_unworkable
+from rentbench.plugins.plugin_utils.protocol import wire
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from support import hardware, probes
 from support.records import made_run
 

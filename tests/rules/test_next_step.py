@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import pytest
 
-from rentbench.core.planning import orders
-from rentbench.core.planning.next_step import Measure, Setback, Standing, next_step, schedule_of
-from rentbench.core.shared.record import Record
-from rentbench.core.shared.trial import Trial
+from rentbench.plugins.plugin_utils.records.record import Record
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.scheduling import orders
+from rentbench.plugins.plugin_utils.scheduling.next_step import Failure, Measure, Progress, next_step, schedule_of
 from support.records import made_run
 
 QWEN, AIR = "Qwen/Qwen2.5-7B-Instruct", "cpatonn/GLM-4.5-Air-AWQ-4bit"
@@ -22,18 +22,18 @@ def trial(job, rate=100, concurrency=8, **fields):
 
 
 def walk(cells, outcome):
-    """Follows the steps to the end. `outcome` gives a job's trials and its setback."""
-    standing, begun = Standing(), []
-    while isinstance(step := next_step(cells, standing), Measure):
-        trials, setback = outcome(step.job)
-        standing = Standing([*standing.trials, *trials], {**standing.tried, step.job.id: setback})
+    """Follows the steps to the end. `outcome` gives a job's trials and its failure."""
+    progress, begun = Progress(), []
+    while isinstance(step := next_step(cells, progress), Measure):
+        trials, failure = outcome(step.job)
+        progress = Progress([*progress.trials, *trials], {**progress.tried, step.job.id: failure})
         begun.append(step.job)
     return begun, step.failures
 
 
 def test_each_job_is_begun_once_and_knows_the_cells_that_follow(sweep):
     cells = sweep(FIXED | {"models": [QWEN, AIR, QWEN]}).cells
-    assert next_step(cells, Standing()) == Measure(cells[0].job, cells[0], [cells[1]])
+    assert next_step(cells, Progress()) == Measure(cells[0].job, cells[0], [cells[1]])
     assert walk(cells, lambda job: ([trial(job)], None)) == ([cells[0].job, cells[1].job], {})
 
 
@@ -42,16 +42,16 @@ def test_a_layout_that_crashes_has_only_lost_the_search(sweep):
     for loser in cell.jobs:
 
         def outcome(job, loser=loser):
-            return ([], Setback("out of memory")) if job == loser else ([trial(job)], None)
+            return ([], Failure("out of memory")) if job == loser else ([trial(job)], None)
 
         assert walk([cell], outcome) == (list(cell.jobs), {})
-    assert walk([cell], lambda job: ([], Setback("out of memory")))[1] == {cell.job.label: "out of memory"}
+    assert walk([cell], lambda job: ([], Failure("out of memory")))[1] == {cell.job.label: "out of memory"}
 
 
 @pytest.mark.parametrize(("is_fault", "failed"), [(True, True), (False, False)])
 def test_a_fixed_layout_with_an_answer_fails_by_a_fault_and_not_by_the_budget(sweep, is_fault, failed):
     cells = sweep(FIXED | {"concurrency": [8, 64]}).cells
-    assert bool(walk(cells, lambda job: ([trial(job)], Setback("why", is_fault)))[1]) == failed
+    assert bool(walk(cells, lambda job: ([trial(job)], Failure("why", is_fault)))[1]) == failed
 
 
 def test_a_cell_with_only_invalid_runs_fails_and_says_what_to_do(sweep):
@@ -59,8 +59,8 @@ def test_a_cell_with_only_invalid_runs_fails_and_says_what_to_do(sweep):
     invalid = trial(cell.job, 0, faults=("short-output",))
     (reason,) = walk([cell], lambda job: ([invalid], None))[1].values()
     assert reason == "No run is valid (short-output). Fix the cause, and run again to retry."
-    assert isinstance(next_step([cell], Standing([invalid] * 2)), Measure)
-    assert "raise max_attempts" in next_step([cell], Standing([invalid] * 3)).failures[cell.job.label]
+    assert isinstance(next_step([cell], Progress([invalid] * 2)), Measure)
+    assert "raise max_attempts" in next_step([cell], Progress([invalid] * 3)).failures[cell.job.label]
 
 
 def test_an_invalid_run_eliminates_no_layout(sweep, project):
@@ -68,12 +68,12 @@ def test_an_invalid_run_eliminates_no_layout(sweep, project):
     first, second, *_ = (cell := planned.cells[0]).jobs
     made = made_run(tok_s=10_000, concurrency=8, key=first.schedule.key(8, 0), setup=first.setup_key)
     made.write(project.results, "valid")
-    assert schedule_of(second, cell, planned.standing().trials).leader == 10_000
+    assert schedule_of(second, cell, planned.progress().trials).leader == 10_000
 
     made.client["total_output_tokens"] //= 2
     (project.results / "runs/valid").rename(project.results / "runs/.gone")
     made.write(project.results, "short")
-    assert schedule_of(second, cell, planned.standing().trials).leader == 0
+    assert schedule_of(second, cell, planned.progress().trials).leader == 0
 
 
 def test_hosts_share_a_cell_only_where_they_would_make_the_same_runs(sweep):

@@ -4,11 +4,12 @@ import re
 
 import pytest
 
-from rentbench.core.planning import estimate, speed
-from rentbench.core.planning.model_config import from_config
-from rentbench.core.planning.plan import refuse_unworkable
-from rentbench.core.planning.shapes import look_up
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.capacity import speed
+from rentbench.plugins.plugin_utils.capacity.model_config import from_config
+from rentbench.plugins.plugin_utils.capacity.shapes import look_up
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.planning import estimate
+from rentbench.plugins.plugin_utils.planning.plan import refuse_unworkable
 from support import hardware, probes
 
 AIR = "cpatonn/GLM-4.5-Air-AWQ-4bit"

@@ -2,9 +2,9 @@
 
 import pytest
 
+from rentbench.analysis.pricing.in_force import resolve
 from rentbench.control.inventory import Overrides, load
-from rentbench.core.shared.errors import InputError
-from rentbench.pricing.in_force import resolve
+from rentbench.plugins.plugin_utils.errors import InputError
 from support.records import runs_of
 
 

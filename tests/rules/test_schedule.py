@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rentbench.core.shared import search
-from rentbench.core.shared.schedule import Schedule
-from rentbench.core.shared.trial import Trial
-from rentbench.sweep.budget import MARGIN, Need, allowance
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.scheduling.budget import MARGIN, Need, allowance
+from rentbench.plugins.plugin_utils.search import search
+from rentbench.plugins.plugin_utils.search.schedule import Schedule
 
 AUTO = Schedule("setup", replicas=2, concurrency=[])
 

@@ -3,8 +3,8 @@
 import pytest
 
 from rentbench.control.inventory import Overrides
-from rentbench.core.planning import machine
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.planning import machine
 
 
 def in_force(*flags, **inventory):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from rentbench.core.planning.next_step import Finish, Measure, Setback
+from rentbench.plugins.plugin_utils.scheduling.next_step import Failure, Finish, Measure
 from support.records import store_runs
 
 MODELS = ["one", "two", "three", "four"]
@@ -23,9 +23,9 @@ def hosts(sweep):
     return begin
 
 
-def end(host, step, setback=None):
-    if setback:
-        host.note_setback(step.job.id, setback)
+def end(host, step, failure=None):
+    if failure:
+        host.note_failure(step.job.id, failure)
     else:
         store_runs(host.results.folder, step.job.setup, step.job.schedule)
     return step.job.model.id.removeprefix("acme/")
@@ -35,7 +35,7 @@ def work(host, broken=()):
     """The models that it takes until it finishes, and how it finishes."""
     taken = []
     while isinstance(step := host.next(), Measure):
-        taken.append(end(host, step, Setback("no start") if step.job.model.id[5:] in broken else None))
+        taken.append(end(host, step, Failure("no start") if step.job.model.id[5:] in broken else None))
     return taken, step
 
 
@@ -56,7 +56,7 @@ def test_without_a_working_peer_a_host_tries_every_cell(hosts, peer):
     if peer == "lost":
         others[0].note_lost("gone")
     if peer == "failing too":
-        end(others[0], others[0].next(), Setback("no start"))
+        end(others[0], others[0].next(), Failure("no start"))
         others[0].next()
     assert {"three", "four"} <= set(work(host, broken=["one", "two", "three"])[0])
 
@@ -81,6 +81,6 @@ def test_a_peer_that_has_passed_a_cell_takes_it_when_its_host_is_lost(hosts):
 def test_running_out_of_budget_is_not_held_against_a_host(hosts):
     host, peer = hosts("a", "b")
     for _ in MODELS:
-        end(host, host.next(), Setback("over budget", is_fault=False))
+        end(host, host.next(), Failure("over budget", is_fault=False))
     assert not host.next().stepped_aside
     assert peer.next() == Finish({})

@@ -4,8 +4,8 @@ import subprocess
 import pytest
 import yaml
 
-from rentbench.core.planning.results_folder import ResultsFolder
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.scheduling.results_folder import ResultsFolder
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_a_folder_is_one_sweeps_until_its_process_dies(results, other_process):
     other_process.kill()
     other_process.wait()
     assert results.acquire(os.getpid()) == sweep
-    assert results.standing("b").taken == {}
+    assert results.progress("b").taken == {}
     assert results.take("cell", "b")
     results.leave("b")
     assert results.take("cell", "a")

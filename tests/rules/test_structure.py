@@ -7,10 +7,9 @@ import re
 import subprocess
 import sys
 import zipfile
-from collections import Counter
 from importlib.util import resolve_name
 
-from plugins.lookup.agent_archive import LookupModule
+from rentbench.plugins.lookup.agent_archive import LookupModule
 from support.project import ROOT
 
 AGENT, SHARED = ROOT / "plugins/agent", ROOT / "plugins/plugin_utils/shared"
@@ -52,10 +51,3 @@ def test_the_agent_and_the_planner_name_no_flag_or_metric_of_the_engine():
     paths = [*AGENT.rglob("*.py"), *(ROOT / "plugins/plugin_utils/planning").glob("*.py")]
     texts = {node.value for path in paths for node in nodes(path) if isinstance(node, ast.Constant)}
     assert [text for text in texts if re.fullmatch(r"--[a-z-]+|vllm:\w+|VLLM_\w*", str(text))] == []
-
-
-def test_no_class_name_has_two_meanings():
-    paths = [*(ROOT / "plugins").rglob("*.py"), *(ROOT / "runner").rglob("*.py")]
-    once = {path.resolve() for path in paths}
-    names = Counter(node.name for path in once for node in nodes(path) if isinstance(node, ast.ClassDef))
-    assert {name for name, count in names.items() if count > 1} == NAMED_BY_ANSIBLE

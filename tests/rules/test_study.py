@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rentbench.control.inventory import Overrides
-from rentbench.core.config import flags, study
-from rentbench.core.config.settings import Settings
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.config import flags, study
+from rentbench.plugins.plugin_utils.config.settings import Settings
+from rentbench.plugins.plugin_utils.errors import InputError
 
 PLAIN = "prices:\n  h100: 2.68\nconcurrency: [64, 128]\nmodels:\n  - id: acme/one\n"
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 import pytest
 
 from rentbench.commands import plan as shown
-from rentbench.core.config import catalogue
-from rentbench.core.engines.vllm import router
-from rentbench.core.shared.errors import InputError
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.engines.vllm import router
+from rentbench.plugins.plugin_utils.errors import InputError
 from support import hardware, planning, servers
 from support.project import ROOT
 

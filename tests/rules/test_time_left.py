@@ -9,10 +9,12 @@ import sys
 import pytest
 
 from rentbench.commands.plan import print_json
-from rentbench.core.planning import estimate, speed, time_left
-from rentbench.core.planning.estimate import Span
-from rentbench.core.shared.trial import Trial
-from rentbench.sweep.budget import Need
+from rentbench.plugins.plugin_utils.capacity import speed
+from rentbench.plugins.plugin_utils.planning import estimate
+from rentbench.plugins.plugin_utils.planning.estimate import Span
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.scheduling import time_left
+from rentbench.plugins.plugin_utils.scheduling.budget import Need
 from support import hardware, probes
 from support.project import ROOT
 from support.records import made_run

@@ -6,9 +6,9 @@ import os
 import pytest
 
 from rentbench.commands.traffic import traffic
-from rentbench.core.shared.errors import InputError
-from rentbench.core.shared.workload import Workload
-from rentbench.core.traffic import rows, workloads
+from rentbench.plugins.plugin_utils.config.traffic import rows, workloads
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.records.workload import Workload
 
 CSV = "TIMESTAMP,ContextTokens,GeneratedTokens\n2026-01-01 10:00:00.5,1200,10\n2026-01-01 10:00:04.5,400,30\n"
 QUESTION, ANSWER = "q" * 398, "a" * 80

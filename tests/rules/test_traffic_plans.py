@@ -6,15 +6,16 @@ from statistics import fmean
 
 import pytest
 
-from rentbench.core.config import documents
-from rentbench.core.config.settings import Settings, resolve
-from rentbench.core.planning import estimate, orders
-from rentbench.core.planning.host_plan import HostPlan
-from rentbench.core.planning.next_step import Measure
-from rentbench.core.shared import wire
-from rentbench.core.shared.errors import InputError
-from rentbench.core.shared.workload import Workload
-from rentbench.core.traffic import workloads
+from rentbench.plugins.plugin_utils.config import documents
+from rentbench.plugins.plugin_utils.config.settings import Settings, resolve
+from rentbench.plugins.plugin_utils.config.traffic import workloads
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.planning import estimate
+from rentbench.plugins.plugin_utils.protocol import wire
+from rentbench.plugins.plugin_utils.records.workload import Workload
+from rentbench.plugins.plugin_utils.scheduling import orders
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
+from rentbench.plugins.plugin_utils.scheduling.next_step import Measure
 
 TINY = "rentbench/tiny-2-layers"  # with a context of 8,192
 FILE = {"kind": "file", "path": "traffic"}

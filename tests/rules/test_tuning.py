@@ -5,12 +5,13 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from plugins.plugin_utils.planning import estimate, next_step, time_left
-from plugins.plugin_utils.planning.method import FIRST
-from plugins.plugin_utils.shared import load_probe
-from plugins.plugin_utils.shared.load_probe import Counted, PlannedProbe, Window
-from plugins.plugin_utils.shared.trial import Trial
-from plugins.plugin_utils.shared.workload import Workload
+from rentbench.plugins.plugin_utils.planning import estimate
+from rentbench.plugins.plugin_utils.planning.method import FIRST
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.records.workload import Workload
+from rentbench.plugins.plugin_utils.scheduling import next_step, time_left
+from rentbench.plugins.plugin_utils.search import load_probe
+from rentbench.plugins.plugin_utils.search.load_probe import Counted, PlannedProbe, Window
 from support.simulated_sweep import SimulatedHost, datacenter_cells, noise_free
 
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from rentbench.core.planning import orders
-from rentbench.core.planning.shapes import look_up
-from rentbench.core.shared.weights import needed_files
+from rentbench.plugins.plugin_utils.capacity.shapes import look_up
+from rentbench.plugins.plugin_utils.protocol.weights import needed_files
+from rentbench.plugins.plugin_utils.scheduling import orders
 
 USUAL = {"config.json", "model-1.safetensors", "model.safetensors.index.json"}
 NATIVE = {"params.json", "consolidated.safetensors", "tekken.json"}

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 
 import pytest
 
+from rentbench.analysis.runs import load
 from rentbench.control.inventory import Host
 from rentbench.control.playbooks import PlayResult
-from rentbench.core.planning.reconnecting import ssh_retries
-from rentbench.core.shared import wire
-from rentbench.core.shared.messages import BenchJob, News
-from rentbench.results import load
+from rentbench.plugins.plugin_utils.protocol import wire
+from rentbench.plugins.plugin_utils.protocol.messages import BenchJob, News
+from rentbench.plugins.plugin_utils.protocol.reconnecting import ssh_retries
 from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.link import Link
 from rentbench.sweep.meter import Meter

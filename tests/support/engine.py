@@ -15,7 +15,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from plugins.module_utils import index
+from rentbench.plugins.module_utils import index
 
 from . import image
 from .hardware import STATE

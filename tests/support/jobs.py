@@ -1,10 +1,10 @@
 """What the controller hands a host, made without a study."""
 
-from plugins.plugin_utils.engines.vllm.client import load_client
-from plugins.plugin_utils.shared.messages import BenchJob
-from plugins.plugin_utils.shared.record import Setup, StatedLayout
-from plugins.plugin_utils.shared.schedule import Schedule
-from plugins.plugin_utils.shared.workload import Workload
+from rentbench.plugins.plugin_utils.engines.vllm.client import load_client
+from rentbench.plugins.plugin_utils.protocol.messages import BenchJob
+from rentbench.plugins.plugin_utils.records.record import Setup, StatedLayout
+from rentbench.plugins.plugin_utils.records.workload import Workload
+from rentbench.plugins.plugin_utils.search.schedule import Schedule
 
 WORKLOAD = Workload(input_len=32, output_len=16)
 

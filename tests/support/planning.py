@@ -2,9 +2,9 @@
 
 import json
 
-from rentbench.core.config.study import Study
-from rentbench.core.planning import machine, plan
-from rentbench.core.planning.model_config import from_config
+from rentbench.plugins.plugin_utils.capacity.model_config import from_config
+from rentbench.plugins.plugin_utils.config.study import Study
+from rentbench.plugins.plugin_utils.planning import machine, plan
 
 # The configs in the shared data, with each checkpoint's size in GB, as its weights add up, and a TP that suits it.
 REAL_CONFIGS = {

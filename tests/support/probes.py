@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from plugins.module_utils import smi
+from rentbench.plugins.module_utils import smi
 
 from . import hardware
 

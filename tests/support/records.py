@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from rentbench.core.shared.client_result import ClientResult
-from rentbench.core.shared.keys import digest
-from rentbench.core.shared.record import Record
-from rentbench.core.shared.workload import Workload
-from rentbench.findings import Observed
-from rentbench.results import Run
+from rentbench.analysis.findings import Observed
+from rentbench.analysis.runs import Run
+from rentbench.plugins.plugin_utils.records.client_result import ClientResult
+from rentbench.plugins.plugin_utils.records.keys import digest
+from rentbench.plugins.plugin_utils.records.record import Record
+from rentbench.plugins.plugin_utils.records.workload import Workload
 
 START_UP_S = 20  # in which the client burns a core and sends nothing
 WAVES = 10

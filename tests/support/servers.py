@@ -5,16 +5,16 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from plugins.agent.host import tiny_model
-from plugins.agent.serving import all_reduce
 from rentbench.control import inventory
-from rentbench.core.config import catalogue
-from rentbench.core.engines.vllm import serving
-from rentbench.core.engines.vllm.profile import PROFILE
-from rentbench.core.planning import orders
-from rentbench.core.planning.host_plan import HostPlan
-from rentbench.core.planning.machine import OTHERS
-from rentbench.core.planning.next_step import Measure
+from rentbench.plugins.agent.host import tiny_model
+from rentbench.plugins.agent.serving import all_reduce
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.engines.vllm import serving
+from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
+from rentbench.plugins.plugin_utils.planning.machine import OTHERS
+from rentbench.plugins.plugin_utils.scheduling import orders
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
+from rentbench.plugins.plugin_utils.scheduling.next_step import Measure
 
 from . import hardware, probes
 from .project import ROOT

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import NamedTuple
 
-from plugins.plugin_utils.planning import speed
-from plugins.plugin_utils.shared.workload import Workload
+from rentbench.plugins.plugin_utils.capacity import speed
+from rentbench.plugins.plugin_utils.records.workload import Workload
 
 MOST_STEPS = 64  # that are taken at once, while nothing but the contexts changes
 

@@ -10,17 +10,17 @@ from statistics import fmean, quantiles
 
 import yaml
 
-from plugins.agent.measuring import loop
-from plugins.plugin_utils.config import catalogue
-from plugins.plugin_utils.config.study import Study
-from plugins.plugin_utils.planning import estimate, machine, next_step, orders, plan, time_left
-from plugins.plugin_utils.planning.method import CURRENT
-from plugins.plugin_utils.shared import load_probe
-from plugins.plugin_utils.shared.load_probe import Counted, Window
-from plugins.plugin_utils.shared.messages import Deadlines
-from plugins.plugin_utils.shared.trial import Trial
-from plugins.plugin_utils.shared.tuning import Capacity
-from rentbench.sweep import budget
+from rentbench.plugins.agent.measuring import loop
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.config.study import Study
+from rentbench.plugins.plugin_utils.planning import estimate, machine, plan
+from rentbench.plugins.plugin_utils.planning.method import CURRENT
+from rentbench.plugins.plugin_utils.protocol.messages import Deadlines
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.scheduling import budget, next_step, orders, time_left
+from rentbench.plugins.plugin_utils.search import load_probe
+from rentbench.plugins.plugin_utils.search.load_probe import Counted, Window
+from rentbench.plugins.plugin_utils.search.tuning import Capacity
 
 from .project import ROOT
 from .simulated_engine import SimulatedEngine, StepCosts

@@ -2,7 +2,7 @@
 
 import json
 
-from plugins.agent.host import tiny_model
+from rentbench.plugins.agent.host import tiny_model
 
 _EXPERTS = {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 128}
 CONFIGS = {

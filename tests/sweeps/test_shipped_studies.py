@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from rentbench.results import load
+from rentbench.analysis.runs import load
 from support import engine, hardware, hosts
 from support.project import ROOT, rented, standins
 

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from rentbench.remote import downloads
+from rentbench.endpoint import downloads
 from support import engine
 
 # The fields of OpenAI's chat API that a benchmark might send. It answers any other with 400.

@@ -10,8 +10,8 @@ import zipfile
 import psutil
 import pytest
 
-from rentbench.core.shared.traffic import evenly
-from rentbench.results import load
+from rentbench.analysis.runs import load
+from rentbench.plugins.plugin_utils.protocol.traffic import evenly
 from support.nspawn import wait_until
 from support.project import findings
 

@@ -11,14 +11,14 @@ from typer.testing import CliRunner
 from rentbench.cli import app
 from rentbench.commands.url import plan_for
 from rentbench.control.inventory import Overrides
-from rentbench.core.shared.errors import InputError
-from rentbench.core.shared.trial import Trial
-from rentbench.core.shared.workload import Workload
-from rentbench.remote import address, allowance
-from rentbench.remote.agent import PooledRequest, RunRequests
-from rentbench.remote.allowance import Allowance, ExhaustedError, Tokens
-from rentbench.remote.jobs import FIRST_CONCURRENCY, HIGHEST_CONCURRENCY
-from rentbench.remote.prompts import WordPrompts, uniform
+from rentbench.endpoint import address, allowance
+from rentbench.endpoint.agent import PooledRequest, RunRequests
+from rentbench.endpoint.allowance import Allowance, ExhaustedError, Tokens
+from rentbench.endpoint.jobs import FIRST_CONCURRENCY, HIGHEST_CONCURRENCY
+from rentbench.endpoint.prompts import WordPrompts, uniform
+from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.records.workload import Workload
 
 URL = "http://127.0.0.1:1"
 

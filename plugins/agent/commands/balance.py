@@ -1,8 +1,8 @@
 """Make sure that NGINX runs with the config that is on the disk."""
 
 from ...module_utils import commands
-from ...plugin_utils.shared.keys import digest
-from ...plugin_utils.shared.messages import BalanceRequest, Reply
+from ...plugin_utils.protocol.messages import BalanceRequest, Reply
+from ...plugin_utils.records.keys import digest
 from ..host import logs
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor, is_listening, wait_for

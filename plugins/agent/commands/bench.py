@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from ...plugin_utils.shared.messages import BenchRequest, Deadlines, Reply
+from ...plugin_utils.protocol.messages import BenchRequest, Deadlines, Reply
 from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor

@@ -1,7 +1,7 @@
 """Reserve the host for a sweep that leaves its replicas up, and so wants no `on_idle`."""
 
 from ...module_utils import claim, idle
-from ...plugin_utils.shared.messages import Call, Reply
+from ...plugin_utils.protocol.messages import Call, Reply
 from ..host.home import Home
 from ..host.supervisor import Supervisor
 

@@ -1,6 +1,6 @@
 """Nothing but the records, which come with every reply."""
 
-from ...plugin_utils.shared.messages import Call, Reply
+from ...plugin_utils.protocol.messages import Call, Reply
 from ..host.home import Home
 
 

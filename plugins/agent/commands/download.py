@@ -2,7 +2,7 @@
 
 import time
 
-from ...plugin_utils.shared.messages import DownloadRequest, Reply
+from ...plugin_utils.protocol.messages import DownloadRequest, Reply
 from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.models import queue_of, size_of

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from ...plugin_utils.shared.messages import KvStoreRequest, Reply
+from ...plugin_utils.protocol.messages import KvStoreRequest, Reply
 from ..host import kv_folder
 from ..host.home import AgentError, Home
 from ..host.models import size_of

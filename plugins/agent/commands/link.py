@@ -1,8 +1,8 @@
 """Check the link to the team's other members, once for each team. All of them must have joined it."""
 
-from ...plugin_utils.shared.messages import LinkRequest, Reply
-from ...plugin_utils.shared.record import TeamLink
-from ...plugin_utils.shared.team import LOOKOUT_PORT
+from ...plugin_utils.protocol.messages import LinkRequest, Reply
+from ...plugin_utils.protocol.team import WATCHDOG_PORT
+from ...plugin_utils.records.record import TeamLink
 from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor
@@ -18,7 +18,7 @@ def begin(home: Home, request: LinkRequest) -> bool:
     for member in (member for member in team.others if not pulses[member.host]):
         raise AgentError(
             f"From {team.me.address} on {team.me.interface}, host {member.host} cannot be reached at"
-            f" {member.address}:{member.port + LOOKOUT_PORT}. Rent the machines on one private network and open all"
+            f" {member.address}:{member.port + WATCHDOG_PORT}. Rent the machines on one private network and open all"
             " ports between them, or join them with a VPN and set rentbench_team_address on each."
         )
     if home.read("team-link").get("link") and all(pulse and pulse.knows_link for pulse in pulses.values()):

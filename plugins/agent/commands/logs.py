@@ -2,7 +2,7 @@
 
 import time
 
-from ...plugin_utils.shared.messages import LogsRequest, Reply
+from ...plugin_utils.protocol.messages import LogsRequest, Reply
 from ..host.home import Home
 from ..host.supervisor import Supervisor
 

@@ -1,6 +1,6 @@
 """Make sure that the router runs in front of the replicas that are up, and that a request passes through it."""
 
-from ...plugin_utils.shared.messages import Reply, RouteRequest
+from ...plugin_utils.protocol.messages import Reply, RouteRequest
 from ..host.home import Home
 from ..serving import routing
 from ..serving.routing import Routed

@@ -1,6 +1,6 @@
 """Make sure that exactly these replicas are up and answering. Those that already are stay untouched."""
 
-from ...plugin_utils.shared.messages import Reply, ServeRequest, Servers
+from ...plugin_utils.protocol.messages import Reply, ServeRequest, Servers
 from ..host import state
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 
 from ...module_utils import claim, idle
-from ...plugin_utils.shared.messages import Call, Reply
+from ...plugin_utils.protocol.messages import Call, Reply
 from ..host import kv_folder
 from ..host.home import Home
 from ..host.supervisor import Supervisor

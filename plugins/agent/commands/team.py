@@ -1,7 +1,7 @@
-"""Make this host a member of a team: admit only the others, and start its lookout. A sound team stays untouched."""
+"""Make this host a member of a team: admit only the others, and start its watchdog. A sound team stays untouched."""
 
-from ...plugin_utils.shared.messages import Reply, TeamRequest
-from ...plugin_utils.shared.team import LOOKOUT_PORT
+from ...plugin_utils.protocol.messages import Reply, TeamRequest
+from ...plugin_utils.protocol.team import WATCHDOG_PORT
 from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor, is_listening, wait_for
@@ -14,7 +14,7 @@ START_S = 30
 
 def begin(home: Home, request: TeamRequest) -> bool:
     supervisor, joined, team = Supervisor(home), membership.current(home), request.team
-    if joined and joined.team == team and "lookout" in supervisor.running() and not membership.loss(home):
+    if joined and joined.team == team and "watchdog" in supervisor.running() and not membership.loss(home):
         return False
     fleet.stop(home)
     membership.leave(home)
@@ -26,12 +26,12 @@ def begin(home: Home, request: TeamRequest) -> bool:
             " the machines at your provider and set rentbench_allow_unprotected_network."
         )
     state.save(home, "team", Membership(team, request.facts, unprotected))
-    supervisor.start(["lookout"])
-    address = team.me.address, team.me.port + LOOKOUT_PORT
-    wait_for(lambda: is_listening(*address) or "lookout" not in supervisor.running(), START_S)
-    if not is_listening(*address) or "lookout" not in supervisor.running():
+    supervisor.start(["watchdog"])
+    address = team.me.address, team.me.port + WATCHDOG_PORT
+    wait_for(lambda: is_listening(*address) or "watchdog" not in supervisor.running(), START_S)
+    if not is_listening(*address) or "watchdog" not in supervisor.running():
         raise AgentError(
-            f"The lookout could not start. Its log says:\n{logs.cause_of_death(tail(home.log('lookout')))}"
+            f"The watchdog could not start. Its log says:\n{logs.cause_of_death(tail(home.log('watchdog')))}"
         )
     return True
 

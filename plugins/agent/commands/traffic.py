@@ -3,7 +3,7 @@
 import base64
 import gzip
 
-from ...plugin_utils.shared.messages import Reply, TrafficRequest
+from ...plugin_utils.protocol.messages import Reply, TrafficRequest
 from ..host.home import Home
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...plugin_utils.shared.files import MIB, read_json, write_json
+from ...plugin_utils.files import MIB, read_json, write_json
 
 LOG_TAIL_BYTES = MIB // 4
 MIN_FREE_BYTES = 20 * MIB

@@ -5,7 +5,7 @@ import shutil
 import time
 from pathlib import Path
 
-from ...plugin_utils.shared.files import MIB
+from ...plugin_utils.files import MIB
 from .home import AgentError
 
 MARKER = ".rentbench"

@@ -4,7 +4,7 @@ import os
 import resource
 from collections.abc import Mapping
 
-from ...plugin_utils.shared.serving import EngineProfile
+from ...plugin_utils.protocol.serving import EngineProfile
 from .home import AgentError
 
 SPARE_FILES = 100

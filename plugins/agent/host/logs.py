@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from ...plugin_utils.shared.serving import EngineProfile
+from ...plugin_utils.protocol.serving import EngineProfile
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ERROR = re.compile(r"^[\w.]*(Error|Exception)\b.*|.*\berror: .*|.*\[emerg\].*|^\s+Value error, .*")

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ...plugin_utils.shared.files import read_json, write_json
-from ...plugin_utils.shared.messages import DownloadRequest, WantedModel
-from ...plugin_utils.shared.weights import config_file
+from ...plugin_utils.files import read_json, write_json
+from ...plugin_utils.protocol.messages import DownloadRequest, WantedModel
+from ...plugin_utils.protocol.weights import config_file
 from .home import AgentError
 
 MARKER = ".rentbench.json"

@@ -4,7 +4,7 @@ import contextlib
 import json
 
 from ...module_utils import commands, environment
-from ...plugin_utils.shared import secrets
+from ...plugin_utils import secrets
 from .home import Home
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...module_utils.commands import read
-from ...plugin_utils.shared.serving import EngineProfile, Replica
+from ...plugin_utils.protocol.serving import EngineProfile, Replica
 from .home import AgentError, Home
 
 FOLDER = Path("/dev/shm")

@@ -2,8 +2,8 @@
 
 from pydantic import ValidationError
 
-from ...plugin_utils.shared import wire
-from ...plugin_utils.shared.wire import Message
+from ...plugin_utils.protocol import wire
+from ...plugin_utils.protocol.wire import Message
 from .home import AgentError, Home
 
 

@@ -12,11 +12,11 @@ from pathlib import Path
 
 import psutil
 
-from ...plugin_utils.shared import run_folder
-from ...plugin_utils.shared.messages import Blank, Client, LoadClient
-from ...plugin_utils.shared.record import ProbeReading, Sent
-from ...plugin_utils.shared.schedule import PlannedRun
-from ...plugin_utils.shared.timings import Timings
+from ...plugin_utils.protocol.messages import Blank, Client, LoadClient
+from ...plugin_utils.records import run_folder
+from ...plugin_utils.records.record import ProbeReading, Sent
+from ...plugin_utils.records.timings import Timings
+from ...plugin_utils.search.schedule import PlannedRun
 from ..host import launching, logs
 from ..host.home import AgentError
 from . import details

@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ...plugin_utils.shared import run_folder
-from ...plugin_utils.shared.timings import Timings
+from ...plugin_utils.records import run_folder
+from ...plugin_utils.records.timings import Timings
 
 _EACH_REQUEST = (
     *("start_times", "queue_times", "ttfts", "latencies", "itls", "input_lens", "output_lens"),

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 
-from ...plugin_utils.shared.record import Sent
-from ...plugin_utils.shared.schedule import PlannedRun
-from ...plugin_utils.shared.timings import Timings
-from ...plugin_utils.shared.traffic import PLAIN_BLOCK_TOKENS, TEXT_BLOCK_TOKENS, Pool, PooledRequest, evenly
-from ...plugin_utils.shared.workload import Workload
+from ...plugin_utils.protocol.traffic import PLAIN_BLOCK_TOKENS, TEXT_BLOCK_TOKENS, Pool, PooledRequest, evenly
+from ...plugin_utils.records.record import Sent
+from ...plugin_utils.records.timings import Timings
+from ...plugin_utils.records.workload import Workload
+from ...plugin_utils.search.schedule import PlannedRun
 from .tokenizing import Tokenized
 
 Tokenize = Callable[[Sequence[PooledRequest]], Sequence[Tokenized]]

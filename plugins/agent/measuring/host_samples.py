@@ -7,7 +7,7 @@ from typing import cast
 import psutil
 
 from ...module_utils import cgroups
-from ...plugin_utils.shared.samples import CpuSharingSeries, GpuSeries, HostSeries, QuotaSeries
+from ...plugin_utils.records.samples import CpuSharingSeries, GpuSeries, HostSeries, QuotaSeries
 from ..host import cpu_sharing, gpus
 
 

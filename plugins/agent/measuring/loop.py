@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
-from ...plugin_utils.shared import rate_search, tuning
-from ...plugin_utils.shared.load import load_label
-from ...plugin_utils.shared.load_probe import PlannedProbe
-from ...plugin_utils.shared.messages import BenchJob, Deadlines
-from ...plugin_utils.shared.schedule import MAX_CONCURRENCY, PlannedRun
-from ...plugin_utils.shared.trial import Trial, pace
-from ...plugin_utils.shared.tuning import Capacity, Next, Search, Tuning
+from ...plugin_utils.protocol.messages import BenchJob, Deadlines
+from ...plugin_utils.records.load import load_label
+from ...plugin_utils.records.trial import Trial, pace
+from ...plugin_utils.search import rate_search, tuning
+from ...plugin_utils.search.load_probe import PlannedProbe
+from ...plugin_utils.search.schedule import MAX_CONCURRENCY, PlannedRun
+from ...plugin_utils.search.tuning import Capacity, Next, Search, Tuning
 from ..host import launching
 from ..host.home import AgentError
 

@@ -12,18 +12,19 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from ...plugin_utils.shared import peer_to_peer, run_folder, secrets
-from ...plugin_utils.shared.client_result import ClientResult
-from ...plugin_utils.shared.files import write_folder
-from ...plugin_utils.shared.load_probe import PlannedProbe, Window
-from ...plugin_utils.shared.messages import BenchJob
-from ...plugin_utils.shared.record import Answer, Evidence, Provenance, Record, TextScore
-from ...plugin_utils.shared.run_folder import StoredRun
-from ...plugin_utils.shared.schedule import PlannedRun
-from ...plugin_utils.shared.timings import arrivals_s, queue_growth, queued_share
-from ...plugin_utils.shared.traffic import Pool
-from ...plugin_utils.shared.trial import Trial
-from ...plugin_utils.shared.tuning import Capacity
+from ...plugin_utils import secrets
+from ...plugin_utils.files import write_folder
+from ...plugin_utils.protocol.messages import BenchJob
+from ...plugin_utils.protocol.traffic import Pool
+from ...plugin_utils.records import peer_to_peer, run_folder
+from ...plugin_utils.records.client_result import ClientResult
+from ...plugin_utils.records.record import Answer, Evidence, Provenance, Record, TextScore
+from ...plugin_utils.records.run_folder import StoredRun
+from ...plugin_utils.records.timings import arrivals_s, queue_growth, queued_share
+from ...plugin_utils.records.trial import Trial
+from ...plugin_utils.search.load_probe import PlannedProbe, Window
+from ...plugin_utils.search.schedule import PlannedRun
+from ...plugin_utils.search.tuning import Capacity
 from ..host import logs
 from . import questions, scoring
 from .client import Execution, InstalledClient, Watch

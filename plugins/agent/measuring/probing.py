@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from ...plugin_utils.shared import load_probe
-from ...plugin_utils.shared.load_probe import Counted, Window
-from ...plugin_utils.shared.record import ProbeReading
-from ...plugin_utils.shared.traffic import PLAIN_BLOCK_TOKENS, PooledRequest
+from ...plugin_utils.protocol.traffic import PLAIN_BLOCK_TOKENS, PooledRequest
+from ...plugin_utils.records.record import ProbeReading
+from ...plugin_utils.search import load_probe
+from ...plugin_utils.search.load_probe import Counted, Window
 from .feed import RunRequests
 from .sampler import Sample
 from .target import Engine, NoAnswerError

@@ -3,7 +3,7 @@
 import contextlib
 import re
 
-from ...plugin_utils.shared.record import Answer
+from ...plugin_utils.records.record import Answer
 from .target import Engine, EngineError
 
 # The start of a sentence, the same as a question, and the answer.

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import cast
 
-from ...plugin_utils.shared.samples import LinkSeries, ReplicaSeries, Samples
+from ...plugin_utils.records.samples import LinkSeries, ReplicaSeries, Samples
 from . import host_samples
 from .host_samples import HostSample, HostSampler
 from .target import Engine, Others

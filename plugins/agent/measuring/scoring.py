@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from ...plugin_utils.shared import keys
-from ...plugin_utils.shared.record import TextScore
+from ...plugin_utils.records import keys
+from ...plugin_utils.records.record import TextScore
 from .target import Engine, EngineError, NoAnswerError
 
 # An engine holds the logits of a whole passage at once, and has set memory aside only for those of one full batch.

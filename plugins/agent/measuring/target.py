@@ -11,7 +11,7 @@ from typing import Any, Protocol
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from ...plugin_utils.shared.serving import EngineProfile
+from ...plugin_utils.protocol.serving import EngineProfile
 from .host_samples import HostSample
 
 _WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))

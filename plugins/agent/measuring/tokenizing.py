@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...plugin_utils.shared.traffic import TEXT_BLOCK_TOKENS, PooledRequest, Prompt
+from ...plugin_utils.protocol.traffic import TEXT_BLOCK_TOKENS, PooledRequest, Prompt
 from .target import Engine, EngineError, NoAnswerError
 
 Tokenized = PooledRequest | str  # or the status with which the server refused it

@@ -4,14 +4,15 @@ import time
 from pathlib import Path
 
 from ...module_utils import idle
-from ...plugin_utils.shared import run_folder, tuning
-from ...plugin_utils.shared.errors import InputError
-from ...plugin_utils.shared.files import locked
-from ...plugin_utils.shared.load_probe import PlannedProbe
-from ...plugin_utils.shared.messages import BenchRequest, Deadlines
-from ...plugin_utils.shared.schedule import PlannedRun
-from ...plugin_utils.shared.trial import Trial
-from ...plugin_utils.shared.tuning import Capacity
+from ...plugin_utils.errors import InputError
+from ...plugin_utils.files import locked
+from ...plugin_utils.protocol.messages import BenchRequest, Deadlines
+from ...plugin_utils.records import run_folder
+from ...plugin_utils.records.trial import Trial
+from ...plugin_utils.search import tuning
+from ...plugin_utils.search.load_probe import PlannedProbe
+from ...plugin_utils.search.schedule import PlannedRun
+from ...plugin_utils.search.tuning import Capacity
 from ..host import launching, state
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from ...module_utils import environment
-from ...plugin_utils.shared import weights
-from ...plugin_utils.shared.files import write_json
-from ...plugin_utils.shared.messages import DownloadRequest
+from ...plugin_utils.files import write_json
+from ...plugin_utils.protocol import weights
+from ...plugin_utils.protocol.messages import DownloadRequest
 from ..host import state, tiny_model
 from ..host.home import AgentError, Home
 from ..host.models import Download, make_room, queue_of

@@ -6,11 +6,11 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from ...plugin_utils.shared.messages import LinkRequest
-from ...plugin_utils.shared.record import TeamLink
-from ...plugin_utils.shared.samples import transport
-from ...plugin_utils.shared.serving import Replica
-from ...plugin_utils.shared.team import LINK_CHECK_PORT, Team
+from ...plugin_utils.protocol.messages import LinkRequest
+from ...plugin_utils.protocol.serving import Replica
+from ...plugin_utils.protocol.team import LINK_CHECK_PORT, Team
+from ...plugin_utils.records.record import TeamLink
+from ...plugin_utils.records.samples import transport
 from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor

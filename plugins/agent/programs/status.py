@@ -15,7 +15,7 @@ def run(home: Home, sweep: str) -> None:
         doing = home.read("bench-status").get("progress") or "measuring"
     elif loss := home.read("team-loss").get("reason"):
         doing = f"its team has fallen apart: {loss.splitlines()[0]}"
-    elif "lookout" in running and (team := home.read("team")["team"])["rank"]:
+    elif "watchdog" in running and (team := home.read("team")["team"])["rank"]:
         doing = f"in the team of {team['members'][0]['host']}"
     elif any(name.startswith("replica-") for name in running):
         doing = "replicas are up, and nothing is being measured"

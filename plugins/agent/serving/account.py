@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...plugin_utils.shared.messages import HostFacts
-from ...plugin_utils.shared.record import Provenance
+from ...plugin_utils.protocol.messages import HostFacts
+from ...plugin_utils.records.record import Provenance
 from ..host import gpus, logs
 from ..host.home import Home
 from ..team import membership

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
 
-from ...plugin_utils.shared.serving import EngineProfile, Replica
+from ...plugin_utils.protocol.serving import EngineProfile, Replica
 from ..host import launching, logs
 from ..host.home import AgentError, Home, tail
 

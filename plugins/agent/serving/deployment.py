@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ...plugin_utils.shared.messages import BenchRequest, Servers
-from ...plugin_utils.shared.record import Provenance
+from ...plugin_utils.protocol.messages import BenchRequest, Servers
+from ...plugin_utils.records.record import Provenance
 from ..host import kv_folder, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor

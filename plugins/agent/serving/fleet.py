@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 import psutil
 
-from ...plugin_utils.shared.messages import Servers
+from ...plugin_utils.protocol.messages import Servers
 from ..host import gpus, privacy, shared_memory, state
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor, alive, wait_for

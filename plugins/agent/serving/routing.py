@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from ...plugin_utils.shared.serving import Router
+from ...plugin_utils.protocol.serving import Router
 from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor, wait_for

@@ -4,7 +4,7 @@ import socket
 import time
 from dataclasses import replace
 
-from ...plugin_utils.shared.messages import Servers
+from ...plugin_utils.protocol.messages import Servers
 from ..host import logs, shared_memory, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import psutil
 
 from ...module_utils import commands
-from ...plugin_utils.shared.files import write_text
-from ...plugin_utils.shared.team import PORTS, Team
+from ...plugin_utils.files import write_text
+from ...plugin_utils.protocol.team import PORTS, Team
 from ..host.home import Home
 
 TABLE = "inet rentbench"

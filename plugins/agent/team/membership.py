@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ...plugin_utils.shared.messages import HostFacts
-from ...plugin_utils.shared.record import TeamLink
-from ...plugin_utils.shared.team import Team
+from ...plugin_utils.protocol.messages import HostFacts
+from ...plugin_utils.protocol.team import Team
+from ...plugin_utils.records.record import TeamLink
 from ..host import state
 from ..host.home import Home
 from ..host.supervisor import Supervisor
@@ -41,7 +41,7 @@ def loss(home: Home) -> str | None:
 def leave(home: Home) -> bool:
     """The replicas must have been stopped, since the firewall goes. Returns whether there was a team."""
     if membership := current(home):
-        Supervisor(home).stop(["lookout", "link", "nginx"])
+        Supervisor(home).stop(["watchdog", "link", "nginx"])
         if not membership.unprotected:
             firewall.take_down(sudo=membership.facts.sudo)
     for name in ("team", "team-link", "team-loss"):

@@ -8,7 +8,7 @@ from typing import TypeVar
 import psutil
 
 from ...module_utils import network
-from ...plugin_utils.shared.team import Team, Teammate
+from ...plugin_utils.protocol.team import Team, Teammate
 from ..host.home import Home
 from ..measuring.host_samples import HostSample
 from ..serving.account import Account

@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from ...plugin_utils.shared import secrets
+from ...plugin_utils import secrets
 from ..host import logs, privacy, state
 from ..host.home import Home, tail
 from ..host.supervisor import Supervisor

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import yaml
 
-from ..shared.errors import InputError
-from ..shared.files import read_text
+from ..errors import InputError
+from ..files import read_text
 
 if TYPE_CHECKING:
     from .model_shape import ModelShape
 
-_HERE = Path(__file__).resolve().parents[1]
-_IN_WHEEL = _HERE.parent / "collections/ansible_collections/rentbench/gpu"
-COLLECTION = _IN_WHEEL if _IN_WHEEL.is_dir() else _HERE.parents[1]
+_TOP = Path(__file__).resolve().parents[3]  # the collection, or in a wheel the runner's package, which carries it
+COLLECTION = _TOP if (_TOP / "group_vars").is_dir() else _TOP / "collections/ansible_collections/rentbench/gpu"
 # AMD's, Intel's, Google's, Amazon's and Huawei's accelerators, as `gpu_id` spells them.
 _OTHER_MAKES = re.compile(
     r"(amd)?(instinct|radeon|mi\d{2,3})|(intel)?gaudi|tpuv?\d|(aws)?(trainium|inferentia)|(huawei)?ascend\d"

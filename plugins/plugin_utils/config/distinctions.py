@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from ..shared import keys, secrets
+from .. import secrets
+from ..records import keys
 from . import flags
 from .settings import Settings
 

@@ -8,9 +8,9 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ..shared.errors import InputError, suggest
-from ..shared.files import read_text
-from ..shared.workload import DERIVED, LAYER, Workload
+from ..errors import InputError, suggest
+from ..files import read_text
+from ..records.workload import DERIVED, LAYER, Workload
 from . import yaml_text
 
 Schema = TypeVar("Schema", bound=BaseModel)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple, Self
 
-from ..shared.errors import InputError, suggest
+from ..errors import InputError, suggest
 
 HOURS_PER_YEAR = 8766
 OWNERSHIP_KEYS = ("purchase_usd", "years", "utilization", "watts", "usd_per_kwh")

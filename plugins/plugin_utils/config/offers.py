@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from ..shared.errors import InputError
-from ..shared.text import one_line
+from ..errors import InputError
+from ..text import one_line
 from .catalogue import gpu_id, gpu_type
 from .money import OWNERSHIP_KEYS, Quote, parse_price
 

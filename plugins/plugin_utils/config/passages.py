@@ -4,8 +4,8 @@ import re
 import textwrap
 from pathlib import Path
 
-from ..shared.errors import InputError
-from ..shared.files import MIB, read_text
+from ..errors import InputError
+from ..files import MIB, read_text
 
 SHIPPED = Path(__file__).with_name("perplexity.txt")
 SHORTEST, LONGEST = 100, 800  # characters of a passage

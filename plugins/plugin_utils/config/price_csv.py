@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ..shared.errors import InputError
-from ..shared.grouping import group
+from ..errors import InputError
+from ..grouping import group
 from .catalogue import gpu_id
 from .money import OWNERSHIP_KEYS, Quote, parse_number
 from .offers import ListedPrice, offer_id, offer_name

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import yaml
 
-from ..shared.errors import InputError
-from ..shared.files import read_text, write_text
+from ..errors import InputError
+from ..files import read_text, write_text
 from . import yaml_text
 from .money import Quote, ownership_of
 from .offers import parse_offer

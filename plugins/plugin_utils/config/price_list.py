@@ -7,8 +7,8 @@ from pathlib import Path
 
 import yaml
 
-from ..shared.errors import InputError, suggest
-from ..shared.files import read_text
+from ..errors import InputError, suggest
+from ..files import read_text
 from . import yaml_text
 from .catalogue import first_family
 from .money import Quote

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
+from ..counts import Count, several
 from ..engines.vllm import pasted, server_flags
-from ..shared.counts import Count, several
-from ..shared.record import Routing
-from ..shared.schedule import MAX_ATTEMPTS, MAX_CONCURRENCY
-from ..shared.secrets import looks_secret
-from ..shared.workload import LAYER, Workload
+from ..records.record import Routing
+from ..records.workload import LAYER, Workload
+from ..search.schedule import MAX_ATTEMPTS, MAX_CONCURRENCY
+from ..secrets import looks_secret
 from . import flags
 from .money import parse_number
 

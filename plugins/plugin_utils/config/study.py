@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
+from ..counts import Count
 from ..engines.vllm import pasted
-from ..shared.counts import Count
-from ..shared.errors import InputError, suggest
+from ..errors import InputError, suggest
 from . import catalogue, documents
 from .money import parse_price
 from .offers import flattened, gpu_of, parse_offer

@@ -9,8 +9,8 @@ from typing import Any
 
 import yaml
 
-from ..shared.errors import InputError
-from ..shared.files import MIB
+from ..errors import InputError
+from ..files import MIB
 
 # Both limits count an alias as the whole value that it stands for.
 MAX_NODES = 100_000

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from ..shared.probe import Gpu, Probe
+from ..protocol.probe import Gpu, Probe
 
 
 @dataclass(frozen=True)

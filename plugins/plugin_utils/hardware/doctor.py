@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from typing import Literal
 
 from ..config.catalogue import FIRST_TYPES, GpuType, gpu_id, gpu_type, gpu_types, lineage
-from ..shared.probe import Probe
+from ..protocol.probe import Probe
 from . import gpu_checks, quotas
 from .diagnosis import HostFinding
 from .nvidia import driver_checks

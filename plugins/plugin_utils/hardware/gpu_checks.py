@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ..config.catalogue import GpuType, gpu_type
-from ..shared.probe import Probe
+from ..protocol.probe import Probe
 from .diagnosis import HostFinding, driver_log, name_gpus
 from .placement import nvlinks
 

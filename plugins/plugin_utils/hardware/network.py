@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from ipaddress import IPv4Interface, IPv4Network
 
-from ..shared.errors import InputError
-from ..shared.probe import Interface, Probe
+from ..errors import InputError
+from ..protocol.probe import Interface, Probe
 
 _LOCAL_BRIDGES = ("docker", "br-", "virbr", "cni", "podman", "lxdbr", "veth")  # alike on machines that they do not join
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Literal
 
-from ..shared.errors import InputError
-from ..shared.probe import Gpu, Probe
+from ..errors import InputError
+from ..protocol.probe import Gpu, Probe
 
 Link = Literal["nvlink", "pcie"]
 

@@ -2,7 +2,7 @@
 
 import math
 
-from ..shared.probe import Probe
+from ..protocol.probe import Probe
 
 MAX_NGINX_WORKERS = 16
 PROCESSES_PER_CORE = 16  # under this, a thread for each core in every library can exhaust the limit

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..capacity.fit import Fit
 from ..engines.vllm import client, server_flags
 from ..engines.vllm.options import BATCH_LIMIT_FLAG
-from ..shared import peer_to_peer
+from ..records import peer_to_peer
 from . import teams, traffic_checks
-from .capacity import Fit
 from .job import Job
 from .layout_choice import fitting_layouts, way_to_fit
 from .method import CURRENT

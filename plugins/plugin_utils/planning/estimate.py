@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import geometric_mean
 
-from ..shared import load_probe, tuning
-from ..shared.schedule import BRIEF_WAVES, MAX_CONCURRENCY
-from ..shared.trial import Trial
-from . import rate_time, speed
+from ..capacity import speed
+from ..records.trial import Trial
+from ..search import load_probe, tuning
+from ..search.schedule import BRIEF_WAVES, MAX_CONCURRENCY
+from . import rate_time
 from .job import Job
 
 # Each pair is (at best, at worst). The first three are a run's throughput over its estimate, and each holds for four

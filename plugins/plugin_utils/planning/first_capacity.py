@@ -7,11 +7,11 @@ those choices in such a results folder. No figure from them is shown.
 import math
 from dataclasses import dataclass
 
+from ..capacity.layout import Layout
 from ..config.catalogue import FIRST_TYPES, GpuType, gpu_type
 from ..config.model_shape import ModelShape
 from ..engines.options import EngineOptions
-from ..shared.workload import Workload
-from .layout import Layout
+from ..records.workload import Workload
 from .machine import Machine
 
 GB = 1e9

@@ -4,22 +4,23 @@ import math
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 
+from ..capacity import speed
+from ..capacity.fit import Fit
+from ..capacity.layout import Layout
+from ..capacity.loaded import GB
 from ..config import distinctions, flags
 from ..config.model_shape import ModelShape
 from ..config.settings import Settings
 from ..config.study import Model
+from ..config.traffic.workloads import ReadTraffic
 from ..engines.options import EngineOptions
 from ..engines.vllm import client
 from ..engines.vllm import options as vllm
-from ..shared import keys, load_probe, peer_to_peer
-from ..shared.record import Setup, StatedLayout, StatedPrefill
-from ..shared.schedule import MAX_CONCURRENCY, Schedule
-from ..traffic.workloads import ReadTraffic
-from . import speed
-from .capacity import Fit
+from ..records import keys, peer_to_peer
+from ..records.record import Setup, StatedLayout, StatedPrefill
+from ..search import load_probe
+from ..search.schedule import MAX_CONCURRENCY, Schedule
 from .first_capacity import FirstFit
-from .layout import Layout
-from .loaded import GB
 from .machine import Machine
 from .method import Method
 

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from ..capacity.layout import Layout, every_layout, flaw, spanning_layouts, token_shards_flaw
 from ..config import catalogue
 from ..config.settings import MAX_GPUS, MAX_NODES
 from ..engines.vllm.options import TOKEN_SHARDS_FLAG
 from . import teams
 from .job import Job
-from .layout import Layout, every_layout, flaw, spanning_layouts, token_shards_flaw
 from .method import CURRENT
 
 MAX_LAYOUTS = 4  # in a layout search

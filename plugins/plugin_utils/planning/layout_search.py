@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import geometric_mean
 
-from ..shared import tuning
-from ..shared.probe_curve import Sustained
-from ..shared.trial import Trial
-from ..shared.tuning import Goal, Search, Tuning
+from ..records.trial import Trial
+from ..search import tuning
+from ..search.probe_curve import Sustained
+from ..search.tuning import Goal, Search, Tuning
 from . import estimate
 from .job import Job
 

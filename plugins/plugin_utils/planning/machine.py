@@ -14,12 +14,12 @@ from ..config import catalogue, documents
 from ..config.offers import gpu_of, name_of, offer_id, offer_name
 from ..config.settings import GpuCount, Settings, WrittenNumber, merge
 from ..config.study import Price, Study
+from ..errors import InputError
 from ..hardware.placement import place
-from ..shared.errors import InputError
-from ..shared.keys import digest
-from ..shared.probe import Probe
-from ..shared.record import Setup
-from .reconnecting import RECONNECT_TIMEOUT_S
+from ..protocol.probe import Probe
+from ..protocol.reconnecting import RECONNECT_TIMEOUT_S
+from ..records.keys import digest
+from ..records.record import Setup
 
 PREFIX = "rentbench_"
 ALL_HOSTS = "inventory_hosts"  # among a host's variables: the name of every host in the inventory

@@ -13,10 +13,10 @@ from ..config import distinctions, passages
 from ..config.model_shape import ModelShape
 from ..config.settings import Settings, resolve
 from ..config.study import Model, Study
+from ..config.traffic import workloads
 from ..engines.vllm.options import from_flags
-from ..shared import keys
-from ..shared.errors import InputError, suggest
-from ..traffic import workloads
+from ..errors import InputError, suggest
+from ..records import keys
 from . import cell_warnings, layout_choice, rate_time, teams, traffic_checks
 from .job import Job
 from .machine import Machine

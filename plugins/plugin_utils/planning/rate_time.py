@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from ..shared import rate_search
+from ..search import rate_search
 from .job import Job
 
 SEARCH_RUNS = 5

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from ..capacity import speed
+from ..capacity.layout import Layout, flaw, heads_split, spreads_experts
 from ..config import catalogue
 from ..config.model_shape import ModelShape
 from ..config.settings import Settings
 from ..engines.vllm import server_flags, transfer
-from ..shared.text import counted
-from . import speed
+from ..text import counted
 from .job import Job
-from .layout import Layout, flaw, heads_split, spreads_experts
 from .machine import Machine, from_inventory
 
 _OWN_SETTINGS = ("server_args", "env")  # all that the prefill takes from its own GPU type and host

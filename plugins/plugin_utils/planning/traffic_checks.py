@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..engines.vllm import client, server_flags
-from ..shared.text import counted
+from ..text import counted
 from .job import Job
 
 SMALL_FILE = 100  # requests

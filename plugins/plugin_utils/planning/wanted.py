@@ -4,15 +4,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, Protocol
 
+from .. import secrets
 from ..config import documents
 from ..config.model_shape import ModelShape
 from ..config.settings import merge
 from ..config.study import Study
-from ..shared import secrets
-from ..shared.errors import InputError
-from ..shared.keys import digest
-from ..shared.record import Setup
-from ..shared.schedule import Schedule
+from ..errors import InputError
+from ..records.keys import digest
+from ..records.record import Setup
+from ..search.schedule import Schedule
 from .job import Job
 from .machine import HostVariables, Machine
 from .plan import PlannedCell, ShapeSource

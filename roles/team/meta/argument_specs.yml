@@ -5,7 +5,7 @@ argument_specs:
       Admit only a team's other hosts, and keep watch with them. Once all have joined, `tasks_from=link` checks the link.
     options:
       team_spec:
-        description: The members and this host's rank, as `plugins/plugin_utils/shared/team.py` types them.
+        description: The members and this host's rank, as `plugins/plugin_utils/protocol/team.py` types them.
         type: dict
         required: true
       team_vllm_version:

@@ -8,13 +8,13 @@ from typing import Any
 
 from rich.console import Console
 
-from ..comparing import CellChange, Comparison, compare
-from ..core.shared.errors import InputError
-from ..core.shared.text import counted, one_line
+from ..analysis.comparing import CellChange, Comparison, compare
+from ..analysis.runs import Loaded, Skipped, load
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.text import counted, one_line
 from ..report.cells import Cell, build_cells
 from ..report.noise import UNKNOWN_MARGIN
 from ..report.rows import objective_text
-from ..results import Loaded, Skipped, load
 
 
 def compare_folders(before: Path, after: Path, fail_below: str | None, *, as_json: bool) -> int:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..control import inventory
 from ..control.playbooks import Playbooks, PlayResult
-from ..core.shared.messages import News
+from ..plugins.plugin_utils.protocol.messages import News
 
 
 def doctor(inventories: Sequence[Path], study: str | None, limit: str | None, *, as_json: bool) -> int:

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from ..core.config.catalogue import COLLECTION
-from ..core.shared.files import write_text
+from ..plugins.plugin_utils.config.catalogue import COLLECTION
+from ..plugins.plugin_utils.files import write_text
 
 
 def write_examples(folder: Path) -> None:

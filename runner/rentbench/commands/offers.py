@@ -11,10 +11,10 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from ..core.config import catalogue
-from ..core.shared.errors import InputError
-from ..core.shared.files import write_text
-from ..core.shared.text import dollars
+from ..plugins.plugin_utils.config import catalogue
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import write_text
+from ..plugins.plugin_utils.text import dollars
 from ..renting import choice, listings, providers
 from ..renting.listings import Listing
 

@@ -12,15 +12,17 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
-from ..core.config.offers import offer_id
-from ..core.planning import estimate, notes, time_left, wanted
-from ..core.planning.estimate import Experience, Span
-from ..core.planning.host_plan import HostPlan
-from ..core.planning.machine import misspelt_gpus, unmatched_products
-from ..core.planning.plan import PlannedCell
-from ..core.shared.errors import InputError
-from ..core.shared.text import dollars
-from ..core.shared.trial import Trial
+from ..plugins.plugin_utils.config.offers import offer_id
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.planning import estimate, wanted
+from ..plugins.plugin_utils.planning.estimate import Experience, Span
+from ..plugins.plugin_utils.planning.machine import misspelt_gpus, unmatched_products
+from ..plugins.plugin_utils.planning.plan import PlannedCell
+from ..plugins.plugin_utils.records import notes
+from ..plugins.plugin_utils.records.trial import Trial
+from ..plugins.plugin_utils.scheduling import time_left
+from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
+from ..plugins.plugin_utils.text import dollars
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,7 @@ class HostGroup:
 
     @cached_property
     def trials(self) -> Sequence[Trial]:
-        return self.sweep.standing().trials
+        return self.sweep.progress().trials
 
     @cached_property
     def resumed(self) -> HostPlan:

@@ -8,10 +8,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from ..control.playbooks import Playbooks
-from ..core.shared import run_folder
-from ..core.shared.errors import InputError
-from ..core.shared.files import is_locked
-from ..core.shared.text import counted, dollars
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import is_locked
+from ..plugins.plugin_utils.records import run_folder
+from ..plugins.plugin_utils.text import counted, dollars
 from ..renting import leases, releasing
 from ..renting.leases import Lease
 from ..sweep import ledger, logins

@@ -8,19 +8,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..analysis.pricing.tariffs import Tariff
 from ..control.inventory import Host, Overrides
-from ..core.config.offers import gpu_of, name_of
-from ..core.planning import estimate
-from ..core.planning.host_plan import HostPlan
-from ..core.planning.plan import PlannedCell, refuse_unworkable
-from ..core.shared.errors import InputError
-from ..core.shared.text import dollars
-from ..pricing.tariffs import Tariff
+from ..plugins.plugin_utils.config.offers import gpu_of, name_of
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.planning import estimate
+from ..plugins.plugin_utils.planning.plan import PlannedCell, refuse_unworkable
+from ..plugins.plugin_utils.scheduling.budget import Need
+from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
+from ..plugins.plugin_utils.text import dollars
 from ..renting import choice, installation, leases, listings, providers, rented_hosts
 from ..renting.listings import Listing
+from ..renting.rental import Rental
 from ..renting.site import Site
-from ..renting.tenancy import Tenancy
-from ..sweep.budget import Need
 from .plan import HostGroup, print_json, show
 from .release import release_all
 
@@ -35,7 +35,7 @@ class RentFlags:
     max_price: str | None
 
 
-def tenancies(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *, needs_key: bool) -> list[Tenancy]:
+def rentals(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *, needs_key: bool) -> list[Rental]:
     """One for each --rent. A plan needs no account, but keeps to the providers that a run would use, if it can."""
     wishes, cap = choice.wishes(flags.rent), choice.price_cap(flags.max_price)
     if "rentbench_study" not in overrides.variables:
@@ -54,7 +54,7 @@ def tenancies(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *,
     results = {"rentbench_results": str((others[0] if others else hosts[wishes[0].host]).sweep().results.folder)}
     overrides = replace(overrides, variables=overrides.variables | results)
     first = [
-        Tenancy(wish, replace(host, overrides=host.overrides | results), options[wish.host], overrides)
+        Rental(wish, replace(host, overrides=host.overrides | results), options[wish.host], overrides)
         for wish, host in zip(wishes, (hosts[wish.host] for wish in wishes), strict=True)
     ]
     resumed = [replace(one, listings=_for_resuming(one.host, one.listings)) for one in together(others, first)[1]]
@@ -62,13 +62,13 @@ def tenancies(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *,
     return [replace(one, disk_gb=disk_gb(one.host.sweep().served)) for one in together(others, list(placed))[1]]
 
 
-def together(hosts: Sequence[Host], planned: Sequence[Tenancy]) -> tuple[list[Host], list[Tenancy]]:
+def together(hosts: Sequence[Host], planned: Sequence[Rental]) -> tuple[list[Host], list[Rental]]:
     """Each is told of all the others."""
     everyone = [*hosts, *(one.host for one in planned)]
     return [host.among(everyone) for host in hosts], [replace(one, host=one.host.among(everyone)) for one in planned]
 
 
-def _on_one_site(planned: Sequence[Tenancy]) -> list[Tenancy]:
+def _on_one_site(planned: Sequence[Rental]) -> list[Rental]:
     """Machines that form a team need one private network."""
     in_team = [one for one in planned if any(cell.helpers for cell in one.host.sweep().to_serve())]
     site = Site.for_all({str(one.wish): one.listings for one in in_team}) if in_team else None
@@ -98,32 +98,32 @@ def disk_gb(cells: Sequence[PlannedCell]) -> int:
     return math.ceil(SYSTEM_GB + VLLM_GB * len({job.settings.vllm_version for job in jobs}) + sum(largest))
 
 
-def needed(planned: Sequence[Tenancy]) -> list[Tenancy]:
+def needed(planned: Sequence[Rental]) -> list[Rental]:
     """Those with a cell to measure. Machines of one kind share their cells."""
-    kept: list[Tenancy] = []
-    for tenancy in planned:
-        plan = tenancy.host.sweep()
+    kept: list[Rental] = []
+    for rental in planned:
+        plan = rental.host.sweep()
         refuse_unworkable(plan.served)
         if sum(plan.places_in(cell) for cell in _remaining(plan)) > sum(
-            other.listings == tenancy.listings for other in kept
+            other.listings == rental.listings for other in kept
         ):
-            kept.append(tenancy)
+            kept.append(rental)
         else:
-            print(f"{tenancy.wish.host} is not rented, since no cell is left for it.")
+            print(f"{rental.wish.host} is not rented, since no cell is left for it.")
     return kept
 
 
-def describe(planned: Sequence[Tenancy]) -> list[str]:
+def describe(planned: Sequence[Rental]) -> list[str]:
     lines = []
-    for tenancy in planned:
-        first, *others = (f"{one.offer} at {dollars(one.usd_per_hour)} an hour" for one in tenancy.listings)
+    for rental in planned:
+        first, *others = (f"{one.offer} at {dollars(one.usd_per_hour)} an hour" for one in rental.listings)
         fallback = f" If that is sold out: {', then '.join(others)}." if others else ""
-        lines.append(f"To rent {tenancy.wish}, with {tenancy.disk_gb} GB of disk: {first}.{fallback}")
+        lines.append(f"To rent {rental.wish}, with {rental.disk_gb} GB of disk: {first}.{fallback}")
     return lines
 
 
 def show_plan(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *, as_json: bool) -> None:
-    planned = tenancies(flags, overrides, others, needs_key=False)
+    planned = rentals(flags, overrides, others, needs_key=False)
     others, planned = together(others, planned)
     (print_json if as_json else show)([host.sweep() for host in (*others, *(one.host for one in planned))])
     for line in [] if as_json else describe(planned):
@@ -132,7 +132,7 @@ def show_plan(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *,
         print(line, file=sys.stderr)
 
 
-def agree(planned: Sequence[Tenancy], budget_usd: float, *, yes: bool) -> bool:
+def agree(planned: Sequence[Rental], budget_usd: float, *, yes: bool) -> bool:
     """Show the cost and ask. Whatever can fail before a machine bills is done here."""
     least = sum(map(_least_usd, planned))
     if budget_usd < least:
@@ -142,7 +142,7 @@ def agree(planned: Sequence[Tenancy], budget_usd: float, *, yes: bool) -> bool:
         )
     for program in (program for program in ("ssh", "rsync") if not shutil.which(program)):
         raise InputError(f"--rent needs {program} on this computer. Install it, and run the same command again.")
-    rate = sum(tenancy.listings[0].usd_per_hour for tenancy in planned)
+    rate = sum(rental.listings[0].usd_per_hour for rental in planned)
     print("", *leases.reminders(), *describe(planned), sep="\n")
     print(
         f"That is {dollars(rate)} an hour, within a budget of {dollars(budget_usd)}."
@@ -151,15 +151,15 @@ def agree(planned: Sequence[Tenancy], budget_usd: float, *, yes: bool) -> bool:
     if not (yes or _asks("Rent? [y/N] ")):
         print("Nothing is rented.")
         return False
-    for provider in sorted({one.provider for tenancy in planned for one in tenancy.listings}):
+    for provider in sorted({one.provider for rental in planned for one in rental.listings}):
         installation.python_for(provider)
     return True
 
 
-def _least_usd(tenancy: Tenancy) -> float:
-    jobs = [cell.job for cell in _remaining(tenancy.host.sweep()) if estimate.is_possible(cell.job)]
+def _least_usd(rental: Rental) -> float:
+    jobs = [cell.job for cell in _remaining(rental.host.sweep()) if estimate.is_possible(cell.job)]
     seconds = estimate.provisioning("cuda").low + min((Need.of(job).first for job in jobs), default=0)
-    return tenancy.listings[0].usd_per_hour * seconds / 3600
+    return rental.listings[0].usd_per_hour * seconds / 3600
 
 
 def _asks(question: str) -> bool:

@@ -15,19 +15,18 @@ from pathlib import Path
 from ..control import inventory
 from ..control.inventory import Host
 from ..control.playbooks import Playbooks
-from ..core.config.money import parse_number
-from ..core.planning import notes
-from ..core.planning.host_plan import HostPlan
-from ..core.shared import run_folder
-from ..core.shared.errors import InputError
-from ..core.shared.files import locked
-from ..renting.tenancy import Tenancy
+from ..plugins.plugin_utils.config.money import parse_number
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import locked
+from ..plugins.plugin_utils.records import notes, run_folder
+from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
+from ..renting.rental import Rental
 from ..sweep import detach, ledger
-from ..sweep.accounts import Accounts
 from ..sweep.invocation import Invocation
 from ..sweep.link import Link
 from ..sweep.meter import Meter
 from ..sweep.screen import Screen
+from ..sweep.spending import Accounts
 from ..sweep.worker import Worker
 from . import plan, rent
 
@@ -40,7 +39,7 @@ def run_sweep(
     budget: str | None,
     verbosity: int,
     leave_terminal: Callable[[Path], None] | None = None,
-    to_rent: Sequence[Tenancy] = (),
+    to_rent: Sequence[Rental] = (),
     *,
     yes: bool = False,
 ) -> int:
@@ -48,7 +47,7 @@ def run_sweep(
     results = (hosts[0] if hosts else to_rent[0].host).sweep().results
     hosts = [replace(host, overrides=host.overrides | {"rentbench_results": str(results.folder)}) for host in hosts]
     hosts, to_rent = rent.together(hosts, to_rent)
-    sweeps = {host.name: host.sweep() for host in (*hosts, *(tenancy.host for tenancy in to_rent))}
+    sweeps = {host.name: host.sweep() for host in (*hosts, *(rental.host for rental in to_rent))}
     budget_usd = None if budget is None else _budget(budget, list(sweeps.values()))
     detach.outlive_terminal(results.folder)
     plan.show(list(sweeps.values()))
@@ -68,16 +67,16 @@ def run_sweep(
         sweeps[planned.host.name].enlist()
         invocation.expected[planned.host.name] = planned.expected
 
-    members = [*((host, None) for host in hosts), *((tenancy.host, tenancy) for tenancy in to_rent)]
+    members = [*((host, None) for host in hosts), *((rental.host, rental) for rental in to_rent)]
     meters = [
-        Meter(host.name, sweeps[host.name].usd_per_hour, first_step=ledger.RENTING if tenancy else "provision")
-        for host, tenancy in members
+        Meter(host.name, sweeps[host.name].usd_per_hour, first_step=ledger.RENTING if rental else "provision")
+        for host, rental in members
     ]
     screen, workers = Screen(meters), []
-    for (host, tenancy), meter in zip(members, meters, strict=True):
+    for (host, rental), meter in zip(members, meters, strict=True):
         playbooks = Playbooks(host.inventories, host.name, verbosity)
         invocation.links[host.name] = Link(host, sweeps[host.name], playbooks, meter, screen, invocation.interrupted)
-        workers.append(Worker(sweeps[host.name], invocation.links[host.name], invocation, tenancy))
+        workers.append(Worker(sweeps[host.name], invocation.links[host.name], invocation, rental))
     accounts = Accounts(results.folder, invocation, workers, earlier)
     with locked(results.folder / ledger.LOCK), _interrupting(invocation.interrupted):
         screen.announce(accounts.open() + _damaged(results.runs))
@@ -132,7 +131,7 @@ def _conclude(workers: Sequence[Worker], results: Path) -> int:
         print(f"error: {error}", file=sys.stderr)
         return 1
     for worker in workers:
-        if worker.link.state.holds_results and not worker.tenancy:
+        if worker.link.state.holds_results and not worker.rental:
             worker.end()
     return 0 if outcome == Outcome(0, 0) and not any(worker.failed for worker in workers) else 1
 

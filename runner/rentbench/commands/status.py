@@ -8,9 +8,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from ..control.login import NoContactError
-from ..core.shared.errors import InputError
-from ..core.shared.files import is_locked
-from ..core.shared.text import counted, dollars, one_line
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import is_locked
+from ..plugins.plugin_utils.text import counted, dollars, one_line
 from ..renting import leases
 from ..sweep import ledger, logins
 from ..sweep.ledger import Ledger, Rental

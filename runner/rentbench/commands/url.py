@@ -11,20 +11,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..control.inventory import Overrides
-from ..core.config import catalogue, study
-from ..core.config.price_list import read_price_flags
-from ..core.planning import machine, notes
-from ..core.shared import run_folder
-from ..core.shared.errors import InputError
-from ..core.shared.files import locked
-from ..core.shared.messages import BenchJob
-from ..core.shared.text import counted
-from ..remote import address, allowance, downloads
-from ..remote.agent import AgentError, EngineError, launching
-from ..remote.allowance import Allowance, ExhaustedError
-from ..remote.connection import Connection
-from ..remote.jobs import NO_GPU, UrlPlan
-from ..remote.rig import Contact, UrlRig
+from ..endpoint import address, allowance, downloads
+from ..endpoint.agent import AgentError, EngineError, launching
+from ..endpoint.allowance import Allowance, ExhaustedError
+from ..endpoint.connection import Connection
+from ..endpoint.jobs import NO_GPU, UrlPlan
+from ..endpoint.rig import Contact, UrlRig
+from ..plugins.plugin_utils.config import catalogue, study
+from ..plugins.plugin_utils.config.price_list import read_price_flags
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import locked
+from ..plugins.plugin_utils.planning import machine
+from ..plugins.plugin_utils.protocol.messages import BenchJob
+from ..plugins.plugin_utils.records import notes, run_folder
+from ..plugins.plugin_utils.text import counted
 from ..sweep import ledger
 from .run import INTERRUPTED
 

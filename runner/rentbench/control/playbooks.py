@@ -17,9 +17,9 @@ from typing import Any
 import ansible_runner
 import yaml
 
-from ..core.config.catalogue import COLLECTION
-from ..core.shared import wire
-from ..core.shared.messages import NEWS_FILE, News
+from ..plugins.plugin_utils.config.catalogue import COLLECTION
+from ..plugins.plugin_utils.protocol import wire
+from ..plugins.plugin_utils.protocol.messages import NEWS_FILE, News
 
 Event = Mapping[str, Any]
 

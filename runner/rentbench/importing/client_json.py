@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from ..core.engines.sglang import recorded as sglang
-from ..core.shared.errors import InputError
+from ..plugins.plugin_utils.engines.sglang import recorded as sglang
+from ..plugins.plugin_utils.errors import InputError
 from . import client_options, metadata
 from .figures import figures_in, is_result
 from .found import Found, NoResultError, Options, StatedSettings, number, whole_number

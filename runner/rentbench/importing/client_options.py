@@ -4,8 +4,8 @@ import re
 from pathlib import PurePosixPath
 from typing import Any
 
-from ..core.engines.sglang import recorded as sglang
-from ..core.shared.validity import PROMPT_COUNT_TOLERANCE, TEMPLATE_TOKENS
+from ..plugins.plugin_utils.engines.sglang import recorded as sglang
+from ..plugins.plugin_utils.records.validity import PROMPT_COUNT_TOLERANCE, TEMPLATE_TOKENS
 from .found import Options, StatedSettings, first_count, number, whole_number
 
 _RANDOM = ("random-input-len", "random-output-len", "random-range-ratio", "random-prefix-len")

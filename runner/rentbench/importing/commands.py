@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from ..core.config import flags, shell
+from ..plugins.plugin_utils.config import flags, shell
 from .found import Options, option_name
 
 _SECRET = re.compile(r"(?:^|-)(?:key|token|secret|password|header)$")

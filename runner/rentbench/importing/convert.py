@@ -6,15 +6,15 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from ..core.engines.sglang import recorded as sglang
-from ..core.engines.vllm import recorded as vllm
-from ..core.shared import keys
-from ..core.shared.client_result import ClientResult
-from ..core.shared.errors import InputError
-from ..core.shared.record import Provenance, Record
-from ..core.shared.text import first_problem, one_line
-from ..core.shared.workload import Workload
-from ..results.imported import DATASET, ENGINE, LABEL
+from ..analysis.runs.imported import DATASET, ENGINE, LABEL
+from ..plugins.plugin_utils.engines.sglang import recorded as sglang
+from ..plugins.plugin_utils.engines.vllm import recorded as vllm
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.records import keys
+from ..plugins.plugin_utils.records.client_result import ClientResult
+from ..plugins.plugin_utils.records.record import Provenance, Record
+from ..plugins.plugin_utils.records.workload import Workload
+from ..plugins.plugin_utils.text import first_problem, one_line
 from . import layouts, metadata
 from .found import Found, StatedSettings, is_hub_id, whole_number
 from .hardware import StatedGpus, contradicted, stated_gpus, with_flags

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..core.shared.errors import InputError
-from ..core.shared.files import MIB, read_text
-from ..core.shared.text import counted, one_line
-from ..results import MAX_RUNS
+from ..analysis.runs import MAX_RUNS
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import MIB, read_text
+from ..plugins.plugin_utils.text import counted, one_line
 from .client_json import read_json
 from .convert import Given, UnstatedError, figures_key, to_record
 from .found import Found, NoResultError

@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..core.shared.errors import InputError
-from ..core.shared.record import StatedLayout
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.records.record import StatedLayout
 
 Options = dict[str, str]  # flags, metadata and arguments alike, named as flags without the leading dashes
 

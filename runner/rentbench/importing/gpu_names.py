@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import NamedTuple
 
-from ..core.config.catalogue import gpu_id, gpu_type, gpu_types, lineage
+from ..plugins.plugin_utils.config.catalogue import gpu_id, gpu_type, gpu_types, lineage
 
 # Besides the catalogue's. A product that it does not list is imported under its own name, and has no price.
 _CHIPS = (

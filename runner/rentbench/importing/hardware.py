@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ..core.shared.errors import InputError
+from ..plugins.plugin_utils.errors import InputError
 from .gpu_names import Mention, counts_in, described_gpu, is_akin, is_product_of, mentions, named_gpu, spans_nodes
 
 

@@ -2,8 +2,8 @@
 
 import re
 
-from ..core.engines.sglang import recorded as sglang
-from ..core.shared.record import StatedLayout
+from ..plugins.plugin_utils.engines.sglang import recorded as sglang
+from ..plugins.plugin_utils.records.record import StatedLayout
 from .found import Options, whole_number
 
 _PARTS = {

@@ -5,8 +5,8 @@ import shlex
 from dataclasses import replace
 from typing import Any
 
-from ..core.engines.sglang import recorded as sglang
-from ..core.engines.vllm import recorded as vllm
+from ..plugins.plugin_utils.engines.sglang import recorded as sglang
+from ..plugins.plugin_utils.engines.vllm import recorded as vllm
 from . import client_options, metadata
 from .commands import LINE_PREFIX, command_at, dumped_options, options_of
 from .found import Options, StatedSettings, is_hub_id

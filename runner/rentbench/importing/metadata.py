@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from ..core.engines.sglang import recorded as sglang
-from ..core.engines.vllm import recorded as vllm
+from ..plugins.plugin_utils.engines.sglang import recorded as sglang
+from ..plugins.plugin_utils.engines.vllm import recorded as vllm
 from .client_options import WORKLOAD_OPTIONS
 from .figures import figure_name
 from .found import Options, StatedSettings, first_count, whole_number

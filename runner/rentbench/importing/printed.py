@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ..core.config.money import parse_number
-from ..core.shared.errors import InputError
-from ..core.shared.text import ANSI_CODE
+from ..plugins.plugin_utils.config.money import parse_number
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.text import ANSI_CODE
 from . import logged_settings, metadata
 from .figures import figure_name
 from .found import Found, NoResultError, StatedSettings

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from ..core.config import yaml_text
-from ..core.engines.sglang import recorded as sglang
-from ..core.engines.vllm import recorded as vllm
-from ..core.engines.vllm import server_flags
-from ..core.shared.errors import InputError
-from ..core.shared.secrets import looks_secret
+from ..plugins.plugin_utils.config import yaml_text
+from ..plugins.plugin_utils.engines.sglang import recorded as sglang
+from ..plugins.plugin_utils.engines.vllm import recorded as vllm
+from ..plugins.plugin_utils.engines.vllm import server_flags
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.secrets import looks_secret
 from .commands import command_at, dumped_options, options_of, words_of
 from .found import Options, StatedSettings, is_hub_id, option_name
 from .layouts import served_layout

@@ -6,14 +6,14 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Literal
 
-from ..core.config.catalogue import gpu_type
-from ..core.planning.results_folder import ResultsFolder
-from ..core.shared import run_folder
-from ..core.shared.errors import InputError
-from ..core.shared.files import write_folder
-from ..core.shared.record import Record
-from ..core.shared.secrets import hide_in_file
-from ..results.imported import DATASET, ENGINE, LABEL
+from ..analysis.runs.imported import DATASET, ENGINE, LABEL
+from ..plugins.plugin_utils.config.catalogue import gpu_type
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import write_folder
+from ..plugins.plugin_utils.records import run_folder
+from ..plugins.plugin_utils.records.record import Record
+from ..plugins.plugin_utils.scheduling.results_folder import ResultsFolder
+from ..plugins.plugin_utils.secrets import hide_in_file
 from .convert import Given, figures_key
 from .found import is_hub_id
 from .gpu_names import is_akin, named_gpu

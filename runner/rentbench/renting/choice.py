@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from ..core.config import catalogue
-from ..core.config.money import parse_number
-from ..core.shared.errors import InputError
-from ..core.shared.text import dollars
+from ..plugins.plugin_utils.config import catalogue
+from ..plugins.plugin_utils.config.money import parse_number
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.text import dollars
 from .listings import Listing
 
 

@@ -6,12 +6,12 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from ..core.config.catalogue import COLLECTION
-from ..core.shared import secrets
-from ..core.shared.errors import InputError
-from ..core.shared.files import locked
-from ..core.shared.keys import digest
-from ..core.shared.user_folders import cache_folder
+from ..plugins.plugin_utils import secrets
+from ..plugins.plugin_utils.config.catalogue import COLLECTION
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import locked
+from ..plugins.plugin_utils.records.keys import digest
+from ..plugins.plugin_utils.user_folders import cache_folder
 
 PINS = Path(__file__).with_name("skypilot.txt")
 

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..core.shared import wire
-from ..core.shared.files import is_locked, read_json, write_json
-from ..core.shared.text import dollars
-from ..core.shared.user_folders import state_folder
+from ..plugins.plugin_utils.files import is_locked, read_json, write_json
+from ..plugins.plugin_utils.protocol import wire
+from ..plugins.plugin_utils.text import dollars
+from ..plugins.plugin_utils.user_folders import state_folder
 
 FILE = "lease.json"
 INVENTORY = "hosts.json"  # written once the machine is up

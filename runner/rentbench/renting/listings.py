@@ -10,8 +10,8 @@ from functools import cache
 
 import httpx2
 
-from ..core.config import catalogue
-from ..core.shared.errors import InputError
+from ..plugins.plugin_utils.config import catalogue
+from ..plugins.plugin_utils.errors import InputError
 from .providers import Provider
 
 CATALOGUE = "https://raw.githubusercontent.com/skypilot-org/skypilot-catalog/master/catalogs"

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..core.shared.errors import InputError
+from ..plugins.plugin_utils.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from ..core.shared.errors import InputError
+from ..plugins.plugin_utils.errors import InputError
 from . import leases
 from .leases import Lease
 from .providers import PROVIDERS

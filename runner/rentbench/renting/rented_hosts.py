@@ -8,7 +8,7 @@ from typing import Any
 
 from ..control import inventory
 from ..control.inventory import Host, Overrides
-from ..core.shared.files import write_json
+from ..plugins.plugin_utils.files import write_json
 from .leases import INVENTORY
 from .listings import Listing
 from .skypilot import Doorway

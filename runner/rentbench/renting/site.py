@@ -4,7 +4,7 @@ import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from ..core.shared.errors import InputError
+from ..plugins.plugin_utils.errors import InputError
 from .listings import Listing
 from .providers import PROVIDERS
 

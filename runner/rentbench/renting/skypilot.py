@@ -12,11 +12,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..core.shared import secrets, wire
-from ..core.shared.files import locked, read_json, write_bytes, write_json, write_text
-from ..core.shared.keys import digest
-from ..core.shared.text import one_line
-from ..core.shared.user_folders import state_folder
+from ..plugins.plugin_utils import secrets
+from ..plugins.plugin_utils.files import locked, read_json, write_bytes, write_json, write_text
+from ..plugins.plugin_utils.protocol import wire
+from ..plugins.plugin_utils.records.keys import digest
+from ..plugins.plugin_utils.text import one_line
+from ..plugins.plugin_utils.user_folders import state_folder
 from . import installation, listings
 from .leases import Lease
 from .listings import Listing

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..core.shared.load import Demand
-from ..core.shared.text import counted
+from ..plugins.plugin_utils.records.load import Demand
+from ..plugins.plugin_utils.text import counted
 from .contests import Entry, rivals
 from .figures import BASIS, Basis, styled
 from .needs import Api

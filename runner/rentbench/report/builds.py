@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from ..core.shared.grouping import group
-from ..core.shared.record import TextScore
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.records.record import TextScore
 from .cells import Cell
 from .contests import Contest
 from .quality import Quality

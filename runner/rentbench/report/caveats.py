@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ..core.config import distinctions
-from ..core.config.offers import offer_id, offer_title
-from ..core.engines.vllm import recorded
-from ..core.shared.grouping import group
-from ..core.shared.record import Record
-from ..core.shared.text import counted, one_line
-from ..findings import Finding
-from ..results import Run, Skipped
+from ..analysis.findings import Finding
+from ..analysis.runs import Run, Skipped
+from ..plugins.plugin_utils.config import distinctions
+from ..plugins.plugin_utils.config.offers import offer_id, offer_title
+from ..plugins.plugin_utils.engines.vllm import recorded
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.records.record import Record
+from ..plugins.plugin_utils.text import counted, one_line
 from .cells import Cell
 from .contests import Contest
 from .tables import Section, Table, Value

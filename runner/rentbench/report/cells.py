@@ -6,23 +6,23 @@ from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..core.config import distinctions
-from ..core.config.catalogue import gpu_type
-from ..core.config.offers import name_of
-from ..core.shared import probe_curve
-from ..core.shared.grouping import group
-from ..core.shared.probe_curve import Sustained
-from ..core.shared.record import Record, StatedPrefill
-from ..core.shared.text import one_line
-from ..core.shared.validity import Status
-from ..findings import Assessment
-from ..findings.probes import probe_disagrees, unsaturated_by_probes
-from ..findings.shortfalls import unsaturated
-from ..findings.traffic import OUTSIDE_LIMITS, rate_unsaturated
-from ..pricing.in_force import offer_of
-from ..pricing.tariffs import Tariff
-from ..results import Run
-from ..results.imported import row_names
+from ..analysis.findings import Assessment
+from ..analysis.findings.probes import probe_disagrees, unsaturated_by_probes
+from ..analysis.findings.shortfalls import unsaturated
+from ..analysis.findings.traffic import OUTSIDE_LIMITS, rate_unsaturated
+from ..analysis.pricing.in_force import offer_of
+from ..analysis.pricing.tariffs import Tariff
+from ..analysis.runs import Run
+from ..analysis.runs.imported import row_names
+from ..plugins.plugin_utils.config import distinctions
+from ..plugins.plugin_utils.config.catalogue import gpu_type
+from ..plugins.plugin_utils.config.offers import name_of
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.records.record import Record, StatedPrefill
+from ..plugins.plugin_utils.records.validity import Status
+from ..plugins.plugin_utils.search import probe_curve
+from ..plugins.plugin_utils.search.probe_curve import Sustained
+from ..plugins.plugin_utils.text import one_line
 from .points import Point, drift_between, fastest
 from .quality import Quality
 

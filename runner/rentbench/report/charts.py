@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from itertools import cycle, product
 from typing import Literal
 
-from ..core.config.catalogue import FIRST_TYPES, gpu_id, gpu_types
-from ..core.shared.grouping import group
-from ..core.shared.record import Record
-from ..core.shared.text import counted, one_line
-from ..results.metrics import mean_of_known
+from ..analysis.runs.metrics import mean_of_known
+from ..plugins.plugin_utils.config.catalogue import FIRST_TYPES, gpu_id, gpu_types
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.records.record import Record
+from ..plugins.plugin_utils.text import counted, one_line
 from .contests import Contest, Entry, marks
 from .figures import Figure, cost, sustained_throughput, throughput
 from .points import Point, fastest

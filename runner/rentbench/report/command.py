@@ -7,11 +7,11 @@ from itertools import product
 from pathlib import Path
 from typing import get_args
 
-from ..core.shared.errors import InputError
-from ..core.shared.files import write_bytes, write_text
-from ..pricing.in_force import resolve
-from ..results import load
-from ..results.processes import side_by_side
+from ..analysis.pricing.in_force import resolve
+from ..analysis.runs import load
+from ..analysis.runs.processes import side_by_side
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import write_bytes, write_text
 from . import plots, terminal
 from .charts import Chart, ChartName
 from .content import Content, compose

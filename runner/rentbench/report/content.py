@@ -4,15 +4,15 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ..core.config.catalogue import gpu_id
-from ..core.config.money import ownership_of
-from ..core.config.offers import gpu_of
-from ..core.shared.errors import InputError, suggest
-from ..core.shared.grouping import group
-from ..core.shared.text import counted, one_line
-from ..pricing.in_force import Prices
-from ..pricing.tariffs import with_tariffs
-from ..results import Loaded, Run
+from ..analysis.pricing.in_force import Prices
+from ..analysis.pricing.tariffs import with_tariffs
+from ..analysis.runs import Loaded, Run
+from ..plugins.plugin_utils.config.catalogue import gpu_id
+from ..plugins.plugin_utils.config.money import ownership_of
+from ..plugins.plugin_utils.config.offers import gpu_of
+from ..plugins.plugin_utils.errors import InputError, suggest
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.text import counted, one_line
 from . import builds, caveats, load_probes, network, tables, teams
 from .cells import Cell, build_cells, in_order
 from .charts import Chart, build_charts, colours

@@ -8,13 +8,13 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from ..core.config.offers import offer_id, offer_title
-from ..core.shared.grouping import group
-from ..core.shared.text import counted, one_line
-from ..core.shared.workload import Workload
-from ..findings import Assessment
-from ..findings.meanings import MEANINGS
-from ..results import Skipped
+from ..analysis.findings import Assessment
+from ..analysis.findings.meanings import MEANINGS
+from ..analysis.runs import Skipped
+from ..plugins.plugin_utils.config.offers import offer_id, offer_title
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.records.workload import Workload
+from ..plugins.plugin_utils.text import counted, one_line
 from .cells import Cell
 from .figures import BASIS, BASIS_NAMES, Basis, PriceTable, cost, styled, throughput
 from .noise import too_close

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from ..core.shared.probe_curve import Sustained
-from ..core.shared.workload import Workload
+from ..plugins.plugin_utils.records.workload import Workload
+from ..plugins.plugin_utils.search.probe_curve import Sustained
 from .points import Point
 from .words import NO_FIGURE, fixed
 

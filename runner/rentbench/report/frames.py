@@ -5,8 +5,8 @@ from typing import Literal, get_args
 
 import pandas as pd
 
-from ..core.shared.client_result import ClientResult
-from ..core.shared.record import Provenance, Record, StatedLayout
+from ..plugins.plugin_utils.records.client_result import ClientResult
+from ..plugins.plugin_utils.records.record import Provenance, Record, StatedLayout
 from .rows import Row
 
 Dtype = Literal["boolean", "Int64", "float64", "string", "object"]

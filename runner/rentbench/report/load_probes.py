@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..core.shared import probe_curve
-from ..results import Run
+from ..analysis.runs import Run
+from ..plugins.plugin_utils.search import probe_curve
 from .cells import Cell
 from .contests import Contest
 from .figures import sustained_throughput, throughput

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from ..core.shared.text import one_line
-from ..pricing.remarks import describe
+from ..analysis.pricing.remarks import describe
+from ..plugins.plugin_utils.text import one_line
 from . import advice
 from .content import Content
 from .figures import BASIS, BASIS_NAMES, Figure, PriceTable

@@ -4,11 +4,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..core.config.money import parse_number
-from ..core.config.settings import check_objective
-from ..core.shared.errors import InputError
-from ..core.shared.load import Demand
-from ..core.shared.text import one_line
+from ..plugins.plugin_utils.config.money import parse_number
+from ..plugins.plugin_utils.config.settings import check_objective
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.records.load import Demand
+from ..plugins.plugin_utils.text import one_line
 
 HEADROOM = 0.2
 LEAST_DEMAND, MOST_DEMAND = 1e-6, 1e9  # requests a second

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ..results import Run
+from ..analysis.runs import Run
 
 
 def notes(runs: Sequence[Run]) -> Iterator[str]:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from ..core.shared.errors import InputError
-from ..pricing.in_force import resolve
-from ..results import load
+from ..analysis.pricing.in_force import resolve
+from ..analysis.runs import load
+from ..plugins.plugin_utils.errors import InputError
 from .frames import to_frame
 from .rows import run_row
 

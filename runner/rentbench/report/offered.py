@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ..core.config.money import Quote, ownership_of
-from ..core.config.offers import gpu_of
-from ..core.shared.grouping import group
-from ..core.shared.record import Record
-from ..pricing.in_force import Prices
+from ..analysis.pricing.in_force import Prices
+from ..plugins.plugin_utils.config.money import Quote, ownership_of
+from ..plugins.plugin_utils.config.offers import gpu_of
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.records.record import Record
 from .cells import Cell, question
 from .points import Point
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from ..core.config.money import ownership_of
-from ..core.config.offers import gpu_of, offer_title
-from ..core.shared.text import one_line
-from ..findings.meanings import MEANINGS
-from ..results import Run
+from ..analysis.findings.meanings import MEANINGS
+from ..analysis.runs import Run
+from ..plugins.plugin_utils.config.money import ownership_of
+from ..plugins.plugin_utils.config.offers import gpu_of, offer_title
+from ..plugins.plugin_utils.text import one_line
 from . import advice, needs, noise, sizing, tables, words
 from .cells import Cell
 from .charts import SPARE_COLOURS

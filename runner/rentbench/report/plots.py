@@ -12,7 +12,7 @@ from matplotlib.figure import Figure as Canvas
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator, StrMethodFormatter
 
-from ..pricing.remarks import describe
+from ..analysis.pricing.remarks import describe
 from .charts import Chart, ChartSeries, Panel
 from .figures import BASIS, BASIS_NAMES, PriceTable
 

@@ -6,16 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from ..core.shared import keys
-from ..core.shared.grouping import group
-from ..core.shared.record import Record
-from ..core.shared.text import one_line
-from ..core.shared.validity import Finding
-from ..findings import Assessment
-from ..findings.shortfalls import repeats_disagree, sweeps_disagree
-from ..findings.teams import Sides
-from ..results import Run
-from ..results.metrics import Metrics, average
+from ..analysis.findings import Assessment
+from ..analysis.findings.shortfalls import repeats_disagree, sweeps_disagree
+from ..analysis.findings.teams import Sides
+from ..analysis.runs import Run
+from ..analysis.runs.metrics import Metrics, average
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.records import keys
+from ..plugins.plugin_utils.records.record import Record
+from ..plugins.plugin_utils.records.validity import Finding
+from ..plugins.plugin_utils.text import one_line
 from .noise import margin, too_close
 
 

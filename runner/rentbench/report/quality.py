@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
-from ..core.shared.record import TextScore
+from ..plugins.plugin_utils.records.record import TextScore
 from .noise import margin
 
 NEGLIGIBLE = 1.01  # a ratio of perplexities. Kernels and GPUs alone move it by less.

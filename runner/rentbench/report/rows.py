@@ -2,16 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..core.config.money import ownership_of
-from ..core.config.offers import name_of
-from ..core.shared.record import Record
-from ..findings import Assessment
-from ..findings.teams import Sides
-from ..pricing.in_force import offer_of
-from ..pricing.remarks import is_example
-from ..pricing.tariffs import Tariff
-from ..results import Run
-from ..results.metrics import Metrics, mean_of_known
+from ..analysis.findings import Assessment
+from ..analysis.findings.teams import Sides
+from ..analysis.pricing.in_force import offer_of
+from ..analysis.pricing.remarks import is_example
+from ..analysis.pricing.tariffs import Tariff
+from ..analysis.runs import Run
+from ..analysis.runs.metrics import Metrics, mean_of_known
+from ..plugins.plugin_utils.config.money import ownership_of
+from ..plugins.plugin_utils.config.offers import name_of
+from ..plugins.plugin_utils.records.record import Record
 from .cells import Cell
 from .figures import PriceTable, gpu_hours_per_mtok
 from .points import Point

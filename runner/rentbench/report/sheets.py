@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 from xlsxwriter import Workbook
 
-from ..core.config.money import Ownership, ownership_of
-from ..core.config.offers import gpu_of, name_of
-from ..core.shared.text import one_line
+from ..plugins.plugin_utils.config.money import Ownership, ownership_of
+from ..plugins.plugin_utils.config.offers import gpu_of, name_of
+from ..plugins.plugin_utils.text import one_line
 from .content import Content
 from .frames import to_frame
 from .rows import Row

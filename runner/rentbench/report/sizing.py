@@ -10,7 +10,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
-from ..core.shared.load import Demand
+from ..plugins.plugin_utils.records.load import Demand
 from .contests import Contest, Entry
 from .figures import PriceTable
 from .needs import Api, Needs

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple
 from typing import Any, NamedTuple
 
-from ..core.config.offers import name_of
-from ..core.shared.text import one_line
+from ..plugins.plugin_utils.config.offers import name_of
+from ..plugins.plugin_utils.text import one_line
 from .advice import choices, monthly
 from .contests import Entry
 from .needs import LEAST_DEMAND, MOST_DEMAND, Api, Needs

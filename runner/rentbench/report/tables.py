@@ -5,11 +5,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from ..core.shared.grouping import group
-from ..core.shared.text import counted
-from ..findings import Assessment
-from ..findings.meanings import MEANINGS
-from ..results.metrics import mean_of_known
+from ..analysis.findings import Assessment
+from ..analysis.findings.meanings import MEANINGS
+from ..analysis.runs.metrics import mean_of_known
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.text import counted
 from .cells import Cell
 from .contests import Contest, Entry
 from .figures import Figure, PriceTable, cost, styled, throughput

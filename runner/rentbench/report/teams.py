@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..findings.teams import Sides
+from ..analysis.findings.teams import Sides
 from .contests import Contest, Entry
 from .figures import styled
 from .tables import Section, Table, Value

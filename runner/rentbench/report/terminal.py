@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ..core.shared.grouping import group
-from ..findings.meanings import MEANINGS
+from ..analysis.findings.meanings import MEANINGS
+from ..plugins.plugin_utils.grouping import group
 from . import advice, load_probes, tables
 from .content import Content
 from .figures import Figure, PriceTable

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from ..core.shared.grouping import group
-from ..core.shared.text import one_line
-from ..results.metrics import Metrics
+from ..analysis.runs.metrics import Metrics
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.text import one_line
 from .cells import Cell
 from .figures import cost, styled
 from .noise import too_close

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from ..control.inventory import Host
-from ..core.planning.next_step import Member
+from ..plugins.plugin_utils.scheduling.next_step import Member
 from .link import Link
 from .meter import seconds_left
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from pydantic_core import from_json
 
-from ..core.shared import wire
-from ..core.shared.errors import InputError
-from ..core.shared.files import write_json
-from ..core.shared.text import dollars
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import write_json
+from ..plugins.plugin_utils.protocol import wire
+from ..plugins.plugin_utils.text import dollars
 
 FILE = "status.json"
 RENTING = "rent"  # the step of a machine that has no address yet

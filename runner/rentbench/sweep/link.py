@@ -8,8 +8,8 @@ from typing import Any
 
 from ..control.inventory import Host
 from ..control.playbooks import Event, Playbooks, PlayResult
-from ..core.planning.host_plan import HostPlan
-from ..core.shared import secrets
+from ..plugins.plugin_utils import secrets
+from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
 from . import heartbeat
 from .ending import RESULTS_ON_HOST, HostState
 from .meter import Meter

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..control.login import Login
-from ..core.shared import wire
-from ..core.shared.files import read_json, write_json
-from ..core.shared.keys import digest
-from ..core.shared.user_folders import state_folder
+from ..plugins.plugin_utils.files import read_json, write_json
+from ..plugins.plugin_utils.protocol import wire
+from ..plugins.plugin_utils.records.keys import digest
+from ..plugins.plugin_utils.user_folders import state_folder
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..control.playbooks import Event, role_of, text_of
-from ..core.shared import secrets
-from ..core.shared.messages import News
+from ..plugins.plugin_utils import secrets
+from ..plugins.plugin_utils.protocol.messages import News
 from .meter import Meter
 from .screen import Screen
 

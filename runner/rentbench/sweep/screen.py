@@ -10,7 +10,7 @@ from rich.live import Live
 from rich.table import Column, Table
 
 from ..commands.plan import duration
-from ..core.shared.text import dollars
+from ..plugins.plugin_utils.text import dollars
 from .meter import Meter, spent
 
 

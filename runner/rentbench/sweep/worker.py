@@ -8,19 +8,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from ..commands.plan import time_range
-from ..core.planning import estimate, time_left
-from ..core.planning.host_plan import HostPlan
-from ..core.planning.muster import POLL_S, Assist, Wait
-from ..core.planning.next_step import Finish, Measure, Setback, is_answered
-from ..core.planning.orders import JobOrder
-from ..core.planning.plan import PlannedCell
-from ..core.shared import secrets, wire
-from ..core.shared.errors import InputError
-from ..core.shared.files import read_json
-from ..core.shared.messages import Deadlines
-from ..core.shared.trial import Trial
-from ..renting.tenancy import Tenancy
-from . import budget, ending, logins, on_finish
+from ..plugins.plugin_utils import secrets
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.files import read_json
+from ..plugins.plugin_utils.planning import estimate
+from ..plugins.plugin_utils.planning.plan import PlannedCell
+from ..plugins.plugin_utils.protocol import wire
+from ..plugins.plugin_utils.protocol.messages import Deadlines
+from ..plugins.plugin_utils.records.trial import Trial
+from ..plugins.plugin_utils.scheduling import budget, time_left
+from ..plugins.plugin_utils.scheduling.forming_teams import POLL_S, Assist, Wait
+from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
+from ..plugins.plugin_utils.scheduling.next_step import Failure, Finish, Measure, is_answered
+from ..plugins.plugin_utils.scheduling.orders import JobOrder
+from ..renting.rental import Rental
+from . import ending, logins, on_finish
 from .invocation import Invocation
 from .link import HostFailedError, Link
 
@@ -37,7 +39,7 @@ class Worker:
     plan: HostPlan
     link: Link
     invocation: Invocation
-    tenancy: Tenancy | None = None  # for a machine that rentbench rents
+    rental: Rental | None = None  # for a machine that rentbench rents
     failed: bool = False
     why_billing: str = ""
 
@@ -46,18 +48,18 @@ class Worker:
         return self.link.host.name
 
     def work(self) -> None:
-        if self.tenancy:
-            self._work_on_rented(self.tenancy)
+        if self.rental:
+            self._work_on_rented(self.rental)
         else:
             self._work_on_given()
         self.link.meter.enter("idle")
         self.link.meter.detail = "failed" if self.failed else "done"
 
-    def _work_on_rented(self, tenancy: Tenancy) -> None:
+    def _work_on_rented(self, rental: Rental) -> None:
         """Nothing holds its release back."""
         try:
             with self._failing_the_host():
-                self._rent(tenancy)
+                self._rent(rental)
                 self._provision()
                 self._measure_cells()
             if self.link.state.claimed and not (self.invocation.interrupted.is_set() or self.link.state.lost):
@@ -66,7 +68,7 @@ class Worker:
         finally:
             self.link.close()
             self.link.meter.enter("release")
-            released = tenancy.release(self.link)
+            released = rental.release(self.link)
             self.link.meter.enter("idle")
             self.link.meter.billing, self.link.state.claimed = not released, False
             self.failed |= not released
@@ -74,14 +76,14 @@ class Worker:
 
     def notice_release(self) -> None:
         """`rentbench release` may confirm what this worker could not, while other hosts work on."""
-        if self.why_billing and self.tenancy and self.tenancy.lease and not self.tenancy.lease.folder.exists():
+        if self.why_billing and self.rental and self.rental.lease and not self.rental.lease.folder.exists():
             self.link.meter.enter("idle")
             self.link.meter.billing, self.why_billing = False, ""
 
-    def _rent(self, tenancy: Tenancy) -> None:
+    def _rent(self, rental: Rental) -> None:
         """It joins the sweep only once it is up, since its offer may not be the planned one."""
         given = self.plan.machine.variables
-        host = tenancy.rent(self.link, self.invocation, self.plan.results.folder, given.idle_timeout_s)
+        host = rental.rent(self.link, self.invocation, self.plan.results.folder, given.idle_timeout_s)
         host = host.among(self.invocation.hosts())
         self.plan = host.sweep()
         self.link = self.invocation.links[self.name] = self.link.to(host, self.plan)
@@ -139,7 +141,7 @@ class Worker:
         if outcome.cancelled:
             raise HostFailedError("The budget ran out during provisioning.")
         if failure := outcome.failure(self.name):
-            raise HostFailedError(NO_REBOOT if self.tenancy and NEEDS_REBOOT in failure else failure)
+            raise HostFailedError(NO_REBOOT if self.rental and NEEDS_REBOOT in failure else failure)
         probe = read_json(self.plan.results.host_folder(self.name) / "probe.json")
         self.link.variables |= {"rentbench_probe": probe, "rentbench_plan": self._sweep}
         self.plan = self.plan.probed(probe)
@@ -148,16 +150,16 @@ class Worker:
 
     def _provisioning_must_end(self) -> bool:
         """A machine that bills on anyway gains nothing from a driver that is left half changed."""
-        will_be_ended = bool(self.tenancy or (self.plan.on_finish and not self.link.state.holds_results))
+        will_be_ended = bool(self.rental or (self.plan.on_finish and not self.link.state.holds_results))
         return self.invocation.seconds_left <= 0 and (will_be_ended or self.link.narrator.role != "driver")
 
     def _measure_cells(self) -> None:
         while not isinstance(step := self._next(), Finish):
-            if not (order := self.plan.order_or_setback(step, self.invocation.sweep_id)):
+            if not (order := self.plan.order_or_note_failure(step, self.invocation.sweep_id)):
                 continue
-            if setback := self._measure(step, order) if isinstance(step, Measure) else self._serve(order):
-                self.link.say(f"Giving up {order.label}: {setback.reason}", "red")
-                self.plan.note_failure(order.id, order.booking, setback, leads=isinstance(step, Measure))
+            if failure := self._measure(step, order) if isinstance(step, Measure) else self._serve(order):
+                self.link.say(f"Giving up {order.label}: {failure.reason}", "red")
+                self.plan.note_job_failure(order.id, order.booking, failure, leads=isinstance(step, Measure))
         for label, reason in step.failures.items():
             self.link.say(f"Failed: {label}: {reason.splitlines()[0]}", "red")
         if step.stepped_aside:
@@ -192,15 +194,15 @@ class Worker:
         if self.invocation.interrupted.wait(seconds):
             raise HostFailedError
 
-    def _measure(self, step: Measure, order: JobOrder) -> Setback | None:
-        trials = self.plan.standing().trials
+    def _measure(self, step: Measure, order: JobOrder) -> Failure | None:
+        trials = self.plan.progress().trials
         if self.invocation.budget_usd is not None:
             if not (deadlines := self._deadlines(step, trials)):
                 return budget.REFUSED
             order = replace(order, bench=replace(order.bench, deadlines=deadlines))
         return self._serve(order, step, trials)
 
-    def _serve(self, order: JobOrder, step: Measure | None = None, trials: Sequence[Trial] = ()) -> Setback | None:
+    def _serve(self, order: JobOrder, step: Measure | None = None, trials: Sequence[Trial] = ()) -> Failure | None:
         """Without a `step`, this host only serves its part in another's job."""
         link = self.link
         link.say(order.label, "bold")
@@ -209,13 +211,13 @@ class Worker:
         link.meter.enter("download")
         outcome = link.play("measure", self._waiting_must_end, rentbench_job=wire.encode(order))
         if outcome.cancelled:
-            return Setback(f"the budget ran out during its {link.meter.step}", is_fault=False)
+            return Failure(f"the budget ran out during its {link.meter.step}", is_fault=False)
         if failure := outcome.failure(self.name):
             if link.state.in_use or outcome.says(self.name, "not_installed"):
                 raise HostFailedError(failure)
-            return Setback(secrets.hide(failure, link.secrets))
-        if step and outcome.says(self.name, "over_budget") and not step.made(self.plan.standing().trials):
-            return Setback("its first run is not expected to fit what is left of the budget", is_fault=False)
+            return Failure(secrets.hide(failure, link.secrets))
+        if step and outcome.says(self.name, "over_budget") and not step.made(self.plan.progress().trials):
+            return Failure("its first run is not expected to fit what is left of the budget", is_fault=False)
         return None
 
     def _tell_time_left(self, step: Measure, trials: Sequence[Trial]) -> None:

@@ -3,11 +3,11 @@
 import json
 
 from ...config import flags
-from ...shared import run_folder
-from ...shared.load import Rates
-from ...shared.messages import Blank, Client, LoadClient
-from ...shared.traffic import PLAIN_BLOCK_TOKENS
-from ...shared.workload import Workload
+from ...protocol.messages import Blank, Client, LoadClient
+from ...protocol.traffic import PLAIN_BLOCK_TOKENS
+from ...records import run_folder
+from ...records.load import Rates
+from ...records.workload import Workload
 
 # The Rust client comes first: it starts at once, and is lighter under load.
 _PROGRAMS: dict[Client, str] = {"rust": "lib/python*/site-packages/vllm/vllm-rs", "python": "bin/vllm"}

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
+from ...capacity.layout import Layout
 from ...config.model_shape import ModelShape
-from ...planning.layout import Layout
 from ..options import EngineOptions
 
 MIB, GIB = 2**20, 2**30

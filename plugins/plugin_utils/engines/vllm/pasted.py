@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from ...config import flags, shell
-from ...shared.secrets import looks_secret
+from ...secrets import looks_secret
 from . import server_flags
 
 _PROGRAM = re.compile(r"(?:^|[\s/])(?:vllm\s+serve|vllm\.entrypoints\.\S*api_server|vllm-openai\S*)(?=[\s\\]|$)")

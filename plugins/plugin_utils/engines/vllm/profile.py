@@ -1,6 +1,6 @@
 """vLLM's metric names, log lines and files, which a host gets with the request to serve."""
 
-from ...shared.serving import EngineProfile
+from ...protocol.serving import EngineProfile
 
 PROFILE = EngineProfile(
     metrics={

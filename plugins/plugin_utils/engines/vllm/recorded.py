@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from ...config import flags
 from ...config.distinctions import describe
 from ...config.settings import Settings
-from ...shared.record import Record
+from ...records.record import Record
 from . import client, options, server_flags, serving
 from .profile import PROFILE
 

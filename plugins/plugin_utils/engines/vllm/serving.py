@@ -6,14 +6,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
+from ...capacity.layout import Layout
+from ...errors import InputError
 from ...hardware import quotas
 from ...hardware.placement import GpuGroup, place
-from ...planning.layout import Layout
-from ...shared.errors import InputError
-from ...shared.keys import digest
-from ...shared.probe import Probe
-from ...shared.serving import Replica
-from ...shared.team import RENDEZVOUS_PORT, Team
+from ...protocol.probe import Probe
+from ...protocol.serving import Replica
+from ...protocol.team import RENDEZVOUS_PORT, Team
+from ...records.keys import digest
 from . import transfer
 
 INTERNAL_PORTS_FROM, INTERNAL_PORTS_EACH = 100, 50  # above the base port

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 
 from ...config import flags
-from ...shared.team import Team
+from ...protocol.team import Team
 from . import server_flags
 
 CONNECTOR_FLAG = "--kv-transfer-config"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from ...shared.errors import InputError
-from ...shared.probe import KernelModule, Probe
+from ...errors import InputError
+from ...protocol.probe import KernelModule, Probe
 from ..diagnosis import HostFinding
 from . import driver_checks as checks
 from . import driver_packages as packages

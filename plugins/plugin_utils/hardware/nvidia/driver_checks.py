@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from ...config.catalogue import gpu_types
-from ...shared.probe import KernelModule, Probe
+from ...protocol.probe import KernelModule, Probe
 from ..diagnosis import HostFinding, driver_log, name_gpus
 from .driver_packages import distribution_of
 

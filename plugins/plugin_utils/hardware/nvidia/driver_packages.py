@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 
-from ...shared.probe import Probe
+from ...protocol.probe import Probe
 
 
 @dataclass(frozen=True)

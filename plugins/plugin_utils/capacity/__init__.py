@@ -1,0 +1,1 @@
+"""A model's shape, and the memory and speed that follow from it."""

@@ -1,0 +1,192 @@
+"""How a model sits in the GPUs' memory. These are estimates, and are never reported as results."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..config.model_shape import ModelShape
+from ..engines.options import EngineOptions
+from ..engines.vllm import paging
+from ..engines.vllm.overhead import GIB, Overhead
+from ..planning.machine import Machine
+from ..records.workload import Workload
+from .layout import Layout
+from .loaded import GB, LoadedWeights
+
+# The estimate of a GPU's cache can be off by a fixed amount, and by a share of the weights that it holds.
+DOUBT_BYTES, DOUBT_SHARE = 1 * GIB, 0.02
+VISION_DOUBT_BYTES = 3 * GIB  # a vision encoder's activations are not modelled
+LEAST_WEIGHT_BYTES = 0.5
+
+
+@dataclass(frozen=True)
+class Fit:
+    """One model in one layout on one machine. `options` has the engine's defaults filled in."""
+
+    machine: Machine
+    shape: ModelShape
+    layout: Layout
+    options: EngineOptions
+    workload: Workload
+    version: tuple[int, ...]  # of the engine
+
+    @cached_property
+    def weights(self) -> LoadedWeights:
+        return LoadedWeights(self.shape, self.layout, self.options, self.machine.type.title)
+
+    @cached_property
+    def _paging(self) -> paging.Paging:
+        device = "cpu" if self.machine.type.device == "cpu" else "cuda"
+        return paging.of(self.shape.stack, self.layout.tp, self.layout.pp, self.options, device)
+
+    @property
+    def batch_limit(self) -> int:
+        """Sequences that one engine runs at once."""
+        return self.options.batch_limit or 1
+
+    @property
+    def unchecked(self) -> str | None:
+        """Why it is not known whether the model fits, with the remedy."""
+        if self.shape.unread:
+            return f"the planner does not understand the model's config ({self.shape.unread}). Try a small study first."
+        if self.options.unplanned:
+            return f"the planner does not know what {', '.join(self.options.unplanned)} does to memory."
+        if self._spare is None or (self._room is None and self.machine.type.device != "cpu"):
+            return (
+                f"the memory of {self.machine.gpu} is unknown. Name the exact product, or give its memory_mib,"
+                " bandwidth_gb_s and tflops under gpu_types in the study."
+            )
+        return None
+
+    @cached_property
+    def _room(self) -> list[float] | None:
+        """What one GPU of each pipeline stage has for weights and KV cache."""
+        if not (memory_mib := self.machine.memory_mib):
+            return None
+        overhead = Overhead(self.shape, self.layout, self.options, self.version, self.machine.nvlink)
+        return [overhead.room(memory_mib, samples=stage == self.layout.pp - 1) for stage in range(self.layout.pp)]
+
+    @cached_property
+    def _spare(self) -> list[float] | None:
+        """What one GPU of each stage has for the KV cache: less than nothing where the weights do not fit."""
+        stated = self.options.kv_cache_bytes
+        if self._room is None:
+            return [stated] * self.layout.pp if stated else None
+        spare = [room - weights for room, weights in zip(self._room, self.weights.by_stage, strict=True)]
+        return [stated if stated and free > 0 else free for free in spare]
+
+    @property
+    def cache_bytes(self) -> float | None:
+        """What the fullest GPU has for the KV cache."""
+        return None if self._spare is None else max(0, min(self._spare))
+
+    def _blocks_with(self, extra_bytes: float) -> int:
+        """In one engine's pool, if each GPU had so much more. The stage that holds the fewest decides."""
+        stages = list(zip(self._spare or (), self._paging.block_bytes, strict=True))
+        if min(spare for spare, _ in stages) + extra_bytes <= 0:
+            return 0
+        return min(int((spare + extra_bytes) // size) for spare, size in stages if size)
+
+    @cached_property
+    def _blocks(self) -> int | None:
+        return None if self._spare is None or self.unchecked else self._blocks_with(0)
+
+    @property
+    def _context(self) -> int:
+        return int(self.options.context or self.workload.sequence_len)
+
+    @property
+    def _context_blocks(self) -> int:
+        """What vLLM sets against one sequence of the full context, whose prompt may be in several steps at once."""
+        steps = self.layout.pp + self.options.schedules_ahead
+        return self._paging.blocks(self._context, in_flight=steps * (self.options.step_tokens or 1))
+
+    @property
+    def kv_tokens(self) -> int | None:
+        """One replica's capacity as vLLM reports it: the sequences of the full context that fit, times that context."""
+        if self._blocks is None:
+            return None
+        return int(self._blocks / self._context_blocks * self._context) * self.layout.dp
+
+    def held(self, length: int) -> int | None:
+        """Sequences of this length that one engine's cache holds while they generate."""
+        return None if self._blocks is None else self._blocks // self._paging.blocks(length)
+
+    @property
+    def sequences(self) -> int | None:
+        """Sequences of the workload's full length that the replicas hold together."""
+        held = self.held(self.workload.sequence_len)
+        return None if held is None else held * self.layout.engines
+
+    def sequence_bytes(self, length: int) -> float:
+        """What one sequence takes while it generates, over all the GPUs of its engine."""
+        return self._paging.blocks(length) * sum(self._paging.block_bytes) * self.layout.tp
+
+    @property
+    def stored_token_bytes(self) -> float:
+        """What a KV store keeps for a token: every attention layer's entry, from each GPU that has a copy."""
+        layers = (layer.attention for layer in self.shape.stack if layer.attention)
+        each = sum(paging.token_bytes(layer, self.layout.tp, self.options.kv_value_bytes) for layer in layers)
+        return each * self.layout.tp / self.options.token_shards
+
+    @property
+    def state_limit(self) -> int | None:
+        """The sequences whose recurrent states fill a hybrid model's cache, where those are under the batch limit.
+
+        No more can run at once.
+        """
+        held = self.held(1) if self._paging.recurrent else None
+        return (held // 8 * 8 or held) if held and held < self.batch_limit else None
+
+    @property
+    def lacks_states(self) -> bool:
+        """Whether a hybrid has fewer blocks than its batch limit. vLLM refuses that, after loading the weights."""
+        return self._paging.recurrent and self._blocks is not None and self._blocks < self.batch_limit
+
+    @property
+    def doubt_bytes(self) -> float:
+        fixed = DOUBT_BYTES + VISION_DOUBT_BYTES * self.shape.has_vision
+        return 0 if self.options.kv_cache_bytes else fixed + DOUBT_SHARE * max(self.weights.by_stage)
+
+    def _blocks_at_worst(self) -> int | None:
+        return self._blocks_with(-self.doubt_bytes) if self._blocks is not None and self.doubt_bytes else None
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether the estimate's own error could leave too little for one sequence."""
+        return (blocks := self._blocks_at_worst()) is not None and blocks < self._context_blocks
+
+    @property
+    def thin_margin(self) -> bool:
+        """Whether that error could do so, or could take half of the cache."""
+        blocks = self._blocks_at_worst()
+        return self.in_doubt or (blocks is not None and 2 * blocks < (self._blocks or 0))
+
+    def _beyond_the_card(self) -> str | None:
+        """What cannot fit a GPU's whole memory, whatever flags the planner knows too little of."""
+        total, weights = (self.machine.memory_mib or math.inf) * 2**20, max(self.weights.by_stage)
+        if self.options.converts_in_part:
+            weights *= min(1, LEAST_WEIGHT_BYTES / self.weights.bytes_each)
+            return f"even at four bits, the weights take {weights / GB:.0f} GB of each GPU" if weights > total else None
+        if weights < total < weights + (stated := self.options.kv_cache_bytes or 0):
+            return (
+                f"the KV cache that server_args asks for, {stated / GB:.0f} GB, is more than"
+                f" the {(total - weights) / GB:.0f} GB that the weights leave of each GPU"
+            )
+        return None
+
+    def misfit(self) -> str | None:
+        """A model is refused only where the estimate's own error could not make it fit."""
+        if problem := self._beyond_the_card():
+            return problem
+        if self._spare is None or self.options.converts_in_part:
+            return None
+        if self._room and min(self._spare) + DOUBT_BYTES * (not self.options.kv_cache_bytes) <= 0:
+            fullest = self._spare.index(min(self._spare))
+            taken, room = (each[fullest] * self.layout.size / GB for each in (self.weights.by_stage, self._room))
+            replica = f"{self.layout.size} × {self.machine.gpu}"
+            return f"the weights take {taken:.1f} GB, and {replica} has room for {max(0, math.floor(room))} GB"
+        if self._blocks is None or self._blocks_with(min(DOUBT_BYTES, self.doubt_bytes)) >= self._context_blocks:
+            return None
+        held = (self.kv_tokens or 0) // self.layout.dp
+        return f"the KV cache would hold {held:,} tokens, and one sequence needs {self._context:,}"

@@ -1,0 +1,111 @@
+"""How fast a model should run in a layout: the work of one step, times what each kind of work was measured to cost."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from ..engines.vllm import paging
+from .fit import Fit
+from .loaded import GB
+
+# For a GPU type of unknown speed. They rank its layouts and share out a budget, and no estimate is shown from them.
+UNLISTED_BANDWIDTH_GB_S, UNLISTED_TFLOPS = 1500, 200
+LINK_GB_S = {"nvlink": 450, "pcie": 16}  # one way
+PROMPT_STEP_TOKENS = 2048  # vLLM reads at least this much of waiting prompts in a step
+SCHEDULING_S = 0.002  # assumed for the engine's own work in a step, which only a GPU can overlap
+
+
+class Work(NamedTuple):
+    """Of one step. The first two are counts, and the others are seconds at the hardware's nominal speed."""
+
+    layers: float  # one with experts counts twice, since it launches about twice as many kernels
+    exchanges: float  # between GPUs
+    weights_s: float  # reading them
+    cache_s: float  # reading it
+    arithmetic_s: float
+    transfer_s: float
+
+
+# The seconds that a unit of each takes. benchmarks/time_estimate.py fits them to measured runs.
+COSTS = Work(2.24e-05, 2.55e-05, 1.44, 1.13, 1.01, 1.67)
+DP_COST = 1.25  # DP ranks take each step together, so all wait for the busiest. The same script measures this.
+PP_CAUTION = 1.25  # for each doubling on NVLink, where measured runs stand behind TP and none behind PP
+
+
+def work(fit: Fit, batch: float) -> Work:
+    """One engine's step for `batch` sequences, with its share of the prompts that replace those that finish."""
+    workload = fit.workload
+    batch = max(1, batch / fit.layout.pp)  # the stages work on different batches, and each batch passes through all
+    prompt = batch * workload.prompt_len / workload.output_len
+    return step_work(fit, batch, workload.mean_context, prompt)
+
+
+def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
+    """A step that extends `batch` sequences of a mean `length` by a token, and reads `prompt` tokens of prompts."""
+    shape, layout, workload, gpu = fit.shape, fit.layout, fit.workload, fit.machine.type
+    width = shape.width or shape.heads * shape.head_dim
+
+    untouched = (1 - shape.experts_per_token / (shape.experts or 1)) ** (batch * layout.dp)
+    untouched *= max(0, 1 - prompt * layout.dp / workload.prompt_len)  # a step with a prompt in it reads all experts
+    weights = fit.weights.others + fit.weights.table + fit.weights.experts * (1 - untouched)
+    cache, pairs = 0.0, 0.0
+    for layer in shape.stack:
+        if attention := layer.attention:
+            window = attention.window or math.inf
+            each = paging.token_bytes(attention, layout.tp, fit.options.kv_value_bytes)
+            cache += batch * min(length, window) * each / fit.options.token_shards
+            looked_at = batch * min(length, window) + prompt * min(workload.prompt_len / 2, window)
+            pairs += looked_at * attention.head_values
+        if layer.recurrence:
+            cache += 2 * batch * paging.state_bytes(layer.recurrence, layout.tp, fit.options)  # read, and written
+    active = shape.weights.active_billions * 1e9 or shape.size_gb * GB * shape.active_share / shape.weights.bytes_each
+    # Eight-bit weights double the arithmetic's speed. Four-bit ones are mostly widened to 16 bits first.
+    linear = active * (batch + prompt) / (2 if fit.weights.bytes_each == 1 else 1)
+    flops = 2 * (linear + pairs * shape.heads) / layout.tp
+
+    # TP sums its GPUs' results twice in a layer. DP gathers all ranks' tokens for the experts, and scatters them back.
+    sums, gathers = 2 * shape.depth * (layout.tp > 1), 2 * shape.weights.expert_layers * (layout.dp > 1)
+    copies = sums * 2 * (1 - 1 / layout.tp) + gathers * (layout.dp - 1)
+    bandwidth = (gpu.bandwidth_gb_s or UNLISTED_BANDWIDTH_GB_S) * GB
+    link = LINK_GB_S["nvlink" if fit.machine.nvlink else "pcie"] * GB
+    return Work(
+        layers=shape.depth + shape.weights.expert_layers,
+        exchanges=sums + gathers,
+        weights_s=weights / bandwidth,
+        cache_s=cache / bandwidth,
+        arithmetic_s=flops / ((gpu.tflops or UNLISTED_TFLOPS) * 1e12),
+        transfer_s=copies * (batch + prompt) * width * fit.options.value_bytes / link,
+    )
+
+
+def batch_at(fit: Fit, concurrency: int) -> float:
+    """The sequences that one engine runs at once. The others wait."""
+    held = fit.held(fit.workload.sequence_len - fit.workload.output_len // 2)
+    return min(concurrency / fit.layout.engines, fit.batch_limit, math.inf if held is None else max(1, held))
+
+
+def token_s(fit: Fit, concurrency: int, costs: Iterable[float] = COSTS) -> float:
+    """The time per output token."""
+    return step_s(fit, work(fit, batch_at(fit, concurrency)), costs)
+
+
+def step_s(fit: Fit, step: Work, costs: Iterable[float] = COSTS) -> float:
+    busy_s = sum(amount * cost for amount, cost in zip(step, costs, strict=True))
+    busy_s *= DP_COST if fit.layout.dp > 1 else 1
+    return busy_s + SCHEDULING_S if fit.machine.type.device == "cpu" else max(busy_s, SCHEDULING_S)
+
+
+def rate(fit: Fit, concurrency: int) -> float:
+    """Output tokens a second, of all replicas."""
+    return fit.layout.engines * batch_at(fit, concurrency) / token_s(fit, concurrency)
+
+
+def prompt_rate(fit: Fit) -> float:
+    """Prompt tokens a second, of all replicas, while they do nothing else."""
+    tokens = max(fit.workload.prompt_len, PROMPT_STEP_TOKENS)
+    return fit.layout.engines * fit.layout.pp * tokens / step_s(fit, step_work(fit, 0, 0, tokens))
+
+
+def promise(fit: Fit, concurrency: int) -> float:
+    """The rate by which layouts are compared."""
+    return rate(fit, concurrency) / math.pow(PP_CAUTION if fit.machine.nvlink else 1, math.log2(fit.layout.pp))

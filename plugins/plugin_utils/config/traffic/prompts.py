@@ -1,0 +1,97 @@
+"""One request's text, from a plain prompt, OpenAI's messages or a ShareGPT conversation."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+from ...errors import InputError
+from ...protocol.traffic import Prompt
+
+BYTES_PER_TOKEN = 4  # in English, by which lengths are estimated until a model's tokenizer counts them
+MOST_TEMPLATE_TOKENS = 256  # that a chat template may add to a whole prompt
+_ROLES = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "bing": "assistant", "bard": "assistant"}
+_KEPT = ("name", "tool_calls", "tool_call_id")
+
+
+def parse(value: object, system: object = None, tools: object = None, answer: object = None) -> Prompt | None:
+    """None where there is nothing to send. An error's text goes after the words "line 5"."""
+    prompt = _of_list(value) if isinstance(value, list) else None
+    if isinstance(value, str):
+        prompt = Prompt(text=value) if value.strip() else None
+    elif not isinstance(value, list) and value == value and value not in (None, {}):  # NaN is not equal to itself
+        raise InputError("has a prompt that is neither text nor a list of messages. Write one of those.")
+    if isinstance(system, str | list) and system:
+        if prompt:
+            messages = [{"role": "system", "content": _text(system)}, *prompt.as_chat]
+            prompt = replace(prompt, text="", messages=messages)
+        elif not isinstance(value, list):  # an instruction that needs no input
+            prompt = Prompt(text=_text(system))
+    if prompt and (answered := _answer(answer)):
+        prompt = replace(prompt, answer=answered)
+    return replace(prompt, tools=tools) if prompt and prompt.messages and isinstance(tools, list) else prompt
+
+
+def _answer(value: object) -> str:
+    """From text, or from a response's choices."""
+    match value:
+        case str(text) | [{"text": str(text)}, *_]:
+            return text
+        case [{"message": dict(message)}, *_]:
+            return _said(_message(message))
+    return ""
+
+
+def _of_list(items: list[Any]) -> Prompt | None:
+    if not all(isinstance(item, dict) and ("role" in item or "from" in item) for item in items):
+        raise InputError("has a list that is not of messages. Give each a role and content, and each request a line.")
+    messages = [_message(item) for item in items]
+    roles = [message["role"] for message in messages]
+    if "user" not in roles and not set(roles) <= {"system", "assistant"}:
+        raise InputError("has no message from the user. Call the roles system, user and assistant.")
+    if "user" not in roles or not any(one["content"].strip() for one in messages if one["role"] != "assistant"):
+        return None
+    if "from" in items[0]:  # as vLLM reads ShareGPT: the first question and its answer
+        asked = roles.index("user")
+        answer = [one for one in messages[asked + 1 : asked + 2] if one["role"] == "assistant"]
+        messages = [*(one for one in messages[:asked] if one["role"] == "system"), messages[asked], *answer]
+    if messages[-1]["role"] == "assistant":
+        return Prompt(messages=messages[:-1], answer=_said(messages[-1]))
+    return Prompt(messages=messages)
+
+
+def _message(item: dict[str, Any]) -> dict[str, Any]:
+    role = str(item.get("role") or item.get("from")).strip().lower()
+    kept = {key: item[key] for key in _KEPT if item.get(key)}
+    return {"role": _ROLES.get(role, role), "content": _text(item.get("content", item.get("value"))), **kept}
+
+
+def _text(content: object) -> str:
+    if content is None or isinstance(content, str):
+        return content or ""
+    if isinstance(content, list) and all(isinstance(part, dict) and "text" in part for part in content):
+        return "\n".join(str(part["text"]) for part in content)
+    raise InputError(
+        "has a message that is not text, such as an image. Remove it, or give lengths in place of prompts."
+    )
+
+
+def content(prompt: Prompt) -> bytes:
+    """All that the model reads, about in the order of a chat template."""
+    tools = [json.dumps(prompt.tools)] if prompt.tools else []
+    messages = (f"{one['role'][:1]}:{_said(one)}" for one in prompt.messages)
+    return (prompt.text or "\n".join((*tools, *messages))).encode()
+
+
+def as_text(prompt: Prompt) -> str:
+    """Without the roles, to be sent as one message."""
+    tools = [json.dumps(prompt.tools)] if prompt.tools else []
+    return prompt.text or "\n\n".join((*tools, *map(_said, prompt.messages)))
+
+
+def _said(message: dict[str, Any]) -> str:
+    return f"{message['content']}{json.dumps(message['tool_calls']) if 'tool_calls' in message else ''}"
+
+
+def most_tokens(prompt: Prompt, size: int) -> int:
+    """No tokenizer makes more than one token of a byte."""
+    return size + (MOST_TEMPLATE_TOKENS + 8 * len(prompt.messages) if prompt.messages else 8)

@@ -1,0 +1,134 @@
+"""The requests of a file that runs send, in an order of which every beginning is like the whole."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ...errors import InputError
+from ...files import MIB
+from ...protocol.traffic import PooledRequest, Prompt, TrafficSource, evenly
+from . import table as tables
+from .sharing import Ints
+from .table import TrafficTable
+
+SEED, CANDIDATES = 0, 200
+SMALLEST_RUN = 24  # requests; fewer cannot be like a whole file
+POOL_REQUESTS, POOL_TEXT_BYTES = 20_000, 32 * MIB
+_RANK_BITS = 8
+
+
+def sendable(table: TrafficTable, source: TrafficSource) -> tuple[TrafficTable, int]:
+    """With the study's output lengths, and without the requests that exceed the context. Also counts those.
+
+    Text is left to the host, which has the model's tokenizer, so its count is an estimate.
+    """
+    if source.output_len:
+        outputs = np.array(evenly(*source.output_len, len(table.requests), output=True))
+        requests = table.requests.assign(output=outputs, most_output=outputs, answered=False)
+        table = replace(table, requests=requests, names=table.names | {"output": "output_len"})
+    table = table.with_outputs()
+    requests = table.requests
+    if not requests["output"].any():
+        raise InputError(f"{source.path} does not say how long the answers are. Set output_len in the workload.")
+    fits = requests["input"] + requests["output"] <= (source.context or np.inf)
+    if not fits.any():
+        raise InputError(
+            f"Every request of {source.path} exceeds the context of {source.context:,} tokens. Choose a model or a"
+            " --max-model-len that holds them."
+        )
+    return replace(table, requests=requests[fits]) if table.form == "lengths" else table, int((~fits).sum())
+
+
+def longest(table: TrafficTable, context: int | None) -> int:
+    most = int((table.requests["most_input"] + table.requests["most_output"]).max())
+    return min(most, context or most)
+
+
+def content(table: TrafficTable) -> str:
+    """A hash of the requests, whatever the file's name, format and other columns."""
+    requests, blocks = table.requests, table.blocks
+    last_ids = np.zeros(len(requests), np.uint64)
+    last_ids[blocks.counts > 0] = blocks.ids[(blocks.starts + blocks.counts - 1)[blocks.counts > 0]]
+    times = (requests["time"] - requests["time"].min()).to_numpy() if table.timed else np.empty(0)
+    numbers = requests["input"], requests["output"], requests["text"], last_ids, (1000 * times + 0.5) // 1
+    digest = hashlib.sha256(f"{table.form} {table.block}".encode())
+    for column in numbers:
+        digest.update(np.asarray(column).astype("<u8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def order(table: TrafficTable) -> Ints:
+    """The places of the requests for a pool. Those of one family stay together, so a sample keeps what they share.
+
+    Families are sorted along a curve through their input and output lengths, and taken from it at ever finer even
+    steps. Of several such orders, the one whose beginnings are nearest to the file's means is used.
+    """
+    families, random = table.blocks.families(), np.random.RandomState(SEED)  # whose numbers NumPy never changes
+    members = np.bincount(families)
+    totals = [np.bincount(families, table.requests[name]) for name in ("input", "output")]
+    along = _along_curve(totals, random)
+    totals.append(table.requests["input"].groupby(families).max().to_numpy())  # about what a family does not share
+
+    def error(taken: Ints) -> float:
+        """Each doubling of a run's size counts alike."""
+        sizes = np.cumsum(members[taken])
+        misses = sum(abs(np.cumsum(total[taken]) / sizes / (total.sum() / members.sum()) - 1) for total in totals)
+        return float((misses * members[taken] / sizes)[sizes >= SMALLEST_RUN].sum())
+
+    best = min((along[_even_steps(len(along), random)] for _ in range(CANDIDATES)), key=error)
+    turns = np.full(len(along), len(best))
+    turns[best] = np.arange(len(best))
+    return np.argsort(turns[families], kind="stable")[:POOL_REQUESTS]
+
+
+def _along_curve(totals: Sequence[NDArray[Any]], random: np.random.RandomState) -> Ints:
+    """Morton's curve through the ranks, so that neighbours are alike in both totals."""
+    count = len(totals[0])
+    curve = np.zeros(count, np.int64)
+    for shift, total in enumerate(totals):
+        ranks = (np.argsort(np.argsort(total + random.random_sample(count), kind="stable")) << _RANK_BITS) // count
+        curve |= sum(((ranks >> bit) & 1) << (2 * bit + shift) for bit in range(_RANK_BITS))
+    return np.lexsort((random.random_sample(count), curve))
+
+
+def _even_steps(count: int, random: np.random.RandomState) -> Ints:
+    """Enough places below `count` for a pool. Each takes one half of its stretch by chance, and a new one the other."""
+    steps = np.zeros(1)
+    while len(steps) < min(count, POOL_REQUESTS) * 2:
+        halves = random.randint(2, size=len(steps))
+        steps = np.concatenate([steps + halves / (2 * len(steps)), steps + (1 - halves) / (2 * len(steps))])
+    return pd.unique(((steps + random.random_sample() / len(steps)) * count).astype(np.int64))
+
+
+def pool(table: TrafficTable, source: TrafficSource) -> list[PooledRequest]:
+    """What a host is given: the start of the file for a replay, and otherwise a sample."""
+    if source.replayed:
+        chosen = table.requests.head(source.replayed)
+    else:
+        chosen = table.requests.iloc[order(table)]
+        if table.form != "lengths":
+            sizes = chosen["size"] + chosen["most_output"] * chosen["answered"]
+            chosen = chosen[sizes.cumsum() - sizes < POOL_TEXT_BYTES]
+    times = (chosen["time"] - chosen["time"].min()).round(6).tolist() if source.replayed else [0] * len(chosen)
+    outputs = chosen["output"].where(~chosen["answered"], 0).tolist()
+    if table.form == "lengths":
+        rows = zip(
+            chosen["input"].tolist(), outputs, times, replace(table, requests=chosen).blocks.recurring(), strict=True
+        )
+        return [PooledRequest(*row) for row in rows]
+    texts = tables.read_prompts(Path(source.path), chosen.index.tolist())
+    each = (
+        _as_sent(texts[line], table, answered) for line, answered in zip(chosen.index, chosen["answered"], strict=True)
+    )
+    return [PooledRequest(0, output, at_s, prompt=one) for output, at_s, one in zip(outputs, times, each, strict=True)]
+
+
+def _as_sent(prompt: Prompt, table: TrafficTable, needs_answer: bool) -> Prompt:
+    prompt = replace(prompt, text="", messages=prompt.as_chat) if table.form == "chat" else prompt
+    return prompt if needs_answer else replace(prompt, answer="")

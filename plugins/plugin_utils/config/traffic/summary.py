@@ -1,0 +1,96 @@
+"""What is in a traffic file. The names are the keys of `rentbench traffic --json`."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from ...records.load import Demand
+from ...records.workload import TimeUnit, TrafficForm
+from ...text import counted
+from . import columns
+from .table import TrafficTable
+
+PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
+UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}
+
+
+@dataclass(frozen=True)
+class TrafficSummary:
+    """None is what the file does not say."""
+
+    form: TrafficForm
+    requests: int
+    skipped: int
+    estimated: bool
+    mean_input_len: float
+    mean_output_len: float | None
+    input_len: dict[str, int]
+    output_len: dict[str, int] | None
+    duration_s: float | None
+    mean_rate: float | None
+    peak_rate: float | None  # in the busiest second
+    peak_minute_rate: float | None
+    shared: float | None  # of the prompts' tokens
+    block_tokens: int | None
+    time_unit: TimeUnit | None
+    columns: dict[str, str]
+    notes: list[str]
+
+
+def summarise(whole: TrafficTable) -> TrafficSummary:
+    table = whole.with_outputs()
+    requests, hashed = table.requests, "hashes" in table.names
+    inputs, outputs = requests["input"], requests["output"]
+    duration_s = round(float(np.ptp(requests["time"])), 6) if table.timed else None
+    return TrafficSummary(
+        form=table.form,
+        requests=len(requests),
+        skipped=table.skipped,
+        estimated=table.estimated,
+        mean_input_len=float(inputs.mean()),
+        mean_output_len=float(outputs.mean()) or None,
+        input_len=_spread(inputs),
+        output_len=_spread(outputs) if outputs.any() else None,
+        duration_s=duration_s,
+        mean_rate=len(requests) / duration_s if duration_s else None,
+        peak_rate=_peak(requests["time"], 1) if duration_s else None,
+        peak_minute_rate=_peak(requests["time"], 60) if duration_s and duration_s >= 60 else None,
+        shared=table.shared() if hashed or table.form != "lengths" else None,
+        block_tokens=table.block if hashed else None,
+        time_unit=table.time_unit if table.timed else None,
+        columns=table.names,
+        notes=notes(table),
+    )
+
+
+def demand(table: TrafficTable) -> Demand | None:
+    """The peak is the busiest minute, since a queue absorbs the burst of one second."""
+    if not (table.timed and (duration_s := float(np.ptp(table.requests["time"])))):
+        return None
+    average = len(table.requests) / duration_s
+    return Demand(max(average, _peak(table.requests["time"], 60)), average)
+
+
+def notes(table: TrafficTable) -> list[str]:
+    """Whatever was assumed or left out in reading it."""
+    found = list(table.notes)
+    if table.skipped:
+        found.append(f"Skipped, for having no input or no output: {counted(table.skipped, 'row')}.")
+    if columns.meaning_of(cap := table.names.get("output")) == "cap":
+        found.append(f"Each answer is taken to be as long as its {cap}. If they are shorter, set output_len.")
+    if table.estimated:
+        found.append("Lengths are estimated at four bytes a token. A run counts them with the model's tokenizer.")
+    if table.timed and table.time_unit:
+        found.append(f"Times are read as {UNIT_NAMES[table.time_unit]}. If they are not, set time_unit or --time-unit.")
+    return found
+
+
+def _spread(lengths: "pd.Series[int]") -> dict[str, int]:
+    found = np.percentile(lengths, list(PERCENTILES.values()), method="inverted_cdf")
+    return dict(zip(PERCENTILES, map(int, found), strict=True))
+
+
+def _peak(times: "pd.Series[float]", window_s: float) -> float:
+    ordered = np.round(times.to_numpy() * 1e6)
+    return float((np.searchsorted(ordered, ordered + window_s * 1e6) - np.arange(len(ordered))).max() / window_s)

@@ -1,0 +1,55 @@
+"""The two files in which a sweep tells the report what it cannot learn from runs."""
+
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from ..errors import InputError
+from ..planning.wanted import WantedCell
+from ..text import first_problem
+from .record import Setup
+
+WANTED, SKIPPED = "plan.json", "skipped.json"
+
+Note = TypeVar("Note")
+
+
+class Skipped(BaseModel, frozen=True):
+    """A cell or a layout that has no valid run, and why. The first release stored only the first five fields."""
+
+    gpu: str
+    gpus: int
+    model: str
+    variant: str = ""
+    reason: str
+    setup: str | None = None  # its key
+    offer: str = ""
+    workload: str = ""
+    layout: str = ""
+    settings: str = ""  # those that tell it from another entry of the same model
+
+    @classmethod
+    def of(cls, setup: Setup, reason: str, settings: str = "") -> "Skipped":
+        named = setup.model_dump(include={"gpu", "gpus", "model", "variant", "setup", "offer"})
+        settings = ", ".join(filter(None, (setup.prefill.label if setup.prefill else "", settings)))
+        return cls(**named, reason=reason, workload=setup.workload.label, layout=setup.layout.label, settings=settings)
+
+
+def wanted(folder: Path) -> list[WantedCell]:
+    return _read(folder / WANTED, TypeAdapter(list[WantedCell]))
+
+
+def skipped(folder: Path) -> list[Skipped]:
+    return _read(folder / SKIPPED, TypeAdapter(list[Skipped]))
+
+
+def _read(path: Path, form: TypeAdapter[list[Note]]) -> list[Note]:
+    try:
+        return form.validate_json(path.read_bytes())
+    except FileNotFoundError:
+        return []
+    except ValidationError as error:
+        raise InputError(
+            f"{path} is damaged ({first_problem(error)}). Delete it, and run the study again: the runs are kept."
+        ) from None

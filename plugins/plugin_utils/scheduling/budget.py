@@ -1,0 +1,58 @@
+"""How much of a budget one job may use."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ..planning import estimate
+from ..planning.estimate import Experience
+from ..planning.job import Job
+from ..records.trial import Trial
+from . import time_left
+from .next_step import Failure, Measure, is_answered
+
+MARGIN = 1.25  # on what is set aside for later cells, so that a small overrun does not cost one
+REFUSED = Failure("it is not expected to fit what is left of the budget", is_fault=False, is_refusal=True)
+
+
+@dataclass(frozen=True)
+class Need:
+    """Seconds, by estimate."""
+
+    first: float  # to one run, which gives the cell an answer
+    refinement: float  # for all the others
+
+    @classmethod
+    def of(cls, job: Job, trials: Sequence[Trial] = (), experience: Experience = estimate.NO_EXPERIENCE) -> "Need":
+        first, rest = time_left.of_job(job, trials, experience)
+        return cls(estimate.starting(job).likely + first.likely, rest.likely)
+
+
+def for_step(
+    seconds_left: float, step: Measure, later: Sequence[Job], trials: Sequence[Trial], experience: Experience
+) -> tuple[float, float] | None:
+    """The `allowance` of a step, which the `later` jobs follow. Probing a rival layout is refinement of its cell."""
+    favourite, answered = step.cell.job, is_answered(step.cell, trials)
+    need, reserved = Need.of(step.job, trials, experience), [Need.of(job, trials, experience) for job in later]
+    if step.is_loaded:
+        need = replace(need, first=need.first - estimate.starting(step.job).likely)
+    if step.tuning and not (answered or step.tuning.confirm or step.job is favourite):
+        # The host keeps the time of a run free, and the favourite needs a start and a probe besides.
+        start_s = (estimate.starting(favourite) + estimate.probing(favourite, experience)).likely
+        return allowance(seconds_left, need, [Need(start_s, 0), *reserved], answered=True)
+    return allowance(seconds_left, need, reserved, answered=answered)
+
+
+def allowance(seconds_left: float, job: Need, later: Sequence[Need], *, answered: bool) -> tuple[float, float] | None:
+    """How long from now the job's first run, and its others, may go on; None if it should not begin.
+
+    A first run for every later cell is set aside. What remains is shared in proportion to the refinement that each
+    cell wants, so a cell is given up only once all refinement has been. For a cell that is `answered` already, even
+    the first run is refinement.
+    """
+    reserved, wanted_later = MARGIN * sum(need.first for need in later), sum(need.refinement for need in later)
+    wanted = job.refinement + job.first * answered
+    slack = max(0, seconds_left - reserved - job.first * (not answered))
+    for_later = min(wanted_later, slack * wanted_later / (wanted + wanted_later)) if wanted_later else 0
+    others = seconds_left - reserved - for_later
+    first = others if answered else seconds_left
+    return (first, others) if job.first <= first else None

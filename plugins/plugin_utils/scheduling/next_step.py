@@ -1,0 +1,252 @@
+"""What a host does next. `site.yml` and the runner both ask this, and neither decides anything itself."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ..planning import layout_search
+from ..planning.job import Job
+from ..planning.layout_search import LayoutSearch
+from ..planning.plan import Helpers, PlannedCell
+from ..records.trial import Trial
+from ..search import tuning
+from ..search.schedule import Schedule
+from ..search.tuning import Tuning
+
+ENOUGH_FAILURES = 2  # of cells in a row, to blame the host; of working hosts, to blame the cell
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a job ended early."""
+
+    reason: str
+    is_fault: bool = True  # a budget that ran out is none
+    is_refusal: bool = False  # nothing was done, so the replicas of the step before are still up
+
+
+@dataclass(frozen=True)
+class Member:
+    """One host's part in this invocation."""
+
+    claims: Sequence[str] = ()  # of the cells that it can measure
+    outcomes: Mapping[str, bool] = field(default_factory=dict)  # in order: whether it answered each cell that it ended
+    working: bool = True  # it will ask for another cell
+    wants: Mapping[str, Helpers] = field(default_factory=dict)  # by claim, for its cells that need a team
+    state: Literal["new", "free", "busy"] = "new"  # a free host has no cell of its own under way
+
+    @property
+    def latest(self) -> bool | None:
+        return next(reversed(list(self.outcomes.values())), None)
+
+
+@dataclass(frozen=True)
+class Booking:
+    """A team, for one step of its head."""
+
+    id: str
+    step: str
+    hosts: Sequence[str]  # by rank, so the head is first
+    reached: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the hosts that have got to each stage
+    problem: str | None = None  # why a member cannot go on
+
+
+@dataclass(frozen=True)
+class Progress:
+    """Where a sweep stands, as one host sees it."""
+
+    trials: Sequence[Trial] = ()  # every stored attempt
+    tried: Mapping[str, Failure | None] = field(default_factory=dict)  # the steps begun in this invocation, by id
+    taken: Mapping[str, str] = field(default_factory=dict)  # the claims that other hosts hold, and their names
+    resumed: str | None = None  # the claim that it took last, which it may still be measuring
+    resumed_elsewhere: frozenset[str] = frozenset()  # likewise, of the other hosts
+    me: Member = field(default_factory=Member)
+    peers: Mapping[str, Member] = field(default_factory=dict)
+    bookings: Sequence[Booking] = ()
+
+
+@dataclass(frozen=True)
+class Measure:
+    job: Job
+    cell: PlannedCell
+    later: Sequence[PlannedCell] = ()  # the cells that are expected to follow on this host
+    tuning: Tuning | None = None  # where load probes steer the search
+    is_loaded: bool = False  # the host's last step was the same job's, and left its replicas up
+    booking: Booking | None = None  # where the job needs a team
+
+    @classmethod
+    def whole(cls, job: Job, cell: PlannedCell, later: Sequence[PlannedCell] = ()) -> "Measure":
+        """All of one job, whatever the cell's other layouts do."""
+        return cls(job, cell, later, Tuning(tuning.goals(job.schedule)) if job.is_probed else None)
+
+    @property
+    def id(self) -> str:
+        return _step_id(self.job, self.tuning)
+
+    def made(self, trials: Sequence[Trial]) -> list[Trial]:
+        """The attempts at what it is for."""
+        only_probes = self.tuning and not self.tuning.confirm
+        return tuning.attempts(self.job.schedule, trials) if only_probes else self.job.schedule.own(trials)
+
+
+@dataclass(frozen=True)
+class Finish:
+    failures: Mapping[str, str]  # from a job's label to the reason
+    stepped_aside: bool = False  # it keeps failing, and leaves cells to other hosts
+    busy_peers: Mapping[str, Member] = field(default_factory=dict)  # those at work on a cell that it could take over
+
+
+def next_step(cells: Sequence[PlannedCell], progress: Progress) -> Measure | Finish:
+    """Of the cells that a host serves alone. `forming_teams` decides on those that need a team."""
+    return next((step for step in queue(cells, progress) if not step.cell.helpers), None) or finish(cells, progress)
+
+
+def queue(cells: Sequence[PlannedCell], progress: Progress) -> list[Measure]:
+    """The next step of each cell that is open to this host.
+
+    Each step that has work left is begun once by a host in an invocation, and a cell's steps follow each other.
+    """
+    free = [cell for cell in remaining(cells, progress) if cell.claim not in progress.taken]
+    wanted = (cell for cell in free if not _is_declined(cell, progress))
+    firsts = {cell.claim: step for cell in wanted if (step := _next_in(cell, progress))}
+    return [
+        replace(step, later=[other.cell for other in firsts.values() if other is not step]) for step in firsts.values()
+    ]
+
+
+def finish(cells: Sequence[PlannedCell], progress: Progress) -> Finish:
+    """A cell that this host has not tried is not its failure, unless it has no attempts left to try it with."""
+    untried = [cell for cell in remaining(cells, progress) if not _is_begun(cell, progress)]
+    others = {*progress.taken, *(cell.claim for cell in untried)}
+    own = (cell for cell in cells if cell.fits and (_is_begun(cell, progress) or cell.claim not in others))
+    failures = dict(filter(None, (_failure(cell, progress) for cell in own)))
+    if _keeps_failing(progress):
+        return Finish(failures, stepped_aside=any(cell.claim not in progress.taken for cell in untried))
+    held = {cell.claim for cell in untried if not cell.helpers} & progress.taken.keys()
+    busy = {
+        name: peer
+        for name, peer in progress.peers.items()
+        if peer.working and any(progress.taken[claim] == name and claim not in peer.outcomes for claim in held)
+    }
+    return Finish(failures, busy_peers=busy)
+
+
+def outcomes(cells: Sequence[PlannedCell], progress: Progress) -> dict[str, bool]:
+    """This host's outcomes, with that of the cell which it has just ended. Running out of budget is no failure."""
+    found = dict(progress.me.outcomes)
+    for cell in cells:
+        if cell.claim not in found and _is_begun(cell, progress) and not _next_in(cell, progress):
+            failures = (failure for job in cell.jobs for failure in endings(job, progress.tried))
+            if (answered := is_answered(cell, progress.trials)) or any(not one or one.is_fault for one in failures):
+                found[cell.claim] = answered
+    return found
+
+
+def steps(cell: PlannedCell, trials: Sequence[Trial], tried: Mapping[str, Failure | None] = {}) -> Iterator[Measure]:
+    """The steps that a cell has left, the next one first. A layout that had a fault gets no further step."""
+
+    def may_begin(job: Job, asked: Tuning | None) -> bool:
+        return _step_id(job, asked) not in tried and not any(one and one.is_fault for one in endings(job, tried))
+
+    if not layout_search.is_probed(cell.jobs, trials):
+        left = (job for job in cell.jobs if schedule_of(job, cell, trials).next(trials))
+        return (Measure(job, cell) for job in left if may_begin(job, None))
+    done = [(step_id, failure) for step_id, failure in tried.items() if not (failure and failure.is_refusal)]
+    last = done[-1] if done else ("", None)
+    loaded = next((job for job in cell.jobs if is_step_of(job, last[0]) and not last[1]), None)
+    search = LayoutSearch(cell.jobs, trials, may_begin, loaded)
+    return (Measure(job, cell, (), asked, job is loaded) for job, asked in search.steps())
+
+
+def most_steps(cell: PlannedCell) -> int:
+    """A layout is probed, and then confirmed for each goal. Whole runs may have to follow."""
+    return sum(2 + len(tuning.goals(job.schedule)) if job.is_probed else 1 for job in cell.jobs)
+
+
+def _step_id(job: Job, asked: Tuning | None) -> str:
+    return f"{job.id}-{'-'.join(asked.confirm) or 'probes'}" if asked else job.id
+
+
+def is_step_of(job: Job, step_id: str) -> bool:
+    return step_id.startswith(job.id)
+
+
+def endings(job: Job, tried: Mapping[str, Failure | None]) -> list[Failure | None]:
+    """Of each step of a job that has been begun."""
+    return [failure for step_id, failure in tried.items() if is_step_of(job, step_id)]
+
+
+def _is_begun(cell: PlannedCell, progress: Progress) -> bool:
+    return any(endings(job, progress.tried) for job in cell.jobs)
+
+
+def _next_in(cell: PlannedCell, progress: Progress) -> Measure | None:
+    return next(steps(cell, progress.trials, progress.tried), None)
+
+
+def _is_declined(cell: PlannedCell, progress: Progress) -> bool:
+    """Whether the cell has failed often enough, or this host has and another one can take the cell."""
+    if _is_begun(cell, progress):
+        return False
+    able = (peer for peer in progress.peers.values() if peer.working and peer.latest is not False)
+    has_taker = any(cell.claim in peer.claims and cell.claim not in peer.outcomes for peer in able)
+    return _failures_elsewhere(cell.claim, progress) >= ENOUGH_FAILURES or (has_taker and _keeps_failing(progress))
+
+
+def _failures_elsewhere(claim: str, progress: Progress) -> int:
+    """On hosts that have shown that they can measure something."""
+    return sum(peer.outcomes.get(claim) is False for peer in progress.peers.values() if any(peer.outcomes.values()))
+
+
+def _keeps_failing(progress: Progress) -> bool:
+    own = [answered for claim, answered in progress.me.outcomes.items() if not _failures_elsewhere(claim, progress)]
+    return own[-ENOUGH_FAILURES:] == [False] * ENOUGH_FAILURES
+
+
+def remaining(cells: Sequence[PlannedCell], progress: Progress) -> list[PlannedCell]:
+    """The cells with runs left. Those that need a team are first, while all hosts are free for one.
+
+    Then comes the one that this host took last. Those that others did are last.
+    """
+    fitting = (cell for cell in cells if cell.fits)
+    unfinished = (cell for cell in fitting if any(steps(cell, progress.trials)))
+    return sorted(
+        unfinished, key=lambda c: (not c.helpers, c.claim != progress.resumed, c.claim in progress.resumed_elsewhere)
+    )
+
+
+def schedule_of(job: Job, cell: PlannedCell, trials: Sequence[Trial]) -> Schedule:
+    """To stay in a search, a layout must come near the best of those before it, unless there is an objective."""
+    earlier = () if job.schedule.objective else cell.jobs[: cell.jobs.index(job)]
+    leader = max((trial.rate for other in earlier for trial in other.schedule.own(trials)), default=0)
+    if job.schedule.rate:
+        leader = max((other.schedule.highest_rate(trials) for other in cell.jobs[: cell.jobs.index(job)]), default=0)
+    return replace(job.schedule_here, leader=leader)
+
+
+def has_runs_left(job: Job, cell: PlannedCell, trials: Sequence[Trial]) -> bool:
+    return any(step.job is job for step in steps(cell, trials))
+
+
+def is_answered(cell: PlannedCell, trials: Sequence[Trial]) -> bool:
+    return any(trial.valid for job in cell.jobs for trial in job.schedule.own(trials))
+
+
+def _failure(cell: PlannedCell, progress: Progress) -> tuple[str, str] | None:
+    """A cell fails if it has no valid run, or its only layout had a fault. A search can lose a layout."""
+    failures = [(job, failure) for job in cell.jobs for failure in endings(job, progress.tried) if failure]
+    if progress.me.outcomes.get(cell.claim, is_answered(cell, progress.trials)):
+        failures = [(job, failure) for job, failure in failures if failure.is_fault and len(cell.jobs) == 1]
+    elif not failures:
+        return cell.job.label, _why_invalid(cell, progress)
+    return next(((job.label, failure.reason) for job, failure in failures), None)
+
+
+def _why_invalid(cell: PlannedCell, progress: Progress) -> str:
+    made = (trial for job in cell.jobs for trial in tuning.attempts(job.schedule, progress.trials))
+    faults = {fault for trial in made for fault in trial.faults}
+    if any(steps(cell, progress.trials)):
+        remedy = "Fix the cause, and run again to retry."
+    else:
+        remedy = "This machine has had its attempts. Use another, or raise max_attempts."
+    return f"No run is valid ({', '.join(sorted(faults))}). {remedy}"

@@ -1,0 +1,230 @@
+"""What the roles need to be told about a sweep and about each job."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from .. import __version__
+from ..capacity.layout import Layout
+from ..config import flags
+from ..engines.vllm import client, recorded, router
+from ..engines.vllm.serving import PrefillReplicas
+from ..errors import InputError
+from ..hardware import network
+from ..planning import estimate
+from ..planning.job import Job
+from ..planning.machine import DEFAULT_PORT, Machine
+from ..planning.plan import PlannedCell
+from ..protocol.messages import BenchJob, WantedModel
+from ..protocol.probe import Probe
+from ..protocol.team import Team, Teammate
+from ..records.keys import digest
+from ..records.record import Record
+from ..records.trial import Trial
+from ..search.tuning import attempts
+from .next_step import Measure, schedule_of
+
+Absent = dict[str, str]
+
+
+@dataclass(frozen=True)
+class Provisioning:
+    vllm_versions: list[str]
+    disk_bytes: int  # for the largest model
+    models: list[WantedModel]
+    router: bool  # whether a job needs vllm-router
+    nixl: bool
+    team: bool
+
+
+@dataclass(frozen=True)
+class KvStore:
+    cache: str
+    memory_gb: float
+    folder: str
+    nfs: str
+    name: str
+    room_bytes: int
+
+
+@dataclass(frozen=True)
+class JobOrder:
+    """The variable `rentbench_job`: the inputs of the roles that serve and measure. A part that is absent is empty."""
+
+    id: str
+    label: str
+    cell: dict[str, str | int]
+    model: WantedModel
+    next_model: WantedModel | Absent
+    later_models: list[str]
+    device: str
+    layout: Layout
+    vllm_version: str
+    server_args: list[str]
+    env: dict[str, str]
+    routing: str
+    start_timeout_s: int
+    kv: KvStore
+    server: str  # a tag for all of the above
+    bench: BenchJob
+    front: Literal["nginx", "router", "none"] = "nginx"  # none on a host that only helps another
+    prefill: PrefillReplicas | Absent = field(default_factory=dict)
+    prefill_urls: list[str] = field(default_factory=list)  # of the replicas on another host
+    team: Team | Absent = field(default_factory=dict)
+    booking: str = ""  # by which the team's members meet
+    link_gpus: int = 0  # of each member, that check the link
+    min_link_gbit_s: float = 0
+
+
+def model(job: Job, records: Iterable[Record]) -> WantedModel:
+    """A model stays at the commit that its results were begun with. Each revision that a study names has its own."""
+    wanted, shape = job.model, job.shape
+    begun = (record for record in records if record.model == wanted.id and not record.error)
+    same = (record for record in begun if recorded.stated_settings(record).get("revision", "") == wanted.revision)
+    sizes = ("layers", "heads", "head_dim", "context") if job.generated else ()
+    return WantedModel(
+        wanted.id,
+        wanted.revision,
+        commit=next((record.provenance.revision for record in same), None) or "",
+        prefer_mistral=job.options.mistral_format,
+        generate={name: getattr(shape, name) for name in sizes},
+    )
+
+
+def provisioning(cells: Sequence[PlannedCell], records: Sequence[Record]) -> Provisioning:
+    jobs = [cell.job for cell in cells if cell.fits]
+    return Provisioning(
+        vllm_versions=sorted({job.settings.vllm_version for job in jobs}),
+        disk_bytes=int(max((job.download_gb for job in jobs), default=0) * 1e9),
+        models=[model(job, records) for job in jobs],
+        router=any(job.needs_router for job in jobs),
+        nixl=any(job.prefill for job in jobs),
+        team=any(job.helpers for job in jobs),
+    )
+
+
+def measuring(step: Measure, records: Sequence[Record], trials: Sequence[Trial], sweep_id: str) -> JobOrder:
+    job, settings = step.job, step.job.settings
+    others = [cell.job for cell in step.later if cell.job.weights != job.weights]
+    store = settings.kv_cache, job.kv_memory_gb, settings.kv_folder, settings.kv_nfs
+    store_name = f"rentbench-{digest(sweep_id, job.machine.host)}"
+    served = job.weights, job.layout.keyed, settings.vllm_version, job.server_args, settings.env, settings.routing
+    server = digest(*served, store, store_name, *([job.setup_key] if job.prefill else []))
+    prefetches = others and settings.prefetch != "never" and not job.helpers  # a download would share a team's link
+    return JobOrder(
+        id=step.id,
+        label=job.label,
+        cell=job.cell,
+        model=model(job, records),
+        next_model=model(others[0], records) if prefetches else {},
+        later_models=sorted({other.model.id for other in others}),
+        device=job.machine.type.device,
+        layout=job.layout,
+        vllm_version=settings.vllm_version,
+        server_args=_arguments(job),
+        env=settings.env,
+        routing=settings.routing,
+        start_timeout_s=settings.start_timeout_s,
+        kv=KvStore(*store, store_name, _store_bytes(job)),
+        server=server,
+        bench=_bench(step, trials, server),
+        front="router" if job.needs_router else "nginx",
+        prefill=_prefill(job.prefill) if job.prefill else {},
+    )
+
+
+def _arguments(job: Job) -> list[str]:
+    return flags.words(job.server_args) + router.server_arguments(job.settings.routing)
+
+
+def _prefill(job: Job) -> PrefillReplicas:
+    return PrefillReplicas(job.layout.gpus, job.layout.tp, _arguments(job), job.settings.env)
+
+
+def for_member(order: JobOrder, step: Measure, hosts: Mapping[str, tuple[Machine, Probe]], host: str) -> JobOrder:
+    """One host's part in the order of a team's head, which is the first of `hosts`."""
+    job, server = step.job, digest(order.server, list(hosts))
+    team = Team(server, _teammates(hosts), list(hosts).index(host))
+    products = {name: gpu["name"] for name, (_, probe) in hosts.items() for gpu in probe["gpus"][:1]}
+    if job.layout.nodes > 1 and job.machine.type.device == "cuda" and len(set(products.values())) > 1:
+        listed = ", ".join(f"{name} has {product}" for name, product in products.items())
+        raise InputError(f"A replica cannot span different GPUs: {listed}. Put each host in its product's group.")
+    order = replace(
+        order,
+        server=server,
+        bench=replace(order.bench, server=server),
+        front="none" if team.rank else order.front,
+        team=team,
+        booking=step.booking.id if step.booking else "",
+        link_gpus=_link_gpus(job, team),
+        min_link_gbit_s=job.machine.variables.min_link_gbit_s,
+    )
+    if not (job.prefill and job.stated_prefill):
+        return order
+    if team.rank:
+        return replace(order, layout=Layout(0))
+    (other,) = team.others
+    stated = job.stated_prefill.model_copy(update={"gpu_name": products.get(other.host)})
+    return replace(
+        order,
+        bench=replace(order.bench, setup=job.setup.model_copy(update={"prefill": stated})),
+        prefill=replace(_prefill(job.prefill), gpus=0),
+        prefill_urls=[f"http://{other.address}:{port}" for port in job.prefill.layout.ports(other.port)],
+    )
+
+
+def _link_gpus(job: Job, team: Team) -> int:
+    """A KV cache does not travel by NCCL, so for a prefill the GPUs are needed only to try InfiniBand."""
+    if job.machine.type.device != "cuda":
+        return 0
+    return int(team.has_infiniband) if job.prefill else job.layout.size // job.layout.nodes
+
+
+def _teammates(hosts: Mapping[str, tuple[Machine, Probe]]) -> list[Teammate]:
+    probes = {host: probe for host, (_, probe) in hosts.items()}
+    chosen = network.choose(probes, {host: machine.variables.team_address for host, (machine, _) in hosts.items()})
+    return [
+        Teammate(
+            host,
+            network.address_of(chosen[host]),
+            chosen[host]["name"],
+            machine.variables.port or DEFAULT_PORT,
+            (chosen[host]["speed_mbit_s"] or 0) / 1000 or None,
+            probe["infiniband"],
+            needs_firewall=(probe["public_address"] or machine.is_public)
+            and not machine.variables.allow_unprotected_network,
+        )
+        for host, (machine, probe) in hosts.items()
+    ]
+
+
+def _bench(step: Measure, trials: Sequence[Trial], server: str) -> BenchJob:
+    job, settings = step.job, step.job.settings
+    workload, stated, trusts = settings.workload, settings.client_args, job.options.trust_remote_code
+    experience = estimate.Experience.of(step.cell.jobs, trials)
+    return BenchJob(
+        setup=job.setup,
+        schedule=schedule_of(job, step.cell, trials),
+        earlier=attempts(job.schedule, trials),
+        version=__version__,
+        server=server,
+        client=client.load_client(workload, settings.client, stated, trust_remote_code=trusts, rate=settings.rate),
+        batch_limit=job.batch_limit,
+        first_run_s=estimate.first_run(job, experience).likely,
+        sanity_check=settings.sanity_check and not job.options.random_weights,
+        pause_downloads=settings.prefetch != "always" or bool(job.helpers),
+        stall_timeout_s=settings.stall_timeout_s,
+        tuning=step.tuning,
+        probe_client=client.probe_client(workload, stated, trust_remote_code=trusts) if step.tuning else None,
+        first_probe_s=estimate.probing(job, experience).likely if step.tuning else 0,
+        traffic=job.traffic.source if job.traffic else None,
+        passages=list(job.passages),
+    )
+
+
+def _store_bytes(job: Job) -> int:
+    """What the largest run writes to a shared folder, which evicts nothing."""
+    workload = job.settings.workload
+    prompts = job.schedule.size(max(estimate.concurrencies(job)))
+    tokens = workload.shared_tokens + prompts * (workload.sequence_len - workload.prefix_len)
+    return int(tokens * job.fit.stored_token_bytes) if job.fit else 0

@@ -1,0 +1,1 @@
+"""Which load to measure next, and when a search has ended."""

@@ -1,0 +1,1 @@
+"""Findings, prices, rankings and sizing: the figures of a report, with no file formats."""

@@ -1,0 +1,54 @@
+"""Checks for a run against a server that rentbench did not start. They add to the usual ones, or replace them."""
+
+from collections.abc import Callable
+
+from ...plugins.plugin_utils.records.validity import Finding, Status
+from .verdict import Observed
+
+
+def rate_limited(run: Observed) -> Finding | Status:
+    """These are failed requests too, so over 1% of them makes a run invalid."""
+    server = run.record.evidence.server
+    if server is None or server.rate_limited is None or run.client is None:
+        return Status.NOT_CHECKED
+    if not server.rate_limited:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"The server's rate limiting (HTTP 429) refused {server.rate_limited:,} of"
+        f" {run.client.completed + (run.failed or 0):,} requests, so this load measures the limit and not the server.",
+        "Lower the concurrency or the rate, or ask for a higher rate limit.",
+    )
+
+
+def other_traffic(run: Observed) -> Finding | Status:
+    server = run.record.evidence.server
+    if server is None or server.other_tokens is None or run.client is None:
+        return Status.NOT_CHECKED
+    if not server.other_tokens:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"The server counted {server.other_tokens:,} output tokens besides the run's"
+        f" {run.client.total_output_tokens:,}, so others took part of its capacity.",
+        "Measure while the server is idle, or on a replica that takes no traffic.",
+    )
+
+
+def prompt_length(run: Observed) -> Status:
+    """Where the server counts prompts, a run whose prompts have another length has failed."""
+    server = run.record.evidence.server
+    return Status.CLEAR if server and server.counts_prompts and run.client else Status.NOT_CHECKED
+
+
+def _out_of_sight(_: Observed) -> Status:
+    return Status.NOT_CHECKED
+
+
+CHECKS: dict[str, Callable[[Observed], Finding | Status]] = {
+    "rate-limited": rate_limited,
+    "other-traffic": other_traffic,
+    "prompt-length": prompt_length,
+    # The samples have one engine whatever is behind the URL, and the CPU of the computer that sent the load.
+    **dict.fromkeys(("imbalance", "cpu-quota", "cpu-contention"), _out_of_sight),
+}

@@ -1,0 +1,292 @@
+"""Checks for a number that is true but understates the machine."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+from ...plugins.plugin_utils.engines.vllm import recorded
+from ...plugins.plugin_utils.records.validity import MAX_FAILED_SHARE, Finding, Status
+from . import traffic
+from .trace import STEADY_SHARE
+from .verdict import Observed
+
+IMBALANCE = 0.25
+PREEMPTED_SHARE = 0.01
+KV_FULL = 0.9
+QUEUED_SHARE = 0.2
+MIN_WAVES = 2
+BUSY_SHARE = 0.9
+THROTTLED_SHARE = 0.1
+LOST_CPU_SHARE = 0.1  # of the CPU time that the run asked for
+LOST_CORES = 0.1  # a smaller loss cannot delay even one thread by a tenth
+SLOWDOWN_BITS = 0x08 | 0x20 | 0x40 | 0x80  # hardware slowdown, both thermal slowdowns and the power brake
+STILL_GAINING = 0.05
+WIDEST_STEP = 8  # times the concurrency; a gain over a wider step says nothing about its top
+KEPT_PACE_SHARE = 0.5  # of the offered rate; a run that served less was held back by the engines instead
+REPEATS_APART = 1.25  # the fastest over the slowest
+
+
+def pacing(run: Observed) -> str:
+    """How the client held its requests back; empty if it sent each as soon as the concurrency allowed."""
+    if offered := run.record.rate:
+        return (
+            f"the recorded times of {run.record.num_prompts:,} requests" if offered == "recorded" else "an arrival rate"
+        )
+    rate = run.client.request_rate if run.client else None
+    flags = recorded.pacing(run.record)
+    return f"--request-rate {rate:g}" if rate and math.isfinite(rate) and "ramp" not in flags else flags
+
+
+def paced(run: Observed) -> Finding | Status:
+    if run.record.rate:
+        return Status.CLEAR  # `unsaturated` judges the cell's highest rate
+    if run.client is None:
+        return Status.NOT_CHECKED
+    if not (flags := pacing(run)):
+        return Status.CLEAR
+    offered, served = run.client.request_rate or math.inf, run.client.completed / run.client.duration
+    if math.isfinite(offered) and served < KEPT_PACE_SHARE * offered:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"The client was paced by {flags}, so the throughput is that load and not the machine's capacity.",
+        "Remove the pacing from client_args to measure capacity.",
+    )
+
+
+def imbalance(run: Observed) -> Finding | Status:
+    replicas, concurrency = run.record.layout.replicas, run.record.concurrency
+    if replicas == 1 or (replicas and concurrency and concurrency < replicas):
+        return Status.CLEAR
+    tokens = run.counts("generation_tokens")
+    concurrency = concurrency or (replicas if run.record.rate else None)
+    if not tokens or not concurrency or not sum(tokens):
+        return Status.NOT_CHECKED
+    # Requests are whole: at a concurrency of 3, one of two replicas is expected to hold twice as many as the other.
+    per_slot, slots = sum(tokens) / concurrency, concurrency / len(tokens)
+    workload = run.record.workload
+    one_request = workload.longest if workload.varies else workload.output_len
+    least = math.floor(slots) * per_slot * (1 - IMBALANCE) - one_request
+    most = math.ceil(slots) * per_slot * (1 + IMBALANCE) + one_request
+    if least <= min(tokens) and max(tokens) <= most:
+        return Status.CLEAR
+    even = sum(tokens) / len(tokens)
+    by_prefix = run.record.routing == "cache-aware" and not run.record.prefill
+    return Finding(
+        "warning",
+        f"Replica {tokens.index(max(tokens))} generated {max(tokens) / even:.2f}× an even share of the tokens, "
+        f"and replica {tokens.index(min(tokens))} generated {min(tokens) / even:.2f}×.",
+        "Routing by prefix is uneven where there are few prefixes. Compare it with least-busy."
+        if by_prefix
+        else "Look for a slow GPU or a busy core behind the slowest replica with `rentbench doctor`.",
+    )
+
+
+def kv_starved(run: Observed) -> Finding | Status:
+    if run.trace is None or run.client is None:
+        return Status.NOT_CHECKED
+    capacity = run.record.provenance.kv_cache_tokens
+    full = min(KV_FULL, 1 - run.record.workload.sequence_len / capacity) if capacity else KV_FULL
+    preemptions, queued = run.total("preemptions"), run.trace.queued_share(full)
+    signs = []
+    if preemptions and preemptions > PREEMPTED_SHARE * run.client.completed:
+        signs.append(f"The engines preempted {preemptions:,.0f} times in {run.client.completed:,} requests.")
+    if queued and queued >= QUEUED_SHARE:
+        signs.append(f"Requests waited on a full KV cache in {queued:.0%} of the samples.")
+    if not signs:
+        return Status.NOT_CHECKED if preemptions is None or queued is None else Status.CLEAR
+    return Finding(
+        "warning",
+        " ".join(signs),
+        "Give each replica more GPUs (--tune tries that), use an fp8 KV cache, or lower the concurrency.",
+    )
+
+
+def short_run(run: Observed) -> Finding | Status:
+    if run.record.rate:
+        return traffic.short_arrivals(run)
+    client, concurrency, workload = run.client, run.record.concurrency, run.record.workload
+    if client is None or not concurrency or client.mean_latency_s is None:
+        return Status.NOT_CHECKED
+    sent = client.completed + (run.failed or 0)
+    if pacing(run) or sent - client.completed > MAX_FAILED_SHARE * sent:
+        return Status.NOT_CHECKED  # pacing and failures empty the slots too, and look the same as ramp-up
+    thinking = client.completed * (1 - 1 / workload.turns) * workload.think_time_s
+    share = min(1, (sent * client.mean_latency_s + thinking) / client.duration / concurrency)
+    if share >= STEADY_SHARE and sent >= MIN_WAVES * concurrency:
+        return Status.CLEAR
+    weakness = f"kept {share:.1%} of it in flight" if share < STEADY_SHARE else f"are fewer than {MIN_WAVES} waves"
+    steady = steady_output_tok_s(run)
+    beside = f"; in the steady state, {steady:,.0f}" if steady else "; no steady state was recorded"
+    return Finding(
+        "warning",
+        f"{sent:,} requests at a concurrency of {concurrency} {weakness}. "
+        f"The whole run generated {client.output_throughput:,.0f} output tok/s{beside}.",
+        f"{'Give conversations more turns' if workload.kind == 'multi-turn' else 'Send more prompts'}, so that ramp-up"
+        " and drain count for less.",
+    )
+
+
+def steady_output_tok_s(run: Observed) -> float | None:
+    """Throughput without ramp-up and drain: the client's own figure where it has one, or else the engines'."""
+    evidence = run.record.evidence
+    if run.client and evidence.arrivals_s:
+        return None if evidence.queue_growth else run.client.total_output_tokens / evidence.arrivals_s
+    if run.client and run.client.steady_state and run.client.steady_state.output_throughput:
+        return run.client.steady_state.output_throughput
+    return run.trace.steady_output_tok_s(run.record.concurrency) if run.trace and run.record.concurrency else None
+
+
+def client_bound(run: Observed) -> Finding | Status:
+    if run.trace is None or (cores := run.trace.client_cores()) is None:
+        return Status.NOT_CHECKED
+    if cores < BUSY_SHARE:
+        return Status.CLEAR
+    if run.record.provenance.client != "rust":
+        return Finding(
+            "warning",
+            f"The Python client, which can use one core, used {cores:.2f} under load.",
+            "Measure with the Rust client.",
+        )
+    if (host := run.trace.host_busy_share()) is None:
+        return Status.NOT_CHECKED
+    if host < BUSY_SHARE:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"The client used {cores:.2f} cores under load, on a host whose cores were {host:.0%} busy.",
+        "Rent a machine with more cores, or stop the other work on this one.",
+    )
+
+
+def cpu_quota(run: Observed) -> Finding | Status:
+    if run.trace is None or (shortage := run.trace.quota_shortage()) is None:
+        return Status.NOT_CHECKED
+    cores, share = shortage
+    if share < THROTTLED_SHARE:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"The host's CPU quota of {cores:g} cores ran out in {share:.0%} of the scheduler's periods under load.",
+        "Rent a machine with more cores for each GPU.",
+    )
+
+
+def _slows(used_cores: float, lost_cores: float) -> bool:
+    return lost_cores >= max(LOST_CORES, LOST_CPU_SHARE * (used_cores + lost_cores))
+
+
+def cpu_contention(run: Observed) -> Finding | Status:
+    if run.trace is None or (cpu := run.trace.cpu_sharing()) is None:
+        return Status.NOT_CHECKED
+    # The kernel counts waiting for a quota as waiting for a core, so under a quota that ran out only steal is known.
+    displaced = 0 if isinstance(cpu_quota(run), Finding) else cpu.displaced
+    lost = displaced + cpu.stolen
+    if not _slows(cpu.own, lost):
+        return Status.NOT_CHECKED if _slows(cpu.own, cpu.displaced + cpu.stolen) else Status.CLEAR
+    if cpu.stolen > displaced:
+        cause = f"The hypervisor took {cpu.stolen:.2f} cores from the run (steal time)"
+        remedy = "Rent a machine with dedicated cores, or measure on another one."
+    else:
+        cause = f"Other programs used {cpu.others:.2f} cores while rentbench's processes waited for a core"
+        remedy = "Stop the other work on the host. If it is not yours, rent a machine with dedicated cores."
+    return Finding(
+        "warning", f"{cause}. The run lost up to {lost / (cpu.own + lost):.0%} of the CPU time that it needed.", remedy
+    )
+
+
+def no_nvlink_sharp(run: Observed) -> Finding | Status:
+    made = run.record.provenance
+    if run.peers_unknown:
+        return Status.NOT_CHECKED
+    spans_nvlink = made.interconnect == "nvlink" and made.p2p_disabled is not None
+    if not spans_nvlink or (made.server_env or {}).get("NCCL_NVLS_ENABLE") != "0":
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        "The replicas ran without NVLink SHARP (NCCL_NVLS_ENABLE=0), so NCCL did not reduce inside the switches.",
+        "Unless the study's env sets that, ask the provider to check Fabric Manager and the switches.",
+    )
+
+
+def throttled(run: Observed) -> Finding | Status:
+    shares = run.trace.throttled_shares(SLOWDOWN_BITS) if run.trace else {}
+    if not shares:
+        return Status.CLEAR if run.on_cpu else Status.NOT_CHECKED
+    slowed = {index: share for index, share in shares.items() if share >= THROTTLED_SHARE}
+    if not slowed:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"Heat or the power supply slowed GPU {', '.join(map(str, slowed))} "
+        f"in up to {max(slowed.values()):.0%} of the samples.",
+        "Ask the provider about cooling and power, or measure on another machine.",
+    )
+
+
+def slow_kernels(run: Observed) -> Finding | Status:
+    warnings = run.record.evidence.slow_kernels
+    if not warnings:
+        return Status.NOT_CHECKED if warnings is None and not run.on_cpu else Status.CLEAR
+    return Finding(
+        "warning",
+        f"vLLM fell back to slower kernels. Warnings: {len(warnings)}. The first: {warnings[0]}",
+        "Provision again with root or sudo, and let the host reach NVIDIA's and FlashInfer's download sites.",
+    )
+
+
+def store_unused(run: Observed) -> Finding | Status:
+    if run.record.kv_cache == "none":
+        return Status.CLEAR
+    if (hits := run.total("external_hits")) is None:
+        return Status.NOT_CHECKED
+    if hits:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"The {run.record.kv_cache} KV store supplied 0 of {run.total('prompt_tokens') or 0:,.0f} prompt tokens.",
+        "Use a workload whose recurring prompts outgrow the GPUs' own cache, and check the connector in the log.",
+    )
+
+
+def unsaturated(curve: Mapping[int, float], highest_tried: int, *, backlog: bool = False) -> Finding | Status:
+    """A check on a whole cell. `curve` has its best layout's usable output throughput by concurrency.
+
+    `backlog` says that the highest of them kept a queue at every replica, so that there is nothing left to gain.
+    """
+    if backlog:
+        return Status.CLEAR
+    if len(curve) < 2:
+        return Status.NOT_CHECKED
+    *lower, top = sorted(curve)
+    runner_up = max(lower, key=curve.__getitem__)
+    gain = curve[top] / curve[runner_up] - 1
+    if gain <= STILL_GAINING:
+        return Status.CLEAR
+    if top < highest_tried or top > WIDEST_STEP * lower[-1]:
+        return Status.NOT_CHECKED
+    return Finding(
+        "warning",
+        f"Throughput rose {gain:.0%} from a concurrency of {runner_up} to {top}, the highest tried.",
+        "Add higher concurrencies to the study, or use --tune.",
+    )
+
+
+def repeats_disagree(rates: Sequence[float]) -> Finding | Status:
+    """A check on the repeats of one setup at one concurrency, given their output throughputs."""
+    if max(rates) <= REPEATS_APART * min(rates):
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"{len(rates)} repeats of one setup range from {min(rates):,.0f} to {max(rates):,.0f} output tokens a second.",
+        "Compare their hosts and findings in runs.csv. Longer runs are steadier: raise min_duration_s.",
+    )
+
+
+def sweeps_disagree(found: Sequence[tuple[float, str, str | None]]) -> Finding:
+    """Of two results folders that differ beyond their noise: each one's throughput, date and host, the older first."""
+    before, after = (f"{rate:,.0f} output tok/s {when}{f' on {host}' if host else ''}" for rate, when, host in found)
+    return Finding(
+        "warning",
+        f"One results folder has {before}, and another {after}. That is beyond their noise.",
+        "Report on each folder alone. `rentbench compare` shows what differs between them.",
+    )

@@ -1,0 +1,92 @@
+"""Checks on runs at a rate, and on runs of a traffic file."""
+
+from ...plugins.plugin_utils.records.load import Rate
+from ...plugins.plugin_utils.records.validity import Finding, Status
+from .verdict import Observed
+
+ARRIVING_SHARE = 0.8  # of a run's duration
+LENGTH_TOLERANCE = 0.1
+SHARING_TOLERANCE = 0.15  # of the prompts' tokens
+# Findings by which a run can miss a rate that its machine could serve.
+OUTSIDE_LIMITS = ("client-bound", "cpu-quota", "cpu-contention", "throttled", "other-traffic", "rate-limited")
+
+
+def fell_behind(run: Observed) -> Finding | Status:
+    record, client = run.record, run.client
+    if record.rate and record.evidence.queue_growth is None:
+        return Status.NOT_CHECKED
+    if not (client and record.evidence.queue_growth and record.evidence.arrivals_s):
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"At {record.load}, {record.evidence.queue_growth:.0%} of the arriving requests piled up in a queue."
+        f" {client.completed / record.evidence.arrivals_s:,.2f} arrived each second, and"
+        f" {client.completed / client.duration:,.2f} were served.",
+        "This machine cannot serve that rate, so the run is not ranked. rate: auto finds one that it can.",
+    )
+
+
+def short_arrivals(run: Observed) -> Finding | Status:
+    client, evidence = run.client, run.record.evidence
+    if client is None or evidence.arrivals_s is None:
+        return Status.NOT_CHECKED
+    if evidence.queue_growth or (share := evidence.arrivals_s / client.duration) >= ARRIVING_SHARE:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"Requests arrived during only {share:.0%} of the run. That is too short to show that the rate can last.",
+        "Send more prompts, so that ramp-up and drain count for less.",
+    )
+
+
+def left_out(run: Observed) -> Finding | Status:
+    workload, sent = run.record.workload, run.record.evidence.sent
+    facts = workload.traffic
+    if facts and not workload.has_prompts and facts.left_out:
+        evidence = f"{facts.left_out:,} of the file's {facts.requests + facts.left_out:,} requests exceed the context."
+    elif sent and sent.left_out:
+        evidence = (
+            f"{sent.left_out:,} of the prompts for this run exceed the context of {workload.longest:,} tokens, or were"
+            " refused by the chat template."
+        )
+    else:
+        return Status.CLEAR
+    return Finding(
+        "warning", f"{evidence} They were not sent.", "Raise --max-model-len, or choose a model that holds them."
+    )
+
+
+def unlike_file(run: Observed) -> Finding | Status:
+    """A replay is the stretch that was asked for. Estimated lengths are no measure of a sample."""
+    workload, sent, client = run.record.workload, run.record.evidence.sent, run.client
+    if not (workload.traffic and sent and client and client.completed) or run.record.rate == "recorded":
+        return Status.CLEAR
+    if sent.input_tokens is None or sent.shared_tokens is None:
+        return Status.NOT_CHECKED
+    means = {"input": (sent.input_tokens, workload.input_len), "output": (sent.output_tokens, workload.output_len)}
+    signs = [
+        f"a mean {name} of {tokens / client.completed:,.0f} tokens where the file has {mean:,}"
+        for name, (tokens, mean) in means.items()
+        if not workload.traffic.estimated and abs(tokens / client.completed - mean) > LENGTH_TOLERANCE * mean + 0.5
+    ]
+    if abs((shared := sent.shared_tokens / sent.input_tokens) - workload.traffic.shared) > SHARING_TOLERANCE:
+        signs.append(f"{shared:.0%} of shared input where the file has {workload.traffic.shared:.0%}")
+    if not signs:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"The run's {client.completed:,} requests have {', and '.join(signs)}.",
+        "Send more of the file: raise num_prompts or waves.",
+    )
+
+
+def rate_unsaturated(best: Rate, higher_tried: bool) -> Finding | Status:
+    """A check on a whole cell, whose `best` rate it kept up with."""
+    if higher_tried:
+        return Status.CLEAR
+    load = "the recorded times" if best == "recorded" else f"{best:,g} requests a second, the highest rate tried"
+    return Finding(
+        "warning",
+        f"The machine kept up with {load}, so its cost is that of this load and not of its capacity.",
+        "Set rate to auto to find its capacity.",
+    )

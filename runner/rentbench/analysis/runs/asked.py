@@ -1,0 +1,98 @@
+"""A folder's runs against what its studies ask for today: which are superseded, and what is missing."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Sequence
+
+from ...plugins.plugin_utils.config import distinctions
+from ...plugins.plugin_utils.planning.wanted import WantedCell
+from ...plugins.plugin_utils.records.notes import Skipped
+from ...plugins.plugin_utils.records.record import Record, Setup
+from ..findings import Assessment
+
+Outcomes = Sequence[tuple[Record, Assessment]]
+
+
+class Asked:
+    def __init__(self, wanted: Sequence[WantedCell], skipped: Sequence[Skipped]) -> None:
+        self._live = [cell for cell in wanted if not cell.withdrawn]
+        self._skipped = skipped
+        self._planned_cells = {cell.first.cell_key for cell in wanted if cell.probed}
+        self._setups = {setup.setup: setup for cell in self._live for setup in cell.setups}
+        self._schedules = defaultdict(list)
+        for layout in (layout for cell in self._live for layout in cell.layouts):
+            self._schedules[layout.setup.setup].append(layout.schedule)
+        self._latest = {_entry(cell.first): cell.first for cell in self._live}
+
+    def superseded(self, outcomes: Outcomes) -> list[bool]:
+        """For each run, whether a later plan has its cell without its setup, or has made it again at another size."""
+        remade = {_place(record) for record, found in outcomes if found.verdict != "invalid" and self._sized(record)}
+
+        def is_superseded(record: Record) -> bool:
+            if record.setup in self._setups:
+                return not (record.is_load_probe or self._sized(record)) and _place(record) in remade
+            return bool(self._planned_cells) and record.origin == "measured" and record.cell_key in self._planned_cells
+
+        return [is_superseded(record) for record, _ in outcomes]
+
+    def _sized(self, record: Record) -> bool:
+        """Whether it has as many prompts as a plan asks for now."""
+        schedules = self._schedules.get(record.setup, ())
+        return any(record.key == schedule.key(record.concurrency or 0, record.repeat) for schedule in schedules)
+
+    def current(self, record: Record) -> Record:
+        """With the parts that a study can change without measuring again."""
+        if not (planned := self._setups.get(record.setup)):
+            return record
+        latest = self._latest[_entry(planned)]
+        changes = {"settings": planned.settings, "objective": latest.objective, "baseline": latest.baseline}
+        return record.model_copy(update=changes | {"demand": latest.demand, "family": latest.family})
+
+    def missing(self, outcomes: Outcomes) -> list[Skipped]:
+        """Cells with no run at all, and the layouts of a search that have no valid run."""
+        by_place = defaultdict(list)
+        for record, assessment in outcomes:
+            if record.origin == "measured":
+                by_place[_entry(record), record.layout.label].append((record, assessment))
+        found = {}
+        for cell in self._live:
+            attempts = [(setup, _of(setup, by_place[_entry(setup), setup.layout.label])) for setup in cell.setups]
+            for setup, reason in self._gaps(cell, attempts):
+                found[_entry(setup), setup.layout.label] = Skipped.of(setup, reason, self._distinction(setup))
+        covered = {_hardware_and_model(one) for one in (*(record for record, _ in outcomes), *self._setups.values())}
+        released = (note for note in self._skipped if note.setup is None and _hardware_and_model(note) not in covered)
+        return [*released, *found.values()]
+
+    def _gaps(
+        self, cell: WantedCell, attempts: Sequence[tuple[Setup, list[Assessment]]]
+    ) -> Iterator[tuple[Setup, str]]:
+        reasons = {note.setup: note.reason for note in self._skipped}
+        if len(attempts) == 1 or not cell.probed:  # the layouts of a search are a guess until the probe
+            attempts = [] if any(runs for _, runs in attempts) else attempts[:1]
+        for setup, runs in attempts:
+            if all(run.verdict == "invalid" for run in runs):
+                faults = {name for run in runs for name, found in run.findings.items() if found.severity == "invalid"}
+                invalid = f"Its runs are invalid: {', '.join(sorted(faults))}." if faults else None
+                unreached = f"Host {setup.host} did not get to it. Run again to resume."
+                yield setup, reasons.get(setup.setup) or invalid or unreached
+
+    def _distinction(self, setup: Setup) -> str:
+        alike = [one.settings or {} for one in self._latest.values() if _entry(one)[:-1] == _entry(setup)[:-1]]
+        return distinctions.label(setup.settings or {}, distinctions.differing(alike))
+
+
+def _place(record: Record) -> tuple[str, int | None]:
+    return record.setup, record.concurrency
+
+
+def _entry(setup: Setup) -> tuple[Hashable, ...]:
+    """An entry of a study on some GPUs, as far as that is known before the probe. The settings come last."""
+    prefill = setup.prefill.keyed if setup.prefill else None
+    return *_hardware_and_model(setup), prefill, setup.workload, frozenset((setup.settings or {}).items())
+
+
+def _hardware_and_model(item: Setup | Skipped) -> tuple[str, int, str, str, str]:
+    return item.gpu, item.gpus, item.offer, item.model, item.variant
+
+
+def _of(setup: Setup, outcomes: Outcomes) -> list[Assessment]:
+    return [assessment for record, assessment in outcomes if setup.gpu_name in (None, record.gpu_name)]

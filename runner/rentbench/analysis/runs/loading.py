@@ -1,0 +1,145 @@
+"""Reading results folders. Each run is checked as it is read, so that its samples need not be kept."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from ...plugins.plugin_utils.engines.vllm import recorded
+from ...plugins.plugin_utils.errors import InputError
+from ...plugins.plugin_utils.planning.wanted import WantedCell
+from ...plugins.plugin_utils.records import notes, run_folder
+from ...plugins.plugin_utils.records.client_result import ClientResult
+from ...plugins.plugin_utils.records.notes import Skipped
+from ...plugins.plugin_utils.records.record import Record
+from ..findings import Assessment, Observed, Verdict, assess
+from ..findings.shortfalls import pacing
+from ..findings.teams import Sides, sides
+from .asked import Asked
+from .imported import reconciled
+from .metrics import Metrics, measure
+from .processes import side_by_side
+
+MAX_RUNS = 50_000
+BATCH = 250  # runs that one process reads at a time
+
+
+@dataclass(frozen=True)
+class Run:
+    name: str  # of its folder
+    record: Record  # with the objective that its study has today
+    client: ClientResult | None
+    failed: int | None
+    metrics: Metrics
+    assessment: Assessment
+    pacing: str = ""  # how the client held its requests back, if it did
+    superseded: bool = False  # its study no longer asks for it
+    folder: Path = Path()  # the results folder that has it
+    sides: Sides = field(default_factory=Sides)
+
+    @classmethod
+    def of(cls, name: str, seen: Observed) -> "Run":
+        found = measure(seen), assess(seen), pacing(seen)
+        return cls(name, seen.record, seen.client, seen.failed, *found, sides=sides(seen))
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.assessment.verdict
+
+    @property
+    def is_reading(self) -> bool:
+        """Whether it is a valid load probe."""
+        return self.record.evidence.reading is not None and self.verdict != "invalid"
+
+    @property
+    def findings(self) -> list[str]:
+        return list(self.assessment.findings)
+
+
+@dataclass(frozen=True)
+class Loaded:
+    runs: list[Run]
+    skipped: list[Skipped]  # the cells, and the layouts of a search, that were asked for and have no result
+    problems: list[str]  # a sentence for each file that could not be read
+    probes: list[Run] = field(default_factory=list)  # the valid load probes. One that failed is among the runs.
+
+
+def load(folders: Sequence[Path]) -> Loaded:
+    """Every run in these results folders, oldest first. A copy of a run is not another run."""
+    paths = {folder: _run_folders(folder) for folder in folders}
+    if (count := sum(map(len, paths.values()))) > MAX_RUNS:
+        raise InputError(f"{count:,} runs are over the limit of {MAX_RUNS:,}. Report on fewer folders at a time.")
+    runs: dict[object, Run] = {}
+    asked, problems = [], list[str]()
+    for folder, members in paths.items():
+        asked.append(_read_asked(folder, problems))
+        for run in _read_runs(folder, members, asked[-1], problems):
+            identity = run.record.key, run.record.started_at, run.record.error, run.metrics.duration_s
+            if identity not in runs or runs[identity].superseded:
+                runs[identity] = run
+    ordered = _with_settings(reconciled(sorted(runs.values(), key=lambda run: run.record.started_at or "")))
+    probes = [run for run in ordered if run.is_reading]
+    others = [run for run in ordered if not (run.is_reading or run.record.evidence.unsendable)]
+    # A layout that lost by its probes has had its turn, once another has given the cell a run.
+    answered = {run.record.cell_key for run in others if run.verdict != "invalid"} if probes else set()
+    counted = [*others, *(probe for probe in probes if probe.record.cell_key in answered)]
+    outcomes = [(run.record, run.assessment) for run in counted if not run.superseded]
+    missing = dict.fromkeys(cell for one in asked for cell in one.missing(outcomes))
+    return Loaded(others, list(missing), problems, probes)
+
+
+def _run_folders(folder: Path) -> list[Path]:
+    if not any((folder / name).exists() for name in ("runs", run_folder.PROBES, notes.SKIPPED, notes.WANTED)):
+        raise InputError(
+            f"{folder}: not a results folder, as it has no runs/. "
+            "Give the --out folder of `rentbench run` or `rentbench import`."
+        )
+    return [path for kind in ("runs", run_folder.PROBES) for path in sorted(folder.glob(f"{kind}/[!.]*/"))]
+
+
+def _read_asked(folder: Path, problems: list[str]) -> Asked:
+    wanted: list[WantedCell] = []
+    skipped: list[Skipped] = []
+    try:
+        wanted = notes.wanted(folder)
+        skipped = notes.skipped(folder)
+    except InputError as error:
+        problems.append(str(error))
+    return Asked(wanted, skipped)
+
+
+def _read_runs(folder: Path, paths: Sequence[Path], asked: Asked, problems: list[str]) -> list[Run]:
+    batches = [partial(_read_batch, paths[start : start + BATCH]) for start in range(0, len(paths), BATCH)]
+    read = [one for batch in side_by_side(batches, len(paths)) for one in batch]
+    runs = [one for one in read if isinstance(one, Run)]
+    problems += [one for one in read if isinstance(one, str)]
+    superseded = asked.superseded([(run.record, run.assessment) for run in runs])
+    marked = zip(runs, superseded, strict=True)
+    return [replace(run, record=asked.current(run.record), superseded=stale, folder=folder) for run, stale in marked]
+
+
+def _read_batch(paths: Sequence[Path]) -> list[Run | str]:
+    """Each run, or a sentence on why it cannot be read."""
+    read: list[Run | str] = []
+    for path in paths:
+        try:
+            read.append(_read_run(path))
+        except InputError as error:
+            read.append(f"{path} is left out. {error}")
+    return read
+
+
+def _read_run(folder: Path) -> Run:
+    stored = run_folder.read(folder)
+    try:
+        return Run.of(folder.name, Observed(stored.record, stored.client, stored.samples))
+    except (LookupError, TypeError, ValueError) as error:
+        raise run_folder.damaged(run_folder.SAMPLES, repr(error)) from None
+
+
+def _with_settings(runs: Sequence[Run]) -> list[Run]:
+    """All runs of a setup get the same settings: the latest that are stated, or else those that a command shows."""
+    records = sorted((run.record for run in runs), key=lambda record: record.settings is not None)
+    by_setup = {record.setup: record for record in records}
+    settings = {setup: recorded.stated_settings(record) for setup, record in by_setup.items()}
+    return [replace(run, record=run.record.model_copy(update={"settings": settings[run.record.setup]})) for run in runs]

@@ -1,0 +1,140 @@
+"""The most tokens that a job may send, and the account that keeps it within them."""
+
+import math
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from ..plugins.plugin_utils.protocol.messages import BenchJob
+from ..plugins.plugin_utils.records.trial import Trial
+from ..plugins.plugin_utils.records.workload import Workload
+from ..plugins.plugin_utils.search import rate_search
+from ..plugins.plugin_utils.search.schedule import PlannedRun, Schedule
+from . import texts
+from .agent import AgentError, Feed, PooledRequest, as_text, most_tokens
+from .jobs import FIRST_CONCURRENCY, UrlJob
+
+LENGTH_TOLERANCE = 0.1  # by which the server's count of a prompt may differ from the workload's
+TEMPLATE_ALLOWANCE = 64  # tokens that are set aside for a chat template, in each message
+HIGHEST_RATE = 1e6  # above any that a search reaches
+WARM_UP_REQUESTS = 64  # before a run, at most
+FURTHER_RUNS, FURTHER_RUNS_FOR_OBJECTIVE = 2, 3  # that a search may make besides its doublings
+
+
+@dataclass(frozen=True)
+class Tokens:
+    prompt: int = 0
+    output: int = 0
+
+    def __add__(self, other: "Tokens") -> "Tokens":
+        return Tokens(self.prompt + other.prompt, self.output + other.output)
+
+    def __mul__(self, times: int) -> "Tokens":
+        return Tokens(self.prompt * times, self.output * times)
+
+    def __str__(self) -> str:
+        return f"{self.prompt + self.output:,} tokens ({self.prompt:,} in, {self.output:,} out)"
+
+
+def total(tokens: Iterable[Tokens]) -> Tokens:
+    return sum(tokens, Tokens())
+
+
+FIRST_CONTACT = Tokens(3000, 100)  # to learn what the server accepts, and how it counts
+QUESTIONS = Tokens(1000, 1100)
+WARM_UP = Tokens(TEMPLATE_ALLOWANCE + 2, 4)
+
+
+def asked(workload: Workload) -> Tokens:
+    """For one prompt, or one conversation. Each turn sends the earlier ones again."""
+    turns = workload.turns
+    history = turns * (turns - 1) // 2 * (workload.input_len + workload.output_len)
+    return Tokens(turns * workload.prompt_len + history, turns * workload.output_len)
+
+
+def at_most(workload: Workload) -> Tokens:
+    """The same, with room for a template and for a tokenizer that counts a little differently."""
+    exact, messages = asked(workload), workload.turns * (workload.turns + 1) // 2
+    return with_room(exact.prompt, exact.output, messages)
+
+
+def with_room(prompt: int, output: int, messages: int = 1) -> Tokens:
+    return Tokens(math.ceil(prompt * (1 + LENGTH_TOLERANCE)) + messages * TEMPLATE_ALLOWANCE, output)
+
+
+def uncounted(request: PooledRequest) -> Tokens:
+    """The most for a request of a file or a range. Until a server has counted a text, each byte may be a token."""
+    if not (prompt := request.prompt):
+        return with_room(request.input_len, request.output_len)
+    size = most_tokens(prompt, len(as_text(prompt).encode()))
+    return with_room(size, request.output_len or len(prompt.answer.encode()) + 1)
+
+
+def runs_ahead(job: BenchJob) -> list[PlannedRun]:
+    """The runs that are left, each at its largest. For a search, those that it makes if each gains, and a few more."""
+    schedule, trials, runs = job.schedule, list(job.earlier), []
+    fastest = max((trial.rate for trial in trials), default=0) + 1
+    latencies = dict.fromkeys(schedule.objective, 0.0)
+    while run := schedule.next(trials, FIRST_CONCURRENCY):
+        runs.append(run)
+        made = Trial("", run.key, 0 if run.rate else run.concurrency, run.repeat, offered=run.rate)
+        trials.append(replace(made, rate=fastest * run.concurrency, latencies=latencies))
+    if schedule.rate == "auto" and runs:
+        settled = {trial.key for trial in job.earlier if trial.valid and not trial.repeat}
+        runs = runs[:1] * max(len(runs), rate_search.MAX_RUNS - len(settled) + schedule.repeats - 1)
+    if schedule.rate:
+        return [_largest_at_rate(schedule, run) for run in runs]
+    if schedule.concurrency or not runs:
+        return runs
+    further = FURTHER_RUNS + (FURTHER_RUNS_FOR_OBJECTIVE + schedule.repeats - 1 if schedule.objective else 0)
+    return runs + further * [max(runs, key=lambda run: run.num_prompts)]
+
+
+def _largest_at_rate(schedule: Schedule, run: PlannedRun) -> PlannedRun:
+    """A run grows with the latency of those before it, and in a search with the rate that is found."""
+    slow = Trial("", "", 0, 0, 1, latencies={"mean_e2el_ms": math.inf}, offered=1.0)
+    rate = HIGHEST_RATE if schedule.is_search else run.rate or 1
+    size = schedule.size_at(rate, [slow], FIRST_CONCURRENCY, 0)
+    return replace(run, num_prompts=size, concurrency=size)
+
+
+def needed(job: UrlJob) -> Tokens:
+    bench, schedule = job.bench, job.bench.schedule
+    if not (runs := runs_ahead(bench)):
+        return Tokens()
+    if schedule.rate == "auto":  # the search starts from an unrecorded wave
+        wave = max(FIRST_CONCURRENCY, schedule.multiple_of)
+        runs.append(replace(runs[0], concurrency=wave, num_prompts=wave))
+    warm_ups = sum(min(WARM_UP_REQUESTS, run.concurrency) + 2 for run in runs)
+    fixed = FIRST_CONTACT + (QUESTIONS if bench.sanity_check else Tokens()) + WARM_UP * warm_ups
+    sizes = [run.num_prompts for run in runs]
+    if not bench.client.takes_requests:
+        return fixed + at_most(bench.setup.workload) * (schedule.multiple_of + sum(sizes))  # the first are a rehearsal
+    feed = Feed(job.on_agent.setup.workload, job.pool, texts.estimated)
+    each = list(map(uncounted, feed.first(max(sizes))))
+    rehearsal = Tokens(max(one.prompt for one in each), max(one.output for one in each))
+    return fixed + rehearsal + total(total(each[:size]) for size in sizes)
+
+
+class ExhaustedError(AgentError):
+    """The next requests would pass the allowance, so they are not sent."""
+
+
+class Allowance:
+    """Whoever sends first sets aside the most that it can come to, and afterwards settles for what was counted."""
+
+    def __init__(self, limit: Tokens) -> None:
+        self.limit, self.sent, self._lock = limit, Tokens(), threading.Lock()
+
+    def set_aside(self, most: Tokens) -> None:
+        with self._lock:
+            after = self.sent + most
+            if after.prompt > self.limit.prompt or after.output > self.limit.output:
+                raise ExhaustedError(
+                    f"The next requests would pass the announced {self.limit}. Run the same command again to go on."
+                )
+            self.sent = after
+
+    def settle(self, set_aside: Tokens, counted: Tokens) -> None:
+        with self._lock:
+            self.sent += counted + set_aside * -1

@@ -1,0 +1,119 @@
+"""rentbench's own requests to the server: with the key, within the allowance, and patient with a rate limit."""
+
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from http import HTTPStatus
+
+import httpx2
+
+from ..plugins.plugin_utils import secrets
+from ..plugins.plugin_utils.config import flags
+from ..plugins.plugin_utils.text import one_line
+from .address import Address, Route
+from .agent import EngineError, NoAnswerError
+from .allowance import TEMPLATE_ALLOWANCE, Allowance, Tokens
+
+TIMEOUT_S = 30  # for a request that generates nothing
+RETRY_AFTER_S = (1, 4, 15, 45)  # where a 429 does not say
+LONGEST_WAIT_S = 60
+
+
+class RefusedError(EngineError):
+    def __init__(self, status: int, message: str, retry_after: str = "") -> None:
+        super().__init__(message)
+        self.status, self.retry_after = status, retry_after
+
+
+@dataclass(frozen=True)
+class Completion:
+    text: str
+    prompt_tokens: int | None  # by the server's count
+
+
+class Connection:
+    """Like the client that sends the load, it uses no proxy. It follows no redirect, which would take the key along."""
+
+    def __init__(
+        self, address: Address, key: str, client_args: flags.Flags, allowance: Allowance, stopping: threading.Event
+    ) -> None:
+        self.address, self.key, self.allowance, self._stopping = address, key, allowance, stopping
+        headers = dict(header.partition("=")[::2] for header in client_args.get("--header") or ())
+        self._http = httpx2.Client(
+            headers=headers | ({"Authorization": f"Bearer {key}"} if key else {}),
+            verify=client_args.get("--insecure") is None and ssl.create_default_context(),
+            trust_env=False,
+            limits=httpx2.Limits(max_keepalive_connections=0),  # a server may close an idle one just as it is used
+        )
+
+    def hide(self, text: str) -> str:
+        return secrets.hide(text, [self.key] if self.key else [])
+
+    def request(self, url: str, body: object = None, timeout: float = TIMEOUT_S) -> httpx2.Response:
+        try:
+            response = self._http.request("GET" if body is None else "POST", url, json=body, timeout=timeout)
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise NoAnswerError(self.hide(f"no answer from {url}: {error}")) from None
+        if not response.is_success:
+            said = f"moved to {response.headers['location']}" if response.has_redirect_location else response.text
+            limited = " (rate limiting)" if response.status_code == HTTPStatus.TOO_MANY_REQUESTS else ""
+            message = f"HTTP {response.status_code}{limited} from {url}: {one_line(self.hide(said))[:400]}"
+            raise RefusedError(response.status_code, message, response.headers.get("retry-after", ""))
+        return response
+
+    def generate(self, route: Route, text: str, tokens: int, body: Mapping[str, object], timeout: float) -> Completion:
+        """In the form that the client uses, but not streamed."""
+        if route is Route.CHAT:
+            body = {"messages": [{"role": "user", "content": text}], "max_completion_tokens": tokens, **body}
+        else:
+            body = {"prompt": text, "max_tokens": tokens, "repetition_penalty": 1.0, **body}
+        most = Tokens(len(text.encode()) + TEMPLATE_ALLOWANCE, tokens)
+        for wait_s in RETRY_AFTER_S:
+            try:
+                return self._generate(route, body, most, timeout)
+            except RefusedError as error:
+                told_s = int(error.retry_after) if error.retry_after.isdecimal() else wait_s
+                limited = error.status == HTTPStatus.TOO_MANY_REQUESTS
+                if not limited or told_s > LONGEST_WAIT_S or self._stopping.wait(told_s):
+                    raise
+        return self._generate(route, body, most, timeout)
+
+    def _generate(self, route: Route, body: Mapping[str, object], most: Tokens, timeout: float) -> Completion:
+        url = self.address.api + route
+        self.allowance.set_aside(most)
+        try:
+            response = self.request(url, body, timeout)
+        except RefusedError:
+            self.allowance.settle(most, Tokens())
+            raise
+        try:
+            answer = response.json()
+            choice, usage = answer["choices"][0], answer.get("usage") or {}
+            parts = choice.get("message") or choice
+            text = " ".join(parts.get(name) or "" for name in ("reasoning", "reasoning_content", "content", "text"))
+            prompt_tokens, output_tokens = (int(usage.get(f"{kind}_tokens") or 0) for kind in ("prompt", "completion"))
+        except (AttributeError, LookupError, TypeError, ValueError):
+            said = one_line(self.hide(response.text))[:200]
+            raise RefusedError(response.status_code, f"{url} does not answer as OpenAI's API does: {said}") from None
+        self.allowance.settle(most, Tokens(prompt_tokens or most.prompt, output_tokens or most.output))
+        return Completion(self.hide(text.strip()), prompt_tokens or None)
+
+    def round_trip_ms(self) -> float | None:
+        """The quickest of three TCP handshakes with whatever answers at the address."""
+        times = []
+        try:
+            family, kind, _, _, place = socket.getaddrinfo(
+                self.address.host, self.address.port, type=socket.SOCK_STREAM
+            )[0]
+            for _ in range(3):
+                with socket.socket(family, kind) as link:
+                    link.settimeout(TIMEOUT_S)
+                    started = time.perf_counter()
+                    link.connect(place)
+                    times.append(time.perf_counter() - started)
+        except OSError:
+            return None
+        return round(1000 * min(times), 2)

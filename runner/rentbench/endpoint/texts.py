@@ -1,0 +1,39 @@
+"""Users' prompts for a server that cannot be asked to tokenize them. Their lengths are estimated from their size."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+
+from ..plugins.plugin_utils.protocol.traffic import TEXT_BLOCK_TOKENS
+from .agent import BYTES_PER_TOKEN, PooledRequest, Prompt, RunRequests, as_text, blocks_of
+
+MARK_DIGITS = 7
+
+
+def estimated(requests: Sequence[PooledRequest]) -> list[PooledRequest]:
+    """The client sends only plain text, so a request's messages become one."""
+    return [_estimated(one, one.prompt or Prompt()) for one in requests]
+
+
+def _estimated(request: PooledRequest, prompt: Prompt) -> PooledRequest:
+    text = as_text(prompt)
+    return replace(
+        request,
+        input_len=_tokens(text),
+        output_len=request.output_len or _tokens(prompt.answer),
+        blocks=blocks_of(text.encode(), TEXT_BLOCK_TOKENS * BYTES_PER_TOKEN),
+        prompt=Prompt(text),
+    )
+
+
+def _tokens(text: str) -> int:
+    return max(1, math.ceil(len(text.encode()) / BYTES_PER_TOKEN))
+
+
+def marked(batch: RunRequests) -> RunRequests:
+    """Such a server may ignore cache_salt. A new number before all of a run's prompts does the same work."""
+    mark = random.randrange(10**MARK_DIGITS)
+    return replace(
+        batch, requests=[replace(one, prompt=one.prompt and one.prompt.marked(mark)) for one in batch.requests]
+    )
