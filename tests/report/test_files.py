@@ -88,19 +88,3 @@ def test_no_runs_and_an_unwritable_folder_are_told(results):
     made_run().write(results)
     with pytest.raises(InputError, match="cannot be written"):
         report([results], out=results / "prices.yml")
-
-
-def test_two_processes_write_what_one_does(results, project):
-    """In a process of its own, since a test's worker has threads and would not fork."""
-    made_run("h100").write(results)
-    made_run("b200").write(results)
-    (results / "runs/damaged").mkdir()
-    script = (
-        "import os, pathlib, sys; from rentbench.report.command import report; from rentbench.results import processes;"
-        "os.sched_getaffinity = lambda _: {0, 1}; os.register_at_fork(before=lambda: print('forked', flush=True));"
-        "given = [pathlib.Path(sys.argv[1])]; report(given, pathlib.Path('one'));"
-        "processes.LEAST_RUNS = 1; report(given, pathlib.Path('two'))"
-    )
-    assert "forked" in project.start("python", "-c", script, results).finish().partition("one/report.html")[2]
-    for name in ("runs.csv", "sizing.csv", "report.md", "report.html", "charts/cost.svg"):
-        assert (project.folder / "two" / name).read_text() == (project.folder / "one" / name).read_text()

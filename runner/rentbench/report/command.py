@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import get_args
 
 from ..analysis.pricing.in_force import resolve
 from ..analysis.runs import load
-from ..analysis.runs.processes import side_by_side
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import write_bytes, write_text
 from . import plots, terminal
@@ -71,8 +69,9 @@ def _write(content: Content, out: Path) -> None:
     """An earlier report's charts are deleted first, since they may be stale."""
     for name, suffix in product(get_args(ChartName), ("png", "svg")):
         (out / "charts" / f"{name}.{suffix}").unlink(missing_ok=True)
-    charts = (partial(_write_chart, chart, content.prices, out) for chart in content.charts)
-    side_by_side([partial(_write_sheets, content, out), *charts], len(content.runs))
+    _write_sheets(content, out)
+    for chart in content.charts:
+        _write_chart(chart, content.prices, out)
     images = {chart.name: f"charts/{chart.name}.png" for chart in content.charts}
     drawn: dict[str, str] = {name: path for name, path in images.items() if (out / path).exists()}
     write_text(out / "report.md", to_markdown(content, drawn))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from ...plugins.plugin_utils.engines.vllm import recorded
@@ -18,10 +17,8 @@ from ..findings.teams import Sides, sides
 from .asked import Asked
 from .imported import reconciled
 from .metrics import Metrics, measure
-from .processes import side_by_side
 
 MAX_RUNS = 50_000
-BATCH = 250  # runs that one process reads at a time
 
 
 @dataclass(frozen=True)
@@ -109,24 +106,15 @@ def _read_asked(folder: Path, problems: list[str]) -> Asked:
 
 
 def _read_runs(folder: Path, paths: Sequence[Path], asked: Asked, problems: list[str]) -> list[Run]:
-    batches = [partial(_read_batch, paths[start : start + BATCH]) for start in range(0, len(paths), BATCH)]
-    read = [one for batch in side_by_side(batches, len(paths)) for one in batch]
-    runs = [one for one in read if isinstance(one, Run)]
-    problems += [one for one in read if isinstance(one, str)]
+    runs = []
+    for path in paths:
+        try:
+            runs.append(_read_run(path))
+        except InputError as error:
+            problems.append(f"{path} is left out. {error}")
     superseded = asked.superseded([(run.record, run.assessment) for run in runs])
     marked = zip(runs, superseded, strict=True)
     return [replace(run, record=asked.current(run.record), superseded=stale, folder=folder) for run, stale in marked]
-
-
-def _read_batch(paths: Sequence[Path]) -> list[Run | str]:
-    """Each run, or a sentence on why it cannot be read."""
-    read: list[Run | str] = []
-    for path in paths:
-        try:
-            read.append(_read_run(path))
-        except InputError as error:
-            read.append(f"{path} is left out. {error}")
-    return read
 
 
 def _read_run(folder: Path) -> Run:
