@@ -64,14 +64,27 @@ def test_replacing_a_price_changes_only_that_price(tmp_path, text):
     ("text", "expected"),
     [
         ("prices: # mine\n", "prices: # mine\n  h100: 4\n  b200: 3\n"),
-        ("{H100: 2} # mine\n", "{b200: 3, H100: 4} # mine\n"),
-        ("# top\nH100: $2 # mine\nh200: 2,50\n", "# top\nH100: 4 # mine\nh200: 2,50\nb200: 3\n"),
+        ("{H100: 2} # mine\n", "{H100: 4, b200: 3} # mine\n"),
+        ("# top\nH100: $2 # mine\nh200: 2,50\n", "# top\nH100: 4  # mine\nh200: 2,50\nb200: 3\n"),
         ("h100: $4/hr\nb200: # unknown\n", "h100: $4/hr\nb200: 3 # unknown\n"),
+        ("# mine", "# mine\nh100: 4\nb200: 3\n"),
+        ('"h200": "2.50"\n\nh100: 2\nl4: 0.80\n', '"h200": "2.50"\n\nh100: 4\nl4: 0.80\nb200: 3\n'),
+        ("h100: &same 2\nh200: *same\n", "h100: 4\nh200: &same 2\nb200: 3\n"),
     ],
 )
 def test_the_file_keeps_its_style(tmp_path, text, expected):
     add(tmp_path, text, {"h100": 4, "b200": 3}, replace=True)
     assert (tmp_path / "prices.yml").read_text() == expected
+
+
+def test_an_offer_is_changed_where_it_stands(tmp_path):
+    add(tmp_path, "H100:\n  Spot: 1 # mine\n  acme: 2\n", {"h100@spot": 3, "h100@new": 4}, replace=True)
+    assert (tmp_path / "prices.yml").read_text() == "H100:\n  Spot: 3 # mine\n  acme: 2\nh100@new: 4\n"
+
+
+def test_offers_that_two_types_share_are_changed_for_only_one(tmp_path):
+    _, after = add(tmp_path, "h100: &both {spot: 1}\nh200: *both\n", {"h100@spot": 3}, replace=True)
+    assert after == {"h100@spot": 3, "h200@spot": 1}
 
 
 def test_replaced_terms_of_ownership_stay_as_a_comment(tmp_path):

@@ -61,7 +61,6 @@ class ListedPrice(NamedTuple):
     place: str
     offer: str  # as it is written
     price: str | dict[str, str] | Quote
-    span: tuple[int, int] = (0, 0)  # where a YAML list has the price
 
     @property
     def quote(self) -> Quote | None:

@@ -78,10 +78,9 @@ def yaml_entries(text: str) -> Iterator[ListedPrice]:
 
 
 def _entry(place: str, offer: str, node: yaml.Node) -> ListedPrice:
-    span = node.start_mark.index, node.end_mark.index
     if isinstance(node, yaml.MappingNode):
-        return ListedPrice(place, offer, {key: _scalar(value) for _, key, value in _pairs(node)}, span)
-    return ListedPrice(place, offer, _scalar(node), span)
+        return ListedPrice(place, offer, {key: _scalar(value) for _, key, value in _pairs(node)})
+    return ListedPrice(place, offer, _scalar(node))
 
 
 def _pairs(node: yaml.Node | None) -> list[tuple[str, str, yaml.Node]]:
