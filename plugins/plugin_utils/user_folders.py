@@ -1,12 +1,17 @@
-"""What rentbench keeps on this computer, outside any results folder."""
+"""Where rentbench keeps files on this computer, outside any results folder.
 
-import os
+The paths are those of Linux on macOS too. The leases of machines that may still be billing are among these files, so
+their place must never change.
+"""
+
 from pathlib import Path
+
+from platformdirs.unix import Unix
 
 
 def state_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state").absolute() / "rentbench"
+    return Unix("rentbench").user_state_path
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "rentbench"
+    return Unix("rentbench").user_cache_path
