@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.report import files
 from rentbench.report.command import Outcome, report
 from support.records import made_run
 
@@ -88,3 +89,48 @@ def test_no_runs_and_an_unwritable_folder_are_told(results):
     made_run().write(results)
     with pytest.raises(InputError, match="cannot be written"):
         report([results], out=results / "prices.yml")
+
+
+@pytest.mark.parametrize("needs", [{}, {"demand": 5}, {"apis": ["acme=1/2"]}])
+def test_a_first_model_with_no_usable_run_does_not_stop_the_report(results, capsys, needs):
+    made_run(model="org/a").losing(50).write(results)
+    made_run(model="org/b").write(results)
+    assert report([results], **needs) == Outcome(unusable_cells=1, unreadable=0)
+    assert "Cheapest: 2 × H100." in capsys.readouterr().out
+    assert "No machine can be recommended." in (results / "report.html").read_text()
+    assert "| Choice |" not in (results / "report.md").read_text().partition("## Sizing: org/b")[0]
+
+
+@pytest.mark.parametrize("needs", [{}, {"demand": 5}])
+def test_a_folder_of_only_invalid_runs_is_reported(results, capsys, needs):
+    made_run().losing(50).write(results)
+    assert report([results], **needs) == Outcome(unusable_cells=1, unreadable=0)
+    for text in (capsys.readouterr().out, (results / "report.md").read_text(), (results / "report.html").read_text()):
+        assert "1 measured run: 0 valid, 0 with warnings, 1 invalid." in text
+        assert "failed-requests" in text
+
+
+def files_in(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_report_that_fails_at_its_last_file_leaves_the_earlier_one_whole(results, monkeypatch):
+    made_run().write(results)
+    report([results])
+    made_run("b200").write(results)
+    before = files_in(results)
+    monkeypatch.setattr(files, "to_html", lambda content: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        report([results])
+    assert files_in(results) == before
+
+
+def test_a_file_that_cannot_be_put_in_place_brings_the_earlier_files_back(tmp_path):
+    earlier = {"runs.csv": b"old", "probes.csv": b"old", "charts/rate.png": b"old", "report.html/mine": b"mine"}
+    files.replace(tmp_path, earlier)
+    new = {"runs.csv": b"new", "charts/cost.png": b"new"}
+    with pytest.raises(IsADirectoryError):
+        files.replace(tmp_path, new | {"report.html": b"new"})
+    assert files_in(tmp_path) == earlier
+    files.replace(tmp_path, new)
+    assert files_in(tmp_path) == new | {"report.html/mine": b"mine"}

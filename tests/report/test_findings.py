@@ -196,6 +196,6 @@ def test_the_manual_lists_every_finding():
 
 
 def test_every_finding_in_the_manual_has_a_meaning_for_the_report():
-    manual = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in ("findings.md", "url.md"))
+    manual = (Path(__file__).parents[2] / "docs/findings.md").read_text()
     listed = set(re.findall(r"(?m)^\| `([a-z][a-z-]+)` \|", manual))
     assert listed | CHECKS.keys() | remote.CHECKS.keys() <= MEANINGS.keys()

@@ -147,6 +147,19 @@ def test_another_model_brings_its_own_objective_and_demand(opened):
         assert_advice_is_pythons(page, CONTENT.sizings[index])
 
 
+def test_a_model_with_no_usable_run_has_no_table_of_choices_and_the_next_model_has(opened):
+    page = opened(content_of(made_run(model="org/a").losing(50), made_run(model="org/b")))
+    assert (texts(page, "#advice .title"), texts(page, "#sizing")) == (["No machine can be recommended."], [])
+    page.select_option("[name=model]", index=1)
+    assert texts(page, "#sizing td")[0] == "2 × H100"
+
+
+def test_a_limit_can_be_typed_where_no_run_has_a_latency(opened):
+    page = opened(content_of(made_run().losing(50)))
+    page.locator("[name=limit]").first.fill("500")
+    assert "a usable run within the objective" in page.inner_text("#advice")
+
+
 def test_a_price_changes_the_answer_the_ranking_and_the_chart(opened):
     def leaders():
         bar = texts(page, ".chart .bar")[0].partition("$")[0]

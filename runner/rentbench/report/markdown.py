@@ -33,7 +33,9 @@ def _blocks(content: Content, images: Mapping[str, str]) -> Iterator[str]:
         said = advice.advise(sizing)
         yield f"## Sizing: {escape(sizing.contest.heading)}"
         yield f"**{escape(said.title)}** {escape(' '.join(said.reasons))}"
-        yield _table(advice.table(sizing), prices)
+        table = advice.table(sizing)
+        if table.rows:
+            yield _table(table, prices)
         yield from (
             f"**{name}.** {escape(text)}"
             for name, text in (("Assumptions", said.assumptions), ("Trust", said.trust))

@@ -50,6 +50,7 @@ def to_html(content: Content) -> str:
     environment.tests["figure"] = lambda value: isinstance(value, Figure)
     known = {name for cell in content.cells for point in cell.points for name in point.latencies}
     known |= {name for contest in content.questions for name in contest.objective}
+    known = known & words.LATENCIES.keys() or {words.USUAL_LATENCY}  # the reader's limit needs a latency to apply to
     return environment.get_template("page.html.j2").render(
         content=content,
         prices=content.prices,

@@ -48,10 +48,10 @@ class Table:
 
     @property
     def numeric(self) -> list[bool]:
-        """Which columns hold only figures, and so align to the right."""
+        """For each column, whether it holds only figures, and so aligns to the right."""
         return [
-            all(isinstance(value, Figure) or _FIGURE.fullmatch(value) for value in column)
-            for column in zip(*self.rows, strict=True)
+            all(isinstance(row[index], Figure) or _FIGURE.fullmatch(str(row[index])) for row in self.rows)
+            for index in range(len(self.columns))
         ]
 
 

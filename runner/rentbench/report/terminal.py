@@ -72,7 +72,8 @@ def show(content: Content) -> None:
 def _show_sizing(console: Console, sizing: Sizing) -> None:
     said, table = advice.advise(sizing), advice.table(sizing)
     console.print(f"\nSizing: {table.title}", style="bold")
-    console.print(_grid(_brief(table, table.columns[:-1]), sizing.prices))
+    if table.rows:
+        console.print(_grid(_brief(table, table.columns[:-1]), sizing.prices))
     for line in filter(None, (said.assumptions, said.trust)):
         console.print(line, style="dim")
     console.print(said.title, style="bold")

@@ -23,6 +23,7 @@ function showQuestion(question, card, table, view) {
 }
 
 function showSizingTable({ columns, rows }) {
+  document.getElementById("choices").hidden = !rows.length;
   const kind = (text, column) => (column === columns.length - 1 ? `prose ${text.split(":")[0]}` : column ? "n" : "");
   const line = ({ texts, run }) =>
     html("tr", {}, ...texts.map((text, column) => html("td", { class: kind(text, column) }, run && !column ? html("a", { href: `#${run}` }, text) : text)));

@@ -1,0 +1,61 @@
+"""The files of a report, which replace those of an earlier one together or not at all."""
+
+from collections.abc import Mapping
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import get_args
+
+from ..plugins.plugin_utils.files import write_bytes
+from . import plots
+from .charts import ChartName
+from .content import Content
+from .frames import to_frame
+from .markdown import to_markdown
+from .page import to_html
+from .rows import probe_row, run_row, summary_row
+from .sheets import to_csv, to_xlsx
+from .sizing_rows import sizing_rows
+
+# The files that only some reports have. One that an earlier report left must not pass for part of the new one.
+_OPTIONAL = ["probes.csv", *(f"charts/{name}.{suffix}" for name in get_args(ChartName) for suffix in ("png", "svg"))]
+
+
+def render(content: Content) -> dict[str, bytes]:
+    """Return every file of the report, by its path in the report's folder."""
+    tables = {
+        "runs": to_frame([run_row(run, content.prices) for run in content.runs]),
+        "summary": to_frame([summary_row(cell, content.prices) for cell in content.cells]),
+        "sizing": to_frame([row for sizing in content.sizings for row in sizing_rows(sizing)]),
+    }
+    if content.probes:
+        tables["probes"] = to_frame([probe_row(probe) for probe in content.probes])
+    files = {f"{name}.csv": to_csv(table).encode() for name, table in tables.items()}
+    files["report.xlsx"] = to_xlsx(content, tables["summary"], tables["runs"])
+    images: dict[str, str] = {}
+    for chart in content.charts:
+        for suffix, data in plots.draw(chart, content.prices).items():
+            files[f"charts/{chart.name}.{suffix}"] = data
+            images[chart.name] = f"charts/{chart.name}.png"
+    files["report.md"] = to_markdown(content, images).encode()
+    files["report.html"] = to_html(content).encode()
+    return files
+
+
+def replace(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Put these files in place of the folder's report. After a failure, the earlier report is as it was.
+
+    All the earlier files leave before the first new one arrives, so not even a killed process mixes two reports.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".report-", dir=folder) as scratch, ExitStack() as undo:
+        old, new = Path(scratch, "old"), Path(scratch, "new")
+        for name, data in files.items():
+            write_bytes(new / name, data)
+        moves = [(folder / name, old / name) for name in {*files, *_OPTIONAL} if (folder / name).is_file()]
+        moves += [(new / name, folder / name) for name in files]
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            source.rename(target)
+            undo.callback(target.rename, source)
+        undo.pop_all()
