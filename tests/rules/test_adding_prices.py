@@ -5,9 +5,9 @@ import re
 import pytest
 import yaml
 
+from rentbench.plugins.plugin_utils.config.price_edits import add_prices
 from rentbench.plugins.plugin_utils.config.price_list import read_price_list
 from rentbench.plugins.plugin_utils.errors import InputError
-from rentbench.plugins.plugin_utils.scheduling.results_folder import ResultsFolder
 
 OWNED = "{purchase_usd: 17532, years: 1, utilization: 1, watts: 0, usd_per_kwh: 0}"  # $2 an hour
 OWNED_IN_LINES = "".join(f"\n  {term}" for term in OWNED.strip("{}").split(", "))
@@ -41,7 +41,7 @@ def add(folder, text, prices, **options):
     path = folder / "prices.yml"
     path.write_text(text)
     before = read_price_list(path)
-    ResultsFolder(folder).add_prices(prices, **options)
+    add_prices(path, prices, **options)
     yaml.safe_load(path.read_text())
     assert [comment for comment in re.findall("#.*", text) if comment not in path.read_text()] == []
     return before, read_price_list(path)
@@ -96,5 +96,5 @@ def test_replaced_terms_of_ownership_stay_as_a_comment(tmp_path):
 def test_a_file_that_is_not_a_price_list_is_refused_and_left_alone(tmp_path, text):
     (tmp_path / "prices.yml").write_text(text)
     with pytest.raises(InputError, match=r"prices.yml.* line \d"):
-        ResultsFolder(tmp_path).add_prices({"b200": 3})
+        add_prices(tmp_path / "prices.yml", {"b200": 3})
     assert (tmp_path / "prices.yml").read_text() == text

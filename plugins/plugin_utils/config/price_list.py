@@ -10,7 +10,7 @@ import yaml
 from ..errors import InputError, suggest
 from ..files import read_text
 from . import yaml_text
-from .catalogue import first_family
+from .catalogue import gpu_type
 from .money import Quote
 from .offers import ListedPrice, are_offers, gpu_of, offer_id, parse_offer
 from .price_csv import csv_entries
@@ -101,6 +101,13 @@ def _scalar(node: yaml.Node) -> str:
 
 
 def by_family(flagged: PriceList, types: Collection[str]) -> PriceList:
-    """Where a product is in use and its family is not, a flag may give its price under the family's name."""
-    families = {gpu: family for gpu in types if (family := first_family(gpu)) and family not in types}
-    return {gpu: flagged[family] for gpu, family in families.items() if family in flagged} | flagged
+    """Return the flags' prices, with a family's price also given to each of its products.
+
+    That holds only where the product is among the `types` in use and the family itself is not.
+    """
+    inherited = {}
+    for gpu in types:
+        family = gpu_type(gpu).family
+        if family and family in flagged and family not in types:
+            inherited[gpu] = flagged[family]
+    return inherited | flagged
