@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import fcntl
 import json
 import socket
 from pathlib import Path
 
 from . import environment, idle
 from .commands import read
+from .locks import locked
 
 FILE = "run/claim.json"
 
@@ -47,8 +47,7 @@ def take(prefix: Path, sweep: str | None, host: str, results: str | None) -> Non
     """Of two sweeps that arrive together, one is refused."""
     for folder in (prefix, prefix / "run", prefix / "logs"):
         folder.mkdir(0o700, parents=True, exist_ok=True)
-    with (prefix / "run/claim.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with locked(prefix / "run/claim.lock"):
         require_free(prefix, sweep, host)
         mine = {"sweep": sweep, "host": host, "results": results, "boot": _boot()}
         if holder(prefix) != mine:

@@ -7,7 +7,6 @@ memory, since that may contain a provider's key.
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 import subprocess
 import time
@@ -15,6 +14,7 @@ import uuid
 from pathlib import Path
 
 from .commands import read
+from .locks import is_locked
 
 FILE = "run/heartbeat"  # holds its watcher's id, and is touched by the controller
 BENCH_LOCK, INSTALL_LOCK = "run/bench.lock", "install.lock"  # each is held by work that is worth waiting for
@@ -59,20 +59,11 @@ def watch(prefix: Path, watcher: str, command: str, timeout_s: float) -> None:
     while read(prefix / FILE) == watcher:
         if (latest := (prefix / FILE).stat().st_mtime_ns) != last_beat:
             last_beat, due = latest, time.monotonic() + timeout_s
-        elif time.monotonic() > due and not any(_is_held(prefix / lock) for lock in (BENCH_LOCK, INSTALL_LOCK)):
+        elif time.monotonic() > due and not any(is_locked(prefix / lock) for lock in (BENCH_LOCK, INSTALL_LOCK)):
             if _succeeds(prefix, command):
                 disarm(prefix)
             due = time.monotonic() + RETRY_S
         time.sleep(POLL_S)
-
-
-def _is_held(path: Path) -> bool:
-    try:
-        with path.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
 
 
 def _succeeds(prefix: Path, command: str) -> bool:

@@ -37,7 +37,6 @@ error:
   type: str
 """
 
-import fcntl
 import re
 import subprocess
 import tempfile
@@ -47,6 +46,7 @@ from pathlib import Path
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import environment
+from ..module_utils.locks import locked
 
 FIRST_ATTEMPTS = 3
 PAUSE_S = 5
@@ -110,8 +110,7 @@ def main() -> None:
     failed_before = dest.with_name(f"{dest.name}-failed")
     try:
         # A download goes on when its connection drops, and the next attempt waits for it.
-        with (prefix / "install.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(prefix / "install.lock"):
             if dest.exists():
                 module.exit_json(changed=False)
             error = download(prefix, venv, 1 if failed_before.exists() else FIRST_ATTEMPTS)

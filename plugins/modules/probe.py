@@ -63,7 +63,7 @@ from ansible.module_utils.basic import AnsibleModule
 from ..module_utils import commands, survey
 
 if TYPE_CHECKING:
-    from ..plugin_utils.shared.probe import Probe
+    from ..plugin_utils.protocol.probe import Probe
 
 
 def _joining_fabric(found: "Probe") -> bool:

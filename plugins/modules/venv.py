@@ -56,7 +56,6 @@ site_packages:
   type: str
 """
 
-import fcntl
 import hashlib
 import json
 import os
@@ -69,6 +68,7 @@ from typing import Any
 from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils import cgroups, debs, environment, idle, index, python
+from ..module_utils.locks import locked
 
 TIMEOUT_S = 3600
 CORES_TO_COMPILE = 8
@@ -174,9 +174,7 @@ def main() -> None:
     if changed and not module.check_mode:
         try:
             # An installation goes on when its connection drops, and the next attempt waits for it.
-            prefix.mkdir(parents=True, exist_ok=True)
-            with (prefix / idle.INSTALL_LOCK).open("w") as lock:
-                fcntl.flock(lock, fcntl.LOCK_EX)
+            with locked(prefix / idle.INSTALL_LOCK):
                 if not finished():
                     install(prefix, path, module.params)
                     stamp.write_text(inputs)

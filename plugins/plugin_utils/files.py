@@ -1,16 +1,16 @@
 """Reading files as people save them, and writing files that appear whole or not at all."""
 
 import codecs
-import contextlib
-import fcntl
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..module_utils.locks import is_locked as is_locked
+from ..module_utils.locks import locked as locked
 from .errors import InputError
 
 MIB = 2**20
@@ -85,21 +85,3 @@ def write_folder(path: Path, files: Mapping[str, str]) -> None:
             raise
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-
-
-@contextlib.contextmanager
-def locked(path: Path) -> Iterator[None]:
-    """Wait for a lock between processes and threads. The system lets go of it however its holder ends."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def is_locked(path: Path) -> bool:
-    try:
-        with path.open() as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False
