@@ -15,7 +15,7 @@ from support.jobs import bench_job
 
 
 @dataclass
-class MadeRig:
+class MadeBench:
     """Throughput rises with the concurrency up to 64."""
 
     crashes: object = lambda run: False
@@ -69,13 +69,13 @@ def dies_above(limit):
 
 
 def test_after_a_crash_the_engines_start_again_the_rest_is_measured_and_the_crash_is_told():
-    rig, job = MadeRig(dies_above(4)), bench_job([2, 4, 64])
+    bench, job = MadeBench(dies_above(4)), bench_job([2, 4, 64])
     with pytest.raises(AgentError, match="At concurrency 64: out of memory"):
-        loop.measure_all(job, [], rig)
-    assert rig.log == [64, "restart", 2, 4]
+        loop.measure_all(job, [], bench)
+    assert bench.log == [64, "restart", 2, 4]
 
-    resumed = MadeRig()
-    assert loop.measure_all(job, rig.trials, resumed).done
+    resumed = MadeBench()
+    assert loop.measure_all(job, bench.trials, resumed).done
     assert resumed.log == [64]
 
 
@@ -83,75 +83,75 @@ def test_after_a_crash_the_engines_start_again_the_rest_is_measured_and_the_cras
     ("limit", "expected"), [(4, [256, "restart", 2, 4, 64]), (0, [256, "restart", 2])], ids=["too high", "any load"]
 )
 def test_no_start_is_spent_on_a_load_above_one_that_crashed(limit, expected):
-    rig = MadeRig(dies_above(limit))
+    bench = MadeBench(dies_above(limit))
     with pytest.raises(AgentError):
-        loop.measure_all(bench_job([2, 4, 64, 128, 256]), [], rig)
-    assert (rig.log, rig.up) == (expected, False)
+        loop.measure_all(bench_job([2, 4, 64, 128, 256]), [], bench)
+    assert (bench.log, bench.up) == (expected, False)
 
 
 def test_restarts_are_bounded():
-    rig = MadeRig(lambda run: run.repeat > 0)
+    bench = MadeBench(lambda run: run.repeat > 0)
     with pytest.raises(AgentError):
-        loop.measure_all(bench_job([8], repeats=100), [], rig)
-    assert rig.log.count("restart") == loop.MAX_RESTARTS
+        loop.measure_all(bench_job([8], repeats=100), [], bench)
+    assert bench.log.count("restart") == loop.MAX_RESTARTS
 
 
 @pytest.mark.parametrize("limit", [5, 20, 50, 100, 300])
 @pytest.mark.parametrize("held", [32, 64, 256])
 def test_a_search_ends_with_an_answer_near_what_the_engine_survives(limit, held):
-    rig = MadeRig(dies_above(limit), held=held)
-    assert loop.measure_all(bench_job([]), [], rig).done
-    assert max(trial.rate for trial in rig.trials) >= 0.6 * min(limit, 64)
-    assert rig.log.count("restart") <= loop.MAX_RESTARTS
+    bench = MadeBench(dies_above(limit), held=held)
+    assert loop.measure_all(bench_job([]), [], bench).done
+    assert max(trial.rate for trial in bench.trials) >= 0.6 * min(limit, 64)
+    assert bench.log.count("restart") <= loop.MAX_RESTARTS
 
 
 @pytest.mark.parametrize(("limit", "retries"), [(200, 0), (40, 2)], ids=["past the peak", "short of it"])
 def test_resuming_a_search_never_climbs_above_a_crash_and_retries_only_one_that_held_it_back(limit, retries):
     trials, logs = [], []
     for _ in range(5):
-        loop.measure_all(bench_job([]), trials, rig := MadeRig(dies_above(limit), held=256 if limit > 64 else 64))
-        trials, logs = trials + rig.trials, [*logs, rig.log]
+        loop.measure_all(bench_job([]), trials, bench := MadeBench(dies_above(limit), held=256 if limit > 64 else 64))
+        trials, logs = trials + bench.trials, [*logs, bench.log]
     lowest_crash = min(trial.concurrency for trial in trials if trial.crashed)
     assert [step for log in logs[1:] for step in log] == [lowest_crash] * retries
 
 
 def test_a_search_on_an_engine_that_always_dies_fails():
-    rig = MadeRig(dies_above(0))
+    bench = MadeBench(dies_above(0))
     with pytest.raises(AgentError, match="out of memory"):
-        loop.measure_all(bench_job([]), [], rig)
-    assert rig.log == [64, "restart", 16, "restart", 4, "restart", 1]
+        loop.measure_all(bench_job([]), [], bench)
+    assert bench.log == [64, "restart", 16, "restart", 4, "restart", 1]
 
 
 def test_one_fault_does_not_mislead_a_search_and_a_standing_one_ends_it():
-    once = MadeRig(faults=lambda run: ("gpu-fault",) * (run.concurrency == 32), held=32)
-    always = MadeRig(faults=lambda run: ("short-output",))
-    for rig in (once, always):
-        loop.measure_all(bench_job([]), [], rig)
+    once = MadeBench(faults=lambda run: ("gpu-fault",) * (run.concurrency == 32), held=32)
+    always = MadeBench(faults=lambda run: ("short-output",))
+    for bench in (once, always):
+        loop.measure_all(bench_job([]), [], bench)
     assert (max(trial.rate for trial in once.trials), len(always.trials)) == (64, 2)
 
 
 def test_a_failure_that_a_restart_would_not_fix_ends_the_layout():
-    rig = MadeRig(error="The model answers nonsense.")
+    bench = MadeBench(error="The model answers nonsense.")
     with pytest.raises(AgentError, match="nonsense"):
-        loop.measure_all(bench_job([2, 4]), [], rig)
-    assert rig.log == [4]
+        loop.measure_all(bench_job([2, 4]), [], bench)
+    assert bench.log == [4]
 
 
 def test_the_first_run_may_use_the_whole_budget_and_later_ones_only_their_share():
-    rig = MadeRig(budget=Deadlines(first_run=math.inf, later_runs=0))
-    assert loop.measure_all(bench_job([2, 4]), [], rig).over_budget
-    assert rig.log == [4]
+    bench = MadeBench(budget=Deadlines(first_run=math.inf, later_runs=0))
+    assert loop.measure_all(bench_job([2, 4]), [], bench).over_budget
+    assert bench.log == [4]
 
 
 def test_a_restart_must_fit_the_budget():
-    rig = MadeRig(dies_above(4), budget=Deadlines(*[time.time() + 300] * 2))
+    bench = MadeBench(dies_above(4), budget=Deadlines(*[time.time() + 300] * 2))
     with pytest.raises(AgentError):
-        loop.measure_all(bench_job([2, 64]), [], rig)
-    assert rig.log == [64]
+        loop.measure_all(bench_job([2, 64]), [], bench)
+    assert bench.log == [64]
 
 
 def test_only_a_first_run_that_might_be_too_short_is_sized_by_a_trial_wave():
-    rig = MadeRig()
-    loop.measure_all(bench_job([10], min_duration_s=20), [], rig)
-    loop.measure_all(bench_job([10, 5], min_duration_s=20), rig.trials, resumed := MadeRig())
-    assert (rig.log, rig.sized, resumed.log) == (["trial wave", 10], 2000, [5])
+    bench = MadeBench()
+    loop.measure_all(bench_job([10], min_duration_s=20), [], bench)
+    loop.measure_all(bench_job([10, 5], min_duration_s=20), bench.trials, resumed := MadeBench())
+    assert (bench.log, bench.sized, resumed.log) == (["trial wave", 10], 2000, [5])

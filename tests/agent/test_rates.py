@@ -32,7 +32,7 @@ def simulated(rate, requests, slots, service_s, seed=0):
 
 
 @dataclass
-class SlottedRig:
+class SlottedBench:
     slots: int = 200
     service_s: float = 10  # so it serves 20 requests a second
     wave_share: float = 0.7  # of its capacity, as a wave shows it
@@ -93,45 +93,45 @@ def test_requests_that_the_client_held_back_are_a_queue_too():
 @pytest.mark.parametrize("wave_share", [0.1, 0.7, 1, 4])
 @pytest.mark.parametrize("objective", [{}, {"p95_ttft_ms": 500}])
 def test_the_search_ends_near_capacity_in_few_runs_from_any_start(wave_share, objective):
-    rig = SlottedRig(wave_share=wave_share)
-    assert 16 <= rig.measure(objective=objective) <= 21.5
-    assert len(rig.trials) <= (5 if 0.5 < wave_share <= 1 else 9)
+    bench = SlottedBench(wave_share=wave_share)
+    assert 16 <= bench.measure(objective=objective) <= 21.5
+    assert len(bench.trials) <= (5 if 0.5 < wave_share <= 1 else 9)
 
 
 def test_a_search_resumes_without_repeating_a_run_and_then_repeats_its_answer():
-    whole, resumed = SlottedRig(), SlottedRig()
+    whole, resumed = SlottedBench(), SlottedBench()
     found = whole.measure()
     assert resumed.measure(whole.trials[:2], repeats=2) == found
     assert resumed.rates == [*whole.rates[2:], found]
 
 
 def test_an_objective_that_no_rate_meets_ends_the_search_once_requests_stop_overlapping():
-    rig = SlottedRig(slots=4, service_s=1)
-    assert (rig.measure(objective={"mean_e2el_ms": 100}), len(rig.trials)) == (0, 5)
+    bench = SlottedBench(slots=4, service_s=1)
+    assert (bench.measure(objective={"mean_e2el_ms": 100}), len(bench.trials)) == (0, 5)
 
 
 def test_a_layout_that_cannot_beat_the_leader_takes_one_run():
-    loser, winner = SlottedRig(), SlottedRig()
+    loser, winner = SlottedBench(), SlottedBench()
     assert (loser.measure(leader=30), loser.rates) == (0, [31.5])
     assert (winner.measure(leader=10) > 16, winner.rates[0]) == (True, 10.5)
 
 
 def test_a_fault_is_no_missed_rate_and_two_end_the_search():
-    once = SlottedRig(faults=lambda run: ("gpu-fault",) if run.rate == 16.8 else ())
-    always = SlottedRig(faults=lambda run: ("gpu-fault",))
+    once = SlottedBench(faults=lambda run: ("gpu-fault",) if run.rate == 16.8 else ())
+    always = SlottedBench(faults=lambda run: ("gpu-fault",))
     assert (once.measure() > 17, 16.8 in once.rates, always.measure(), len(always.trials)) == (True, True, 0, 2)
 
 
 def test_listed_rates_go_from_the_lowest_and_one_far_too_high_is_kept_short():
-    rig = SlottedRig()
-    assert (rig.measure(rate=[5000, 5, 40]), rig.rates) == (5, [5, 40, 5000])
-    assert rig.seconds < 3 * 12 * rig.service_s
+    bench = SlottedBench()
+    assert (bench.measure(rate=[5000, 5, 40]), bench.rates) == (5, [5, 40, 5000])
+    assert bench.seconds < 3 * 12 * bench.service_s
 
 
 def test_a_rate_that_would_pass_the_budget_is_not_started():
-    rig = SlottedRig(budget=Deadlines(time.time() + 1000, time.time() + 30))
-    rig.measure()
-    assert (len(rig.trials), rig.status.over_budget) == (1, True)
+    bench = SlottedBench(budget=Deadlines(time.time() + 1000, time.time() + 30))
+    bench.measure()
+    assert (len(bench.trials), bench.status.over_budget) == (1, True)
 
 
 def replayed(requests, served_each_s):

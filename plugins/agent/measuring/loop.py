@@ -20,8 +20,8 @@ MAX_RESTARTS = 3
 LONG_ENOUGH = 4  # times the least duration; a first run that is expected to take this long needs no trial wave
 
 
-class Rig(Protocol):
-    """Everything that the loop does to the world."""
+class Bench(Protocol):
+    """The test bench: the engines and the client that the loop works with, on a host or at a URL."""
 
     def capacity(self) -> Capacity: ...
     def pace(self, run: PlannedRun) -> float: ...
@@ -44,16 +44,16 @@ class BenchStatus:
     error: str | None = None
 
 
-def measure_all(job: BenchJob, earlier: Sequence[Trial], rig: Rig) -> BenchStatus:
+def measure_all(job: BenchJob, earlier: Sequence[Trial], bench: Bench) -> BenchStatus:
     """After a crash the engines are started again, if there is anything left to measure. A team's are not."""
-    schedule, capacity = job.schedule, rig.capacity()
+    schedule, capacity = job.schedule, bench.capacity()
     made: list[Trial] = []
     crashes: list[str] = []
     over_budget = hurry = False
     while len(crashes) <= MAX_RESTARTS and (step := _next(job, earlier, made, capacity, hurry=hurry)):
         known, engines_down = [*earlier, *made], bool(made and made[-1].crashed)
         fits = partial(_affordable, job, step, known, capacity)
-        if not fits(rig.deadlines(), rig.start_s() if engines_down else 0):
+        if not fits(bench.deadlines(), bench.start_s() if engines_down else 0):
             if isinstance(step, PlannedProbe):  # what is left goes to the run
                 over_budget = hurry = True
                 continue
@@ -62,19 +62,19 @@ def measure_all(job: BenchJob, earlier: Sequence[Trial], rig: Rig) -> BenchStatu
         launching.require_files(step.concurrency)
         if engines_down:
             crashed_at = load_label(made[-1].concurrency, made[-1].offered)
-            rig.say(f"starting the replicas again, after a crash at {crashed_at}")
-            if not (rig.start_engines() and fits(rig.deadlines(), 0)):
+            bench.say(f"starting the replicas again, after a crash at {crashed_at}")
+            if not (bench.start_engines() and fits(bench.deadlines(), 0)):
                 over_budget = True
                 break
         if isinstance(step, PlannedProbe):
-            rig.say(f"load probe {len(tuning.probes_of(schedule, known)) + 1}: {step.load}")
-            trial, error = rig.probe(step)
+            bench.say(f"load probe {len(tuning.probes_of(schedule, known)) + 1}: {step.load}")
+            trial, error = bench.probe(step)
         else:
-            trial, error = rig.run(_announced(job, step, earlier, made, capacity.in_step, rig))
+            trial, error = bench.run(_announced(job, step, earlier, made, capacity.in_step, bench))
         made.append(trial)
         if trial.crashed:
             crashes.append(f"At {step.load}: {error}")
-            rig.stop_engines()  # a hung engine must not be taken for a ready one
+            bench.stop_engines()  # a hung engine must not be taken for a ready one
             if job.setup.helpers:
                 raise AgentError(crashes[-1])
         elif error and not trial.unsendable:
@@ -95,15 +95,15 @@ def _next(
 
 
 def _announced(
-    job: BenchJob, run: PlannedRun, earlier: Sequence[Trial], made: Sequence[Trial], capacity: int, rig: Rig
+    job: BenchJob, run: PlannedRun, earlier: Sequence[Trial], made: Sequence[Trial], capacity: int, bench: Bench
 ) -> PlannedRun:
     """The run at its final size, which may take a trial wave to find."""
     schedule, known = job.schedule, [*earlier, *made]
     if _needs_trial_wave(job, run, known):
         wave = replace(run, rate=None, concurrency=min(capacity, MAX_CONCURRENCY)) if run.rate else run
-        run = schedule.next(earlier, capacity, rig.pace(wave), made) or run
+        run = schedule.next(earlier, capacity, bench.pace(wave), made) or run
     repeat = f", repeat {run.repeat + 1}" if run.repeat else ""
-    rig.say(f"run {len(schedule.own(known)) + 1}: {run.load}, {run.num_prompts} prompts{repeat}")
+    bench.say(f"run {len(schedule.own(known)) + 1}: {run.load}, {run.num_prompts} prompts{repeat}")
     return run
 
 

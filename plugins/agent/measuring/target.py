@@ -1,20 +1,30 @@
 """What is measured: a URL, a model, and the engines behind it, where their metrics can be read."""
 
+import functools
 import json
-import urllib.error
-import urllib.request
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from http.client import HTTPException
 from typing import Any, Protocol
 
+import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from ...plugin_utils.protocol.serving import EngineProfile
 from .host_samples import HostSample
 
-_WITHOUT_PROXY = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+@functools.cache
+def _http() -> httpx2.Client:
+    """Return the client for all requests to the engines, which uses no proxy.
+
+    A warm-up needs many connections at once. None is kept, since a server may close an idle one just as it is used.
+    """
+    return httpx2.Client(
+        headers={"Accept-Encoding": "identity"},  # an engine under load should not spend time on compressing metrics
+        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0),
+        trust_env=False,
+    )
 
 
 class EngineError(Exception):
@@ -55,15 +65,13 @@ class Engine:
     profile: EngineProfile
 
     def _request(self, path: str, body: object = None, timeout: float = 5) -> str:
-        data = None if body is None else json.dumps(body).encode()
-        request = urllib.request.Request(self.url + path, data, {"Content-Type": "application/json"})
         try:
-            with _WITHOUT_PROXY.open(request, timeout=timeout) as response:
-                return str(response.read().decode())
-        except urllib.error.HTTPError as error:
-            raise EngineError(f"HTTP {error.code} from {path}: {error.read(500).decode(errors='replace')}") from None
-        except (OSError, HTTPException) as error:
+            response = _http().request("GET" if body is None else "POST", self.url + path, json=body, timeout=timeout)
+        except httpx2.HTTPError as error:
             raise NoAnswerError(f"no answer from {path}: {error}") from None
+        if not response.is_success:
+            raise EngineError(f"HTTP {response.status_code} from {path}: {response.text[:500]}")
+        return response.text
 
     @property
     def completes(self) -> bool:

@@ -33,9 +33,9 @@ def run(home: Home) -> None:
         supervisor.signal("download", "STOP")
     try:
         with locked(home.prefix / idle.BENCH_LOCK):
-            rig = HostRig(home, request)
-            status = measure_all(request.job, rig.earlier(), rig)
-        rig.deployment.empty_kv_folder()
+            bench = HostBench(home, request)
+            status = measure_all(request.job, bench.earlier(), bench)
+        bench.deployment.empty_kv_folder()
     except (AgentError, InputError) as error:
         status = BenchStatus(error=str(error))
     finally:
@@ -43,8 +43,8 @@ def run(home: Home) -> None:
     state.save(home, "bench-status", status)
 
 
-class HostRig:
-    """A `loop.Rig`."""
+class HostBench:
+    """The `loop.Bench` of this host's own replicas."""
 
     def __init__(self, home: Home, request: BenchRequest) -> None:
         self._home, self._job, self._runs = home, request.job, home.runs(str(request.sweep))
