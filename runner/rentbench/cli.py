@@ -252,7 +252,7 @@ def import_(
     ] = None,
 ) -> None:
     """Store results of vLLM's or SGLang's benchmark client as records."""
-    from .importing.files import import_results
+    from .commands.import_results import import_results
 
     raise typer.Exit(import_results(paths, out, gpu, gpus, model, input_len, output_len, label))
 

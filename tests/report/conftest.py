@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from rentbench.analysis.runs import load
-from rentbench.importing.files import import_results
+from rentbench.commands.import_results import import_results
 
 
 @pytest.fixture(scope="session")

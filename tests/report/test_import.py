@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rentbench.analysis.runs import load
+from rentbench.commands.import_results import import_results
 from rentbench.importing.client_json import read_json
 from rentbench.importing.convert import Given, to_record
-from rentbench.importing.files import import_results
 from rentbench.importing.hardware import stated_gpus
 from rentbench.importing.path_names import PathNames
 from rentbench.importing.printed import read_tables
@@ -157,7 +157,7 @@ def test_limits_are_refused(imported, monkeypatch, capsys):
     monkeypatch.setattr("rentbench.importing.files.MAX_FILE_BYTES", 100)
     assert imported({"h100x1.json": JSON})[0] == 2
     assert "larger than the limit" in capsys.readouterr().err
-    monkeypatch.setattr("rentbench.importing.files.MAX_RUNS", 1)
+    monkeypatch.setattr("rentbench.commands.import_results.MAX_RUNS", 1)
     with pytest.raises(InputError, match="2 files are over the limit"):
         imported({"a.json": JSON, "b.json": JSON})
 

@@ -3,7 +3,7 @@
 import pytest
 
 from rentbench.analysis.runs import load
-from rentbench.importing.files import import_results
+from rentbench.commands.import_results import import_results
 from rentbench.report.cells import build_cells
 from rentbench.report.contests import build_contests
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rentbench.analysis.runs import load
-from rentbench.importing.files import import_results
+from rentbench.commands.import_results import import_results
 from rentbench.importing.gpu_names import named_gpu
 from rentbench.importing.hardware import stated_gpus
 from rentbench.plugins.plugin_utils.config.catalogue import gpu_types

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from rentbench.analysis.runs import load
-from rentbench.importing.files import import_results
+from rentbench.commands.import_results import import_results
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.cells import build_cells
 from rentbench.report.contests import build_contests

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from rentbench.importing.files import import_results
+from rentbench.commands.import_results import import_results
 from support.printed import cloudrift, table
 
 RELEASED = {

@@ -7,7 +7,7 @@ import pytest
 from rentbench.analysis.pricing.in_force import resolve
 from rentbench.analysis.runs import load
 from rentbench.commands import plan as plan_command
-from rentbench.importing.files import import_results
+from rentbench.commands.import_results import import_results
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.config.price_list import read_price_list
 from rentbench.plugins.plugin_utils.errors import InputError

@@ -8,7 +8,7 @@ import pytest
 
 from rentbench.analysis.pricing.in_force import Prices, resolve
 from rentbench.analysis.runs import Loaded, load
-from rentbench.importing.files import import_results
+from rentbench.commands.import_results import import_results
 from rentbench.report import advice
 from rentbench.report.content import compose
 from rentbench.report.figures import Figure

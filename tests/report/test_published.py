@@ -5,7 +5,7 @@ import csv
 import pytest
 
 from rentbench.analysis.runs import load
-from rentbench.importing.files import import_results
+from rentbench.commands.import_results import import_results
 from rentbench.report.command import report
 
 DATACENTER = {  # total tok/s and $ per million total tokens, on pro6000, h100, h200 and b200
