@@ -12,8 +12,9 @@ from rentbench.importing.hardware import stated_gpus
 from rentbench.importing.path_names import PathNames
 from rentbench.importing.printed import read_tables
 from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.records.client_result import ClientResult
 from rentbench.plugins.plugin_utils.records.record import StatedLayout
-from support.printed import COMMAND, client_json, cloudrift, table
+from support.printed import COMMAND, client_json, cloudrift, table, timed_json
 
 JSON = json.dumps(client_json())
 
@@ -189,40 +190,62 @@ def test_a_name_gives_only_what_is_certain(name, gpu, gpus):
 
 
 def converted(results):
-    """The total throughput of each result that is accepted. Any error but InputError fails the test."""
+    """The total throughput of each result, or None where it is refused. Any error but InputError fails the test."""
     rates = []
     for found in results:
         try:
-            if not isinstance(found, InputError):
-                to_record(found, "h100x4.log", PathNames(("h100x4",)), Given(model="org/model"))
-                rates.append(found.figures.get("total_token_throughput"))
+            if isinstance(found, InputError):
+                raise found
+            to_record(found, "h100x4.log", PathNames(("h100x4",)), Given(model="org/model"))
+            rates.append(ClientResult.model_validate(found.figures).total_throughput)
         except InputError:
-            continue
+            rates.append(None)
     return rates
 
 
-@settings(derandomize=True, deadline=None, database=None)
+TRUE_TOK_S = pytest.approx(1999.95, abs=0.06)  # without its own line, it follows from the rounded duration
+NEEDED_ROWS = ("Successful requests", "Benchmark duration", "Total input", "Total generated", "Output token")
+ODD_VALUES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | st.lists(st.integers())
+
+
 @given(st.integers(1, 100_000), st.floats(0.5, 100_000), st.sampled_from([0, None]))
 def test_any_table_is_read_as_printed(completed, duration, failed):
     assert converted(read_tables(table(completed, failed, duration))) == [round(completed * 400 / duration, 2)]
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=300)
+@pytest.mark.parametrize("row", table().splitlines(keepends=True)[1:-1], ids=lambda row: row.partition(":")[0])
+def test_a_table_is_refused_only_if_it_lacks_a_row_that_a_cost_needs(row):
+    expected = None if row.startswith(NEEDED_ROWS) else TRUE_TOK_S
+    assert converted(read_tables(table().replace(row, ""))) == [expected]
+
+
+@settings(max_examples=300)
 @given(st.integers(0, 1500), st.integers(0, 200), st.text("=:-\n 09x{'\\", max_size=3))
-def test_a_mangled_file_is_refused_or_gives_the_true_throughput(start, length, junk):
+def test_a_mangled_table_is_refused_or_true_and_the_one_before_it_is_still_read(start, length, junk):
     text = cloudrift(table())
-    for rate in converted(read_tables(text[:start] + junk + text[start + length :])):
-        assert rate is None or rate == pytest.approx(1999.95, rel=0.011)
+    mangled = text[:start] + junk + text[start + length :]
+    whole, *others = converted(read_tables(cloudrift(table(duration=80)) + mangled))
+    assert whole == 1000
+    assert others in ([], [None], [pytest.approx(1999.95, rel=0.011)])
 
 
-@settings(derandomize=True, deadline=None, database=None, max_examples=300)
-@given(
-    st.sampled_from([*client_json(), "mode", "gpu", "gpus", "tp", "per_turn_metrics", "steady_state"]),
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=5) | st.lists(st.integers(), max_size=1),
-)
-def test_json_with_any_value_is_refused_or_gives_the_true_throughput(key, value):
-    for rate in converted(read_json(json.dumps(client_json(**{key: value})))):
-        assert not rate or float(rate) == pytest.approx(1999.95, rel=0.011)
+@given(st.sampled_from(["date", "backend", "num_prompts", "max_concurrency", "mode"]), ODD_VALUES)
+def test_json_is_read_whatever_stands_beside_its_figures(key, value):
+    assert converted(read_json(json.dumps(client_json(**{key: value})))) == [1999.95]
+
+
+@pytest.mark.parametrize("value", [None, True, 0, -1, 7, float("nan"), "x", [1]], ids=str)
+@pytest.mark.parametrize("key", ["duration", "total_input_tokens", "total_output_tokens", "output_throughput"])
+def test_json_with_a_wrong_figure_is_refused(key, value):
+    assert converted(read_json(json.dumps(client_json(**{key: value})))) == [None]
+
+
+@settings(max_examples=200)
+@given(st.sampled_from([*client_json(), "gpu", "gpus", "tp", "per_turn_metrics", "steady_state"]), ODD_VALUES)
+def test_json_with_any_value_is_refused_or_true_and_the_next_result_is_still_read(key, value):
+    changed, whole = converted(read_json(json.dumps([client_json(**{key: value}), timed_json(80)])))
+    assert changed in (None, pytest.approx(1999.95, rel=0.011))
+    assert whole == 1000
 
 
 @pytest.mark.parametrize(
