@@ -4,6 +4,7 @@ import pytest
 
 from rentbench.analysis.pricing.in_force import resolve
 from rentbench.control.inventory import Overrides, load
+from rentbench.plugins.plugin_utils.config.price_list import read_price_flags
 from rentbench.plugins.plugin_utils.errors import InputError
 from support.records import runs_of
 
@@ -24,9 +25,12 @@ def test_the_last_price_wins_in_any_spelling(price_of_h100):
     assert price_of_h100("h100=1", "NVIDIA H100 = $2,50") == 2.5
 
 
-@pytest.mark.parametrize(
-    ("flag", "told"), [("h100=", "A shell drops"), ("h1000=2", "Did you mean 'h100'"), ("h100=0", "not a price")]
-)
-def test_a_mistake_names_the_flag(price_of_h100, flag, told):
+def test_a_type_that_is_not_in_use_is_refused(price_of_h100):
+    with pytest.raises(InputError, match=r"--price h1000=2: .*Did you mean 'h100'"):
+        price_of_h100("h1000=2")
+
+
+@pytest.mark.parametrize(("flag", "told"), [("h100=", "A shell drops"), ("h100=0", "not a price")])
+def test_a_mistake_names_the_flag(flag, told):
     with pytest.raises(InputError, match=f"--price {flag}: .*{told}"):
-        price_of_h100(flag)
+        read_price_flags([flag], ["h100"], "the inventory has")
