@@ -15,8 +15,8 @@ ROWS = 1_000_000
 START = datetime(2026, 1, 1)
 # What a sweep does with a file: plan with it, and take the sample for a host.
 SAMPLE = """import sys, pathlib
-from rentbench.core.shared.workload import Workload
-from rentbench.core.traffic import workloads
+from rentbench.plugins.plugin_utils.records.workload import Workload
+from rentbench.plugins.plugin_utils.config.traffic import workloads
 workloads.pool(workloads.read(Workload(kind="file", path=sys.argv[1]), pathlib.Path(), 131072).source)"""
 draw = random.Random(0)
 
