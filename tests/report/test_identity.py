@@ -8,8 +8,6 @@ import pytest
 
 from rentbench.analysis.runs import load
 from rentbench.plugins.plugin_utils.config import catalogue
-from rentbench.plugins.plugin_utils.engines.vllm import recorded
-from rentbench.plugins.plugin_utils.records.record import Record
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.report.command import report
 from support import hardware, probes
@@ -175,7 +173,7 @@ def test_a_released_folders_settings_are_read_from_its_commands(project, answers
     changed = made_run(**{key: value for key, value in plain.items() if key not in ("key", "setup", "layout")})
     changed.write(project.results)
     assert len(answers("gpu")) == before + 1
-    settings = recorded.stated_settings(Record.model_validate(changed.record))
+    (settings,) = (run.record.settings for run in load([project.results]).runs if run.name == changed.record["key"])
     assert (settings["revision"], settings["--kv-cache-dtype"], settings["--max-model-len"]) == (
         "refs/pr/1",
         "fp8",

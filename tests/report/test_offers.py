@@ -8,11 +8,10 @@ from rentbench.analysis.pricing.in_force import resolve
 from rentbench.analysis.runs import load
 from rentbench.commands import plan as plan_command
 from rentbench.commands.import_results import import_results
-from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.config import catalogue, price_edits
 from rentbench.plugins.plugin_utils.config.price_list import read_price_list
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
-from rentbench.plugins.plugin_utils.scheduling.results_folder import ResultsFolder
 from rentbench.report.content import compose
 from rentbench.report.rows import summary_row
 from support import hardware, probes
@@ -224,7 +223,7 @@ def test_the_cheapest_variant_is_recommended_first(results):
 
 def test_a_types_price_can_be_added_beside_its_offers(tmp_path):
     (tmp_path / "prices.yml").write_text("h100:\n  spot: 1 # mine\n")
-    ResultsFolder(tmp_path).add_prices({"h100": 2, "h100@spot": 1.5}, replace=True)
+    price_edits.add_prices(tmp_path / "prices.yml", {"h100": 2, "h100@spot": 1.5}, replace=True)
     assert (tmp_path / "prices.yml").read_text().endswith("# mine\n\nh100: 2\nh100@spot: 1.5\n")
 
 

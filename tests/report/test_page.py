@@ -6,19 +6,22 @@ from dataclasses import replace
 
 import pytest
 
-from rentbench.analysis.pricing.in_force import Prices, resolve
-from rentbench.analysis.runs import Loaded, load
+from rentbench.analysis.pricing.in_force import Prices
+from rentbench.analysis.runs import Loaded
 from rentbench.commands.import_results import import_results
 from rentbench.report import advice
+from rentbench.report.command import report
 from rentbench.report.content import compose
 from rentbench.report.figures import Figure
 from rentbench.report.needs import Needs
 from rentbench.report.page import to_html
 from rentbench.report.tables import ranking
 from support import purchase
-from support.browser import DESKTOP, PHONE, chromium, rows, show, tab, texts
-from support.purchase import EXAMPLES, FIRST
+from support.browser import DESKTOP, PHONE, chromium, rows, show, texts, watched
+from support.mixed_results import SEEDS, assert_no_value_leaks, write_mixed
+from support.purchase import EXAMPLES, FIRST, PAIR
 from support.records import made_run
+from support.reports import content_in
 
 HOSTILE = "z</script><img src=x onerror=alert(1)>'\"{{ 7 * 7 }}"
 PRICES = {"h100": 2, "b200": 3, "pro6000": 1}
@@ -40,37 +43,33 @@ def content_of(*made, prices=PRICES, problems=(), **needs):
     return compose(loaded, Prices(prices, []), False, None, needs=Needs.parse(**needs))
 
 
-def content_in(folder, prices=(), **needs):
-    loaded = load([folder])
-    return compose(loaded, resolve(loaded.runs, [folder], None, prices), False, None, needs=Needs.parse(**needs))
-
-
 CONTENT = content_of(*RUNS, problems=[HOSTILE])
 
 
 @pytest.fixture(scope="module")
 def one_tab():
-    with chromium() as browser, tab(browser) as page:
-        yield page
+    """All quick tests that need a browser are in this module, so that Chromium starts once."""
+    with chromium() as browser:
+        yield browser.new_page()
 
 
 @pytest.fixture
-def opened(one_tab, tmp_path):
-    """Opens a report. An error in its scripts fails the test."""
-    errors, numbers = [], itertools.count()
+def page(one_tab):
+    with watched(one_tab):
+        yield one_tab
+    one_tab.emulate_media(media="screen")
 
-    def note(error):
-        errors.append(error)
+
+@pytest.fixture
+def opened(page, tmp_path):
+    numbers = itertools.count()
 
     def open_report(content, width=DESKTOP):
-        (path := tmp_path / f"report-{next(numbers)}.html").write_text(to_html(content))
-        return show(one_tab, path, width)
+        path = tmp_path / f"report-{next(numbers)}.html"
+        path.write_text(to_html(content))
+        return show(page, path, width)
 
-    one_tab.on("pageerror", note)
-    yield open_report
-    one_tab.remove_listener("pageerror", note)
-    one_tab.emulate_media(media="screen")
-    assert errors == []
+    return open_report
 
 
 @pytest.fixture(scope="module")
@@ -322,3 +321,30 @@ def test_a_curve_says_that_its_next_point_failed(opened, width):
     chart = opened(content_of(*runs), width).locator(".chart:has(h2:text('against concurrency'))")
     assert chart.locator(".legend").inner_text() == "2 × H100: failed at concurrency 20"
     assert not re.search("still rising|unsaturated", chart.page.inner_text("#advice") + chart.inner_text())
+
+
+def test_the_page_follows_the_price_of_either_side_of_a_separate_prefill(opened, tmp_path):
+    folder = purchase.write_team_results(tmp_path / "results")
+    page = opened(content_in(folder, demand="60"))
+    for usd, winner in (("2", PAIR), ("5", "2 × RTX PRO 6000"), ("0.5", PAIR)):
+        page.fill(price("h100"), usd)
+        content = content_in(folder, prices=[f"h100={usd}"], demand="60")
+        (sizing,), (contest,) = content.sizings, content.questions
+        assert texts(page, ".cheapest b") == [winner]
+        assert texts(page, ".cheapest p") == [contest.cheapest(content.prices).detail]
+        assert_advice_is_pythons(page, sizing)
+        ties = sorted(float(text[1:]) for text in texts(page, ".ranking .tie") if "$" in text)
+        assert ties == pytest.approx(sorted(contest.tie_prices(content.prices).values()), rel=1e-3)
+    page.fill(price("h100"), "")
+    assert f"Not ranked, with no price: 4 × H100 (2 machines) and {PAIR}." in texts(page, ".cheapest p")[0]
+
+
+@pytest.mark.parametrize("seed", SEEDS[::10])
+def test_the_page_of_generated_results_shows_every_model(page, tmp_path, seed):
+    mixed = write_mixed(tmp_path, seed)
+    report(mixed.folders, tmp_path / "out", **mixed.flags)
+    show(page, tmp_path / "out/report.html")
+    for index, heading in enumerate(page.locator("[name=model] option").all_text_contents()):
+        page.select_option("[name=model]", index=index, force=True)
+        assert heading.startswith(page.inner_text("#advice .subject"))
+        assert_no_value_leaks(page.inner_text("body"))

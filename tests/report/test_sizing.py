@@ -1,20 +1,14 @@
-"""Machines and dollars a month, in the terminal, sizing.csv and the workbook. test_page.py checks the page."""
+"""Machines and dollars a month, in the terminal and sizing.csv. The page and the workbook have their own tests."""
 
 import csv
 import re
-import subprocess
 from dataclasses import replace
 from fractions import Fraction
 
-import openpyxl
 import pytest
 
-from rentbench.analysis.pricing.in_force import resolve
-from rentbench.analysis.runs import load
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report import advice, terminal
-from rentbench.report.command import report
-from rentbench.report.content import compose
 from rentbench.report.frames import to_frame
 from rentbench.report.needs import Needs
 from rentbench.report.sheets import to_csv
@@ -23,6 +17,7 @@ from rentbench.report.tables import ranking
 from support import purchase
 from support.purchase import EXAMPLES, FIRST, ROWS
 from support.records import made_run
+from support.reports import content_in
 
 
 @pytest.fixture(scope="module")
@@ -30,13 +25,8 @@ def folder(tmp_path_factory):
     return purchase.write_results(tmp_path_factory.mktemp("purchase"))
 
 
-def content_of(folder, prices=(), **needs):
-    loaded = load([folder])
-    return compose(loaded, resolve(loaded.runs, [folder], None, prices), False, None, needs=Needs.parse(**needs))
-
-
 def sizing_of(folder, **flags):
-    (sizing,) = content_of(folder, **flags).sizings
+    (sizing,) = content_in(folder, **flags).sizings
     return sizing
 
 
@@ -65,7 +55,7 @@ def test_the_first_example_is_what_a_pencil_gives():
 @pytest.mark.parametrize("example", EXAMPLES)
 def test_the_terminal_and_the_csv_give_the_worked_examples(folder, example, capsys, monkeypatch):
     monkeypatch.setenv("COLUMNS", "140")
-    content = content_of(folder, **example.flags)
+    content = content_in(folder, **example.flags)
     terminal.show(content)
     printed = capsys.readouterr().out.partition("Sizing:")[2]
     assert re.findall(r"(?m)^(\S.*?)  +([\d,]+|–)  +(\$[\d,.]+) ", printed) == example.shown
@@ -81,38 +71,6 @@ def test_the_command_writes_the_sizing_and_ends_with_the_answer(folder, project)
     assert "Use the API acme, for $4,106 a month." in output.partition("Sizing:")[2]
     assert "Use the API acme" in (project.folder / "out/report.md").read_text()
     assert re.search(r"(?m)^8 × B200 +2 +\$30,368 +20% +60 +300 ms +valid", output)
-
-
-def sheet_rows(path):
-    lines = list(openpyxl.load_workbook(path, data_only=True)["Sizing"].values)
-    start = next(index for index, line in enumerate(lines) if line[0] == "choice")
-    return [dict(zip(lines[start], line, strict=True)) for line in lines[start + 1 :] if line[0]]
-
-
-def test_the_workbooks_formulas_give_the_worked_examples_in_libreoffice(folder, tmp_path):
-    report([folder], tmp_path, **FIRST.flags)
-    examples = [*(one for one in EXAMPLES if not one.limit_ms), FIRST.at(b200="0.7"), replace(FIRST, api=("0.01", "0"))]
-    for number, example in enumerate(examples):
-        book = openpyxl.load_workbook(tmp_path / "report.xlsx")  # saving drops every stored result
-        typed = {"B2": example.demand, "B3": example.average, "B8": example.api[0], "C8": example.api[1]}
-        for cell, text in typed.items():
-            book["Sizing"][cell] = float(text) if text else None
-        book["Sizing"]["B4"] = float(example.headroom) / 100
-        next(row for row in book["Prices"] if row[0].value == "b200")[1].value = float(example.prices["b200"])
-        book.save(tmp_path / f"{number}.xlsx")
-    own_profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
-    convert = ["soffice", own_profile, "--convert-to", "xlsx", "--outdir", tmp_path / "calculated"]
-    subprocess.run([*convert, *sorted(tmp_path.glob("[0-9].xlsx"))], check=True, capture_output=True, timeout=300)
-
-    calculated = [(tmp_path / f"calculated/{number}.xlsx", example) for number, example in enumerate(examples)]
-    for path, example in [(tmp_path / "report.xlsx", FIRST), *calculated]:
-        rows = {row["choice"] if row["gpu"] else f"API {row['choice']}": row for row in sheet_rows(path)}
-        found = {label: (row["machines"], pytest.approx(row["usd_per_month"])) for label, row in rows.items()}
-        assert found == example.bills
-        assert [label for label, row in rows.items() if row["cheapest"]] == [example.shown[0][0]]
-        sizing = sizing_of(folder, **example.flags)
-        even = sizing.break_even(*sizing.needs.apis)
-        assert rows["API acme"]["break_even_demand"] == (pytest.approx(even.first) if even else "never")
 
 
 def cheapest_at(example, demand):
@@ -151,7 +109,7 @@ def test_an_api_that_is_always_cheaper_is_said_to_be(folder):
 
 
 def test_a_cell_that_misses_an_objective_shows_its_nearest_run_and_gets_no_machines(folder):
-    content = content_of(folder, demand=40, objective=["p99_ttft_ms=250"])
+    content = content_in(folder, demand=40, objective=["p99_ttft_ms=250"])
     table = ranking(content.questions[-1], content.prices)
     shown = [table.columns.index(name) for name in ("GPUs", "Req/s", "First token (P99)", "Verdict")]
     assert [table.rows[2][index] for index in shown] == ["8 × B200", "60", "300 ms", "misses the objective"]

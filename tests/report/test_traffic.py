@@ -9,22 +9,12 @@ from rentbench.analysis.runs import Loaded
 from rentbench.report.command import report
 from rentbench.report.content import compose
 from rentbench.report.tables import ranking
-from support.records import made_run
+from support.records import at_rate, made_run
 
 PRICES = {"h100": 2.0, "b200": 3.0}
 FACTS = {"content": "c", "form": "lengths", "requests": 900, "left_out": 0, "longest": 5000, "shared": 0}
 FILE = {"kind": "file", "input_len": 300, "output_len": 100}
 SENT = {"input_tokens": 30_000, "output_tokens": 10_000, "shared_tokens": 0}
-
-
-def at_rate(gpu, rate, *, growth=0, ttft_ms=100, **fields):
-    """One that fell behind served 80% of its rate."""
-    offered = 10 if rate == "recorded" else rate
-    run = made_run(gpu, 100 * offered * (0.8 if growth else 0.95), **fields)
-    run.record |= {"concurrency": None, "rate": rate, "key": f"{gpu}-{rate}"}
-    run.record["evidence"] |= {"queue_growth": growth, "arrivals_s": 100 / offered}
-    run.client |= {"p95_ttft_ms": ttft_ms, "request_rate": "inf" if rate == "recorded" else rate}
-    return run
 
 
 def content_of(*made):

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from playwright.sync_api import Browser, Page, sync_playwright
+from playwright.sync_api import Browser, Page, Request, sync_playwright
 
 PHONE, DESKTOP = 360, 1280
+EVENTS = ("console", "pageerror", "dialog", "request")
 
 
 @contextmanager
@@ -17,16 +18,27 @@ def chromium() -> Iterator[Browser]:
 
 
 @contextmanager
-def tab(browser: Browser) -> Iterator[Page]:
-    """Any console message, error, dialog or request beyond a file fails the test."""
-    page, events = browser.new_page(), []
-    for name in ("console", "pageerror", "dialog"):
-        page.on(name, lambda event: events.append(event))
-    page.on("request", lambda request: request.is_navigation_request() or events.append(request.url))
+def watched(page: Page) -> Iterator[Page]:
+    """Fail the test on any console message, error, dialog or request beyond a file."""
+    events = []
+
+    def note(event):
+        if not (isinstance(event, Request) and event.is_navigation_request()):
+            events.append(event)
+
     page.set_default_timeout(10_000)
+    for name in EVENTS:
+        page.on(name, note)
     yield page
+    for name in EVENTS:
+        page.remove_listener(name, note)
     assert events == []
-    page.close()
+
+
+@contextmanager
+def tab(browser: Browser) -> Iterator[Page]:
+    with browser.new_page() as page, watched(page):
+        yield page
 
 
 def show(page: Page, report: Path, width: int = DESKTOP, fragment: str = "") -> Page:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from pathlib import Path
 
-from support.records import made_run
+from support.records import in_team, made_run, with_prefill
 
 INPUT, OUTPUT = 300, 100  # tokens in a request
 # Each machine's GPU type, count, and runs as (requests a second, P99 milliseconds to the first token)
@@ -36,6 +36,24 @@ def write_results(folder: Path) -> Path:
             run.client["p99_ttft_ms"] = ttft_ms
             run.write(folder)
     (folder / "prices.yml").write_text(PRICES_YML)
+    return folder
+
+
+PAIR = "2 × RTX PRO 6000 + 1 × H100 for prefill"
+
+
+def split(tok_s=1000, **options):
+    """A run of the PAIR: two RTX PRO 6000s decode, and an H100 reads their prompts."""
+    return with_prefill(made_run("pro6000", tok_s, prefill={"gpu": "h100", "gpus": 1, "own_machine": True}), **options)
+
+
+def write_team_results(folder: Path) -> Path:
+    """The PAIR at $4 an hour, its two RTX cards alone at $2, and a team of two H100 machines at $8."""
+    team = made_run("h100", 2000, gpus=4, layout={"tp": 2, "pp": 2, "replicas": 1, "nodes": 2})
+    team.samples["replicas"] = made_run("h100", 2000, gpus=1).samples["replicas"]
+    for run in (split(3000), made_run("pro6000", 1000), in_team(team)):
+        run.write(folder)
+    (folder / "prices.yml").write_text("h100: 2\npro6000: 1\n")
     return folder
 
 

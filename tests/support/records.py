@@ -1,5 +1,6 @@
 """Made-up records of a healthy run, for tests to spoil one thing in. No figure here is a measurement."""
 
+import copy
 import json
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from rentbench.plugins.plugin_utils.records.workload import Workload
 
 START_UP_S = 20  # in which the client burns a core and sends nothing
 WAVES = 10
+LINK = {"interface": "eth0", "transport": "tcp", "gbit_s": 10}
 
 
 @dataclass
@@ -96,6 +98,41 @@ def made_probe(tok_s: float, concurrency: int, reading: Any = None, **arguments:
     run.record["evidence"]["reading"] = found
     started_at = f"2026-01-01T00:00:00.{round(tok_s):06}+00:00"
     return MadeRun(run.record | {"key": f"probe-{run.record['setup']}", "started_at": started_at}, None, run.samples)
+
+
+def at_rate(gpu, rate, *, growth=0, ttft_ms=100, **fields):
+    """A run at an arrival rate. One whose queue grew served 80% of that rate."""
+    offered = 10 if rate == "recorded" else rate
+    run = made_run(gpu, 100 * offered * (0.8 if growth else 0.95), **fields)
+    run.record |= {"concurrency": None, "rate": rate, "key": f"{gpu}-{rate}"}
+    run.record["evidence"] |= {"queue_growth": growth, "arrivals_s": 100 / offered}
+    run.client |= {"p95_ttft_ms": ttft_ms, "request_rate": "inf" if rate == "recorded" else rate}
+    return run
+
+
+def in_team(run, *, tcp_gbit_s=1, rdma_gbit_s=0, **link):
+    """Add a second machine to a run, and the link to it."""
+    samples = run.samples
+    samples["members"] = {"other": copy.deepcopy({name: samples[name] for name in ("gpus", "host_cpu", "cores")})}
+    rates = {"tcp": tcp_gbit_s, "rdma": rdma_gbit_s}
+    samples["link"] = {name: [t * gbit_s * 1e9 / 8 for t in samples["t"]] for name, gbit_s in rates.items()}
+    run.record["provenance"] |= {"link": LINK | link, "members": {"other": dict(run.record["provenance"])}}
+    return run
+
+
+def with_prefill(run, *, computed=0, prefill_s=1, queue=None, **link):
+    """Add the samples of one engine that reads a run's prompts. Every engine counts what it sees, as vLLM's do."""
+    decoders = run.samples["replicas"]
+    reader = {name: [len(decoders) * value for value in series] for name, series in decoders[0].items()}
+    reader |= {"generation_tokens": reader["requests"], "running": reader["waiting"]}
+    run.samples["prefill"] = [reader | {"request_s": [prefill_s * count for count in reader["requests"]]}]
+    for decoder in decoders:
+        decoder["computed_tokens"] = [computed * count for count in decoder["prompt_tokens"]]
+        decoder["external_hits"] = [(1 - computed) * count for count in decoder["prompt_tokens"]]
+        decoder["request_s"] = [3 * count for count in decoder["requests"]]
+    for engine in run.samples[queue] if queue else ():
+        engine["waiting"] = decoders[0]["running"]
+    return in_team(run, **link)
 
 
 def _client(load: Workload, requests: int, concurrency: int, tok_s: float) -> dict[str, Any]:
