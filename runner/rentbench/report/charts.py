@@ -6,7 +6,7 @@ from itertools import cycle, product
 from typing import Literal
 
 from ..analysis.runs.metrics import mean_of_known
-from ..plugins.plugin_utils.config.catalogue import FIRST_TYPES, gpu_id, gpu_types
+from ..plugins.plugin_utils.config.catalogue import gpu_id, gpu_types
 from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.records.record import Record
 from ..plugins.plugin_utils.text import counted, one_line
@@ -18,7 +18,15 @@ from .words import USUAL_LATENCY, wait
 ChartName = Literal["cost", "throughput", "concurrency", "rate", "speed", "scaling", "interconnect"]
 
 # Okabe and Ito's colours for the shipped inventories' types, then Paul Tol's. Both sets suit the colour-blind.
-CATALOGUE_COLOURS = ("#0072B2", "#7F7F7F", "#E69F00", "#009E73", "#D55E00", "#56B4E9", "#CC79A7")
+USUAL_COLOURS = {
+    "b200": "#0072B2",
+    "cpu": "#7F7F7F",
+    "h100": "#E69F00",
+    "h200": "#009E73",
+    "pro6000": "#D55E00",
+    "rtx4090": "#56B4E9",
+    "rtx5090": "#CC79A7",
+}
 SPARE_COLOURS = ("#332288", "#999933", "#882255", "#000000", "#44AA99", "#AA4499")
 MARKERS = ((24, 0), (4, 45), (3, 0), (4, 0), (3, 180), (5, 0), (3, 90), (3, 270))  # polygons: sides and rotation
 
@@ -54,11 +62,10 @@ class Chart:
 
 
 def colours(gpus: Sequence[str]) -> dict[str, str]:
-    """Each type of the shipped inventories has the same colour in every report. The others take what is left."""
-    usual = dict(zip(FIRST_TYPES, CATALOGUE_COLOURS, strict=True))
-    taken = {gpu: colour for gpu, colour in usual.items() if gpu in gpus}
-    spare = [colour for colour in SPARE_COLOURS + CATALOGUE_COLOURS if colour not in taken.values()]
-    return taken | dict(zip(sorted(set(gpus) - usual.keys()), cycle(spare)))
+    """Give each GPU type a colour. A type of the shipped inventories has the same one in every report."""
+    taken = {gpu: colour for gpu, colour in USUAL_COLOURS.items() if gpu in gpus}
+    spare = [colour for colour in (*SPARE_COLOURS, *USUAL_COLOURS.values()) if colour not in taken.values()]
+    return taken | dict(zip(sorted(set(gpus) - USUAL_COLOURS.keys()), cycle(spare)))
 
 
 def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour: dict[str, str]) -> list[Chart]:
