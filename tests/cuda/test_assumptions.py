@@ -5,8 +5,9 @@ from dataclasses import asdict
 
 import pytest
 
-from rentbench.plugins.plugin_utils.engines.options import EngineOptions
-from rentbench.plugins.plugin_utils.engines.vllm import options, server_flags
+from rentbench.plugins.plugin_utils.capacity.options import EngineOptions
+from rentbench.plugins.plugin_utils.config import server_flags
+from rentbench.plugins.plugin_utils.engines.vllm import options
 from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
 from support.project import ROOT
 

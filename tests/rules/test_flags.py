@@ -8,8 +8,7 @@ import pytest
 import yaml
 
 from rentbench.control.inventory import Overrides
-from rentbench.plugins.plugin_utils.config import flags, shell, study
-from rentbench.plugins.plugin_utils.engines.vllm import pasted, server_flags
+from rentbench.plugins.plugin_utils.config import flags, pasted, server_flags, shell, study
 from rentbench.plugins.plugin_utils.errors import InputError
 
 QWEN = "Qwen/Qwen2.5-7B-Instruct"

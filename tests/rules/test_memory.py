@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from rentbench.plugins.plugin_utils.capacity import overhead, paging
 from rentbench.plugins.plugin_utils.capacity.shapes import look_up
 from rentbench.plugins.plugin_utils.config.model_shape import ModelShape
-from rentbench.plugins.plugin_utils.engines.vllm import overhead, paging
 from support import planning, tiny
 from support.planning import cell, shape
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from ..config.model_shape import ModelShape
-from ..engines.options import EngineOptions
-from ..engines.vllm import paging
-from ..engines.vllm.overhead import GIB, Overhead
-from ..planning.machine import Machine
 from ..records.workload import Workload
+from . import paging
+from .gpus import Gpus
 from .layout import Layout
 from .loaded import GB, LoadedWeights
+from .options import EngineOptions
+from .overhead import GIB, Overhead
 
 # The estimate of a GPU's cache can be off by a fixed amount, and by a share of the weights that it holds.
 DOUBT_BYTES, DOUBT_SHARE = 1 * GIB, 0.02
@@ -23,7 +23,7 @@ LEAST_WEIGHT_BYTES = 0.5
 class Fit:
     """One model in one layout on one machine. `options` has the engine's defaults filled in."""
 
-    machine: Machine
+    gpus: Gpus
     shape: ModelShape
     layout: Layout
     options: EngineOptions
@@ -32,11 +32,11 @@ class Fit:
 
     @cached_property
     def weights(self) -> LoadedWeights:
-        return LoadedWeights(self.shape, self.layout, self.options, self.machine.type.title)
+        return LoadedWeights(self.shape, self.layout, self.options, self.gpus.type.title)
 
     @cached_property
     def _paging(self) -> paging.Paging:
-        device = "cpu" if self.machine.type.device == "cpu" else "cuda"
+        device = "cpu" if self.gpus.type.device == "cpu" else "cuda"
         return paging.of(self.shape.stack, self.layout.tp, self.layout.pp, self.options, device)
 
     @property
@@ -51,9 +51,9 @@ class Fit:
             return f"the planner does not understand the model's config ({self.shape.unread}). Try a small study first."
         if self.options.unplanned:
             return f"the planner does not know what {', '.join(self.options.unplanned)} does to memory."
-        if self._spare is None or (self._room is None and self.machine.type.device != "cpu"):
+        if self._spare is None or (self._room is None and self.gpus.type.device != "cpu"):
             return (
-                f"the memory of {self.machine.gpu} is unknown. Name the exact product, or give its memory_mib,"
+                f"the memory of {self.gpus.name} is unknown. Name the exact product, or give its memory_mib,"
                 " bandwidth_gb_s and tflops under gpu_types in the study."
             )
         return None
@@ -61,9 +61,9 @@ class Fit:
     @cached_property
     def _room(self) -> list[float] | None:
         """What one GPU of each pipeline stage has for weights and KV cache."""
-        if not (memory_mib := self.machine.memory_mib):
+        if not (memory_mib := self.gpus.memory_mib):
             return None
-        overhead = Overhead(self.shape, self.layout, self.options, self.version, self.machine.nvlink)
+        overhead = Overhead(self.shape, self.layout, self.options, self.version, self.gpus.nvlink)
         return [overhead.room(memory_mib, samples=stage == self.layout.pp - 1) for stage in range(self.layout.pp)]
 
     @cached_property
@@ -164,7 +164,7 @@ class Fit:
 
     def _beyond_the_card(self) -> str | None:
         """What cannot fit a GPU's whole memory, whatever flags the planner knows too little of."""
-        total, weights = (self.machine.memory_mib or math.inf) * 2**20, max(self.weights.by_stage)
+        total, weights = (self.gpus.memory_mib or math.inf) * 2**20, max(self.weights.by_stage)
         if self.options.converts_in_part:
             weights *= min(1, LEAST_WEIGHT_BYTES / self.weights.bytes_each)
             return f"even at four bits, the weights take {weights / GB:.0f} GB of each GPU" if weights > total else None
@@ -184,7 +184,7 @@ class Fit:
         if self._room and min(self._spare) + DOUBT_BYTES * (not self.options.kv_cache_bytes) <= 0:
             fullest = self._spare.index(min(self._spare))
             taken, room = (each[fullest] * self.layout.size / GB for each in (self.weights.by_stage, self._room))
-            replica = f"{self.layout.size} × {self.machine.gpu}"
+            replica = f"{self.layout.size} × {self.gpus.name}"
             return f"the weights take {taken:.1f} GB, and {replica} has room for {max(0, math.floor(room))} GB"
         if self._blocks is None or self._blocks_with(min(DOUBT_BYTES, self.doubt_bytes)) >= self._context_blocks:
             return None

@@ -1,14 +1,14 @@
 """The weights that each GPU of a replica holds, once the engine has loaded, converted and split the checkpoint."""
 
 import math
+import re
 from dataclasses import dataclass
 from functools import cached_property
 
 from ..config.model_shape import ModelShape
-from ..engines.options import EngineOptions
-from ..engines.vllm import paging
-from ..engines.vllm.options import mxfp4_steps
+from . import paging
 from .layout import Layout
+from .options import EngineOptions
 
 GB = 1e9
 
@@ -47,7 +47,7 @@ class LoadedWeights:
         whole = self.layout.expert_parallel
         share = math.ceil(shape.experts / ranks) / shape.experts if whole else 1 / ranks
         sides = shape.width, shape.expert_width / (1 if whole else ranks)
-        steps = mxfp4_steps(self.gpu) if shape.weights.mxfp4 else sides
+        steps = _mxfp4_steps(self.gpu) if shape.weights.mxfp4 else sides
         padding = math.prod(math.ceil(side / step) * step / side for side, step in zip(sides, steps, strict=True))
         return shape.weights.expert_gb * self._scale * share * padding
 
@@ -73,3 +73,8 @@ class LoadedWeights:
         held[0] += self.table
         held[-1] += 0 if pp == 1 and self.shape.weights.tied else self.table
         return [max(0, size - self.options.offloaded_bytes) for size in held]
+
+
+def _mxfp4_steps(gpu: str) -> tuple[int, int]:
+    """Return the multiples to which the two sides of an MXFP4 expert are padded. Hopper has kernels of its own."""
+    return (1, 64) if re.match(r"G?H[12]00", gpu) else (256, 128)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from ..engines.vllm import paging
+from . import paging
 from .fit import Fit
 from .loaded import GB
 
@@ -42,7 +42,7 @@ def work(fit: Fit, batch: float) -> Work:
 
 def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
     """A step that extends `batch` sequences of a mean `length` by a token, and reads `prompt` tokens of prompts."""
-    shape, layout, workload, gpu = fit.shape, fit.layout, fit.workload, fit.machine.type
+    shape, layout, workload, gpu = fit.shape, fit.layout, fit.workload, fit.gpus.type
     width = shape.width or shape.heads * shape.head_dim
 
     untouched = (1 - shape.experts_per_token / (shape.experts or 1)) ** (batch * layout.dp)
@@ -67,7 +67,7 @@ def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
     sums, gathers = 2 * shape.depth * (layout.tp > 1), 2 * shape.weights.expert_layers * (layout.dp > 1)
     copies = sums * 2 * (1 - 1 / layout.tp) + gathers * (layout.dp - 1)
     bandwidth = (gpu.bandwidth_gb_s or UNLISTED_BANDWIDTH_GB_S) * GB
-    link = LINK_GB_S["nvlink" if fit.machine.nvlink else "pcie"] * GB
+    link = LINK_GB_S["nvlink" if fit.gpus.nvlink else "pcie"] * GB
     return Work(
         layers=shape.depth + shape.weights.expert_layers,
         exchanges=sums + gathers,
@@ -92,7 +92,7 @@ def token_s(fit: Fit, concurrency: int, costs: Iterable[float] = COSTS) -> float
 def step_s(fit: Fit, step: Work, costs: Iterable[float] = COSTS) -> float:
     busy_s = sum(amount * cost for amount, cost in zip(step, costs, strict=True))
     busy_s *= DP_COST if fit.layout.dp > 1 else 1
-    return busy_s + SCHEDULING_S if fit.machine.type.device == "cpu" else max(busy_s, SCHEDULING_S)
+    return busy_s + SCHEDULING_S if fit.gpus.type.device == "cpu" else max(busy_s, SCHEDULING_S)
 
 
 def rate(fit: Fit, concurrency: int) -> float:
@@ -108,4 +108,4 @@ def prompt_rate(fit: Fit) -> float:
 
 def promise(fit: Fit, concurrency: int) -> float:
     """The rate by which layouts are compared."""
-    return rate(fit, concurrency) / math.pow(PP_CAUTION if fit.machine.nvlink else 1, math.log2(fit.layout.pp))
+    return rate(fit, concurrency) / math.pow(PP_CAUTION if fit.gpus.nvlink else 1, math.log2(fit.layout.pp))

@@ -7,12 +7,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from ..counts import Count, several
-from ..engines.vllm import pasted, server_flags
 from ..records.record import Routing
 from ..records.workload import LAYER, Workload
 from ..search.schedule import MAX_ATTEMPTS, MAX_CONCURRENCY
 from ..secrets import looks_secret
-from . import flags
+from . import flags, pasted, server_flags
 from .money import parse_number
 
 MAX_GPUS = 16  # in one machine

@@ -8,9 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
 from ..counts import Count
-from ..engines.vllm import pasted
 from ..errors import InputError, suggest
-from . import catalogue, documents
+from . import catalogue, documents, pasted
 from .money import parse_price
 from .offers import flattened, gpu_of, parse_offer
 from .settings import GpuCount, Prefill, Settings, WrittenNumber

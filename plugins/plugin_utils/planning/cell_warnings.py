@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..capacity.fit import Fit
-from ..engines.vllm import client, server_flags
+from ..config import server_flags
+from ..engines.vllm import client
 from ..engines.vllm.options import BATCH_LIMIT_FLAG
 from ..records import peer_to_peer
 from . import teams, traffic_checks

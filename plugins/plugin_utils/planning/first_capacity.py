@@ -8,9 +8,9 @@ import math
 from dataclasses import dataclass
 
 from ..capacity.layout import Layout
+from ..capacity.options import EngineOptions
 from ..config.catalogue import FIRST_TYPES, GpuType, gpu_type
 from ..config.model_shape import ModelShape
-from ..engines.options import EngineOptions
 from ..records.workload import Workload
 from .machine import Machine
 

@@ -8,12 +8,12 @@ from ..capacity import speed
 from ..capacity.fit import Fit
 from ..capacity.layout import Layout
 from ..capacity.loaded import GB
+from ..capacity.options import EngineOptions
 from ..config import distinctions, flags
 from ..config.model_shape import ModelShape
 from ..config.settings import Settings
 from ..config.study import Model
 from ..config.traffic.workloads import ReadTraffic
-from ..engines.options import EngineOptions
 from ..engines.vllm import client
 from ..engines.vllm import options as vllm
 from ..records import keys, peer_to_peer
@@ -181,7 +181,7 @@ class Job:
         stated, settings, device = vllm.from_flags(self._uncapped_args), self.settings, self.machine.type.device
         limits, version = self._default_limits(stated), settings.vllm_version
         options = vllm.with_defaults(stated, limits, version, device, self.shape.kv_dtype, settings.env)
-        return Fit(self.machine, self.shape, self.layout, options, settings.workload, vllm.release(version))
+        return Fit(self.machine.gpus, self.shape, self.layout, options, settings.workload, vllm.release(version))
 
     @cached_property
     def first_fit(self) -> FirstFit | None:

@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
 
+from ..capacity.gpus import Gpus
 from ..config import catalogue, documents
 from ..config.offers import gpu_of, name_of, offer_id, offer_name
 from ..config.settings import GpuCount, Settings, WrittenNumber, merge
@@ -95,6 +96,10 @@ class Machine:
         """A family's group can hold any of its products. Once the probe has found which, that one's figures count."""
         found = self.gpu_name if self.gpu_name and self.type_id in catalogue.lineage(self.gpu_name) else self.type_id
         return replace(catalogue.gpu_type(found), **self.stated)
+
+    @property
+    def gpus(self) -> Gpus:
+        return Gpus(self.gpu, self.type, self.memory_mib, self.nvlink)
 
     @property
     def identity(self) -> str:

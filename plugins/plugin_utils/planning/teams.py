@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from ..capacity import speed
 from ..capacity.layout import Layout, flaw, heads_split, spreads_experts
-from ..config import catalogue
+from ..config import catalogue, server_flags
 from ..config.model_shape import ModelShape
 from ..config.settings import Settings
-from ..engines.vllm import server_flags, transfer
+from ..engines.vllm import transfer
 from ..text import counted
 from .job import Job
 from .machine import Machine, from_inventory

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from ..engines.vllm import client, server_flags
+from ..config import server_flags
+from ..engines.vllm import client
 from ..text import counted
 from .job import Job
 

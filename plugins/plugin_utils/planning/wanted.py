@@ -2,7 +2,10 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, Protocol
+
+from pydantic import TypeAdapter
 
 from .. import secrets
 from ..config import documents
@@ -10,6 +13,7 @@ from ..config.model_shape import ModelShape
 from ..config.settings import merge
 from ..config.study import Study
 from ..errors import InputError
+from ..records import notes
 from ..records.keys import digest
 from ..records.record import Setup
 from ..search.schedule import Schedule
@@ -52,6 +56,10 @@ class WantedCell:
     @property
     def first(self) -> Setup:
         return self.layouts[0].setup
+
+
+def read(folder: Path) -> list[WantedCell]:
+    return notes.read(folder / notes.WANTED, TypeAdapter(list[WantedCell]))
 
 
 def of(cell: PlannedCell, name: str, study: Study, *, probed: bool) -> WantedCell:

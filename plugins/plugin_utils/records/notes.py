@@ -6,7 +6,6 @@ from typing import TypeVar
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from ..errors import InputError
-from ..planning.wanted import WantedCell
 from ..text import first_problem
 from .record import Setup
 
@@ -36,15 +35,11 @@ class Skipped(BaseModel, frozen=True):
         return cls(**named, reason=reason, workload=setup.workload.label, layout=setup.layout.label, settings=settings)
 
 
-def wanted(folder: Path) -> list[WantedCell]:
-    return _read(folder / WANTED, TypeAdapter(list[WantedCell]))
-
-
 def skipped(folder: Path) -> list[Skipped]:
-    return _read(folder / SKIPPED, TypeAdapter(list[Skipped]))
+    return read(folder / SKIPPED, TypeAdapter(list[Skipped]))
 
 
-def _read(path: Path, form: TypeAdapter[list[Note]]) -> list[Note]:
+def read(path: Path, form: TypeAdapter[list[Note]]) -> list[Note]:
     try:
         return form.validate_json(path.read_bytes())
     except FileNotFoundError:

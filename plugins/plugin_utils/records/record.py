@@ -24,6 +24,7 @@ from .load import Demand, Rate, load_label
 from .workload import Workload
 
 Routing = Literal["least-busy", "sticky", "cache-aware"]
+ENGINE, LABEL, DATASET = "engine", "label", "dataset"  # names among an imported run's settings
 
 
 class StatedLayout(BaseModel):

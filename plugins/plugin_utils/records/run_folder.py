@@ -16,6 +16,7 @@ from .samples import ReplicaSeries, Samples
 
 FORMAT = Record.model_fields["format"].default
 RECORD, CLIENT, SAMPLES, TIMINGS = "record.json", "client.json", "samples.json", "timings.json"
+MAX_RUNS = 50_000  # in one report or one import
 PROBES = "probes"  # beside runs/, in a results folder
 
 CounterName = Literal[

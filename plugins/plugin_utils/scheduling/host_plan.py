@@ -75,7 +75,7 @@ class HostPlan:
     def of_host(self, host: str) -> "HostPlan":
         """The plan of a host of the roster, for the GPUs that it was last found to have."""
         (other,) = (one for one in self.roster if one.host == host)
-        return replace(self, machine=wanted.as_last_probed(other, notes.wanted(self.results.folder)))
+        return replace(self, machine=wanted.as_last_probed(other, wanted.read(self.results.folder)))
 
     def probed(self, probe: Probe) -> "HostPlan":
         """The same, planned for the GPUs that the host really has."""

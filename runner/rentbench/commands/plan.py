@@ -18,7 +18,6 @@ from ..plugins.plugin_utils.planning import estimate, wanted
 from ..plugins.plugin_utils.planning.estimate import Experience, Span
 from ..plugins.plugin_utils.planning.machine import misspelt_gpus, unmatched_products
 from ..plugins.plugin_utils.planning.plan import PlannedCell
-from ..plugins.plugin_utils.records import notes
 from ..plugins.plugin_utils.records.trial import Trial
 from ..plugins.plugin_utils.scheduling import time_left
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
@@ -39,7 +38,7 @@ class HostGroup:
     @cached_property
     def resumed(self) -> HostPlan:
         """The plan that the results folder's runs belong to."""
-        machine = wanted.as_last_probed(self.sweep.machine, notes.wanted(self.sweep.results.folder))
+        machine = wanted.as_last_probed(self.sweep.machine, wanted.read(self.sweep.results.folder))
         return self.sweep if machine == self.sweep.machine else replace(self.sweep, machine=machine)
 
     @cached_property

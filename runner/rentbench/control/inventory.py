@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..plugins.plugin_utils.config import catalogue, documents, study, yaml_text
+from ..plugins.plugin_utils.config import catalogue, documents, pasted, study, yaml_text
 from ..plugins.plugin_utils.config.offers import offer_id
 from ..plugins.plugin_utils.config.price_list import PriceList, by_family, read_price_flags
 from ..plugins.plugin_utils.config.settings import FLAG_SETTINGS, MERGED_BY_KEY, Settings, merge
-from ..plugins.plugin_utils.engines.vllm import pasted
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.planning import machine
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan

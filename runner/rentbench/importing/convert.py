@@ -6,13 +6,12 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from ..analysis.runs.imported import DATASET, ENGINE, LABEL
 from ..plugins.plugin_utils.engines.sglang import recorded as sglang
 from ..plugins.plugin_utils.engines.vllm import recorded as vllm
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.records import keys
 from ..plugins.plugin_utils.records.client_result import ClientResult
-from ..plugins.plugin_utils.records.record import Provenance, Record
+from ..plugins.plugin_utils.records.record import DATASET, ENGINE, LABEL, Provenance, Record
 from ..plugins.plugin_utils.records.workload import Workload
 from ..plugins.plugin_utils.text import first_problem, one_line
 from . import layouts, metadata

@@ -6,10 +6,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from ..plugins.plugin_utils.config import yaml_text
+from ..plugins.plugin_utils.config import server_flags, yaml_text
 from ..plugins.plugin_utils.engines.sglang import recorded as sglang
 from ..plugins.plugin_utils.engines.vllm import recorded as vllm
-from ..plugins.plugin_utils.engines.vllm import server_flags
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.secrets import looks_secret
 from .commands import command_at, dumped_options, options_of, words_of

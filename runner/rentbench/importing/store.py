@@ -6,12 +6,11 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Literal
 
-from ..analysis.runs.imported import DATASET, ENGINE, LABEL
 from ..plugins.plugin_utils.config.catalogue import gpu_type
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import write_folder
 from ..plugins.plugin_utils.records import run_folder
-from ..plugins.plugin_utils.records.record import Record
+from ..plugins.plugin_utils.records.record import DATASET, ENGINE, LABEL, Record
 from ..plugins.plugin_utils.scheduling.results_folder import ResultsFolder
 from ..plugins.plugin_utils.secrets import hide_in_file
 from .convert import Given, figures_key

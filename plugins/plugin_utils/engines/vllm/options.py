@@ -1,12 +1,10 @@
 """The planner's settings as flags of `vllm serve`, and what vLLM does where no flag is given."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 
-from ...config import flags
-from ..options import EngineOptions
-from . import server_flags
+from ...capacity.options import EngineOptions
+from ...config import flags, server_flags
 
 BATCH_LIMIT_FLAG = "--max-num-seqs"
 MEMORY_SHARE_FLAG = "--gpu-memory-utilization"
@@ -93,11 +91,6 @@ def release(version: str) -> tuple[int, ...]:
 def measures_memory(version: str, device: str) -> bool:
     """Whether vLLM can size its KV cache from the memory that it finds free."""
     return device == "cuda" and release(version) >= (0, 35)
-
-
-def mxfp4_steps(gpu: str) -> tuple[int, int]:
-    """The multiples to which the two sides of an MXFP4 expert are padded. Hopper has kernels of its own."""
-    return (1, 64) if re.match(r"G?H[12]00", gpu) else (256, 128)
 
 
 def default_limits(options: EngineOptions, device: str, gpu_name: str, memory_mib: int, gpus: int) -> tuple[int, int]:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import dropwhile
 from pathlib import PurePosixPath
 
-from ...config import flags
+from ...config import flags, server_flags
 from ...config.distinctions import describe
 from ...config.settings import Settings
 from ...records.record import Record
-from . import client, options, server_flags, serving
+from . import client, options, serving
 from .profile import PROFILE
 
 NAME = "vLLM"

@@ -3,9 +3,8 @@
 import json
 from collections.abc import Iterator, Mapping
 
-from ...config import flags
+from ...config import flags, server_flags
 from ...protocol.team import Team
-from . import server_flags
 
 CONNECTOR_FLAG = "--kv-transfer-config"
 _BACKEND_FLAG = "--attention-backend"

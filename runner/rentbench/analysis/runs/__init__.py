@@ -1,6 +1,8 @@
 """Stored runs, with their figures and verdicts."""
 
 from ...plugins.plugin_utils.records.notes import Skipped
-from .loading import MAX_RUNS, Loaded, Run, load
+from ...plugins.plugin_utils.records.run_folder import MAX_RUNS
+from .loading import Loaded, load
+from .run import Run
 
 __all__ = ["MAX_RUNS", "Loaded", "Run", "Skipped", "load"]

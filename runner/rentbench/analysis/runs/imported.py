@@ -8,17 +8,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from ...plugins.plugin_utils.records import keys
-from ...plugins.plugin_utils.records.record import Record
+from ...plugins.plugin_utils.records.record import DATASET, ENGINE, LABEL, Record
 from ..findings import Assessment, Finding
 from ..findings.shortfalls import REPEATS_APART
+from .run import Run
 
-if TYPE_CHECKING:
-    from .loading import Run
-
-ENGINE, LABEL, DATASET = "engine", "label", "dataset"  # names among an imported run's settings
 UNSTATED_REPEATS_APART = 1.1  # the fastest over the slowest, where nothing says that the server was the same
 INPUTS_APART = 1.01  # tokenizers and special tokens move a mean this much
 OUTPUTS_APART = 1.05

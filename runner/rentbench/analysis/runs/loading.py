@@ -6,51 +6,15 @@ from pathlib import Path
 
 from ...plugins.plugin_utils.engines.vllm import recorded
 from ...plugins.plugin_utils.errors import InputError
+from ...plugins.plugin_utils.planning import wanted
 from ...plugins.plugin_utils.planning.wanted import WantedCell
 from ...plugins.plugin_utils.records import notes, run_folder
-from ...plugins.plugin_utils.records.client_result import ClientResult
 from ...plugins.plugin_utils.records.notes import Skipped
-from ...plugins.plugin_utils.records.record import Record
-from ..findings import Assessment, Observed, Verdict, assess
-from ..findings.shortfalls import pacing
-from ..findings.teams import Sides, sides
+from ...plugins.plugin_utils.records.run_folder import MAX_RUNS
+from ..findings import Observed
 from .asked import Asked
 from .imported import reconciled
-from .metrics import Metrics, measure
-
-MAX_RUNS = 50_000
-
-
-@dataclass(frozen=True)
-class Run:
-    name: str  # of its folder
-    record: Record  # with the objective that its study has today
-    client: ClientResult | None
-    failed: int | None
-    metrics: Metrics
-    assessment: Assessment
-    pacing: str = ""  # how the client held its requests back, if it did
-    superseded: bool = False  # its study no longer asks for it
-    folder: Path = Path()  # the results folder that has it
-    sides: Sides = field(default_factory=Sides)
-
-    @classmethod
-    def of(cls, name: str, seen: Observed) -> "Run":
-        found = measure(seen), assess(seen), pacing(seen)
-        return cls(name, seen.record, seen.client, seen.failed, *found, sides=sides(seen))
-
-    @property
-    def verdict(self) -> Verdict:
-        return self.assessment.verdict
-
-    @property
-    def is_reading(self) -> bool:
-        """Whether it is a valid load probe."""
-        return self.record.evidence.reading is not None and self.verdict != "invalid"
-
-    @property
-    def findings(self) -> list[str]:
-        return list(self.assessment.findings)
+from .run import Run
 
 
 @dataclass(frozen=True)
@@ -95,14 +59,14 @@ def _run_folders(folder: Path) -> list[Path]:
 
 
 def _read_asked(folder: Path, problems: list[str]) -> Asked:
-    wanted: list[WantedCell] = []
+    cells: list[WantedCell] = []
     skipped: list[Skipped] = []
     try:
-        wanted = notes.wanted(folder)
+        cells = wanted.read(folder)
         skipped = notes.skipped(folder)
     except InputError as error:
         problems.append(str(error))
-    return Asked(wanted, skipped)
+    return Asked(cells, skipped)
 
 
 def _read_runs(folder: Path, paths: Sequence[Path], asked: Asked, problems: list[str]) -> list[Run]:

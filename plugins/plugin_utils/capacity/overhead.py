@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from ...capacity.layout import Layout
-from ...config.model_shape import ModelShape
-from ..options import EngineOptions
+from ..config.model_shape import ModelShape
+from .layout import Layout
+from .options import EngineOptions
 
 MIB, GIB = 2**20, 2**30
 _RESERVED_BYTES, _RESERVED_SHARE = 440 * MIB, 0.0017  # the driver's part of the total that nvidia-smi shows

@@ -7,9 +7,8 @@ from typing import Any
 
 import yaml
 
-from ...config import flags, shell
-from ...secrets import looks_secret
-from . import server_flags
+from ..secrets import looks_secret
+from . import flags, server_flags, shell
 
 _PROGRAM = re.compile(r"(?:^|[\s/])(?:vllm\s+serve|vllm\.entrypoints\.\S*api_server|vllm-openai\S*)(?=[\s\\]|$)")
 _MODEL_KEYS = {

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from ...config.model_shape import Attention, Layer, Recurrence
-from ..options import EngineOptions
+from ..config.model_shape import Attention, Layer, Recurrence
+from .options import EngineOptions
 
 _BLOCK_TOKENS = {"cpu": 128, "cuda": 64}
 _LATENT_ALIGNMENT = 128  # of the blocks of a hybrid model with latent attention, in tokens

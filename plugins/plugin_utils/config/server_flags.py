@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from ...config.flags import Flags, first
+from .flags import Flags, first
 
 VERSION = "0.35.0"  # the vLLM version that server_flags.txt describes
 
