@@ -7,16 +7,19 @@ from pydantic import BeforeValidator
 
 
 def _whole(value: object) -> object:
-    """YAML reads `yes` as true and `8.000` as 8.0, and either would pass for a whole number."""
+    """Remove the separators from a number such as `1,000`, and refuse booleans and floats.
+
+    YAML reads `yes` as true and `8.000` as 8.0, and either would pass for a whole number.
+    """
     if isinstance(value, bool | float):
         raise ValueError(f"{value} is not a whole number. Write digits alone, such as 1000.")
-    return (
-        re.sub(r"[, ]", "", value) if isinstance(value, str) and re.fullmatch(r"\d{1,3}([, ]\d{3})+", value) else value
-    )
+    if isinstance(value, str) and re.fullmatch(r"\d{1,3}([, ]\d{3})+", value):
+        return re.sub(r"[, ]", "", value)
+    return value
 
 
 def several(value: object) -> object:
-    """One number, a list of them, or `64, 128` on one line."""
+    """Make a list of one number, of several, or of a line such as `64, 128`. The word `auto` stays as it is."""
     if not isinstance(value, str):
         return value if isinstance(value, list) else [value]
     if value.lower() == "auto":

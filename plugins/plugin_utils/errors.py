@@ -9,7 +9,7 @@ class InputError(ValueError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest choice, or lists them all when none is near."""
+    """Return a sentence that offers the nearest choice, or lists them all when none is near."""
     known = sorted(choices)
     near = get_close_matches(word, known, n=1)
     return f"Did you mean {near[0]!r}?" if near else f"Choose from: {', '.join(known)}."

@@ -17,7 +17,7 @@ MIB = 2**20
 
 
 def read_text(path: Path, limit: int = MIB) -> str:
-    """The text of a file, whatever its byte-order mark and line endings. Files over `limit` bytes are refused."""
+    """Read a text file, whatever its byte-order mark and line endings. Files over `limit` bytes are refused."""
     try:
         with path.open("rb") as file:
             data = file.read(limit + 1)
@@ -64,7 +64,7 @@ def write_json(path: Path, value: object) -> None:
 
 
 def read_json(path: Path, default: Any = None) -> Any:
-    """A file that `write_json` wrote, or `default` where there is none."""
+    """Read a file that `write_json` wrote, or return `default` if there is none."""
     try:
         return json.loads(path.read_bytes())
     except FileNotFoundError:
@@ -72,7 +72,7 @@ def read_json(path: Path, default: Any = None) -> Any:
 
 
 def write_folder(path: Path, files: Mapping[str, str]) -> None:
-    """Create a folder of files in one step. One that exists is left as it is. A draft's name starts with a dot."""
+    """Create a folder of files in one step, unless it exists. Until it is whole, its name starts with a dot."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(prefix=".", dir=path.parent))
     try:

@@ -10,7 +10,7 @@ from typing import Any
 MASK = "***"
 MIN_LENGTH = 6  # of a secret that is hidden even where nothing marks it as one
 
-# A record's fields.
+# The fields of a record that can hold secrets: those of its provenance, and those that quote settings or logs.
 _COMMANDS = ("server_command", "server_env", "client_command", "prefill_command", "members")
 _QUOTES = ("settings", "error")
 _NAME = (
@@ -43,7 +43,7 @@ def looks_secret(variable: str) -> bool:
 
 
 def find(data: object) -> set[str]:
-    """The secrets in some JSON data. Words of a command line are read together, since one can name the next."""
+    """Find the secrets in JSON data. The words of a command line are read together, since one can name the next."""
     return set(_found_in(json.dumps(data, ensure_ascii=False)))
 
 
@@ -66,7 +66,7 @@ def hide(text: str, known: Collection[str] = ()) -> str:
 
 
 def hide_in(data: Any, known: Collection[str] = ()) -> Any:
-    """JSON data with the secrets in its values masked."""
+    """Mask the secrets in the values of JSON data."""
     known = {*known, *find(data)}
 
     def walk(value: Any) -> Any:
@@ -80,19 +80,26 @@ def hide_in(data: Any, known: Collection[str] = ()) -> Any:
 
 
 def hide_in_record(fields: dict[str, Any], known: Collection[str] = ()) -> dict[str, Any]:
-    """Only where a record quotes commands and logs. A short secret could equal any other value, such as `none`."""
+    """Mask the secrets in the fields of a record that quote commands and logs.
+
+    The other fields are left alone, because a short secret could equal one of their values, such as `none`.
+    """
     provenance = fields.get("provenance")
     provenance = provenance if isinstance(provenance, dict) else {}
     commands = {name: provenance[name] for name in _COMMANDS if name in provenance}
     quotes = {name: fields[name] for name in _QUOTES if name in fields}
     commands, quotes = hide_in([commands, quotes], known)
-    return {**fields, **quotes, **({"provenance": provenance | commands} if commands else {})}
+    hidden = {**fields, **quotes}
+    if commands:
+        hidden["provenance"] = provenance | commands
+    return hidden
 
 
 def hide_in_file(name: str, text: str, known: Collection[str] = ()) -> str:
-    """A file of a record. JSON stays valid, and is left byte for byte if it holds no secret."""
+    """Mask the secrets in one of a run's files. JSON stays valid, and is unchanged if it holds no secret."""
     if name.endswith(".json"):
         with contextlib.suppress(ValueError):  # a client that was cut short may have written half
-            hidden = (hide_in_record if name == "record.json" else hide_in)(data := json.loads(text), known)
+            data = json.loads(text)
+            hidden = hide_in_record(data, known) if name == "record.json" else hide_in(data, known)
             return text if json.dumps(hidden) == json.dumps(data) else json.dumps(hidden, indent=2) + "\n"
     return hide(text, known)

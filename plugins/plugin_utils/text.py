@@ -9,7 +9,7 @@ _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\ud800-\udfff\ufffe\
 
 
 def one_line(text: str) -> str:
-    """Without colour codes, line breaks or anything else that a terminal or a parser would act on."""
+    """Remove colour codes, line breaks and anything else that a terminal or a parser would act on."""
     return _UNPRINTABLE.sub(" ", ANSI_CODE.sub("", text))
 
 
@@ -18,7 +18,9 @@ def counted(count: int, noun: str) -> str:
 
 
 def dollars(usd: float) -> str:
-    return f"${usd:,.{0 if usd >= 100 else 2 if usd >= 0.1 else 3}f}"
+    if usd >= 100:
+        return f"${usd:,.0f}"
+    return f"${usd:,.2f}" if usd >= 0.1 else f"${usd:,.3f}"
 
 
 def first_problem(error: ValidationError) -> str:

@@ -73,7 +73,7 @@ def _unknown_key(key: str, parents: Sequence[int | str], schema: type[BaseModel]
 
 
 def _keys_in(data: Any, location: Sequence[int | str]) -> Iterator[int | str]:
-    """The parts of an error's location that are keys in the user's data. The other parts name members of unions."""
+    """Yield the parts of an error's location that are keys in the user's data. The others name members of unions."""
     for step in location:
         in_list = isinstance(data, list) and isinstance(step, int) and step < len(data)
         if in_list or (isinstance(data, dict) and step in data):

@@ -47,7 +47,7 @@ def first(flags: Flags, flag: str) -> str | None:
 
 
 def number(flags: Flags, flag: str) -> float | None:
-    """A flag's value, with vLLM's suffixes: 8k is 8,000 and 8K is 8,192."""
+    """Read a flag's value as a number, with vLLM's suffixes: 8k is 8,000 and 8K is 8,192."""
     match = re.fullmatch(r"(\d*\.?\d+)([kmgKMG]?)", first(flags, flag) or "")
     if not match:
         return None
@@ -73,7 +73,7 @@ def _values(value: object) -> list[str] | None:
 
 
 def _split(item: str) -> list[str]:
-    """`--flag value` in one list item is two words; anything else is one."""
+    """Split a list item such as `--flag value` into words. Any other item is one word."""
     return shell.arguments(item) if re.match(r"--?[A-Za-z][\w.-]*\s", item) else [item]
 
 
@@ -96,9 +96,11 @@ def from_words(given: Iterable[str]) -> Flags:
     for spelling, joined, following in scan(given):
         if not spelling and not _DASHED.fullmatch(following[0]):
             raise ValueError(f"{following[0]!r} has no flag before it. Start with a flag, such as --max-num-seqs.")
-        for word in filter(_DASHED.fullmatch, following):
-            raise ValueError(f"{word} starts with a dash from a web page or a word processor. Type two hyphens.")
+        for word in following:
+            if _DASHED.fullmatch(word):
+                raise ValueError(f"{word} starts with a dash from a web page or a word processor. Type two hyphens.")
+        values = following if joined is None else [joined, *following]
         earlier = flags.get(_name(spelling)) if spelling.endswith("+") else None
-        flags[_name(spelling)] = [*(earlier or ()), *(() if joined is None else [joined]), *following]
+        flags[_name(spelling)] = [*(earlier or ()), *values]
     # vLLM adds up the values of a repeated `--config.list+`, and also accepts them separated by commas.
     return {flag: [",".join(items)] if items and flag.endswith("+") else items for flag, items in flags.items()}

@@ -25,7 +25,7 @@ class Ownership(NamedTuple):
 
     @property
     def usd_per_hour(self) -> float:
-        """Every hour is paid for, as it is on a rented machine."""
+        """The cost of an hour. Every hour is paid for, as it is on a rented machine."""
         return self.purchase_usd / (self.years * HOURS_PER_YEAR) + self.watts / 1000 * self.usd_per_kwh
 
 
@@ -78,7 +78,7 @@ def parse_number(value: object, *, thousands: bool = False) -> float:
 
 
 def parse_price(value: object) -> Quote:
-    """Dollars per GPU-hour, from a rental price or from a mapping that describes owning the GPU."""
+    """Read dollars per GPU-hour from a rental price, or from a mapping that describes owning the GPU."""
     if isinstance(value, Quote):
         return value
     ownership = _ownership(value) if isinstance(value, Mapping) else None

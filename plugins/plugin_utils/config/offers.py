@@ -29,7 +29,7 @@ def name_of(offer: str) -> str:
 
 
 def parse_offer(written: str) -> str:
-    """The id for any spelling, such as `NVIDIA H100 @ Spot`."""
+    """Return an offer's id from any spelling, such as `NVIDIA H100 @ Spot`."""
     return offer_id(gpu_id(gpu_of(written).strip()), offer_name(name_of(written)))
 
 
@@ -39,19 +39,21 @@ def offer_title(offer: str) -> str:
 
 
 def are_offers(keys: Collection[object]) -> bool:
-    """Whether a mapping under a GPU type lists offers. If not, it has terms of ownership, perhaps misspelt."""
+    """Return whether the keys under a GPU type are offers. If not, they are terms of ownership, perhaps misspelt."""
     words = (word for word in map(str, keys) if word.isidentifier())  # a contract may be called 3-years
     return bool(keys) and not any(get_close_matches(word, OWNERSHIP_KEYS, cutoff=0.8) for word in words)
 
 
 def flattened(prices: object) -> object:
-    """A study's `prices`, with a key for each offer."""
+    """Return a study's `prices` with a key for each offer."""
     if not isinstance(prices, Mapping):
         return prices
     found: dict[str, object] = {}
     for gpu, price in prices.items():
-        nested = isinstance(price, Mapping) and are_offers(price)
-        found |= {offer_id(gpu, str(name)): one for name, one in price.items()} if nested else {str(gpu): price}
+        if isinstance(price, Mapping) and are_offers(price):
+            found |= {offer_id(gpu, str(name)): one for name, one in price.items()}
+        else:
+            found[str(gpu)] = price
     return found
 
 

@@ -13,7 +13,8 @@ LEAST, MOST = 8, 32  # passages. Their spread shows the noise, and each takes a 
 
 
 def read(path: Path) -> tuple[str, ...]:
-    if len(found := split(read_text(path, 4 * MIB))) < LEAST:
+    found = split(read_text(path, 4 * MIB))
+    if len(found) < LEAST:
         raise InputError(
             f"{path}: too short to tell two builds apart. Give perplexity_text at least {LEAST} paragraphs, or"
             f" {LEAST * LONGEST:,} characters."
@@ -23,7 +24,7 @@ def read(path: Path) -> tuple[str, ...]:
 
 
 def split(text: str) -> list[str]:
-    """Into paragraphs. Short ones are joined to the next, and long ones are cut between words."""
+    """Split a text into paragraphs. Short ones are joined to the next, and long ones are cut between words."""
     passages, short = [], ""
     for paragraph in re.split(r"\n\s*\n", text):
         short = f"{short}\n\n{paragraph}".strip()

@@ -74,7 +74,7 @@ def csv_entries(text: str) -> Iterator[ListedPrice]:
 
 
 def _rows(text: str) -> list[tuple[str, list[str]]]:
-    """The rows that are not empty. The delimiter is the one that appears in the most lines."""
+    """Return the rows that are not empty. The delimiter is the one that appears in the most lines."""
     lines = [line for line in text.split("\n") if not line.lstrip().startswith(("#", "sep="))]
     delimiter = max("\t;|,", key=lambda mark: sum(mark in line for line in lines))
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
@@ -102,9 +102,9 @@ def _columns(names: Sequence[str]) -> _Columns:
         )
     kinds = _COUNT_COLUMN, _SELLER_COLUMN, _INSTANCE_COLUMN, _REGION_COLUMN
     columns = _Columns(gpu, "".join(prices), spot, *(next(filter(kind.fullmatch, names), "") for kind in kinds))
-    for name in filter(_OTHER_UNIT.search, (columns.price, spot)):
+    if in_other_unit := [name for name in (columns.price, spot) if _OTHER_UNIT.search(name)]:
         raise InputError(
-            f"the column {name} may not be in US dollars for one GPU and one hour. "
+            f"the column {in_other_unit[0]} may not be in US dollars for one GPU and one hour. "
             "Convert it to that unit, and name it usd_per_gpu_hour."
         )
     if (columns.gpu_count or columns.instance) and columns.price and not (columns.per_gpu or columns.per_instance):
@@ -128,9 +128,10 @@ def _fields(place: str, row: Sequence[str], names: Sequence[str]) -> defaultdict
 
 
 def _read_row(place: str, fields: defaultdict[str, str], columns: _Columns) -> Iterator[_Row]:
-    """A row's price, and its spot price. A provider also lists instances with no GPU, part of one, or no price."""
+    """Yield a row's price and its spot price. Instances with no GPU, part of one or no price are left out."""
     gpu, count = fields[columns.gpu], fields[columns.gpu_count]
-    if (counted := _COUNTED_NAME.fullmatch(gpu)) and (columns.per_instance or columns.per_gpu):
+    counted = _COUNTED_NAME.fullmatch(gpu)
+    if counted and (columns.per_instance or columns.per_gpu):
         count, gpu = counted.groups()
     if fields["currency"].upper() not in ("", "USD", "$", "US$"):
         raise InputError(f"{place}: the currency is {fields['currency']!r}. Convert the prices to US dollars.")
@@ -170,13 +171,17 @@ def _is_choice(rows: Sequence[_Row]) -> bool:
 
 
 def _offers(rows: Sequence[_Row], *, names_seller: bool) -> Iterator[ListedPrice]:
-    """One seller's rows for one type. If their prices differ, each instance is an offer, in its cheapest region."""
+    """Yield the offers in one seller's rows for one type.
+
+    If their prices differ, each instance is an offer, in its cheapest region.
+    """
     differ = len({row.quote for row in rows}) > 1
     for same in group(rows, lambda row: row.instance if differ else "").values():
         by_region = len({row.quote for row in same}) > 1 and len({row.region for row in same}) > 1
-        for row in [min(same, key=lambda row: row.quote or float("inf"))] if by_region else same:
-            particulars = row.instance * differ, row.region * by_region, SPOT * row.spot
-            name = " ".join((row.seller * (names_seller or any(particulars)), *particulars))
+        chosen = [min(same, key=lambda row: row.quote or float("inf"))] if by_region else same
+        for row in chosen:
+            details = [row.instance if differ else "", row.region if by_region else "", SPOT if row.spot else ""]
+            name = " ".join([row.seller, *details]) if names_seller or any(details) else ""
             sizes = frozenset(one.gpus for one in same if one.gpus)
             quote = row.quote and Quote(row.quote, ownership=row.quote.ownership, sizes=sizes, seller=row.seller)
             yield ListedPrice(row.place, offer_id(row.gpu, offer_name(name)), quote or "")

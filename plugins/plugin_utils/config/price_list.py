@@ -21,13 +21,18 @@ WRAPPER = "prices"  # a YAML list may be under this key, as it is in a study
 
 def read_price_list(path: Path) -> PriceList:
     text = read_text(path)
-    is_yaml = path.suffix.lower() in (".yml", ".yaml", ".json") or (
-        path.suffix.lower() not in (".csv", ".tsv") and re.search(r"^[^,;\t#\n]+:\s", text, re.MULTILINE)
-    )
     try:
-        return collect(yaml_entries(normalise(text)) if is_yaml else csv_entries(unicodedata.normalize("NFKC", text)))
+        if _is_yaml(path.suffix.lower(), text):
+            return collect(yaml_entries(normalise(text)))
+        return collect(csv_entries(unicodedata.normalize("NFKC", text)))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def _is_yaml(suffix: str, text: str) -> bool:
+    if suffix in (".csv", ".tsv"):
+        return False
+    return suffix in (".yml", ".yaml", ".json") or bool(re.search(r"^[^,;\t#\n]+:\s", text, re.MULTILINE))
 
 
 def read_price_flags(
@@ -42,7 +47,9 @@ def read_price_flags(
         name, _, written = (part.strip() for part in flag.partition("="))
         if not (name and written):
             raise InputError(f"--price {flag}: expected GPU=USD, such as h100=1.91. A shell drops an unquoted $2.")
-        if (gpu := gpu_of(offer := parse_offer(name))) not in known:
+        offer = parse_offer(name)
+        gpu = gpu_of(offer)
+        if gpu not in known:
             raise InputError(f"--price {flag}: {lacking} no such GPU type. {suggest(gpu, known)}")
         if offer not in known and not new_offers:
             raise InputError(f"--price {flag}: {lacking} no such offer. {suggest(offer, known)}")
@@ -58,7 +65,8 @@ def normalise(text: str) -> str:
 def collect(entries: Iterable[ListedPrice]) -> PriceList:
     prices: PriceList = {}
     for entry in entries:
-        if prices.setdefault(parse_offer(entry.offer), quote := entry.quote) != quote:
+        offer, quote = parse_offer(entry.offer), entry.quote
+        if prices.setdefault(offer, quote) != quote:
             raise InputError(
                 f"{entry.place}: {entry.offer} already has another price. Keep one of the two, or name each offer,"
                 " as in h100@spot."
@@ -67,14 +75,20 @@ def collect(entries: Iterable[ListedPrice]) -> PriceList:
 
 
 def yaml_entries(text: str) -> Iterator[ListedPrice]:
-    """Read nodes, not data, because nodes keep their positions, repeated keys, and numbers as they were written."""
-    for outer in _pairs(yaml_text.compose(text)):
-        for place, gpu, node in _pairs(outer[2]) if outer[1] == WRAPPER else [outer]:
-            inner = _pairs(node) if isinstance(node, yaml.MappingNode) else []
-            if are_offers([key for _, key, _ in inner]):
-                yield from (_entry(line, offer_id(gpu, name), value) for line, name, value in inner)
-            else:
-                yield _entry(place, gpu, node)
+    """Yield the entries of a YAML list. It reads nodes, which keep their lines, repeated keys and numbers' spelling."""
+    for place, key, node in _pairs(yaml_text.compose(text)):
+        if key == WRAPPER:
+            for pair in _pairs(node):
+                yield from _entries_of_type(*pair)
+        else:
+            yield from _entries_of_type(place, key, node)
+
+
+def _entries_of_type(place: str, gpu: str, node: yaml.Node) -> list[ListedPrice]:
+    inner = _pairs(node) if isinstance(node, yaml.MappingNode) else []
+    if are_offers([key for _, key, _ in inner]):
+        return [_entry(line, offer_id(gpu, name), value) for line, name, value in inner]
+    return [_entry(place, gpu, node)]
 
 
 def _entry(place: str, offer: str, node: yaml.Node) -> ListedPrice:

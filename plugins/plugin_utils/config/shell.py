@@ -22,24 +22,26 @@ _END = "\0"
 
 
 def commands(script: str) -> list[list[str]]:
-    """The words of each command. A line that starts with a flag belongs to the one before, even with no backslash."""
+    """Split a script into the words of each command. A line that starts with a flag continues the one before."""
 
     def plain(found: re.Match[str]) -> str:
         if found["newline"] or found["operator"]:
             return f" {_END} "
-        if found["gap"] or found["comment"] or found["joint"]:
-            return "" if found["joint"] else " "
+        if found["gap"] or found["comment"]:
+            return " "
+        if found["joint"]:
+            return ""
         return found[0].replace("\\\n", "") if found[0].startswith('"') else found[0]
 
     try:
         split = shlex.split(_SYNTAX.sub(plain, script))
     except ValueError as error:
         raise ValueError(f"A shell could not read this ({str(error).lower()}). Check its quotes.") from None
-    return [list(words) for is_end, words in groupby(split, _END.__eq__) if not is_end]
+    return [list(words) for is_end, words in groupby(split, lambda word: word == _END) if not is_end]
 
 
 def arguments(text: str) -> list[str]:
-    """The words of one command's arguments. No shell runs them, so pipes, redirections and variables are refused."""
+    """Split a command's arguments into words. No shell runs them, so pipes, redirections and variables are refused."""
     for found in _SYNTAX.finditer(text):
         if found["expansion"]:
             raise ValueError(f"No shell expands {found[0]} here. Write its value, or put it in single quotes.")

@@ -40,7 +40,7 @@ def line(node: yaml.Node) -> str:
 
 
 def compose(text: str) -> yaml.Node | None:
-    """The document's nodes, which keep their positions and their text as it was written. None if it is empty."""
+    """Parse a document into nodes, which keep their positions and their text as written. An empty one gives None."""
     loader = None
     try:
         loader = _Loader(text)
@@ -63,11 +63,12 @@ def compose(text: str) -> yaml.Node | None:
 
 
 def construct(root: yaml.Node | None, *, strict: bool = True) -> Any:
-    """The data in nodes from `compose`. If `strict`, what YAML would silently misread is refused."""
+    """Turn nodes from `compose` into data. If `strict`, what YAML would silently misread is refused."""
     if root is None:
         return None
-    for node in _walk(root) if strict else ():
-        _refuse_misreading(node)
+    if strict:
+        for node in _walk(root):
+            _refuse_misreading(node)
     try:
         return _Loader("").construct_document(root)
     except (yaml.YAMLError, RecursionError):
@@ -85,7 +86,7 @@ def _hint(problem: str, text: str) -> str:
 
 
 def _walk(root: yaml.Node) -> Iterator[yaml.Node]:
-    """Every key and value, once for each time that it is used."""
+    """Yield every key and value, once for each time that it is used."""
     nodes = [root]
     for node in nodes:
         yield node
@@ -104,12 +105,15 @@ def _check_size(root: yaml.Node) -> None:
     characters = 0
     for node in _walk(root):
         if isinstance(node, yaml.MappingNode):
-            for key in (key for key, _ in node.value if not isinstance(key, yaml.ScalarNode)):
-                raise InputError(
-                    f"{line(key)}: a key must be a name, not a list or a mapping."
-                    " Write `name: value`, and put text that starts with a bracket in quotes."
-                )
-        elif isinstance(node, yaml.ScalarNode) and (characters := characters + len(node.value)) > MAX_CHARACTERS:
+            for key, _ in node.value:
+                if not isinstance(key, yaml.ScalarNode):
+                    raise InputError(
+                        f"{line(key)}: a key must be a name, not a list or a mapping."
+                        " Write `name: value`, and put text that starts with a bracket in quotes."
+                    )
+        elif isinstance(node, yaml.ScalarNode):
+            characters += len(node.value)
+        if characters > MAX_CHARACTERS:
             raise InputError(
                 f"{line(node)}: with the aliases of this value written out, the file is larger than"
                 f" {MAX_CHARACTERS // MIB} MiB. Shorten the value, or use it fewer times."
@@ -117,7 +121,7 @@ def _check_size(root: yaml.Node) -> None:
 
 
 def _refuse_misreading(node: yaml.Node) -> None:
-    """YAML keeps only the last of two equal keys, and reads 0100 as 64."""
+    """Refuse what YAML would silently misread. It keeps only the last of two equal keys, and reads 0100 as 64."""
     if isinstance(node, yaml.MappingNode):
         seen = set()
         for key, _ in node.value:

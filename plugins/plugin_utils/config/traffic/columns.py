@@ -3,7 +3,7 @@
 import re
 
 VAGUE_TIMES = ("time", "time_ms", "time_s")  # which logs also use for a latency
-# For each meaning, the names by falling preference.
+# The names for each meaning, the preferred one first.
 NAMES = {
     "input": (
         *("prompt_tokens", "input_tokens", "input_length", "input_len", "prompt_len", "ContextTokens"),
@@ -33,7 +33,7 @@ WRAPPERS = ("body", "request", "response", "usage")  # JSON objects whose keys c
 
 
 def _plain(name: object) -> str:
-    """Case, spaces and punctuation do not count, so `usage.prompt_tokens` and `Prompt Tokens` are one name."""
+    """Drop a name's case, spaces and punctuation, so that `usage.prompt_tokens` and `Prompt Tokens` are equal."""
     return re.sub(r"[^a-z0-9]", "", str(name).lower().rpartition("usage.")[2])
 
 

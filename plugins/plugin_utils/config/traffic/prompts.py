@@ -14,11 +14,17 @@ _KEPT = ("name", "tool_calls", "tool_call_id")
 
 
 def parse(value: object, system: object = None, tools: object = None, answer: object = None) -> Prompt | None:
-    """None where there is nothing to send. An error's text goes after the words "line 5"."""
-    prompt = _of_list(value) if isinstance(value, list) else None
-    if isinstance(value, str):
+    """Return the prompt in a row's cells, or None if there is nothing to send.
+
+    The caller puts words such as "line 5" before an error's text.
+    """
+    if isinstance(value, list):
+        prompt = _of_list(value)
+    elif isinstance(value, str):
         prompt = Prompt(text=value) if value.strip() else None
-    elif not isinstance(value, list) and value == value and value not in (None, {}):  # NaN is not equal to itself
+    elif value in (None, {}) or value != value:  # NaN is not equal to itself
+        prompt = None
+    else:
         raise InputError("has a prompt that is neither text nor a list of messages. Write one of those.")
     if isinstance(system, str | list) and system:
         if prompt:
@@ -26,13 +32,15 @@ def parse(value: object, system: object = None, tools: object = None, answer: ob
             prompt = replace(prompt, text="", messages=messages)
         elif not isinstance(value, list):  # an instruction that needs no input
             prompt = Prompt(text=_text(system))
-    if prompt and (answered := _answer(answer)):
+    if not prompt:
+        return None
+    if answered := _answer(answer):
         prompt = replace(prompt, answer=answered)
-    return replace(prompt, tools=tools) if prompt and prompt.messages and isinstance(tools, list) else prompt
+    return replace(prompt, tools=tools) if prompt.messages and isinstance(tools, list) else prompt
 
 
 def _answer(value: object) -> str:
-    """From text, or from a response's choices."""
+    """Return the answer's text, from plain text or from a response's choices."""
     match value:
         case str(text) | [{"text": str(text)}, *_]:
             return text
@@ -76,14 +84,14 @@ def _text(content: object) -> str:
 
 
 def content(prompt: Prompt) -> bytes:
-    """All that the model reads, about in the order of a chat template."""
+    """Return all that the model reads, roughly in the order of a chat template."""
     tools = [json.dumps(prompt.tools)] if prompt.tools else []
     messages = (f"{one['role'][:1]}:{_said(one)}" for one in prompt.messages)
     return (prompt.text or "\n".join((*tools, *messages))).encode()
 
 
 def as_text(prompt: Prompt) -> str:
-    """Without the roles, to be sent as one message."""
+    """Join a prompt's messages without their roles, so that it can be sent as one message."""
     tools = [json.dumps(prompt.tools)] if prompt.tools else []
     return prompt.text or "\n\n".join((*tools, *map(_said, prompt.messages)))
 
@@ -93,5 +101,5 @@ def _said(message: dict[str, Any]) -> str:
 
 
 def most_tokens(prompt: Prompt, size: int) -> int:
-    """No tokenizer makes more than one token of a byte."""
+    """Return the most tokens that a prompt of `size` bytes can have. No tokenizer makes two tokens of one byte."""
     return size + (MOST_TEMPLATE_TOKENS + 8 * len(prompt.messages) if prompt.messages else 8)

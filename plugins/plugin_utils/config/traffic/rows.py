@@ -26,14 +26,15 @@ NO_COLUMNS = (
 
 
 def parts(path: Path) -> Iterator[pd.DataFrame]:
-    """Each is indexed by line, or in a JSON array by item. The index is named for which."""
+    """Read a file a part at a time. A part's index is named `line`, or `item` if the file is a JSON array."""
     with path.open("rb") as file:
         opening = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
     _refuse_too_large(path, count_lines=not opening.startswith(b"["))
     if b"\0" in opening:
         raise InputError("it is not UTF-8 text. Unpack it, or save it as CSV or JSONL in UTF-8.")
+    read = {b"[": _json_array, b"{": _json_lines}.get(opening[:1], _csv)
     try:
-        yield from {b"[": _json_array, b"{": _json_lines}.get(opening[:1], _csv)(path)
+        yield from read(path)
     except UnicodeDecodeError:
         raise InputError("it is not UTF-8 text. Save it as UTF-8.") from None
 
@@ -42,10 +43,13 @@ def _refuse_too_large(path: Path, *, count_lines: bool) -> None:
     remedy = "Keep a stretch of it, such as one day."
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"it is larger than the limit of {MAX_BYTES // MIB:,} MiB. {remedy}")
+    if not count_lines:
+        return
     lines = 0
     with path.open("rb") as file:
-        for block in iter(partial(file.read, PART_BYTES), b"") if count_lines else ():
-            if (lines := lines + block.count(b"\n")) > MAX_LINES + 1:  # and a heading
+        while block := file.read(PART_BYTES):
+            lines += block.count(b"\n")
+            if lines > MAX_LINES + 1:  # and a heading
                 raise InputError(f"it has more than the limit of {MAX_LINES:,} lines. {remedy}")
 
 
@@ -77,8 +81,8 @@ def _json_lines(path: Path) -> Iterator[pd.DataFrame]:
 
 
 def _of_objects(items: Sequence[Any], index: "pd.Index[int]") -> pd.DataFrame:
-    if strays := [place for place, item in enumerate(items) if not isinstance(item, dict)]:
-        raise InputError(f'{index.name} {index[strays[0]]} is not a JSON object. Write one such as {{"prompt": "Hi"}}.')
+    if wrong := [place for place, item in enumerate(items) if not isinstance(item, dict)]:
+        raise InputError(f'{index.name} {index[wrong[0]]} is not a JSON object. Write one such as {{"prompt": "Hi"}}.')
     frame = pd.DataFrame(items, index=index, dtype=object)
     known = frame[[name for name in frame if columns.meaning_of(name)]]
     for name in (name for name in columns.WRAPPERS if name in frame):
@@ -111,7 +115,7 @@ def _csv(path: Path) -> Iterator[pd.DataFrame]:
 
 
 def _heading(lines: Sequence[str]) -> tuple[int, str, list[str]]:
-    """The number of lines above it, its delimiter and its names."""
+    """Find the heading, and return the number of lines above it, its delimiter and its names."""
     for above, line in enumerate(lines):
         splits = {mark: next(csv.reader([line[:65536]], delimiter=mark, skipinitialspace=True), []) for mark in ",;\t|"}
         for delimiter, names in sorted(splits.items(), key=lambda split: -len(split[1])):

@@ -1,4 +1,4 @@
-"""The requests of a file that runs send, in an order of which every beginning is like the whole."""
+"""Choose which of a file's requests runs send, in such an order that the first N are always like the whole file."""
 
 import hashlib
 from collections.abc import Sequence
@@ -24,9 +24,9 @@ _RANK_BITS = 8
 
 
 def sendable(table: TrafficTable, source: TrafficSource) -> tuple[TrafficTable, int]:
-    """With the study's output lengths, and without the requests that exceed the context. Also counts those.
+    """Return the requests that fit the context, with the study's output lengths, and the number that do not fit.
 
-    Text is left to the host, which has the model's tokenizer, so its count is an estimate.
+    Prompts of text are all kept, and their number is an estimate. The host drops them, since it has the tokenizer.
     """
     if source.output_len:
         outputs = np.array(evenly(*source.output_len, len(table.requests), output=True))
@@ -42,7 +42,9 @@ def sendable(table: TrafficTable, source: TrafficSource) -> tuple[TrafficTable, 
             f"Every request of {source.path} exceeds the context of {source.context:,} tokens. Choose a model or a"
             " --max-model-len that holds them."
         )
-    return replace(table, requests=requests[fits]) if table.form == "lengths" else table, int((~fits).sum())
+    if table.form == "lengths":
+        table = replace(table, requests=requests[fits])
+    return table, int((~fits).sum())
 
 
 def longest(table: TrafficTable, context: int | None) -> int:
@@ -51,7 +53,7 @@ def longest(table: TrafficTable, context: int | None) -> int:
 
 
 def content(table: TrafficTable) -> str:
-    """A hash of the requests, whatever the file's name, format and other columns."""
+    """Return a hash of the requests, which does not depend on the file's name, format or other columns."""
     requests, blocks = table.requests, table.blocks
     last_ids = np.zeros(len(requests), np.uint64)
     last_ids[blocks.counts > 0] = blocks.ids[(blocks.starts + blocks.counts - 1)[blocks.counts > 0]]
@@ -64,8 +66,9 @@ def content(table: TrafficTable) -> str:
 
 
 def order(table: TrafficTable) -> Ints:
-    """The places of the requests for a pool. Those of one family stay together, so a sample keeps what they share.
+    """Return the positions of a pool's requests, in the order in which they are sent.
 
+    A family is the requests that begin alike. They stay together, so that a sample keeps what they share.
     Families are sorted along a curve through their input and output lengths, and taken from it at ever finer even
     steps. Of several such orders, the one whose beginnings are nearest to the file's means is used.
     """
@@ -76,7 +79,7 @@ def order(table: TrafficTable) -> Ints:
     totals.append(table.requests["input"].groupby(families).max().to_numpy())  # about what a family does not share
 
     def error(taken: Ints) -> float:
-        """Each doubling of a run's size counts alike."""
+        """Score how far this order's beginnings are from the file's means. Each doubling of a run counts alike."""
         sizes = np.cumsum(members[taken])
         misses = sum(abs(np.cumsum(total[taken]) / sizes / (total.sum() / members.sum()) - 1) for total in totals)
         return float((misses * members[taken] / sizes)[sizes >= SMALLEST_RUN].sum())
@@ -88,7 +91,7 @@ def order(table: TrafficTable) -> Ints:
 
 
 def _along_curve(totals: Sequence[NDArray[Any]], random: np.random.RandomState) -> Ints:
-    """Morton's curve through the ranks, so that neighbours are alike in both totals."""
+    """Sort the families along a Morton curve through their ranks, so that neighbours are alike in both totals."""
     count = len(totals[0])
     curve = np.zeros(count, np.int64)
     for shift, total in enumerate(totals):
@@ -98,7 +101,10 @@ def _along_curve(totals: Sequence[NDArray[Any]], random: np.random.RandomState) 
 
 
 def _even_steps(count: int, random: np.random.RandomState) -> Ints:
-    """Enough places below `count` for a pool. Each takes one half of its stretch by chance, and a new one the other."""
+    """Return enough positions below `count` for a pool, of which the first N are always evenly spread.
+
+    Each round splits every interval in two. Its position moves to a random half, and a new one takes the other.
+    """
     steps = np.zeros(1)
     while len(steps) < min(count, POOL_REQUESTS) * 2:
         halves = random.randint(2, size=len(steps))
@@ -107,7 +113,7 @@ def _even_steps(count: int, random: np.random.RandomState) -> Ints:
 
 
 def pool(table: TrafficTable, source: TrafficSource) -> list[PooledRequest]:
-    """What a host is given: the start of the file for a replay, and otherwise a sample."""
+    """Return the requests that a host is given: the start of the file for a replay, and otherwise a sample."""
     if source.replayed:
         chosen = table.requests.head(source.replayed)
     else:
@@ -118,15 +124,13 @@ def pool(table: TrafficTable, source: TrafficSource) -> list[PooledRequest]:
     times = (chosen["time"] - chosen["time"].min()).round(6).tolist() if source.replayed else [0] * len(chosen)
     outputs = chosen["output"].where(~chosen["answered"], 0).tolist()
     if table.form == "lengths":
-        rows = zip(
-            chosen["input"].tolist(), outputs, times, replace(table, requests=chosen).blocks.recurring(), strict=True
-        )
-        return [PooledRequest(*row) for row in rows]
+        blocks = replace(table, requests=chosen).blocks.recurring()
+        return [PooledRequest(*row) for row in zip(chosen["input"].tolist(), outputs, times, blocks, strict=True)]
     texts = tables.read_prompts(Path(source.path), chosen.index.tolist())
-    each = (
-        _as_sent(texts[line], table, answered) for line, answered in zip(chosen.index, chosen["answered"], strict=True)
-    )
-    return [PooledRequest(0, output, at_s, prompt=one) for output, at_s, one in zip(outputs, times, each, strict=True)]
+    return [
+        PooledRequest(0, output, at_s, prompt=_as_sent(texts[line], table, answered))
+        for line, answered, output, at_s in zip(chosen.index, chosen["answered"], outputs, times, strict=True)
+    ]
 
 
 def _as_sent(prompt: Prompt, table: TrafficTable, needs_answer: bool) -> Prompt:

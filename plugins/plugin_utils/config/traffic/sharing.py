@@ -26,7 +26,7 @@ def text_hashes(content: bytes) -> list[int]:
 
 
 def block_ids(hashes: Sequence[Sequence[object]]) -> Ids:
-    """For all these prompts, one after another. Equal hashes give equal ids only after equal beginnings."""
+    """Return the ids of all these prompts' blocks. Equal hashes give equal ids only after equal beginnings."""
     counts = np.fromiter(map(len, hashes), np.int64, len(hashes))
     try:
         flat = np.fromiter(chain.from_iterable(hashes), np.uint64, int(counts.sum()))
@@ -45,13 +45,15 @@ def _as_number(value: object) -> int:
 
 
 def block_tokens(lengths: Ints, counts: Ints) -> int:
-    """The tokens that one hash stands for. A prompt's last, partial block may have a hash or not."""
+    """Work out how many tokens one hash stands for. A prompt's last, partial block may have a hash or not."""
     lengths, counts = lengths[counts > 0], counts[counts > 0]
     if not len(counts):
         return USUAL_BLOCKS[0]
     several = counts > 1
     most = int(((lengths[several] - 1) // (counts[several] - 1)).min(initial=2**20))
-    for least in (int((-(-lengths // counts)).max()), int((lengths // (counts + 1)).max()) + 1):
+    least_if_partial_is_hashed = int((-(-lengths // counts)).max())
+    least_otherwise = int((lengths // (counts + 1)).max()) + 1
+    for least in (least_if_partial_is_hashed, least_otherwise):
         for size in (*USUAL_BLOCKS, 2 ** (least - 1).bit_length(), least):
             if least <= size <= most:
                 return size
@@ -63,13 +65,14 @@ def block_tokens(lengths: Ints, counts: Ints) -> int:
 
 @dataclass(frozen=True)
 class Blocks:
-    """Those of some requests, out of the ids of a whole file."""
+    """The blocks of some of a file's requests."""
 
-    ids: Ids
-    starts: Ints
+    ids: Ids  # of the whole file
+    starts: Ints  # where each request's blocks begin in `ids`
     counts: Ints
 
     def _sorted(self) -> Ids:
+        """Return the ids of these requests' blocks, sorted."""
         edges = np.zeros(len(self.ids) + 1, np.int8)
         edges[self.starts[self.counts > 0]] += 1
         edges[(self.starts + self.counts)[self.counts > 0]] -= 1
@@ -78,8 +81,9 @@ class Blocks:
         return own
 
     def shared(self, lengths: Ints, block: int) -> float:
-        """The share of all prompt text that a cache of any size could supply."""
-        if not len(ordered := self._sorted()):
+        """Return the share of all prompt text that a cache without a size limit could supply."""
+        ordered = self._sorted()
+        if not len(ordered):
             return 0
         distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
         unfilled = self.counts * block - lengths
@@ -89,7 +93,7 @@ class Blocks:
         return max(0, float(repeated / lengths.sum()))
 
     def families(self) -> Ints:
-        """A number for each request, which is equal where they share more than a common prefix."""
+        """Number the requests, with equal numbers for those that share more than a common prefix."""
         ordered, most = self._sorted(), int(np.clip(len(self.counts) // 20, 2, MAX_FAMILY))
         common = np.unique(ordered[most:][ordered[most:] == ordered[:-most]])
         names = np.arange(len(self.counts), dtype=np.uint64)
@@ -103,7 +107,7 @@ class Blocks:
         return pd.factorize(names)[0]
 
     def recurring(self) -> list[list[int]]:
-        """For each request, the blocks that another one has too, numbered from zero."""
+        """List each request's blocks that another request has too. Those blocks are numbered from zero."""
         ordered = self._sorted()
         twice = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
         found = []

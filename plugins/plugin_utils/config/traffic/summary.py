@@ -17,7 +17,7 @@ UNIT_NAMES = {"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": 
 
 @dataclass(frozen=True)
 class TrafficSummary:
-    """None is what the file does not say."""
+    """The figures of a traffic file. Whatever the file does not say is None."""
 
     form: TrafficForm
     requests: int
@@ -65,20 +65,22 @@ def summarise(whole: TrafficTable) -> TrafficSummary:
 
 
 def demand(table: TrafficTable) -> Demand | None:
-    """The peak is the busiest minute, since a queue absorbs the burst of one second."""
-    if not (table.timed and (duration_s := float(np.ptp(table.requests["time"])))):
+    """Return the peak and average rates. The peak is the busiest minute's, since a queue absorbs a shorter burst."""
+    duration_s = float(np.ptp(table.requests["time"])) if table.timed else 0
+    if not duration_s:
         return None
     average = len(table.requests) / duration_s
     return Demand(max(average, _peak(table.requests["time"], 60)), average)
 
 
 def notes(table: TrafficTable) -> list[str]:
-    """Whatever was assumed or left out in reading it."""
+    """List what was assumed or left out in reading the file."""
     found = list(table.notes)
     if table.skipped:
         found.append(f"Skipped, for having no input or no output: {counted(table.skipped, 'row')}.")
-    if columns.meaning_of(cap := table.names.get("output")) == "cap":
-        found.append(f"Each answer is taken to be as long as its {cap}. If they are shorter, set output_len.")
+    output = table.names.get("output")
+    if columns.meaning_of(output) == "cap":
+        found.append(f"Each answer is taken to be as long as its {output}. If they are shorter, set output_len.")
     if table.estimated:
         found.append("Lengths are estimated at four bytes a token. A run counts them with the model's tokenizer.")
     if table.timed and table.time_unit:

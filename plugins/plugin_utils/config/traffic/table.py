@@ -25,7 +25,9 @@ UNORDERED_SHARE = 0.25  # of the steps between rows that go up, and of those tha
 
 @dataclass(frozen=True)
 class TrafficTable:
-    """`requests` is indexed by line, and is in the order of time. Its columns:
+    """A file's requests, and how they were read.
+
+    `requests` is indexed by line, and is in the order of time. Its columns:
 
     input, output            tokens, estimated where only text is known; an output of 0 is not known
     most_input, most_output  the most that they can be
@@ -58,13 +60,11 @@ class TrafficTable:
         return self.blocks.shared(self.requests["size"].to_numpy(), self.block)
 
     def with_outputs(self) -> "TrafficTable":
-        """Without the requests whose output is not known, unless that is all of them."""
+        """Drop the requests whose output is not known, unless that is all of them."""
         known = self.requests[self.requests["output"] > 0]
-        return (
-            replace(self, requests=known, skipped=self.skipped + len(self.requests) - len(known))
-            if len(known)
-            else self
-        )
+        if known.empty:
+            return self
+        return replace(self, requests=known, skipped=self.skipped + len(self.requests) - len(known))
 
 
 def read(path: Path, time_unit: TimeUnit | None = None, block_tokens: int | None = None) -> TrafficTable:
@@ -82,7 +82,7 @@ def read(path: Path, time_unit: TimeUnit | None = None, block_tokens: int | None
 
 @contextlib.contextmanager
 def _without_garbage_collection() -> Iterator[None]:
-    """Parsed rows have no cycles, and searching them for some would take a third of the time."""
+    """Pause the garbage collector. Parsed rows have no cycles, and searching them would take a third of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -103,23 +103,24 @@ def read_prompts(path: Path, lines: Collection[int]) -> dict[int, Prompt]:
 
 
 def _by_meaning(part: pd.DataFrame) -> dict[str, "pd.Series[Any]"]:
-    """Where a row has several columns of one meaning, the preferred one that has a value."""
+    """Return one column for each meaning. Where there are several, a row takes the preferred one that has a value."""
     found: dict[str, pd.Series[Any]] = {}
     for name, column in sorted(part.items(), key=lambda item: columns.rank_of(item[0])):
         if column.notna().any():
-            earlier = found.get(meaning := _meaning(str(name), column))
+            meaning = _meaning(str(name), column)
+            earlier = found.get(meaning)
             found[meaning] = column if earlier is None else earlier.where(earlier.notna(), column)
     return found
 
 
 def _meaning(name: str, column: "pd.Series[Any]") -> str:
-    """A column such as `input` may hold text or its length."""
+    """Return what a column holds. One such as `input` may hold text or its length, so the values decide."""
     counted = columns.COUNTS_OR_TEXT.get(name.lower())
     return counted if counted and values.are_counts(column) else str(columns.meaning_of(name))
 
 
 def _listed(column: "pd.Series[Any]") -> list[Any]:
-    """In a CSV file, a list is written as JSON."""
+    """Return a column's cells as lists. A CSV file has them as JSON."""
     cells = column.tolist()
     try:
         for place, cell in enumerate(cells):
@@ -137,7 +138,8 @@ def _prompts(given: dict[str, "pd.Series[Any]"]) -> Iterator[Prompt | None]:
         column = column.where(column.str.startswith("[", na=False))
     further = "system", "tools", "answer"
     others = (given[meaning].tolist() if meaning in given else [None] * len(column) for meaning in further)
-    for line, *cells in zip(column.index, _listed(column) if is_list else column.tolist(), *others, strict=True):
+    written = _listed(column) if is_list else column.tolist()
+    for line, *cells in zip(column.index, written, *others, strict=True):
         try:
             yield prompts.parse(*cells)
         except InputError as error:
@@ -145,6 +147,8 @@ def _prompts(given: dict[str, "pd.Series[Any]"]) -> Iterator[Prompt | None]:
 
 
 class _Reader:
+    """Turns each part of a file into numbers, and joins the parts into a table."""
+
     def __init__(self) -> None:
         self._parts: list[pd.DataFrame] = []
         self._ids: dict[str, bytearray] = defaultdict(bytearray)  # it grows in place, and a list would need a copy
@@ -161,7 +165,8 @@ class _Reader:
             numbers["time"] = values.times(given["time"], dates=self._dates)
         if "hashes" in given:
             cells = _listed(given["hashes"])
-            if (wrong := given["hashes"].notna() & np.array([not isinstance(cell, list) for cell in cells])).any():
+            wrong = given["hashes"].notna() & np.array([not isinstance(cell, list) for cell in cells])
+            if wrong.any():
                 values.refuse(given["hashes"], wrong, "Write a list, such as [1, 2].")
             self._add_blocks(numbers, "hashes", [cell if isinstance(cell, list) else () for cell in cells])
         if "prompt" in given:
@@ -188,16 +193,16 @@ class _Reader:
         read = pd.concat(self._parts)
         self._parts.clear()
         zero = pd.Series(0, index=read.index)
-        whole = defaultdict(
-            lambda: zero, {name: read[name].fillna(0).astype(np.int64) for name in read if name != "time"}
-        )
-        has_text, notes = whole["bytes"] > 0, list[str]()
+        present = {name: read[name].fillna(0).astype(np.int64) for name in read if name != "time"}
+        whole = defaultdict(lambda: zero, present)  # the columns of whole numbers; one that the file lacks is zero
+        has_text = whole["bytes"] > 0
+        notes: list[str] = []
         if self._names.get("input", "").endswith("input_tokens"):
             self._add_cached(whole, notes)
         if "time" in read and self._holds_latencies(read["time"]):
             notes.append(f"Its {self._names.pop('time')} is in no order, so it is taken for a latency and not used.")
             del read["time"]
-        failed = read["output"] == 0 if "output" in read else zero > 0
+        failed = read["output"] == 0 if "output" in read else pd.Series(False, index=read.index)
         use_text = self._uses_text(whole, ~failed, notes)
         source = "text_blocks" if use_text else "hashes"
         requests = self._lengths(whole, use_text=use_text)
@@ -206,12 +211,17 @@ class _Reader:
         if requests.empty:
             raise InputError("no row has both input and output tokens. Check the file.")
         sizes, counts = requests["size"].to_numpy(), requests["blocks"].to_numpy()
-        block = sharing.TEXT_BLOCK_BYTES if use_text else block_tokens or sharing.block_tokens(sizes, counts)
+        form: TrafficForm
+        if use_text:
+            form = "chat" if whole["chat"].any() else "text"
+            block = sharing.TEXT_BLOCK_BYTES
+        else:
+            form = "lengths"
+            block = block_tokens or sharing.block_tokens(sizes, counts)
         requests["blocks"] = np.minimum(counts, -(-sizes // block))
         if "time" in read:
             requests["time"], time_unit = self._seconds(read["time"][requests.index], time_unit)
             requests = requests.sort_values("time", kind="stable")
-        form: TrafficForm = "lengths" if not use_text else "chat" if whole["chat"].any() else "text"
         estimated = use_text and bool((whole["input"][requests.index] == 0).any() or requests["answered"].any())
         ids = np.frombuffer(self._ids[source], np.uint64)
         unused = {"hashes"} if use_text else {"prompt", "system", "tools", "answer"}
@@ -230,7 +240,7 @@ class _Reader:
         return self._names["time"].lower() in columns.VAGUE_TIMES and is_unordered and times.max() < values.EPOCH_S[0]
 
     def _uses_text(self, whole: dict[Any, "pd.Series[int]"], served: "pd.Series[bool]", notes: list[str]) -> bool:
-        """A log may hold only the start of each prompt, or a mark in its place."""
+        """Decide whether to send the file's text. A log may hold only each prompt's start, or a mark in its place."""
         stated, has_text = (whole["input"] > 0) & served, (whole["bytes"] > 0) & served
         cut = stated & (whole["input"] > whole["most_input"] * has_text)
         if not has_text.any() or cut.sum() <= CUT_SHARE * has_text.sum():
@@ -241,7 +251,9 @@ class _Reader:
         return False
 
     def _lengths(self, whole: dict[Any, "pd.Series[int]"], *, use_text: bool) -> pd.DataFrame:
-        stated, size, answer = whole["output"], whole["bytes"], whole["answer_bytes"] * use_text
+        """Return the requests' lengths: as the file states them, or else estimated from their text."""
+        stated, size = whole["output"], whole["bytes"]
+        answer = whole["answer_bytes"] if use_text else pd.Series(0, index=size.index)
         is_capped = (whole["cap"] == 0).mean() <= CUT_SHARE  # the requests without a cap may be the longest
         if is_capped and not (stated.any() or answer.any()):
             stated, self._names["output"] = whole["cap"], self._names["cap"]
@@ -254,16 +266,20 @@ class _Reader:
                 "most_input": whole["most_input" if use_text else "input"],
                 "most_output": stated.where(~answered, answer + 1),
                 "size": size if use_text else whole["input"],
-                "text": whole["text"] * use_text,
+                "text": whole["text"] if use_text else 0,
                 "answered": answered,
             }
         )
 
     def _seconds(self, times: "pd.Series[float]", unit: TimeUnit | None) -> tuple[values.Floats, TimeUnit | None]:
         name, numbers = self._names["time"], np.asarray(times, np.float64)
-        if (missing := np.isnan(numbers)).any():
+        missing = np.isnan(numbers)
+        if missing.any():
             place = f"{times.index.name} {times.index[missing][0]}"
             raise InputError(f"{place} has no {name}, and others have. Add it, or remove that request.")
         mooncake = self._names.get("input") == "input_length"
-        unit = None if self._dates else unit or values.unit_of(numbers, name, mooncake=mooncake)
+        if self._dates:
+            unit = None
+        elif not unit:
+            unit = values.unit_of(numbers, name, mooncake=mooncake)
         return np.round((numbers - numbers.min()) * values.SECONDS[unit or "s"], 6), unit

@@ -30,7 +30,7 @@ def refuse(values: "pd.Series[Any]", wrong: Any, remedy: str) -> NoReturn:
 
 
 def _numbers(values: "pd.Series[Any]", parse: Callable[[str], float]) -> Floats:
-    """What `parse` cannot read becomes minus infinity."""
+    """Convert a column to numbers. What `parse` cannot read becomes minus infinity."""
     if pd.api.types.infer_dtype(values, skipna=True) in _NUMERIC:
         return values.to_numpy(dtype=float, na_value=np.nan)
     present, numbers = values.notna().to_numpy(), np.full(len(values), np.nan)
@@ -39,7 +39,7 @@ def _numbers(values: "pd.Series[Any]", parse: Callable[[str], float]) -> Floats:
 
 
 def _count(text: str) -> float:
-    """`4.000` could be four or four thousand, so it is not read."""
+    """Read a number of tokens. `4.000` could be four or four thousand, so it is not read."""
     if text.isdecimal():
         return float(text)
     if text in ("", "-"):
@@ -50,14 +50,15 @@ def _count(text: str) -> float:
 
 
 def are_counts(values: "pd.Series[Any]") -> bool:
-    """By the first hundred, of which most must be. A stray one is then refused with its line."""
+    """Return whether most of the first hundred values are counts. `counts` then refuses any other with its line."""
     first = values.dropna().head(100)
     return 2 * sum(_count(str(value).strip()) >= 0 for value in first) > len(first)
 
 
 def counts(values: "pd.Series[Any]") -> Floats:
     numbers = _numbers(values, _count)
-    if (wrong := (numbers < 0) | (numbers > MAX_TOKENS) | (np.floor(numbers) < numbers)).any():
+    wrong = (numbers < 0) | (numbers > MAX_TOKENS) | (np.floor(numbers) < numbers)
+    if wrong.any():
         refuse(values, wrong, "Write a number of tokens in digits alone, such as 1000.")
     return numbers
 
@@ -75,7 +76,7 @@ def are_dates(values: "pd.Series[Any]") -> bool:
 
 
 def times(values: "pd.Series[Any]", *, dates: bool) -> Floats:
-    """Dates become seconds since 1970. Numbers keep their unit, which only the whole column can show."""
+    """Read times. Dates become seconds since 1970. Numbers keep their unit, which only the whole column can show."""
     if dates:
         texts = values.astype("string").str.strip().str.removesuffix(" UTC")
         parsed = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
@@ -83,14 +84,18 @@ def times(values: "pd.Series[Any]", *, dates: bool) -> Floats:
         numbers = np.asarray((parsed - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64)
         wrong = np.isnan(numbers) & values.notna().to_numpy()
     else:
-        wrong = np.isinf(numbers := _numbers(values, _decimal))
+        numbers = _numbers(values, _decimal)
+        wrong = np.isinf(numbers)
     if wrong.any():
         refuse(values, wrong, "Write all times as 2026-01-31 18:17:03.979, or all as numbers such as 12.5.")
     return numbers
 
 
 def unit_of(numbers: Floats, name: str, *, mooncake: bool) -> TimeUnit:
-    """By the column's name, or by the size of times since 1970. Other numbers are seconds, but for Mooncake's."""
+    """Return the unit of a column of times, from its name or from the size of times since 1970.
+
+    Other numbers are taken as seconds, except in Mooncake's traces, which count whole milliseconds.
+    """
     if named := re.search(r"[\W_](ms|s)\W*$", name.lower()):
         return "ms" if named[1] == "ms" else "s"
     first, last, whole = numbers.min(), numbers.max(), bool((numbers == np.floor(numbers)).all())

@@ -1,4 +1,4 @@
-"""From a study's `path` to a workload that is known by its content, and to the requests that a host is given."""
+"""Turn a study's `path` into a workload that is identified by its content, and into the requests for a host."""
 
 import contextlib
 from dataclasses import asdict, dataclass, replace
@@ -34,14 +34,15 @@ class ReadTraffic:
 
 
 def read(written: Workload, folder: Path, context: int | None, *, replayed: int | None = None) -> ReadTraffic:
-    """`folder` is where a relative path starts. `replayed` is the most requests to send at their recorded times.
+    """Read the traffic file that a study's workload names.
 
+    `folder` is where a relative path starts. `replayed` is the most requests to send at their recorded times.
     Ansible plans in a new process at every step, so the answer is kept on disk. It holds no text of the file.
     """
     path = (folder / Path(written.path or "").expanduser()).absolute()
     stated = written.output_bounds if "output_len" in written.model_fields_set else None
     source = TrafficSource(str(path), written.time_unit, written.block_tokens, stated, context, replayed)
-    kept = state_folder() / "traffic" / f"{digest(__version__, asdict(source), _edition(path))}.json"
+    kept = state_folder() / "traffic" / f"{digest(__version__, asdict(source), _file_state(path))}.json"
     with contextlib.suppress(OSError, ValueError):
         return wire.decode(ReadTraffic, read_json(kept))
     found = _read(source)
@@ -59,7 +60,8 @@ def pool(source: TrafficSource) -> Pool:
     return Pool(requests=sample.pool(table, source))
 
 
-def _edition(path: Path) -> tuple[int, ...]:
+def _file_state(path: Path) -> tuple[int, ...]:
+    """Return numbers that change whenever the file does."""
     try:
         status = path.stat()
     except OSError as error:
@@ -69,11 +71,12 @@ def _edition(path: Path) -> tuple[int, ...]:
 
 def _table(source: TrafficSource) -> "TrafficTable":
     file = TrafficSource(source.path, source.time_unit, source.block_tokens)
-    return _table_of(file, _edition(Path(source.path)))
+    return _table_of(file, _file_state(Path(source.path)))
 
 
 @lru_cache(maxsize=1)
-def _table_of(file: TrafficSource, edition: tuple[int, ...]) -> "TrafficTable":
+def _table_of(file: TrafficSource, state: tuple[int, ...]) -> "TrafficTable":
+    """Read a file, once for as long as it is unchanged. `state` only serves as part of the cache's key."""
     from . import table
 
     return table.read(Path(file.path), file.time_unit, file.block_tokens)
@@ -94,8 +97,8 @@ def _read(source: TrafficSource) -> ReadTraffic:
         block_tokens=table.block if table.form == "lengths" else TEXT_BLOCK_TOKENS,
         estimated=table.estimated,
     )
-    means = (max(1, round(requests[name].mean())) for name in ("input", "output"))
-    workload = Workload(kind="file", input_len=next(means), output_len=next(means), traffic=facts)
+    input_len, output_len = (max(1, round(requests[name].mean())) for name in ("input", "output"))
+    workload = Workload(kind="file", input_len=input_len, output_len=output_len, traffic=facts)
     source = replace(source, content=facts.content, replayed=source.replayed and min(source.replayed, len(requests)))
     notes = summary.notes(table if source.replayed else replace(table, time_unit=None))
     replay_s = _replay_s(table, source) if source.replayed else 0
