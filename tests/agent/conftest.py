@@ -5,7 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 
@@ -48,9 +48,10 @@ class OneServer:
     def steer(self, **knobs):
         (self.folder / "engine.json").write_text(json.dumps(knobs))
 
-    def measure(self, job=None, pool=None, **knobs):
+    def measure(self, job=None, pool=None, stall_timeout_s=300, **knobs):
+        """Make the job's first run. Only a test of stalls shortens the timeout, which a busy machine could reach."""
         self.steer(**knobs)
-        job = job or bench_job([4])
+        job = replace(job or bench_job([4]), stall_timeout_s=stall_timeout_s)
         client = InstalledClient("rust", engine.rust_client(), job.client)
         return Measurement(job, self, client, self.folder / "runs", pool).run(job.schedule.next([]))
 

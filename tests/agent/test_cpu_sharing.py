@@ -3,13 +3,15 @@
 import os
 import subprocess
 import sys
-import time
+from pathlib import Path
 
 import psutil
 import pytest
 
 from rentbench.plugins.agent.host import cpu_sharing
 from rentbench.plugins.agent.host.cpu_sharing import CoreTimes, CpuAccount, CpuSnapshot, ThreadTimes
+from rentbench.plugins.agent.host.home import Home
+from support.nspawn import wait_until
 
 
 def one_second(busy, *threads, steal=0, ended_s=0):
@@ -78,40 +80,50 @@ def start():
         process.communicate()
 
 
-def over_a_second(root):
-    account = CpuAccount(root)
-    account.read()
-    time.sleep(1)
-    return account.read()
+def cpu_s(process):
+    """Return the CPU time of a process, with that of the children which it has reaped."""
+    return sum(process.cpu_times()[:4])
 
 
-def test_a_real_process_is_displaced_by_two_others(start):
-    ours, *_ = [start("while True: pass") for _ in range(3)]
-    use = over_a_second(ours)
+def use_while_running(root, runner, seconds=0.3):
+    """Return what `root` is charged while `runner` gets so much CPU time, however busy this machine is.
+
+    The agent's commands are left out, since those of other tests would count.
+    """
+    before, enough = cpu_sharing.snapshot(root, {}), cpu_s(runner) + seconds
+    wait_until(lambda: cpu_s(runner) >= enough, "the CPU time")
+    return cpu_sharing.between(before, cpu_sharing.snapshot(root, {}))
+
+
+def test_a_real_process_is_displaced_by_three_others(start):
+    """The scheduler gives each the same share of their core, whatever else runs there."""
+    ours, *_ = [start("while True: pass") for _ in range(4)]
+    use = use_while_running(ours, ours, 0.2)
     assert use.displaced_s > use.own_s > 0
 
 
 def test_real_children_that_have_ended_count_as_ours(start):
     ours = start("while True:\n  os.fork() or (sum(range(10**6)), os._exit(0))\n  os.wait()")
-    assert over_a_second(ours).own_s > ours.cpu_times().children_user / 2 > 0
+    assert use_while_running(ours, ours).own_s > 0.2  # the parent itself uses almost none
 
 
 def test_the_waiting_of_a_download_at_low_priority_is_not_counted(start):
-    start("while True: pass")
+    other = start("while True: pass")
     ours = start(
-        "import time; parent = os.getpid()\n"
-        "if os.fork(): time.sleep(60)\n"
+        "import signal; parent = os.getpid()\n"
+        "if os.fork(): signal.pause()\n"
         "os.nice(19)\n"
         "while os.getppid() == parent: pass"
     )
-    time.sleep(0.2)
-    assert over_a_second(ours).displaced_s < 0.1
+    wait_until(lambda: [child.nice() for child in ours.children()] == [19], "the download")
+    wait_until(lambda: ours.status() == psutil.STATUS_SLEEPING, "its parent to rest")
+    assert use_while_running(ours, other).displaced_s == 0
 
 
 def test_a_command_of_the_agent_counts_as_ours(start, tmp_path):
-    agent = tmp_path / "agent.pyz"
+    agent = Path(Home(tmp_path).agent)
     agent.write_text("import time\nwhile time.process_time() < 0.3: pass\nprint(flush=True)\ninput()")
-    account = CpuAccount(start("import time; time.sleep(60)"))
+    account = CpuAccount(start("import signal; signal.pause()"))
     account.read()
     with subprocess.Popen([sys.executable, agent, "bench"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as command:
         command.stdout.readline()

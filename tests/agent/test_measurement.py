@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 
 from rentbench.analysis.runs import load
+from rentbench.plugins.agent.measuring.client import InstalledClient
+from rentbench.plugins.plugin_utils.engines.vllm.client import load_client
 from rentbench.plugins.plugin_utils.protocol.traffic import Pool, PooledRequest, Prompt
 from rentbench.plugins.plugin_utils.records import run_folder
 from rentbench.plugins.plugin_utils.records.workload import TrafficFacts, Workload
-from support.jobs import bench_job
+from support.jobs import WORKLOAD, bench_job
 
 JOB = bench_job([4])
 
@@ -42,8 +44,8 @@ def test_a_retry_takes_the_place_of_no_earlier_attempt(server):
     ("knobs", "told"),
     [
         ({"die_above": 1, "token_seconds": 0.02}, "EngineDeadError"),
-        ({"hang_after": 12}, "No token was made for 2 s"),
-        ({"hang_after": 6}, "failed before the run began"),
+        ({"hang_after": 12, "stall_timeout_s": 2}, "No token was made for 2 s"),
+        ({"hang_after": 6, "stall_timeout_s": 2}, "failed before the run began"),
     ],
     ids=["dies", "hangs", "hangs while warming up"],
 )
@@ -51,6 +53,16 @@ def test_a_crash_leaves_a_record_with_the_engines_log(server, knobs, told):
     trial, error = server.measure(**knobs)
     assert (trial.crashed, trial.rate, told in error) == (True, 0, True)
     assert "startup complete" in (server.folder / "runs" / trial.name / "server.log").read_text()
+
+
+@pytest.mark.parametrize(("wanted", "kind"), [("auto", "rust"), ("rust", "rust"), ("python", "python")])
+def test_a_study_can_choose_between_the_installed_clients(tmp_path, wanted, kind):
+    programs = {"rust": tmp_path / "lib/python3.12/site-packages/vllm/vllm-rs", "python": tmp_path / "bin/vllm"}
+    for program in programs.values():
+        program.parent.mkdir(parents=True)
+        program.touch()
+    client = InstalledClient.find(tmp_path, load_client(WORKLOAD, wanted, {}, trust_remote_code=False))
+    assert (client.kind, client.program) == (kind, programs[kind])
 
 
 def test_nonsense_is_no_crash(server):
@@ -93,16 +105,19 @@ def test_prefixes_are_shared_within_a_round_of_the_file_and_never_across_rounds_
     assert stored(server, trial, "record.json")["evidence"]["sent"] == sent
 
 
+@pytest.mark.parametrize("server", [{"capacity": 1}], indirect=True)
 def test_a_rate_above_the_engines_pace_falls_behind(server):
-    job = bench_job([], rate=[600.0], num_prompts=600)
-    trial, _ = server.measure(job, token_seconds=0.05)  # 256 at once, for 0.8 s each
+    job = bench_job([], rate=[100.0], num_prompts=50)
+    trial, _ = server.measure(job, token_seconds=0.003)  # at most 20 requests a second
     assert (trial.valid, trial.fell_behind, "fell-behind" in load([server.folder]).runs[0].findings) == (True,) * 3
 
 
 def test_prompts_are_replayed_by_their_lengths_and_a_pause_is_no_stall(server):
     prompts = [(0, "w9 " * 40), (0.1, "w9 " * 300), (3.5, "w9 " * 35)]
     requests = [PooledRequest(0, 2, at_s, prompt=Prompt(text)) for at_s, text in prompts]
-    trial, error = server.measure(*file_job(server, requests, "text", rate="recorded", num_prompts=3))
+    trial, error = server.measure(
+        *file_job(server, requests, "text", rate="recorded", num_prompts=3), stall_timeout_s=2
+    )
     timings, sent = stored(server, trial, "timings.json"), stored(server, trial, "record.json")["evidence"]["sent"]
     assert (error, timings["input_len"], timings["start_ms"][1] >= 3500) == (None, [40, 35], True)
     assert (sent["left_out"], sent["shared_tokens"]) == (1, 32)
