@@ -1,19 +1,17 @@
-"""`--tune` on the 12 datacenter cells, beside the search of the release. Every figure here is SIMULATED.
+"""`--tune` on the 12 datacenter cells. Every figure here is SIMULATED.
 
 tuning_simulated.py [SEEDS [PLAN_ERROR]]
 """
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from functools import cache
 from statistics import fmean
 
-from bench_kit import RELEASE, released_schedule
+import bench_kit  # noqa: F401  # it puts the tests' support on the path
 
 from rentbench.plugins.plugin_utils.planning import estimate, layout_choice
-from rentbench.plugins.plugin_utils.planning.job import Job
-from rentbench.plugins.plugin_utils.planning.method import FIRST
 from rentbench.plugins.plugin_utils.planning.plan import PlannedCell
 from rentbench.plugins.plugin_utils.scheduling import time_left
 from support.simulated_sweep import NoiseFree, SimulatedHost, datacenter_cells, noise_free
@@ -26,7 +24,7 @@ SHARES = (0.25, 0.5, 0.7, 0.85, 0.92, 0.96, 1, 1.02, 1.04, 1.06, 1.1, 1.25, 1.5,
 
 @dataclass
 class Tally:
-    """Of one search, over all cells and seeds."""
+    """Over all cells and seeds."""
 
     measuring_s: float = 0
     starting_s: float = 0
@@ -53,48 +51,27 @@ class Tally:
 @cache
 def peak(engines: NoiseFree) -> float:
     job = engines.job
-    loads = {max(1, round(share * job.highest_concurrency / job.layout.engines)) for share in SHARES}
+    loads = {max(1, round(share * job.load.highest_concurrency / job.layout.engines)) for share in SHARES}
     return max(engines.sustained(each * job.layout.engines) for each in loads)
 
 
-def released_search(host: SimulatedHost, jobs: Sequence[Job]) -> tuple[float, Job, int]:
-    """The throughput of its best run, and that run's layout and concurrency."""
-    old, best = released_schedule(), []
-    for job in jobs:
-        leader = max((rate for rate, _, _ in best), default=0)
-        settings = {one.name: getattr(job.schedule, one.name) for one in fields(old.Schedule)}
-        schedule, points = replace(old.Schedule(**settings), leader=leader), []
-        host.load(job)
-        while run := schedule.next(points, host.capacity().in_step):
-            trial, _ = host.run(run)
-            points.append(old.Point(**{one.name: getattr(trial, one.name) for one in fields(old.Point)}))
-        best += [(point.rate, job, point.concurrency) for point in points]
-    return max(best, key=lambda found: found[0])
-
-
-def compare(length: int, seeds: int, plan_error: float) -> None:
+def simulate(length: int, seeds: int, plan_error: float) -> None:
     cells = [cell for gpu in GPUS for cell in datacenter_cells(gpu, length)]
-    old_cells = [cell for gpu in GPUS for cell in datacenter_cells(gpu, length, FIRST)]
-    new, old, reported = Tally(), Tally(), []
-    for cell, old_cell in zip(cells, old_cells, strict=True):
+    tally, ranked = Tally(), []
+    for cell in cells:
         name, layouts = f"{cell.job.model.id} on {cell.job.machine.gpu}", layout_choice.fitting_layouts(cell.job)
+        ratios = []
         for seed in range(seeds):
-            host, old_host = (SimulatedHost(seed, plan_error=plan_error) for _ in range(2))
+            host = SimulatedHost(seed, plan_error=plan_error)
             job, run = host.tune(cell).answer(cell)
             chosen = host.sustained(job, run.concurrency)
-            old_rate, *old_point = released_search(old_host, old_cell.jobs)
-            old_chosen = old_host.sustained(*old_point)
-            reported.append((run.rate / chosen, old_rate / old_chosen, run.rate / old_rate))
-            best = max(chosen, old_chosen, *(host.true_speed(one) * peak(noise_free(one)) for one in layouts))
-            new.add(name, host, chosen / best)
-            old.add(name, old_host, old_chosen / best)
+            best = max(chosen, *(host.true_speed(one) * peak(noise_free(one)) for one in layouts))
+            tally.add(name, host, chosen / best)
+            ratios.append(run.rate / chosen)
+        ranked.append(fmean(ratios))
     print(f"SIMULATED, {length} / {length}, {len(cells)} cells, {seeds} seeds, plan error {plan_error:.0%}")
-    print(f"  {RELEASE}: {old.line(seeds)}\n  now: {new.line(seeds)}")
-    print(f"  measuring time: {new.measuring_s / old.measuring_s:.3f} of the old. {planned(cells)}")
-    names = "ranked run ÷ sustained, now", f"the same for {RELEASE}", f"ranked run, now ÷ {RELEASE}"
-    for name, ratios in zip(names, zip(*reported, strict=True), strict=True):
-        by_cell = [fmean(ratios[first : first + seeds]) for first in range(0, len(ratios), seeds)]
-        print(f"  {name}: {fmean(by_cell):.3f}, and {min(by_cell):.3f} to {max(by_cell):.3f} by cell")
+    print(f"  {tally.line(seeds)}\n  {planned(cells)}")
+    print(f"  ranked run ÷ sustained: {fmean(ranked):.3f}, and {min(ranked):.3f} to {max(ranked):.3f} by cell")
 
 
 def planned(cells: Sequence[PlannedCell]) -> str:
@@ -104,5 +81,5 @@ def planned(cells: Sequence[PlannedCell]) -> str:
 
 if __name__ == "__main__":
     for tokens in LENGTHS:
-        compare(tokens, int([*sys.argv, 20][1]), float([*sys.argv, 0.05, 0.05][2]))
+        simulate(tokens, int([*sys.argv, 20][1]), float([*sys.argv, 0.05, 0.05][2]))
     print(f"CloudRift measured for {CLOUDRIFT_HOURS} h at 8000 / 8000, in one layout for each cell.")

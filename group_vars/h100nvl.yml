@@ -2,6 +2,7 @@
 catalogue_gpu:
   title: H100 NVL
   family: h100
+  takes_family_settings: true
   names: [NVIDIA H100 NVL]
   pci_ids: ["2321"]
   aliases: [H100 NVL 94GB]

@@ -2,6 +2,7 @@
 catalogue_gpu:
   title: H100 PCIe
   family: h100
+  takes_family_settings: true
   names: [NVIDIA H100 PCIe]
   pci_ids: ["2331"]
   aliases: [H100 80GB PCIe, H100 PCIe 80GB]

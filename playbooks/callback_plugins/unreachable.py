@@ -20,7 +20,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             self._folders[result.host.name] = Path(result.result["results"])
 
     def v2_runner_on_unreachable(self, result: Any) -> None:
-        from ansible_collections.rentbench.gpu.plugins.plugin_utils.scheduling.results_folder import ResultsFolder
+        from ansible_collections.rentbench.gpu.plugins.plugin_utils.scheduling.sweep_state import SweepState
 
         if folder := self._folders.get(result.host.name):
-            ResultsFolder(folder).leave(result.host.name)
+            SweepState(folder).leave(result.host.name)

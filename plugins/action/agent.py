@@ -23,7 +23,8 @@ from ..plugin_utils.protocol import wire
 from ..plugin_utils.protocol.messages import NEWS_FILE, REQUESTS, BenchRequest, Call, News, Reply, TrafficRequest
 from ..plugin_utils.protocol.reconnecting import RECONNECT_TIMEOUT_S
 from ..plugin_utils.records import copying, run_folder, validity
-from ..plugin_utils.scheduling.results_folder import ResultsFolder
+from ..plugin_utils.records.results_folder import ResultsFolder
+from ..plugin_utils.scheduling.sweep_state import SweepState
 from ..plugin_utils.text import first_problem
 
 NOT_INSTALLED = 99
@@ -65,7 +66,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             return self._follow(request)
         except AnsibleConnectionFailure:
             if self._results:
-                self._results.leave(self._host)  # no later task of the playbook runs for an unreachable host
+                SweepState(self._results.folder).leave(self._host)  # no later task runs for an unreachable host
             raise
         except InputError as error:
             raise AnsibleActionFail(str(error)) from None
@@ -103,7 +104,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         """No download or start goes on for a team that has failed. During runs, the members watch each other."""
         booking = self._templar.template(self._task_vars.get("rentbench_job", {})).get("booking")
         if booking and self._results and self._args["command"] in ("download", "link", "serve"):
-            self._results.booking(booking)
+            SweepState(self._results.folder).booking(booking)
 
     def _hand_over_traffic(self, request: Call) -> Reply | None:
         """Returns a failure, if any. Prompts are read here, so they are in no variable that Ansible could log."""

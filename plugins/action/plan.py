@@ -23,7 +23,7 @@ from ..plugin_utils.scheduling import forming_teams, next_step, orders
 from ..plugin_utils.scheduling.forming_teams import POLL_S, Wait
 from ..plugin_utils.scheduling.host_plan import HostPlan
 from ..plugin_utils.scheduling.next_step import Failure, Finish, Measure
-from ..plugin_utils.scheduling.results_folder import ResultsFolder
+from ..plugin_utils.scheduling.sweep_state import SweepState
 
 STEPS = ["variables", "address", "describe", "plan", "publish", "next", "outcome", "assign", "note", "meet"]
 BEAT_S = 20
@@ -37,7 +37,6 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         _, args = self.validate_argument_spec(
             {
                 "step": {"choices": STEPS, "default": "plan"},
-                "job": {"type": "list", "elements": "int"},
                 "failure": {},
                 "stage": {},
             }
@@ -50,7 +49,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def _step(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         host, earlier = task_vars["inventory_hostname"], task_vars.get("rentbench_plan", {})
         if args["step"] == "meet":
-            return self._meet(ResultsFolder(Path(earlier["results"])), args["stage"], task_vars)
+            return self._meet(SweepState(Path(earlier["results"])), args["stage"], task_vars)
         variables = self._variables(task_vars)
         variables[machine.ALL_HOSTS] = list(task_vars["groups"]["all"])
         if args["step"] == "variables":
@@ -83,8 +82,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if args["step"] == "outcome":
             return _instruction(plan, plan.finish(), earlier["sweep"])
         if args["step"] == "assign":
-            step = _listed_job(plan, earlier["jobs"], args["job"]) if args["job"] else _numbered_job(plan)
-            if isinstance(step, Measure) and step.job.helpers:
+            step = _numbered_job(plan)
+            if step.job.helpers:
                 raise InputError(f"{step.job.label} needs several hosts. Measure it with site.yml or `rentbench run`.")
             return _instruction(plan, step, earlier["sweep"])
         if args["step"] == "note":
@@ -102,21 +101,25 @@ class ActionModule(ActionBase):  # type: ignore[misc]
     def _next(self, plan: HostPlan, task_vars: dict[str, Any]) -> dict[str, Any]:
         pause, told = self._pauses(task_vars), None
         while True:
-            if isinstance(step := plan.next(), Wait):
+            step = plan.next()
+            if isinstance(step, Wait):
                 if step != told:
-                    Display().display(f"[{plan.machine.host}] {(told := step).reason}")
+                    Display().display(f"[{plan.machine.host}] {step.reason}")
+                    told = step
                 pause()
             elif isinstance(step, Finish):
                 return _instruction(plan, step, "")
             elif order := plan.order_or_note_failure(step, task_vars["rentbench_plan"]["sweep"]):
                 return {"job": wire.encode(order), "failures": []}
 
-    def _meet(self, results: ResultsFolder, stage: str, task_vars: dict[str, Any]) -> dict[str, Any]:
+    def _meet(self, state: SweepState, stage: str, task_vars: dict[str, Any]) -> dict[str, Any]:
         booking_id, pause = self._templar.template(task_vars["rentbench_job"])["booking"], self._pauses(task_vars)
-        results.reach(booking_id, task_vars["inventory_hostname"], stage)
-        while len((booking := results.booking(booking_id)).reached[stage]) < len(booking.hosts):
+        state.reach(booking_id, task_vars["inventory_hostname"], stage)
+        while True:
+            booking = state.booking(booking_id)
+            if len(booking.reached[stage]) >= len(booking.hosts):
+                return {}
             pause()
-        return {}
 
     def _pauses(self, task_vars: dict[str, Any]) -> Callable[[], None]:
         """A host that waits for its team must not take its controller for gone."""
@@ -160,20 +163,27 @@ def _description(described: machine.Machine) -> dict[str, Any]:
 def _begin(plan: HostPlan, owner: int, *, announce: bool) -> dict[str, Any]:
     sweep_id, remaining = plan.begin(owner), plan.remaining()
     to_serve = plan.to_serve()
-    for cell in plan.cells if announce and owner == os.getppid() else ():
-        for note in [f"Skipped, since {cell.reason}."] if cell.reason else cell.warnings:
-            Display().warning(f"{cell.job.label}: {note}")
-    records = [run.record for run in plan.results.measured().values()]
+    if announce and owner == os.getppid():  # the runner has shown its own plan
+        _announce(plan)
+    downloads = [cell.job.download for cell in plan.cells]
     return {
         **_description(plan.machine),
-        **wire.encode(orders.provisioning(to_serve or plan.cells, records)),
+        **wire.encode(orders.provisioning(to_serve or plan.cells, plan.records())),
         "sweep": sweep_id,
         "results": str(plan.results.folder),
         "idle_timeout_s": plan.machine.variables.idle_timeout_s,
-        "shapes": {_shape_name(*cell.job.weights): cell.job.shape and asdict(cell.job.shape) for cell in plan.cells},
+        "shapes": {_shape_name(one.model, one.revision): one.shape and asdict(one.shape) for one in downloads},
         "jobs": [[plan.cells.index(cell), number] for cell in remaining for number in range(len(cell.jobs))],
         "most_steps": forming_teams.most_steps(to_serve),
     }
+
+
+def _announce(plan: HostPlan) -> None:
+    for cell in plan.cells:
+        for note in [f"Skipped, since {cell.reason}."] if cell.reason else cell.warnings:
+            Display().warning(f"{cell.job.label}: {note}")
+    if again := plan.remeasuring():
+        Display().warning(again.notice)
 
 
 def _instruction(plan: HostPlan, step: Measure | Finish, sweep_id: str) -> dict[str, Any]:
@@ -188,11 +198,3 @@ def _numbered_job(plan: HostPlan) -> Measure:
     if number > len(fitting):
         raise InputError(f"rentbench_job_number is {number}, and only {len(fitting)} cells fit. Lower it.")
     return Measure.whole(fitting[number - 1].job, fitting[number - 1])
-
-
-def _listed_job(plan: HostPlan, jobs: list[list[int]], job: list[int]) -> Measure | Finish:
-    """For a playbook that chooses its own order."""
-    cell, later = plan.cells[job[0]], jobs[jobs.index(job) + 1 :]
-    plan.publish([cell])
-    step = Measure.whole(cell.jobs[job[1]], cell, [plan.cells[index] for index, _ in later])
-    return step if next_step.has_runs_left(step.job, cell, plan.progress().trials) and plan.take(step) else Finish({})

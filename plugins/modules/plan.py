@@ -19,15 +19,11 @@ options:
         an empty C(job) and the sweep's C(failures). V(outcome) gives only those, and leaves the remaining cells to
         other hosts. Where a job needs a team, V(next) waits until one can be formed.
       - V(meet) waits until each host in the team of C(rentbench_job) has reached O(stage), and fails if one cannot.
-      - V(assign) gives the roles' inputs for a job of your choice, or nothing if it is finished or another host has it.
+      - V(assign) gives the roles' inputs for the job that C(rentbench_job_number) names.
       - V(note) records why the job that is registered as C(rentbench_assigned) failed.
     choices: [variables, address, describe, plan, publish, next, outcome, assign, note, meet]
     default: plan
     type: str
-  job:
-    description: For V(assign), an item of C(rentbench_plan.jobs). Without it, C(rentbench_job_number) chooses.
-    type: list
-    elements: int
   failure:
     description: For V(note), the reason.
     type: str

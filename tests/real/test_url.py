@@ -12,8 +12,8 @@ import gguf
 import numpy as np
 import pytest
 
-from rentbench.endpoint.agent import index
 from rentbench.plugins.agent.host import tiny_model
+from rentbench.plugins.module_utils import index
 from rentbench.plugins.plugin_utils.protocol.traffic import evenly
 from support import engine, hosts, image
 from support.nspawn import wait_until

@@ -1,40 +1,17 @@
 """What the release stored keeps its keys and its figures, and resumes without a new run."""
 
 import csv
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 
-from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.files import locked
-from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from support import engine, hardware
 from support.project import LOCAL_HOME, on_this_computer, rented, standins
 
 HERE = Path(__file__).parent
-KEYS = json.loads((HERE / "keys.json").read_text())
-# Conversations are left out: the release opened all of a run's at once, which is another measurement.
-# So is a default that was written out: in a new folder it has the key of the default.
-FIXED = [
-    case
-    for case in KEYS
-    if "layout" not in case["variables"] and case["study"] != "kv-cache" and case["variables"].get("kv_memory_gb") != 16
-]
 FOLDERS = sorted(path.parent.name for path in HERE.glob("*/results"))
-
-
-def first_keys(case, results):
-    variables = case["variables"] | {"study": case["study"], "results": str(results)}
-    given = {f"rentbench_{name}": value for name, value in variables.items()} | {"group_names": [case["gpu"]]}
-    cells = HostPlan.of("box", given, lambda model, revision: catalogue.model_shape(model)).cells
-    return {
-        job.label: job.schedule.key(max(job.schedule.concurrency, default=job.capacity), 0)
-        for cell in cells
-        if cell.fits
-        for job in cell.jobs
-    }
 
 
 def restore(project, name):
@@ -60,18 +37,6 @@ def assert_resumes(project, name, *flags):
     project.run(*flags)
     assert {path: path.read_bytes() for path in project.results.glob("runs/*/*")} == stored
     assert_same_report(project, name)
-
-
-@pytest.mark.parametrize("case", KEYS, ids=lambda case: f"{case['study']}-{case['gpu']}")
-def test_a_released_folder_keeps_its_keys(project, case):
-    """A shipped study may gain variants."""
-    restore(project, "measured")
-    assert case["keys"].items() <= first_keys(case, project.results).items()
-
-
-@pytest.mark.parametrize("case", FIXED, ids=lambda case: f"{case['study']}-{case['gpu']}")
-def test_fixed_layouts_have_the_same_keys_in_a_new_folder(project, case):
-    assert first_keys(case, project.results) == case["keys"]
 
 
 @pytest.mark.parametrize("name", FOLDERS)

@@ -16,10 +16,12 @@ TUNE = {"layout": "search", "concurrency": "auto"}
 
 def test_dp_ranks_are_one_replica_that_spreads_its_experts(sweep):
     job = sweep({"models": [AIR], "tp": 2, "dp": 2}).cells[0].job
-    assert (str(job.layout), job.batch_limit, job.setup.layout.dp) == ("2 × TP2 DP2 EP", 2 * 1024, 2)
-    assert "--enable-expert-parallel" in job.server_args
-    assert job.setup_key != sweep({"models": [AIR], "tp": 2, "expert_parallel": True}).cells[0].job.setup_key
-    assert sweep({"models": [AIR], "dp": 1}).cells[0].job.setup_key == sweep({"models": [AIR]}).cells[0].job.setup_key
+    assert (str(job.layout), job.server.batch_limit, job.setup.layout.dp) == ("2 × TP2 DP2 EP", 2 * 1024, 2)
+    assert "--enable-expert-parallel" in job.server.args
+    assert job.setup.setup != sweep({"models": [AIR], "tp": 2, "expert_parallel": True}).cells[0].job.setup.setup
+    assert (
+        sweep({"models": [AIR], "dp": 1}).cells[0].job.setup.setup == sweep({"models": [AIR]}).cells[0].job.setup.setup
+    )
 
 
 def test_each_replica_gets_the_gpus_of_all_its_ranks():

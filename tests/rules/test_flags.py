@@ -119,7 +119,7 @@ def test_the_plan_reads_an_abbreviation_as_the_flag(sweep):
 )
 def test_a_later_layer_wins_in_any_spelling(sweep, earlier, later, name, expected):
     (cell,) = sweep({"models": [{"id": QWEN, "server_args": later}], "server_args": earlier}).cells
-    passed = flags.from_words(flags.words(cell.job.server_args))
+    passed = flags.from_words(flags.words(cell.job.server.args))
     last = [(server_flags.meaning(flag), values) for flag, values in passed.items()]
     assert next((values if on else None for (full, on), values in reversed(last) if full == name), None) == expected
 

@@ -89,7 +89,7 @@ def test_a_failed_team_is_not_tried_again_with_its_places_changed(begun):
     step, _ = a.next(), b.next()
     b.note_job_failure(step.id, step.booking.id, Failure("the disk is full"), leads=False)
     with pytest.raises(InputError, match="On host b: the disk is full") as told:
-        a.results.booking(step.booking.id)
+        a.state.booking(step.booking.id)
     a.note_job_failure(step.id, step.booking.id, Failure(str(told.value)), leads=True)
     assert (list(a.next().failures.values()), b.next()) == (["On host b: the disk is full"], Finish({}))
 

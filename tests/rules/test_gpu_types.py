@@ -50,13 +50,21 @@ def test_no_name_or_pci_id_belongs_to_two_types_and_only_published_prices_are_li
     assert all(catalogue.gpu_id(name) == gpu for gpu, one in types.items() for name in (*one.names, *one.aliases))
     ids = [device for one in types.values() for device in one.pci_ids]
     assert len(ids) == len(set(ids))
-    assert {gpu for gpu, one in types.items() if one.price} == set(catalogue.FIRST_TYPES)
+    assert {gpu for gpu, one in types.items() if one.price} == {
+        "b200",
+        "cpu",
+        "h100",
+        "h200",
+        "pro6000",
+        "rtx4090",
+        "rtx5090",
+    }
 
 
 def test_two_products_are_two_cells_with_their_own_speed_and_price(sweep):
     study = QWEN | {"gpus": 1, "prices": {"h100": 2.5}, "per_gpu": {"h100": {"repeats": 2}}}
     sxm, pcie = sweep(study, "h100"), sweep(study, "h100_pcie")
-    assert sxm.cells[0].job.cell_key != pcie.cells[0].job.cell_key
+    assert sxm.cells[0].job.setup.cell_key != pcie.cells[0].job.setup.cell_key
     assert speed.rate(sxm.cells[0].job.fit, 8) > 1.3 * speed.rate(pcie.cells[0].job.fit, 8)
     assert (sxm.price, pcie.price) == (2.5, None)
     assert pcie.cells[0].job.settings.repeats == 2
@@ -85,10 +93,16 @@ def test_a_products_price_goes_before_that_of_the_family_that_its_runs_are_store
     ("group", "stored", "name"),
     [("h100_pcie", "h100", PCIE.name), ("h100", "h100", PCIE.name), ("a6000", "a6000", "NVIDIA RTX A6000")],
 )
-def test_an_older_folder_keeps_the_name_and_the_settings_of_its_runs(sweep, project, group, stored, name):
-    made_run(gpu=stored, gpu_name=name, error=None, provenance={"revision": None}).write(project.results)
-    planned = sweep(QWEN | {"prices": {name: 1.5}, "per_gpu": {name: {"tp": 2}}}, group)
-    assert (planned.machine.gpu, planned.price, planned.cells[0].job.layout.tp) == (stored, 1.5, 2)
+def test_older_runs_under_another_name_are_announced_as_measured_again(sweep, project, group, stored, name):
+    planned = sweep(QWEN | {"gpus": 2, "workload": {"input_len": 300, "output_len": 100}}, group)
+    assert planned.remeasuring() is None
+    made_run(gpu=stored, gpu_name=name, model=QWEN["models"][0], method=1).write(project.results)
+    assert planned.remeasuring().labels == [planned.cells[0].job.label]
+
+
+def test_only_the_forms_of_the_h100_and_h200_take_their_familys_settings(sweep):
+    study = QWEN | {"per_gpu": {family: {"repeats": 2} for family in ("h200", "a100")}}
+    assert [sweep(study, gpu).cells[0].job.settings.repeats for gpu in ("h200nvl", "a10080gb")] == [2, 1]
 
 
 def test_a_study_describes_a_type_of_its_own(sweep, capsys):

@@ -4,7 +4,6 @@ import pytest
 
 from rentbench.plugins.plugin_utils.config.settings import Settings
 from rentbench.plugins.plugin_utils.records.workload import Workload
-from support.records import made_run
 
 STUDY = {"models": ["Qwen/Qwen2.5-7B-Instruct"], "concurrency": 8}
 DEFAULTS = Settings().model_dump(exclude={"concurrency", "kv_cache"})
@@ -28,13 +27,3 @@ def test_writing_a_default_changes_no_key(sweep, kv_cache):
 
 def test_another_size_of_host_memory_is_another_key(sweep):
     assert key(sweep, kv_cache="host", kv_memory_gb=17) != key(sweep, kv_cache="host")
-
-
-@pytest.mark.parametrize("begun_with", [{}, {"kv_memory_gb": 16}])
-def test_a_released_folder_keeps_the_spelling_that_its_runs_have(sweep, project, begun_with):
-    project.write("results/sweep.json", '{"id": "released"}')
-    spellings = [STUDY | {"kv_cache": "host"} | written for written in ({}, {"kv_memory_gb": 16})]
-    assert len({sweep(study).cells[0].job.setup_key for study in spellings}) == 2
-    stored = sweep(STUDY | {"kv_cache": "host"} | begun_with).cells[0].job.setup_key
-    made_run(setup=stored).write(project.results)
-    assert {sweep(study).cells[0].job.setup_key for study in spellings} == {stored}

@@ -11,7 +11,7 @@ from rentbench.plugins.plugin_utils.capacity import overhead, paging
 from rentbench.plugins.plugin_utils.capacity.shapes import look_up
 from rentbench.plugins.plugin_utils.config.model_shape import ModelShape
 from support import planning, tiny
-from support.planning import cell, shape
+from support.planning import cell, sequence_bytes, shape
 
 GIB = 2**30
 # 8.03 billion weights, of which 1.05 are in the two tables
@@ -78,19 +78,20 @@ def test_tiny_models_have_the_capacity_that_vllm_reported_on_a_cpu(tmp_path, kin
 
 def test_a_sequence_keeps_only_the_window_in_a_sliding_layer():
     half = DENSE | {"sliding_window": 128, "layer_types": ["sliding_attention", "full_attention"] * 16}
-    assert fit(half).sequence_bytes(6400) == 16 * (6400 + 128 + 64) * LAYER_TOKEN_BYTES
+    assert sequence_bytes(fit(half), 6400) == 16 * (6400 + 128 + 64) * LAYER_TOKEN_BYTES
     assert (
-        fit(half, server_args="--disable-hybrid-kv-cache-manager").sequence_bytes(6400) == 32 * 6400 * LAYER_TOKEN_BYTES
+        sequence_bytes(fit(half, server_args="--disable-hybrid-kv-cache-manager"), 6400)
+        == 32 * 6400 * LAYER_TOKEN_BYTES
     )
-    assert fit(DENSE | {"sliding_window": 128}).sequence_bytes(6400) == 32 * 192 * LAYER_TOKEN_BYTES
+    assert sequence_bytes(fit(DENSE | {"sliding_window": 128}), 6400) == 32 * 192 * LAYER_TOKEN_BYTES
     unused = DENSE | {"sliding_window": 128, "use_sliding_window": False}
-    assert fit(unused).sequence_bytes(6400) == fit(DENSE).sequence_bytes(6400) == 32 * 6400 * LAYER_TOKEN_BYTES
+    assert sequence_bytes(fit(unused), 6400) == sequence_bytes(fit(DENSE), 6400) == 32 * 6400 * LAYER_TOKEN_BYTES
 
 
 def test_chunked_layers_keep_everything_unless_vllm_is_told_otherwise():
     chunked, allowed = DENSE | {"attention_chunk_size": 1024}, {"VLLM_ALLOW_CHUNKED_LOCAL_ATTN_WITH_HYBRID_KV_CACHE": 1}
-    assert fit(chunked).sequence_bytes(6400) == 32 * 6400 * LAYER_TOKEN_BYTES
-    assert fit(chunked, env=allowed).sequence_bytes(6400) == (8 * 6400 + 24 * 1024) * LAYER_TOKEN_BYTES
+    assert sequence_bytes(fit(chunked), 6400) == 32 * 6400 * LAYER_TOKEN_BYTES
+    assert sequence_bytes(fit(chunked, env=allowed), 6400) == (8 * 6400 + 24 * 1024) * LAYER_TOKEN_BYTES
 
 
 def test_each_way_to_write_a_hybrid_pattern_gives_the_same_layers():
@@ -109,7 +110,7 @@ def test_latent_attention_is_copied_by_tp_and_shared_out_by_decode_context_paral
     assert alone == 8 * GIB // (32 * 576 * 2) // 64 * 64
     assert fit(LATENT, tp=4, server_args=SIZED).kv_tokens == alone
     assert fit(LATENT, tp=4, server_args=f"{SIZED} -dcp 4").kv_tokens == 4 * alone
-    assert fit(LATENT | {"index_head_dim": 128}).sequence_bytes(64) == 64 * 32 * (576 * 2 + 132)
+    assert sequence_bytes(fit(LATENT | {"index_head_dim": 128}), 64) == 64 * 32 * (576 * 2 + 132)
 
 
 def test_decode_context_parallelism_needs_copies_of_kv_heads():
@@ -134,10 +135,10 @@ def test_a_checkpoint_can_ask_for_an_eight_bit_cache(project):
     folder = project.write("model/config.json", json.dumps(DENSE)).parent
     project.write("model/hf_quant_config.json", json.dumps({"quantization": {"kv_cache_quant_algo": "FP8"}}))
     beside = look_up(str(folder))
-    assert cell(beside).job.fit.sequence_bytes(64) == fit(DENSE).sequence_bytes(64) / 2
-    assert cell(beside, server_args="--kv-cache-dtype bfloat16").job.fit.sequence_bytes(64) == fit(
-        DENSE
-    ).sequence_bytes(64)
+    assert sequence_bytes(cell(beside).job.fit, 64) == sequence_bytes(fit(DENSE), 64) / 2
+    assert sequence_bytes(cell(beside, server_args="--kv-cache-dtype bfloat16").job.fit, 64) == sequence_bytes(
+        fit(DENSE), 64
+    )
 
 
 def test_the_fullest_pipeline_stage_decides():
@@ -238,7 +239,7 @@ ODD = st.sampled_from([None, 0, -1, 1, 3, 2.5, 10**12, "", "x", [], [1], ["x"], 
 @given(st.sampled_from([{}, LATENT, *tiny.CONFIGS.values()]), st.dictionaries(st.sampled_from(KEYS), ODD, max_size=3))
 def test_an_odd_config_is_planned_or_not_checked(family, changes):
     planned = cell(shape(DENSE | family | changes, 16), layout="auto", gpus=2)
-    assert planned.reason or planned.job.promise > 0 or "Fit not checked" in planned.warnings[-1]
+    assert planned.reason or planned.job.load.cautious_tok_s > 0 or "Fit not checked" in planned.warnings[-1]
 
 
 def test_a_shape_survives_being_passed_as_plain_data(tmp_path):

@@ -1,7 +1,6 @@
-"""What the current method changes, and that a results folder keeps the method that it was begun with."""
+"""How replicas are served and conversations are sent: the memory share, the batch limit and the host's KV cache."""
 
 import json
-import os
 
 import pytest
 
@@ -11,6 +10,7 @@ from rentbench.plugins.plugin_utils.planning.plan import refuse_unworkable
 from rentbench.plugins.plugin_utils.protocol import wire
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from support import hardware, probes
+from support.planning import sequence_bytes
 from support.records import made_run
 
 AIR = "cpatonn/GLM-4.5-Air-AWQ-4bit"
@@ -28,13 +28,9 @@ def job_of(sweep, gpu="h100", **settings):
     return sweep({"models": [QWEN], **settings}, gpu).cells[0].job
 
 
-def begun_by_the_release(project):
-    project.write("results/sweep.json", json.dumps({"id": "0123456789ab"}))
-
-
 def test_the_memory_share_is_left_to_vllm_where_rentbench_chooses_the_layout(sweep):
     assert job_of(sweep).server_args[SHARE] == ["0.9"]
-    assert not any(SHARE in job.server_args for job in sweep({"models": [QWEN], **TUNE}).cells[0].jobs)
+    assert not any(SHARE in job.server.args for job in sweep({"models": [QWEN], **TUNE}).cells[0].jobs)
     assert job_of(sweep, **TUNE, server_args={SHARE: 0.8}).server_args[SHARE] == ["0.8"]
     assert job_of(sweep, **TUNE, vllm_version="0.34.0").server_args[SHARE] == ["0.9"]
 
@@ -61,8 +57,8 @@ def test_the_plan_counts_the_cache_that_vllm_then_has(sweep):
 )
 def test_the_batch_limit_is_vllms_own(sweep, gpu, settings, limit):
     job = job_of(sweep, gpu, **settings)
-    assert job.batch_limit == limit
-    assert ("--max-num-seqs" in job.server_args) == (limit == 100)
+    assert job.server.batch_limit == limit
+    assert ("--max-num-seqs" in job.server.args) == (limit == 100)
 
 
 def test_an_a100_keeps_the_lower_limit(sweep):
@@ -75,7 +71,7 @@ def test_an_a100_keeps_the_lower_limit(sweep):
         "numa_node": None,
     }
     probed = sweep({"models": [QWEN]}, "a100").probed({"gpus": [card], "cpus": [0], "numa_cpus": {}, "shm_mib": 0})
-    assert probed.cells[0].job.batch_limit == 256
+    assert probed.cells[0].job.server.batch_limit == 256
 
 
 def state_bytes(shape):
@@ -93,13 +89,13 @@ def test_a_hybrid_is_capped_at_the_sequences_whose_states_fit(project):
         return HostPlan.of("box", variables, lambda *_: shape).cells[0]
 
     tuned = cell("h100", **TUNE).job
-    assert tuned.server_args["--max-num-seqs"] == [str(tuned.batch_limit)]
-    assert 0.9 < tuned.batch_limit * tuned.fit.sequence_bytes(1) / tuned.fit.cache_bytes <= 1
-    assert 1 < tuned.fit.sequence_bytes(1) / state_bytes(shape) < 1.5  # and one block of attention
-    assert cell("h100", **TUNE, server_args="--max-num-se 8").job.batch_limit == 8
+    assert tuned.server.args["--max-num-seqs"] == [str(tuned.server.batch_limit)]
+    assert 0.9 < tuned.server.batch_limit * sequence_bytes(tuned.fit, 1) / tuned.fit.cache_bytes <= 1
+    assert 1 < sequence_bytes(tuned.fit, 1) / state_bytes(shape) < 1.5  # and one block of attention
+    assert cell("h100", **TUNE, server_args="--max-num-se 8").job.server.batch_limit == 8
 
     fixed = cell("h100")
-    assert "--max-num-seqs" not in fixed.job.server_args
+    assert "--max-num-seqs" not in fixed.job.server.args
     assert f"Add --max-num-seqs {fixed.job.fit.state_limit} to server_args" in fixed.warnings[0]
 
 
@@ -136,14 +132,18 @@ def test_the_host_tier_holds_the_working_set(sweep):
         return sweep({"models": [QWEN], "workload": CHAT, "concurrency": 96, **settings}, "rtx5090").cells[0]
 
     needed_gb = (1000 + 96 * 6 * 2100 / 4) * 2 * 28 * 4 * 128 * 2 / 1e9
-    assert needed_gb < cell(kv_cache="host").job.kv_memory_gb < 1.3 * needed_gb
-    assert cell(kv_cache="folder").job.kv_memory_gb == cell(kv_cache="host", concurrency=8).job.kv_memory_gb == 16
+    assert needed_gb < cell(kv_cache="host").job.kv_memory.engine_gb < 1.3 * needed_gb
+    assert (
+        cell(kv_cache="folder").job.kv_memory.engine_gb
+        == cell(kv_cache="host", concurrency=8).job.kv_memory.engine_gb
+        == 16
+    )
     assert "8 GB of host memory for a working set of 17.4 GB" in cell(kv_cache="host", kv_memory_gb=8).warnings[-2]
 
 
 def test_another_concurrency_leaves_the_keys_of_a_host_tier_as_they_are(sweep):
     few, more = (job_of(sweep, "rtx5090", workload=CHAT, kv_cache="host", concurrency=c) for c in ([96], [96, 128]))
-    assert few.kv_memory_gb < more.kv_memory_gb
+    assert few.kv_memory.engine_gb < more.kv_memory.engine_gb
     assert few.schedule.key(96, 0) == more.schedule.key(96, 0)
 
 
@@ -164,37 +164,16 @@ def test_the_plan_warns_of_many_waves_and_of_runs_that_would_be_invalid(sweep):
 
 
 def test_sticky_routing_is_a_setup_of_its_own_and_needs_conversations(sweep):
-    assert job_of(sweep, workload=CHAT).setup_key != job_of(sweep, workload=CHAT, routing="sticky").setup_key
+    assert job_of(sweep, workload=CHAT).setup.setup != job_of(sweep, workload=CHAT, routing="sticky").setup.setup
     with pytest.raises(InputError, match="Sticky routing has no effect on a random workload"):
         refuse_unworkable(sweep({"models": [QWEN], "routing": "sticky"}).cells)
 
 
-def test_a_folder_keeps_its_method_and_the_plan_says_so(sweep, project):
-    begun_by_the_release(project)
-    planned = sweep({"models": [QWEN], **TUNE})
-    planned.begin(os.getpid())
-    (cell,) = sweep({"models": [QWEN], **TUNE}).cells
-    assert (cell.job.server_args[SHARE], cell.job.batch_limit) == (["0.9"], 256)
-    assert "keeps the older method" in cell.warnings[0]
-    assert "keeps the older method" in sweep({"models": [QWEN]}).cells[0].warnings[0]  # which has no load probes
-    assert sweep({"models": [QWEN], "concurrency": 64}).cells[0].warnings == []
-
-
-def test_a_new_folder_keeps_the_current_method(sweep):
-    sweep({"models": [QWEN], **TUNE}).begin(os.getpid())
-    assert SHARE not in job_of(sweep, **TUNE).server_args
-
-
-@pytest.mark.parametrize(("fields", "number"), [({}, 1), ({"method": 2}, 2), ({"origin": "imported"}, 2)])
-def test_without_sweep_json_the_runs_tell_the_method(sweep, project, fields, number):
-    made_run(**fields, error=None, provenance={"revision": None}).write(project.results)
-    assert job_of(sweep).method.number == number
-
-
-@pytest.mark.parametrize(
-    ("text", "message"), [("", "damaged. Delete it"), ("[1]", "damaged"), ('{"id": "a", "method": 99}', "Upgrade")]
-)
-def test_a_folder_whose_method_cannot_be_told_is_refused(sweep, project, text, message):
-    project.write("results/sweep.json", text)
-    with pytest.raises(InputError, match=message):
-        job_of(sweep)
+def test_a_folder_of_a_later_method_is_refused(sweep, project):
+    state = project.write("results/sweep.json", '{"id": "a", "method": 99}')
+    with pytest.raises(InputError, match="A later rentbench began"):
+        sweep({"models": [QWEN]}).remaining()
+    state.unlink()
+    made_run(method=99).write(project.results)
+    with pytest.raises(InputError, match="A later rentbench began"):
+        sweep({"models": [QWEN]}).remaining()

@@ -29,7 +29,7 @@ def test_the_datacenter_study_has_the_published_layouts(sweep, gpu, workload):
         (CODER, True, "2 × TP4"),
         (GLM, True, "1 × TP8"),
     ]
-    assert cells[0].job.server_args["--max-model-len"] == ["16384" if workload else "2048"]
+    assert cells[0].job.server.args["--max-model-len"] == ["16384" if workload else "2048"]
 
 
 def test_the_consumer_study_has_15_fits_and_6_misfits(sweep):
@@ -106,7 +106,7 @@ def test_the_kv_cache_study_outgrows_the_gpus_cache(sweep, gpu):
 
 def test_a_key_follows_what_moves_the_result_and_never_a_price(sweep):
     def setup(**settings):
-        return sweep({"models": [SMALL], **settings}).cells[0].job.setup_key
+        return sweep({"models": [SMALL], **settings}).cells[0].job.setup.setup
 
     assert setup() == setup(prices={"h100": 9}, concurrency=[1], repeats=3, stall_timeout_s=1, on_finish="true")
     moving = [
@@ -162,7 +162,7 @@ def test_a_resumed_host_goes_back_to_the_cell_it_was_measuring(sweep):
     planned.begin(os.getpid())
     air, coder, glm = planned.cells
     for cell, host in ((air, "other"), (coder, "box"), (glm, "box")):
-        planned.results.take(cell.claim, host)
+        planned.state.take(cell.claim, host)
     assert planned.remaining() == [glm, coder, air]
 
 

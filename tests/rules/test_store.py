@@ -5,12 +5,12 @@ import pytest
 import yaml
 
 from rentbench.plugins.plugin_utils.errors import InputError
-from rentbench.plugins.plugin_utils.scheduling.results_folder import ResultsFolder
+from rentbench.plugins.plugin_utils.scheduling.sweep_state import SweepState
 
 
 @pytest.fixture
 def results(project):
-    return ResultsFolder(project.results)
+    return SweepState(project.results)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ PLAIN = "prices:\n  h100: 2.68\nconcurrency: [64, 128]\nmodels:\n  - id: acme/on
 def test_the_inventory_beats_the_study_which_beats_the_catalogue(sweep):
     def dtype(study_args, **variables):
         planned = sweep({"models": ["acme/one"], "server_args": study_args}, "cpu", **variables)
-        return planned.cells[0].job.server_args["--dtype"], planned.cells[0].job.server_args["--kv-cache-memory-bytes"]
+        return planned.cells[0].job.server.args["--dtype"], planned.cells[0].job.server.args["--kv-cache-memory-bytes"]
 
     assert dtype({}) == (["float32"], ["268435456"])
     assert dtype({"--dtype": "half"}) == (["half"], ["268435456"])

@@ -100,7 +100,7 @@ def test_the_prefill_shares_the_machine_where_there_is_room(team, settings, deco
         paid,
         own_machine,
     )
-    assert setup.cell_key == cell.job.cell_key
+    assert setup.cell_key == cell.job.setup.cell_key
 
 
 def test_a_prefill_without_its_machine_or_its_memory_is_skipped_with_the_reason(team):
@@ -119,7 +119,10 @@ def test_the_prefill_has_the_settings_of_its_own_type_and_they_are_in_the_key(te
 
     plain, tuned = job(), job(server_args={"--kv-cache-dtype": "fp8"}, vllm_version="0.34.0")
     assert tuned.job.prefill.settings.vllm_version == tuned.job.settings.vllm_version
-    assert (plain.job.cell_key == tuned.job.cell_key, plain.job.setup_key == tuned.job.setup_key) == (True, False)
+    assert (plain.job.setup.cell_key == tuned.job.setup.cell_key, plain.job.setup.setup == tuned.job.setup.setup) == (
+        True,
+        False,
+    )
     assert tuned.job.setup.settings["prefill --kv-cache-dtype"] == "fp8"
     assert any("differ in --kv-cache-dtype" in warning for warning in tuned.warnings)
     assert any("Add --attention-backend" in warning for warning in plain.warnings)

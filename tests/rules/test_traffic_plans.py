@@ -51,7 +51,7 @@ def test_a_workload_is_its_content_and_not_its_form_or_means(planned):
 def test_requests_over_the_context_are_counted_and_the_plan_works_from_the_rest(planned):
     cell = planned()
     workload = cell.job.settings.workload
-    assert (workload.input_len, workload.output_len, cell.job.options.context) == (2000, 20, 3072)
+    assert (workload.input_len, workload.output_len, cell.job.server.options.context) == (2000, 20, 3072)
     assert "Left out, for exceeding the context of 8,192 tokens: 1 of the file's 3 requests." in cell.warnings
     shorter = planned(server_args="--max-model-len 2048").job.settings.workload
     assert (shorter.input_len, shorter.traffic.left_out, shorter == workload) == (1000, 2, False)
@@ -101,13 +101,13 @@ def test_a_replay_takes_as_long_as_its_stretch_of_the_file(planned):
 def test_a_range_is_planned_by_its_mean_with_room_for_its_longest(planned):
     job = planned(workload={"input_len": {"min": 100, "max": 3900}, "output_len": {"min": 50, "max": 50}}).job
     workload = job.setup.workload
-    assert (workload.label, workload.sequence_len, job.options.context) == ("100–3900 / 50", 2050, 4096)
-    assert job.cell_key != planned(workload={"input_len": 2000, "output_len": 50}).job.cell_key
+    assert (workload.label, workload.sequence_len, job.server.options.context) == ("100–3900 / 50", 2050, 4096)
+    assert job.setup.cell_key != planned(workload={"input_len": 2000, "output_len": 50}).job.setup.cell_key
 
 
 def test_a_rate_is_a_load_and_no_part_of_a_setup(planned):
     plain, slow, fast = (planned(workload={}, rate=rate).job for rate in (None, 1, [1.0, 2]))
-    assert plain.setup_key == slow.setup_key
+    assert plain.setup.setup == slow.setup.setup
     assert slow.schedule.next([]).key == fast.schedule.next([]).key != plain.schedule.key(1, 0)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import pytest
 
 from rentbench.plugins.plugin_utils.planning import estimate
-from rentbench.plugins.plugin_utils.planning.method import FIRST
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.records.workload import Workload
 from rentbench.plugins.plugin_utils.scheduling import next_step, time_left
@@ -38,7 +37,7 @@ def runs(host):
 def test_probes_find_the_peak_of_a_layout_and_two_waves_confirm_it(one_layout, seed):
     host, job = SimulatedHost(seed).tune(one_layout), one_layout.job
     (run,) = runs(host)
-    best = max(host.sustained(job, load) for load in range(job.capacity // 2, 2 * job.capacity, 20))
+    best = max(host.sustained(job, load) for load in range(job.load.capacity // 2, 2 * job.load.capacity, 20))
     assert host.sustained(job, run.concurrency) >= 0.97 * best
     assert run.key == replace(job.schedule, waves=2).key(run.concurrency, 0)
 
@@ -94,7 +93,7 @@ def test_an_objective_is_searched_with_probes_and_met_by_a_run(objective):
     cell = cell_of(layout="fixed", objective=objective)
     host, schedule, engines = SimulatedHost(plan_error=0).tune(cell), cell.job.schedule, noise_free(cell.job)
     ((name, limit),) = objective.items()
-    possible = (engines.whole_run(load, 4) for load in range(4, cell.job.capacity, 6))
+    possible = (engines.whole_run(load, 4) for load in range(4, cell.job.load.capacity, 6))
     best = max(rate for rate, latencies, _ in possible if latencies[name] <= limit)
     assert max(run.rate for run in runs(host) if schedule.meets_objective(run)) >= 0.85 * best
     assert len(runs(host)) <= 5  # with the one at the peak
@@ -200,13 +199,12 @@ def test_whole_runs_steer_the_search_once_a_client_cannot_send_a_probe(cell):
         {"workload": {"input_len": {"min": 10, "max": 900}}},
         {"workload": {"kind": "repeated-prefix", "prefix_len": 500}},
         {"workload": {"kind": "multi-turn", "turns": 2}},
-        {"method": FIRST},
         {"env": {"NCCL_P2P_DISABLE": "1"}},
     ],
     ids=str,
 )
 def test_whatever_probes_cannot_imitate_is_measured_with_whole_runs(settings, cell):
-    assert cell.job.is_probed
+    assert cell.job.load.is_probed
     assert next(next_step.steps(cell_of(**settings), [])).tuning is None
 
 

@@ -38,3 +38,8 @@ def cell(model_shape, gpu="h100", **settings):
     study = Study.model_validate({"models": ["acme/model"], **settings})
     (only,) = plan.plan(study, machine.from_inventory("box", {"rentbench_gpu": gpu}), lambda *_: model_shape)
     return only
+
+
+def sequence_bytes(fit, length):
+    """Return what one sequence takes while it generates, over all the GPUs of its engine."""
+    return fit.paging.blocks(length) * sum(fit.paging.block_bytes) * fit.layout.tp

@@ -14,7 +14,6 @@ from rentbench.plugins.agent.measuring import loop
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.config.study import Study
 from rentbench.plugins.plugin_utils.planning import estimate, machine, plan
-from rentbench.plugins.plugin_utils.planning.method import CURRENT
 from rentbench.plugins.plugin_utils.protocol.messages import Deadlines
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.scheduling import budget, next_step, orders, time_left
@@ -29,13 +28,13 @@ OVERHEAD_S = 2  # of each probe and run: its warm-up, the client's start, and it
 SETTLING_WAVES, STEADY_WAVES = 2, 2
 
 
-def datacenter_cells(gpu, length, method=CURRENT, **settings):
+def datacenter_cells(gpu, length, **settings):
     """The shipped datacenter study under --tune, on eight GPUs."""
     written = yaml.safe_load((ROOT / "studies/datacenter.yml").read_text())
     tuned = {"layout": "search", "concurrency": "auto", "workload": {"input_len": length, "output_len": length}}
     box = machine.from_inventory("box", {"rentbench_gpu": gpu, "rentbench_gpu_count": 8})
     study = Study.model_validate(written | tuned | settings)
-    return plan.plan(study, box, lambda model, _: catalogue.model_shape(model), method)
+    return plan.plan(study, box, lambda model, _: catalogue.model_shape(model))
 
 
 class NoiseFree:
@@ -104,13 +103,13 @@ _NOISE_FREE = {}
 
 
 def noise_free(job):
-    key = job.cell_key, job.layout, job.fit.kv_tokens, job.fit.batch_limit
+    key = job.setup.cell_key, job.layout, job.fit.kv_tokens, job.fit.batch_limit
     return _NOISE_FREE.get(key) or _NOISE_FREE.setdefault(key, NoiseFree(job))
 
 
 @dataclass
 class SimulatedHost:
-    """A `loop.Rig` that keeps a clock. Each probe, each of its intervals and each run has its own noise."""
+    """A `loop.Bench` that keeps a clock. Each probe, each of its intervals and each run has its own noise."""
 
     seed: object = 0
     noise: float = 0.03
@@ -147,7 +146,7 @@ class SimulatedHost:
             self.start_engines()
 
     def true_speed(self, job):
-        return random.Random(f"{self.seed} {job.cell_key} {job.layout}").lognormvariate(0, self.plan_error)
+        return random.Random(f"{self.seed} {job.setup.cell_key} {job.layout}").lognormvariate(0, self.plan_error)
 
     def sustained(self, job, concurrency):
         return self.true_speed(job) * noise_free(job).sustained(concurrency)
@@ -171,7 +170,7 @@ class SimulatedHost:
 
     def capacity(self):
         job = self.job
-        return Capacity.of(job.fit.kv_tokens, job.settings.workload, job.batch_limit, job.layout.replicas)
+        return Capacity.of(job.fit.kv_tokens, job.settings.workload, job.server.batch_limit, job.layout.replicas)
 
     def run(self, run):
         rate, latencies, backlog = self._engines.whole_run(run.concurrency, run.num_prompts // run.concurrency)
@@ -182,7 +181,7 @@ class SimulatedHost:
 
     def probe(self, probe):
         job, speed, counts, reading = self.job, self._speed(), [], None
-        window = Window(probe, job.settings.workload, job.layout.replicas, job.batch_limit)
+        window = Window(probe, job.settings.workload, job.layout.replicas, job.server.batch_limit)
         worked_s = 0
         while reading is None:
             t = len(counts) * probe.interval_s

@@ -12,11 +12,12 @@ from rentbench.cli import app
 from rentbench.commands.url import plan_for
 from rentbench.control.inventory import Overrides
 from rentbench.endpoint import address, allowance
-from rentbench.endpoint.agent import PooledRequest, RunRequests
 from rentbench.endpoint.allowance import Allowance, ExhaustedError, Tokens
-from rentbench.endpoint.jobs import FIRST_CONCURRENCY, HIGHEST_CONCURRENCY
+from rentbench.endpoint.job import FIRST_CONCURRENCY, HIGHEST_CONCURRENCY
 from rentbench.endpoint.prompts import WordPrompts, uniform
+from rentbench.plugins.agent.measuring.feed import RunRequests
 from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.protocol.traffic import PooledRequest
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.records.workload import Workload
 

@@ -12,6 +12,7 @@ from .layout import Layout
 from .loaded import GB, LoadedWeights
 from .options import EngineOptions
 from .overhead import GIB, Overhead
+from .paging import Paging
 
 # The estimate of a GPU's cache can be off by a fixed amount, and by a share of the weights that it holds.
 DOUBT_BYTES, DOUBT_SHARE = 1 * GIB, 0.02
@@ -35,7 +36,7 @@ class Fit:
         return LoadedWeights(self.shape, self.layout, self.options, self.gpus.type.title)
 
     @cached_property
-    def _paging(self) -> paging.Paging:
+    def paging(self) -> Paging:
         device = "cpu" if self.gpus.type.device == "cpu" else "cuda"
         return paging.of(self.shape.stack, self.layout.tp, self.layout.pp, self.options, device)
 
@@ -82,7 +83,7 @@ class Fit:
 
     def _blocks_with(self, extra_bytes: float) -> int:
         """In one engine's pool, if each GPU had so much more. The stage that holds the fewest decides."""
-        stages = list(zip(self._spare or (), self._paging.block_bytes, strict=True))
+        stages = list(zip(self._spare or (), self.paging.block_bytes, strict=True))
         if min(spare for spare, _ in stages) + extra_bytes <= 0:
             return 0
         return min(int((spare + extra_bytes) // size) for spare, size in stages if size)
@@ -99,7 +100,7 @@ class Fit:
     def _context_blocks(self) -> int:
         """What vLLM sets against one sequence of the full context, whose prompt may be in several steps at once."""
         steps = self.layout.pp + self.options.schedules_ahead
-        return self._paging.blocks(self._context, in_flight=steps * (self.options.step_tokens or 1))
+        return self.paging.blocks(self._context, in_flight=steps * (self.options.step_tokens or 1))
 
     @property
     def kv_tokens(self) -> int | None:
@@ -110,17 +111,13 @@ class Fit:
 
     def held(self, length: int) -> int | None:
         """Sequences of this length that one engine's cache holds while they generate."""
-        return None if self._blocks is None else self._blocks // self._paging.blocks(length)
+        return None if self._blocks is None else self._blocks // self.paging.blocks(length)
 
     @property
     def sequences(self) -> int | None:
         """Sequences of the workload's full length that the replicas hold together."""
         held = self.held(self.workload.sequence_len)
         return None if held is None else held * self.layout.engines
-
-    def sequence_bytes(self, length: int) -> float:
-        """What one sequence takes while it generates, over all the GPUs of its engine."""
-        return self._paging.blocks(length) * sum(self._paging.block_bytes) * self.layout.tp
 
     @property
     def stored_token_bytes(self) -> float:
@@ -135,13 +132,13 @@ class Fit:
 
         No more can run at once.
         """
-        held = self.held(1) if self._paging.recurrent else None
+        held = self.held(1) if self.paging.recurrent else None
         return (held // 8 * 8 or held) if held and held < self.batch_limit else None
 
     @property
     def lacks_states(self) -> bool:
         """Whether a hybrid has fewer blocks than its batch limit. vLLM refuses that, after loading the weights."""
-        return self._paging.recurrent and self._blocks is not None and self._blocks < self.batch_limit
+        return self.paging.recurrent and self._blocks is not None and self._blocks < self.batch_limit
 
     @property
     def doubt_bytes(self) -> float:

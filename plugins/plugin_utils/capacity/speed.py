@@ -106,6 +106,6 @@ def prompt_rate(fit: Fit) -> float:
     return fit.layout.engines * fit.layout.pp * tokens / step_s(fit, step_work(fit, 0, 0, tokens))
 
 
-def promise(fit: Fit, concurrency: int) -> float:
+def cautious_rate(fit: Fit, concurrency: int) -> float:
     """The rate by which layouts are compared."""
     return rate(fit, concurrency) / math.pow(PP_CAUTION if fit.gpus.nvlink else 1, math.log2(fit.layout.pp))

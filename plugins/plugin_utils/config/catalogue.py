@@ -31,6 +31,7 @@ class GpuType:
     title: str
     device: Literal["cuda", "cpu", "other"] = "cuda"  # results from another device can only be imported
     family: str = ""  # a type whose group also accepts this product
+    takes_family_settings: bool = False  # a study's per_gpu settings for its family apply to it too
     names: Sequence[str] = ()  # as nvidia-smi prints them
     pci_ids: Sequence[str] = ()
     aliases: Sequence[str] = ()

@@ -22,11 +22,15 @@ def describe(settings: Settings, *, revision: str = "", trust_remote_code: bool 
         "vllm_version": settings.vllm_version,
         **_flag_texts(settings.server_args),
         **{f"env {name}": text for name, text in settings.env.items()},
-        **{f"client {flag}": text for flag, text in _flag_texts(settings.client_args).items()},
+        **describe_client(settings.client_args),
         **{name: f"{value:g}" if isinstance(value, float) else value for name, value in plain.items()},
     }
     known = secrets.find([flags.words(settings.server_args), flags.words(settings.client_args)])
     return dict(secrets.hide_in(described, known))
+
+
+def describe_client(client_args: flags.Flags) -> dict[str, str]:
+    return {f"client {flag}": text for flag, text in _flag_texts(client_args).items()}
 
 
 def _flag_texts(given: flags.Flags) -> dict[str, str]:

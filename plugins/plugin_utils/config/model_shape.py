@@ -55,18 +55,17 @@ class Weights:
 @dataclass(frozen=True)
 class ModelShape:
     size_gb: float
-    layers: PositiveInt  # where `layer_types` lists them, only those of full attention: `stack` has them all
+    layers: PositiveInt  # with full attention. They stand for the whole model where there is no `pattern`.
     heads: PositiveInt
     kv_heads: PositiveInt
     head_dim: PositiveInt
     expert_width: int | None = None
     experts: int | None = None
-    active_share: float = 1.0  # the share of the weights that is read for one token
+    active_share: float = 1.0  # of the weights, for one token. It is used where `weights` has no count.
     group_size: int | None = None  # the group size of quantised weights
     context: int | None = None
     generated: bool = False  # random weights, made on the host
     aliases: tuple[str, ...] = ()
-    # The fields above decide the keys of results folders of method 1, so their meaning must not change.
     width: int = 0
     ffn_width: int = 0  # of the widest dense feed-forward layer
     vocabulary: int = USUAL_VOCABULARY

@@ -11,7 +11,7 @@ from ..counts import Count
 from ..errors import InputError, suggest
 from . import catalogue, documents, pasted
 from .money import parse_price
-from .offers import flattened, gpu_of, parse_offer
+from .offers import flattened, gpu_of, name_of, parse_offer
 from .settings import GpuCount, Prefill, Settings, WrittenNumber
 
 Item = TypeVar("Item")
@@ -97,9 +97,20 @@ class Study(Settings):
 
     def layers(self, gpu: str, model: Model, variant: str) -> Iterator[Settings]:
         """This study's settings for one cell, from the most general to the most specific."""
-        names = catalogue.first_family(gpu) or "", gpu
+        listed = catalogue.gpu_type(gpu)
+        names = [listed.family, gpu] if listed.takes_family_settings else [gpu]
         for_study, for_model = ([owner.per_gpu.get(name) for name in names] for owner in (self, model))
         yield from filter(None, (self, *for_study, model, *for_model, self.variants.get(variant)))
+
+    def price_of(self, gpu: str) -> float | None:
+        """Return a type's dollars per GPU-hour: the study's own price, or else the catalogue's."""
+        described = self.gpu_types.get(gpu)
+        return self.prices.get(gpu) or (described and described.price) or catalogue.gpu_type(gpu).price
+
+    def other_offers(self, gpu: str, offer: str = "") -> dict[str, float]:
+        """Return the prices of a type's named offers, apart from one."""
+        of_type = {name: usd for name, usd in self.prices.items() if gpu_of(name) == gpu}
+        return {name: usd for name, usd in of_type.items() if name_of(name) not in ("", offer)}
 
     @property
     def prefills(self) -> list[Prefill]:

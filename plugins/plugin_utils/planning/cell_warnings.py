@@ -1,7 +1,6 @@
 """What a plan warns of, in a cell that it will measure."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from ..capacity.fit import Fit
 from ..config import server_flags
@@ -11,7 +10,6 @@ from ..records import peer_to_peer
 from . import teams, traffic_checks
 from .job import Job
 from .layout_choice import fitting_layouts, way_to_fit
-from .method import CURRENT
 
 WORTH_A_WARNING = 1.2  # the estimated gain of another layout over a starved one
 MANY_WAVES = 30
@@ -21,10 +19,7 @@ def warnings(job: Job) -> Iterator[str]:
     if job.layout.idle_gpus:
         yield f"{job.layout.idle_gpus} of the {job.layout.gpus} GPUs stay idle, and count in the cost."
     if job.settings.vllm_version == server_flags.VERSION:
-        yield from server_flags.doubts(job.server_args)
-    current = replace(job, method=CURRENT)
-    if job.method != CURRENT and (current.setup_key != job.setup_key or current.is_probed):
-        yield "The results folder keeps the older method that it was begun with. For the current one, use a new folder."
+        yield from server_flags.doubts(job.server.args)
     if job.machine.nvlink and job.layout.size > 1 and peer_to_peer.is_turned_off(job.settings.env):
         yield "env turns peer-to-peer off, and on NVLink such runs are invalid. Remove that, or use --include-invalid."
     if pacing := client.pacing(job.settings.client_args):
@@ -42,11 +37,12 @@ def warnings(job: Job) -> Iterator[str]:
 
 def _store_warnings(job: Job) -> Iterator[str]:
     schedule, settings = job.schedule, job.settings
-    lowest = min(schedule.concurrency, default=job.capacity)
-    if job.waves_apart and (runs := schedule.runs_at(lowest)) > MANY_WAVES * settings.repeats:
+    lowest = min(schedule.concurrency, default=job.load.capacity)
+    runs = schedule.runs_at(lowest)
+    if schedule.waves_apart and runs > MANY_WAVES * settings.repeats:
         yield f"Each wave of conversations is a run, which makes {runs:,} at a concurrency of {lowest}. Ask for fewer."
-    if job.shared_memory_gb:
-        yield f"The KV caches in host memory need {job.shared_memory_gb:g} GB of /dev/shm."
+    if job.kv_memory.shared_memory_gb:
+        yield f"The KV caches in host memory need {job.kv_memory.shared_memory_gb:g} GB of /dev/shm."
     scattered = settings.workload.kind == "multi-turn" and settings.routing == "least-busy" and job.layout.replicas > 1
     if settings.routing == "sticky" and job.layout.dp > 1:
         yield "Sticky routing keeps a conversation on one replica, and vLLM still sends its turns to any DP rank there."
@@ -67,27 +63,29 @@ def _cache_warnings(job: Job, fit: Fit) -> Iterator[str]:
             f" {fit.doubt_bytes / 2**30:.1f}, so vLLM may hold far fewer sequences or not start. More GPUs in a"
             " replica are safer."
         )
-    if fit.lacks_states and fit.state_limit and fit.state_limit < (limit := job.batch_limit // job.layout.dp):
+    limit = job.server.batch_limit // job.layout.dp
+    if fit.lacks_states and fit.state_limit and fit.state_limit < limit:
         yield (
             f"The cache holds the recurrent state of about {fit.state_limit} sequences, so vLLM may refuse to start"
             f" with {limit}. Add {BATCH_LIMIT_FLAG} {fit.state_limit} to server_args."
         )
-    job = replace(job, method=replace(job.method, models_engine=True))  # advice is never an older method's
     best = next(iter(fitting_layouts(job)), job)
-    starved = fit.sequences < max(job.highest_concurrency, best.capacity if not job.schedule.concurrency else 0)
-    if starved and best.fit and best.promise > WORTH_A_WARNING * job.promise:
+    starved = fit.sequences < max(
+        job.load.highest_concurrency, best.load.capacity if not job.schedule.concurrency else 0
+    )
+    if starved and best.fit and best.load.cautious_tok_s > WORTH_A_WARNING * job.load.cautious_tok_s:
         yield (
             f"Starved: the KV caches hold {fit.sequences} sequences in all. {best.layout} would hold"
             f" {best.fit.sequences}; set {best.layout.settings_over(job.layout)}, or use --tune."
         )
-    if job.settings.kv_cache == "host" and job.kv_memory_gb < job.working_set_gb:
+    if job.settings.kv_cache == "host" and job.kv_memory.engine_gb < job.kv_memory.working_set_gb:
         yield (
-            f"Each replica has {job.kv_memory_gb:g} GB of host memory for a working set of"
-            f" {job.working_set_gb:.1f} GB, so it will seldom hit. Raise kv_memory_gb."
+            f"Each replica has {job.kv_memory.engine_gb:g} GB of host memory for a working set of"
+            f" {job.kv_memory.working_set_gb:.1f} GB, so it will seldom hit. Raise kv_memory_gb."
         )
     workload = job.settings.workload
     if workload.kind in ("repeated-prefix", "multi-turn"):
-        conversations = job.schedule.size(job.highest_concurrency)
+        conversations = job.schedule.size(job.load.highest_concurrency)
         working_set = workload.shared_tokens + workload.history_tokens(conversations)
         held = fit.kv_tokens * job.layout.replicas
         verdict = "exceeds" if working_set > held else "fits in"

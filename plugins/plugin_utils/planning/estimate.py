@@ -9,6 +9,7 @@ from ..capacity import speed
 from ..records.trial import Trial
 from ..search import load_probe, tuning
 from ..search.schedule import BRIEF_WAVES, MAX_CONCURRENCY
+from ..text import duration
 from . import rate_time
 from .job import Job
 
@@ -47,6 +48,10 @@ class Span:
         return float((self.low * self.high) ** 0.5)
 
 
+def time_range(span: Span | None) -> str:
+    return f"{duration(span.low)} to {duration(span.high)}" if span else "?"
+
+
 def together(parts: Sequence[Span]) -> Span:
     """The sum of times that go wrong for unrelated reasons, and so are seldom all at their best or worst at once."""
     likely = sum(part.likely for part in parts)
@@ -64,7 +69,7 @@ class Experience:
     def of(cls, jobs: Sequence[Job], trials: Sequence[Trial]) -> "Experience":
         valid = ((job, trial) for job in jobs for trial in job.schedule.own(trials) if trial.rate)
         # A run at a rate shows the replicas' speed only if it fell behind, and so kept them full.
-        full = ((job, replace(t, concurrency=job.capacity) if t.fell_behind else t) for job, t in valid)
+        full = ((job, replace(t, concurrency=job.load.capacity) if t.fell_behind else t) for job, t in valid)
         rates = [(job, trial, trial.rate) for job, trial in full if trial.concurrency]
         probes = ((job, trial) for job in jobs for trial in tuning.probes_of(job.schedule, trials))
         rates += [(job, trial, trial.reading.rate) for job, trial in probes if trial.valid and trial.reading]
@@ -72,11 +77,11 @@ class Experience:
 
     def correction(self, job: Job, concurrency: int) -> tuple[float, tuple[float, float]] | None:
         """The factor on a run's estimated throughput, and its spread. Another model's runs say too little."""
-        own = [(trial, ratio) for other, trial, ratio in self.runs if other.setup_key == job.setup_key]
+        own = [(trial, ratio) for other, trial, ratio in self.runs if other.setup.setup == job.setup.setup]
         if own:
             _, ratio = min(own, key=lambda run: abs(math.log(run[0].concurrency / concurrency)))
             return ratio, SPREAD_FOR_SETUP
-        alike = [ratio for other, _, ratio in self.runs if other.weights == job.weights]
+        alike = [ratio for other, _, ratio in self.runs if other.download == job.download]
         return (geometric_mean(alike), SPREAD_FOR_MODEL) if alike and job.fit else None
 
 
@@ -106,13 +111,13 @@ def concurrencies(job: Job) -> list[int]:
     """The runs to expect, the first run first. A search usually takes four."""
     schedule = job.schedule
     if schedule.rate:
-        return [job.capacity] * rate_time.run_count(job)
+        return [job.load.capacity] * rate_time.run_count(schedule)
     if schedule.concurrency:
         listed = sorted(set(schedule.concurrency), reverse=True)
         return [concurrency for concurrency in listed for _ in range(schedule.runs_at(concurrency))]
-    extra = schedule.runs_at(job.capacity) - 1 + (3 if schedule.objective else 0)
+    extra = schedule.runs_at(job.load.capacity) - 1 + (3 if schedule.objective else 0)
     factors = (1, 2, 0.5, 1.4, *[1] * extra)
-    return [min(math.ceil(factor * job.capacity), MAX_CONCURRENCY) for factor in factors]
+    return [min(math.ceil(factor * job.load.capacity), MAX_CONCURRENCY) for factor in factors]
 
 
 def _rate(job: Job, concurrency: int) -> float:
@@ -140,12 +145,12 @@ def running(job: Job, concurrency: int, experience: Experience = NO_EXPERIENCE) 
 
 
 def first_run(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
-    return confirming(job, experience) if job.is_probed else running(job, concurrencies(job)[0], experience)
+    return confirming(job, experience) if job.load.is_probed else running(job, concurrencies(job)[0], experience)
 
 
 def confirming(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
     """The run that follows load probes, if it agrees with them."""
-    load = job.highest_concurrency
+    load = job.load.highest_concurrency
     if tuning.may_be_brief(job.schedule):
         job = replace(job, settings=job.settings.model_copy(update={"waves": BRIEF_WAVES}))
     return running(job, load, experience)
@@ -153,7 +158,7 @@ def confirming(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
 
 def probing(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
     """One load probe: reading its long first prompts, and then its window."""
-    load, workload, least_s = job.highest_concurrency, job.settings.workload, tuning.least_window_s(job.schedule)
+    load, workload, least_s = job.load.highest_concurrency, job.settings.workload, tuning.least_window_s(job.schedule)
     if job.fit is None:
         return Span(least_s, load_probe.longest_s(least_s, math.inf))
     factor, (best, worst) = experience.correction(job, load) or (1, SPREAD)

@@ -9,11 +9,10 @@ from ..config.settings import MAX_GPUS, MAX_NODES
 from ..engines.vllm.options import TOKEN_SHARDS_FLAG
 from . import teams
 from .job import Job
-from .method import CURRENT
 
 MAX_LAYOUTS = 4  # in a layout search
 PLAUSIBLE_SHARE = 0.5  # of the best layout's estimated throughput
-MAX_HOPEFUL, HOPEFUL_SHARE = 6, 0.92  # the same two, for those that load probes add
+MAX_PROBED, PROBED_SHARE = 6, 0.92  # the same two, for those that load probes add
 MACHINE_SIZES = (1, 2, 4, 8, 16)  # the GPU counts that are for rent
 LARGEST_USUAL_MACHINE = 8
 _NO_LAYOUT = f"No layout of up to {MAX_GPUS} of them fits"
@@ -21,9 +20,12 @@ _NO_LAYOUT = f"No layout of up to {MAX_GPUS} of them fits"
 
 def candidates(job: Job) -> list[Job]:
     """The most promising first. The stated layout stands where it is fixed, or where no layout fits."""
-    if job.settings.layout != "fixed" and (ranked := fitting_layouts(job) or _grown(job)):
-        return _plausible(ranked, job) if job.settings.layout == "search" else [_safest_best(ranked, job)]
-    return [job]
+    if job.settings.layout == "fixed":
+        return [job]
+    ranked = fitting_layouts(job) or _grown(job)
+    if not ranked:
+        return [job]
+    return _plausible(ranked, job) if job.settings.layout == "search" else [_safest_best(ranked, job)]
 
 
 def fitting_layouts(job: Job) -> list[Job]:
@@ -33,20 +35,17 @@ def fitting_layouts(job: Job) -> list[Job]:
     """
 
     def merit(one: Job) -> tuple[float, ...]:
-        if not job.method.models_engine:
-            return (one.promise,)
-        return not _in_doubt(one), one.promise, -one.layout.pp
+        return not _in_doubt(one), one.load.cautious_tok_s, -one.layout.pp
 
     return sorted(filter(_can_serve, (replace(job, layout=one) for one in _layouts(job))), key=merit, reverse=True)
 
 
 def _layouts(job: Job) -> Iterator[Layout]:
-    """Those that rentbench may choose for a cell. An older method keeps to the ones that it knew."""
+    """Those that rentbench may choose for a cell."""
     if job.shape is None:
         return
-    current, wanted = job.method.models_engine, job.settings.expert_parallel
-    tries_dp = current and job.machine.type.device == "cuda" and job.settings.routing == "least-busy"
-    shape = job.shape if current else replace(job.shape, kinds=(), pattern=())
+    shape, wanted = job.shape, job.settings.expert_parallel
+    tries_dp = job.machine.type.device == "cuda" and job.settings.routing == "least-busy"
     gpus, nodes = job.layout.gpus, job.layout.nodes
     for one in every_layout(gpus, shape) if nodes == 1 else spanning_layouts(gpus // nodes, nodes, shape):
         spread_as_wanted = one.tp * one.dp == 1 or wanted in ("auto", one.expert_parallel)
@@ -59,8 +58,6 @@ def _layouts(job: Job) -> Iterator[Layout]:
 
 
 def _can_serve(job: Job) -> bool:
-    if job.first_fit:
-        return not machine_misfit(job) and job.first_fit.fits
     return not (machine_misfit(job) or layout_flaw(job) or (job.fit and job.fit.misfit()))
 
 
@@ -69,8 +66,8 @@ def layout_flaw(job: Job) -> str | None:
         return None
     if problem := flaw(job.layout, job.shape):
         return problem
-    understood = not (job.shape.unread or job.options.unplanned)
-    problem = token_shards_flaw(job.layout, job.shape, job.options.token_shards) if understood else None
+    understood = not (job.shape.unread or job.server.options.unplanned)
+    problem = token_shards_flaw(job.layout, job.shape, job.server.options.token_shards) if understood else None
     return problem and f"{problem} Change tp, or {TOKEN_SHARDS_FLAG}."
 
 
@@ -85,11 +82,11 @@ def machine_misfit(job: Job) -> str | None:
         return f"one replica needs {layout.size} GPUs"
     if job.settings.kv_cache == "host" and machine.type.device == "cpu":
         return "vLLM keeps a KV cache in host memory only beside a GPU"
-    if layout.expert_parallel and not job.options.expert_parallel:
+    if layout.expert_parallel and not job.server.options.expert_parallel:
         return "server_args turns off the expert parallelism of this layout"
-    if machine.shm_mib is not None and job.shared_memory_gb * 1e9 > machine.shm_mib * 2**20:
+    if machine.shm_mib is not None and job.kv_memory.shared_memory_gb * 1e9 > machine.shm_mib * 2**20:
         return (
-            f"its KV caches in host memory need {job.shared_memory_gb:g} GB, and /dev/shm has"
+            f"its KV caches in host memory need {job.kv_memory.shared_memory_gb:g} GB, and /dev/shm has"
             f" {machine.shm_mib * 2**20 / 1e9:.0f} GB (enlarge it, or lower kv_memory_gb)"
         )
     return None
@@ -108,11 +105,15 @@ def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
     layout that the estimate cannot tell from the best.
     """
     with_dp, plain = ([job for job in ranked if (job.layout.dp > 1) == wanted] for wanted in (True, False))
-    least = PLAUSIBLE_SHARE * (plain or with_dp)[0].promise
-    tp_alone = [job for job in plain if job.layout.pp == 1 < job.layout.tp and job.method.models_engine]
-    near = dict.fromkeys(job.layout for job in (*with_dp[:1], *tp_alone[:1], *plain) if job.promise >= least)
-    hopeful = sorted((job for job in ranked if job.is_probed and not _in_doubt(job)), key=lambda job: -job.hope)
-    level = [job.layout for job in hopeful[:MAX_HOPEFUL] if job.hope >= HOPEFUL_SHARE * hopeful[0].hope]
+    least = PLAUSIBLE_SHARE * (plain or with_dp)[0].load.cautious_tok_s
+    tp_alone = [job for job in plain if job.layout.pp == 1 < job.layout.tp]
+    near = dict.fromkeys(
+        job.layout for job in (*with_dp[:1], *tp_alone[:1], *plain) if job.load.cautious_tok_s >= least
+    )
+    probed = sorted(
+        (job for job in ranked if job.load.is_probed and not _in_doubt(job)), key=lambda job: -job.load.tok_s
+    )
+    level = [job.layout for job in probed[:MAX_PROBED] if job.load.tok_s >= PROBED_SHARE * probed[0].load.tok_s]
     return [job for job in ranked if job.layout in (*list(near)[:MAX_LAYOUTS], *level, stated.layout)]
 
 
@@ -129,7 +130,7 @@ def _grown(job: Job) -> list[Job]:
 def _in_smallest_team(job: Job, most: int) -> list[Job]:
     """The layouts of a cell that is too large for its machine, on the fewest machines that hold it with ease."""
     gpus = job.machine.count
-    if not gpus or job.layout.gpus != gpus * job.layout.nodes or not job.method.models_engine:
+    if not gpus or job.layout.gpus != gpus * job.layout.nodes:
         return []
     doubtful: list[Job] = []
     for nodes in range(2, most + 1):
@@ -144,9 +145,12 @@ def _in_smallest_team(job: Job, most: int) -> list[Job]:
 def way_to_fit(job: Job) -> str:
     """Names the smallest layout that holds the model and fills a machine. Like any reason, it has no full stop."""
     count = job.machine.count or 0
-    whole = replace(job, method=CURRENT, layout=Layout(count))
+    whole = replace(job, layout=Layout(count))
     on_one = _way_to_fit_one_machine(job)
-    if not count or fitting_layouts(whole) or not (team := _in_smallest_team(whole, MAX_NODES)):
+    if not count or fitting_layouts(whole):
+        return on_one
+    team = _in_smallest_team(whole, MAX_NODES)
+    if not team:
         return on_one
     layout = team[0].layout
     in_team = f"It fits as {str(layout).removeprefix('1 × ')} of this size: set {layout.settings_over(job.layout)}"
@@ -154,13 +158,14 @@ def way_to_fit(job: Job) -> str:
 
 
 def _way_to_fit_one_machine(job: Job) -> str:
-    roomy = replace(job, method=CURRENT, machine=replace(job.machine, count=None, shm_mib=None))
+    roomy = replace(job, machine=replace(job.machine, count=None, shm_mib=None))
     sizes = {job.machine.count, *MACHINE_SIZES}  # any other would leave GPUs idle
     every = _layouts(replace(roomy, layout=Layout(MAX_GPUS)))
     layouts = (replace(one, gpus=one.size) for one in every if one.size in sizes)
     tried = (replace(roomy, layout=one) for one in sorted(layouts, key=lambda one: (one.size, one.pp, one.dp)))
     fitting = (one.layout for one in tried if _can_serve(one) and not _in_doubt(one))
-    if (smallest := next(fitting, None)) is None:
+    smallest = next(fitting, None)
+    if smallest is None:
         return f"{_NO_LAYOUT}: choose a larger GPU, a quantised model or a shorter context"
 
     def advice(layout: Layout) -> str:

@@ -32,7 +32,7 @@ def probing_order(jobs: Sequence[Job]) -> list[Job]:
 
 def is_close(job: Job, jobs: Sequence[Job]) -> bool:
     """Whether the plan alone cannot rule a layout out. With an objective, throughput rules out none."""
-    return bool(job.schedule.objective) or MAY_BEAT_ESTIMATE * job.hope >= jobs[0].promise
+    return bool(job.schedule.objective) or MAY_BEAT_ESTIMATE * job.load.tok_s >= jobs[0].load.cautious_tok_s
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,9 @@ class LayoutSearch:
         for other, best in probed:
             if replace(other.layout, expert_parallel=False) == plain:
                 return MAY_BEAT_TWIN * best.rate < leader.rate
-        level = geometric_mean(best.rate / other.hope for other, best in probed)
+        level = geometric_mean(best.rate / other.load.tok_s for other, best in probed)
         # Probes that fall far short of the plan do not show that the other layouts will too.
-        return MAY_BEAT_ESTIMATE * max(level, MAY_MISS_ESTIMATE) * job.hope < leader.rate
+        return MAY_BEAT_ESTIMATE * max(level, MAY_MISS_ESTIMATE) * job.load.tok_s < leader.rate
 
     @cached_property
     def _order(self) -> list[Job]:

@@ -1,7 +1,6 @@
 """A host as its inventory describes it, and as the probe then finds it."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
@@ -12,15 +11,14 @@ from pydantic import AfterValidator, Field
 
 from ..capacity.gpus import Gpus
 from ..config import catalogue, documents
-from ..config.offers import gpu_of, name_of, offer_id, offer_name
+from ..config.offers import offer_id, offer_name
 from ..config.settings import GpuCount, Settings, WrittenNumber, merge
 from ..config.study import Price, Study
 from ..errors import InputError
 from ..hardware.placement import place
 from ..protocol.probe import Probe
 from ..protocol.reconnecting import RECONNECT_TIMEOUT_S
-from ..records.keys import digest
-from ..records.record import Setup
+from ..records import keys
 
 PREFIX = "rentbench_"
 ALL_HOSTS = "inventory_hosts"  # among a host's variables: the name of every host in the inventory
@@ -81,20 +79,14 @@ class Machine:
     nvlink: bool = False
     shm_mib: int | None = None  # from the probe
     uuids: tuple[str, ...] = ()  # of the GPUs that the probe found, all of which are paid for
-    product: str = ""  # its type, where a results folder of an older method has it under another name
     stated: dict[str, Any] = field(default_factory=dict)  # what the study's gpu_types says of its type
     offer: str = ""  # the name of its provider or contract
     is_public: bool = False  # it is reached at a public address, which its provider may map to a private one
 
-    @property
-    def type_id(self) -> str:
-        """By which settings and prices are looked up."""
-        return self.product or self.gpu
-
     @cached_property
     def type(self) -> catalogue.GpuType:
         """A family's group can hold any of its products. Once the probe has found which, that one's figures count."""
-        found = self.gpu_name if self.gpu_name and self.type_id in catalogue.lineage(self.gpu_name) else self.type_id
+        found = self.gpu_name if self.gpu_name and self.gpu in catalogue.lineage(self.gpu_name) else self.gpu
         return replace(catalogue.gpu_type(found), **self.stated)
 
     @property
@@ -103,55 +95,35 @@ class Machine:
 
     @property
     def identity(self) -> str:
-        """Another machine at the same address has other GPUs, and so another identity."""
-        return digest(self.host, self.uuids)
+        return keys.machine(self.host, self.uuids)
 
     def is_like(self, other: "Machine") -> bool:
         """Whether either could take the other's place in a team."""
-        if (self.type_id, self.offer) != (other.type_id, other.offer):
+        if (self.gpu, self.offer) != (other.gpu, other.offer):
             return False
-        return self.variables.gpu_count == other.variables.gpu_count and merge([self.variables]) == merge(
-            [other.variables]
-        )
+        mine, theirs = self.variables, other.variables
+        return mine.gpu_count == theirs.gpu_count and merge([mine]) == merge([theirs])
 
     def _offers_price(self, study: Study) -> float | None:
         """Flags arrive as variables, over the inventory's."""
-        return self.variables.price or study.prices.get(offer_id(self.type_id, self.offer))
+        return self.variables.price or study.prices.get(offer_id(self.gpu, self.offer))
 
     def price(self, study: Study) -> float | None:
         """Dollars per GPU-hour. An offer that has no price of its own takes its type's."""
-        described = study.gpu_types.get(self.type_id)
-        own = self._offers_price(study) or study.prices.get(self.type_id) or (described and described.price)
-        return own or study.prices.get(self.gpu) or catalogue.gpu_type(self.gpu).price
+        return self._offers_price(study) or study.price_of(self.gpu)
 
     def priced_as(self, study: Study) -> str:
         """The offer whose price it has."""
         return offer_id(self.gpu, self.offer) if self._offers_price(study) else self.gpu
 
-    def other_offers(self, study: Study) -> dict[str, float]:
-        """The study's prices for its type from other sellers."""
-        named = {name_of(offer): usd for offer, usd in study.prices.items() if gpu_of(offer) == self.type_id}
-        return {offer_id(self.gpu, name): usd for name, usd in named.items() if name not in ("", self.offer)}
-
     def described_by(self, study: Study) -> "Machine":
-        if not (entry := study.gpu_types.get(self.type_id)):
+        entry = study.gpu_types.get(self.gpu)
+        if entry is None:
             return self
         machine = replace(self, stated=entry.model_dump(exclude_unset=True, exclude_none=True))
         listed = machine.type
         count = self.variables.gpu_count or listed.count
         return replace(machine, count=count, memory_mib=listed.memory_mib, nvlink=listed.nvlink)
-
-    def named_as_in(self, stored: Iterable[Setup]) -> "Machine":
-        """Under the name that older runs have for its type: its family's, or a spelling that was not listed then."""
-        products = defaultdict(set)
-        for setup in stored:
-            card = catalogue.gpu_id(setup.gpu_name or setup.gpu)
-            products[setup.gpu].add(card if catalogue.first_family(card) == setup.gpu else catalogue.gpu_id(setup.gpu))
-        for name, found in products.items():
-            if self.gpu in found or (self.gpu == name and len(found) == 1):
-                count = self.count or catalogue.gpu_type(name).count
-                return replace(self, gpu=name, product=self.gpu if self.gpu in found else found.pop(), count=count)
-        return self
 
     def probed(self, probe: Probe) -> "Machine":
         if self.type.device == "cpu" or not probe["gpus"]:
@@ -187,10 +159,15 @@ def require_address(host: str, variables: Mapping[str, Any]) -> None:
         )
 
 
-def from_inventory(host: str, variables: Mapping[str, Any]) -> Machine:
+def own_variables(host: str, variables: Mapping[str, Any]) -> HostVariables:
+    """Check and return the rentbench_* variables among a host's."""
     named = (name for name in variables if name.startswith(PREFIX) and name != OTHERS)
     given = {name.removeprefix(PREFIX): variables[name] for name in named}
-    ours = documents.check(given, HostVariables, f"Host {host}, variables {PREFIX}*")
+    return documents.check(given, HostVariables, f"Host {host}, variables {PREFIX}*")
+
+
+def from_inventory(host: str, variables: Mapping[str, Any]) -> Machine:
+    ours = own_variables(host, variables)
     gpu = catalogue.gpu_id(ours.gpu) if ours.gpu else _gpu_of(host, variables.get("group_names", []))
     listed = catalogue.gpu_type(gpu)
     machine = Machine(host, gpu, ours, ours.gpu_count or listed.count, listed.memory_mib, nvlink=listed.nvlink)
@@ -230,13 +207,18 @@ def misspelt_gpus(study: Study, in_use: set[str]) -> list[str]:
 
 def unmatched_products(study: Study, in_use: set[str]) -> list[str]:
     """A warning where a study names only a product and the inventory only its family, or a price is the family's."""
-    unused = study.gpus_named() - in_use
-    return [
-        f"What the study says of {gpu} does not apply to the group {family}. If its hosts have that product, rename it."
-        for gpu in sorted(unused)
-        if (family := catalogue.gpu_type(gpu).family) in in_use and family not in study.gpus_named()
-    ] + [
-        f"The study's price for {family} does not apply to {gpu}, which is another product. Give it its own."
-        for gpu in sorted(in_use - study.prices.keys())
-        if (family := catalogue.gpu_type(gpu).family) in study.prices.keys() - in_use
-    ]
+    named, lines = study.gpus_named(), []
+    for gpu in sorted(named - in_use):
+        family = catalogue.gpu_type(gpu).family
+        if family in in_use - named:
+            lines.append(
+                f"What the study says of {gpu} does not apply to the group {family}. If its hosts have that product,"
+                " rename it."
+            )
+    for gpu in sorted(in_use - study.prices.keys()):
+        family = catalogue.gpu_type(gpu).family
+        if family in study.prices.keys() - in_use:
+            lines.append(
+                f"The study's price for {family} does not apply to {gpu}, which is another product. Give it its own."
+            )
+    return lines

@@ -3,16 +3,24 @@
 from statistics import fmean
 
 from ..search import rate_search
+from ..search.schedule import Schedule
 from .job import Job
 
 SEARCH_RUNS = 5
 
 
-def run_count(job: Job) -> int:
-    rates, repeats = job.schedule.rate, job.schedule.repeats
-    return (
-        SEARCH_RUNS + repeats - 1 if rates == "auto" else repeats * (len(set(rates)) if isinstance(rates, list) else 1)
-    )
+def run_count(schedule: Schedule) -> int:
+    if schedule.rate == "auto":
+        return SEARCH_RUNS + schedule.repeats - 1
+    rates = len(set(schedule.rate)) if isinstance(schedule.rate, list) else 1
+    return rates * schedule.repeats
+
+
+def least_runs(schedule: Schedule, capacity: int) -> int:
+    """Count the runs that a schedule makes at least, at rates or at concurrencies."""
+    if schedule.rate:
+        return run_count(schedule)
+    return sum(map(schedule.runs_at, schedule.concurrency or [capacity]))
 
 
 def least_s(job: Job) -> float:
@@ -31,5 +39,6 @@ def mean_run_s(job: Job, most: float) -> float:
         return max(least_s(job), (schedule.num_prompts or 0) / most)
     rates = set(schedule.rate) if isinstance(schedule.rate, list) else [rate_search.START_SHARE * most]
     return fmean(
-        schedule.size_at(rate, (), job.capacity, most) / (rate_search.BEHIND_SHARE * min(rate, most)) for rate in rates
+        schedule.size_at(rate, (), job.load.capacity, most) / (rate_search.BEHIND_SHARE * min(rate, most))
+        for rate in rates
     )

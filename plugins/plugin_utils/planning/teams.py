@@ -22,7 +22,8 @@ def stated_layouts(settings: Settings, machine: Machine, shape: ModelShape | Non
     for gpus in sorted(set(settings.gpus), reverse=True) or [_all_gpus(settings, machine)]:
         if nodes > 1:
             has_tp, has_pp = (name in settings.model_fields_set for name in ("tp", "pp"))
-            tp = settings.tp if has_tp else max(1, gpus * nodes // settings.pp) if has_pp else _widest_tp(gpus, shape)
+            if not has_tp:
+                tp = max(1, gpus * nodes // settings.pp) if has_pp else _widest_tp(gpus, shape)
             pp = settings.pp if has_pp else max(1, gpus * nodes // tp)
         yield Layout(gpus * nodes, tp, pp, _spreads(settings, shape, tp, dp), dp, nodes)
 
@@ -40,13 +41,13 @@ def _all_gpus(settings: Settings, machine: Machine) -> int:
     size, wanted = settings.tp * settings.pp * settings.dp, settings.prefill
     if machine.count is None:
         return max(1, size // settings.nodes)
-    shares_machine = wanted and _prefill_type(settings, machine) == machine.type_id
+    shares_machine = wanted and _prefill_type(settings, machine) == machine.gpu
     left = machine.count - (wanted.gpus or wanted.tp) if wanted and shares_machine else 0
     return left if left >= size else machine.count
 
 
 def _prefill_type(settings: Settings, machine: Machine) -> str:
-    return catalogue.gpu_id(settings.prefill.gpu) if settings.prefill and settings.prefill.gpu else machine.type_id
+    return catalogue.gpu_id(settings.prefill.gpu) if settings.prefill and settings.prefill.gpu else machine.gpu
 
 
 def with_others(job: Job, others: Sequence[Machine], settings_on: Callable[[Machine], Settings]) -> Job:
@@ -55,11 +56,11 @@ def with_others(job: Job, others: Sequence[Machine], settings_on: Callable[[Mach
     if wanted is None:
         return replace(job, mates=tuple(other for other in others if other.is_like(machine)))
     gpu, gpus = _prefill_type(job.settings, machine), wanted.gpus or wanted.tp
-    if gpu == machine.type_id and job.layout.gpus + gpus <= (machine.count or job.layout.gpus + gpus):
+    if gpu == machine.gpu and job.layout.gpus + gpus <= (machine.count or job.layout.gpus + gpus):
         host, mates = machine, []
     else:
-        own_type = gpu == machine.type_id  # whose GPUs are all priced at one offer
-        typed = [other for other in others if other.type_id == gpu and (other.offer == machine.offer or not own_type)]
+        own_type = gpu == machine.gpu  # whose GPUs are all priced at one offer
+        typed = [other for other in others if other.gpu == gpu and (other.offer == machine.offer or not own_type)]
         large = [other for other in typed if gpus <= (other.count or gpus)]
         host = next(iter(large or typed), None) or from_inventory("", {"rentbench_gpu": gpu})
         mates = [other for other in large if other.is_like(host)]
@@ -73,27 +74,29 @@ def impossibility(job: Job) -> str | None:
     """Why no machines could serve it, with the remedy."""
     layout, settings = job.layout, job.settings
     if layout.nodes > 1:
-        clashes = {"dp": layout.dp > 1, "prefill": job.prefill, "kv_cache": settings.kv_cache != "none"}
-        clashes |= dict.fromkeys(server_flags.of_a_team(job.server_args), True)
-        for name in (name for name, is_set in clashes.items() if is_set):
-            return f"A replica that spans machines cannot have {name}. Remove it, or nodes."
+        is_set = {"dp": layout.dp > 1, "prefill": job.prefill is not None, "kv_cache": settings.kv_cache != "none"}
+        clashes = [name for name in is_set if is_set[name]] + server_flags.of_a_team(job.server.args)
+        if clashes:
+            return f"A replica that spans machines cannot have {clashes[0]}. Remove it, or nodes."
         if layout.size % layout.nodes:
             return f"{layout.size} GPUs cannot be divided evenly among {layout.nodes} machines. Change tp or pp."
     if job.prefill is None:
         return None
-    clashes = {
+    is_set = {
         "pp": layout.pp > 1,
         "dp": layout.dp > 1,
         "kv_cache": settings.kv_cache != "none",
         "sticky routing": settings.routing == "sticky",
     }
+    clashes = [name for name in is_set if is_set[name]]
     for side in (job, job.prefill):
-        clashes |= dict.fromkeys(transfer.clashes(side.server_args, side.settings.env), True)
-    for name in (name for name, is_set in clashes.items() if is_set):
-        return f"A separate prefill cannot be combined with {name}. Remove one of them."
+        clashes += transfer.clashes(side.server.args, side.settings.env)
+    if clashes:
+        return f"A separate prefill cannot be combined with {clashes[0]}. Remove one of them."
     if job.prefill.machine.type.device != job.machine.type.device:
         return f"vLLM cannot pass a KV cache from {job.prefill.machine.gpu} to {job.machine.gpu}. Change prefill.gpu."
-    if problem := flaw(job.prefill.layout, job.shape) if job.shape else None:
+    problem = flaw(job.prefill.layout, job.shape) if job.shape else None
+    if problem:
         return f"For the prefill: {problem}"
     if not can_hand_over(job.prefill, layout):
         return (
@@ -126,9 +129,11 @@ def misfit(job: Job) -> str | None:
     if job.prefills_elsewhere and not job.mates:
         needed = f"its prefill needs another machine, with {counted(prefill.layout.gpus, 'GPU')} of type"
         left = (job.machine.count or 0) - prefill.layout.gpus
-        sharing = f" (or set gpus: {left}, to share this one)" * (prefill.machine.gpu == job.machine.gpu and left > 0)
+        can_share = prefill.machine.gpu == job.machine.gpu and left > 0
+        sharing = f" (or set gpus: {left}, to share this one)" if can_share else ""
         return f"{needed} {prefill.machine.gpu}{sharing}"
-    if prefill.fit and (reason := prefill.fit.misfit()):
+    reason = prefill.fit.misfit() if prefill.fit else None
+    if reason:
         return f"for the prefill {reason}. Raise prefill.tp"
     return None
 
@@ -139,10 +144,10 @@ def warnings(job: Job) -> Iterator[str]:
     if job.prefill and not (job.prefills_elsewhere or job.machine.nvlink) and job.machine.type.device == "cuda":
         yield "Without NVLink or peer-to-peer, the KV caches pass through the host's memory, which can be slow."
     if job.prefill and job.prefill.machine.gpu != job.machine.gpu:
-        yield from transfer.doubts(job.prefill.server_args, job.server_args)
+        yield from transfer.doubts(job.prefill.server.args, job.server.args)
     if job.prefills_elsewhere and job.prefill and job.prefill.fit and job.fit:
         workload = job.settings.workload
-        decoded = speed.rate(job.fit, job.highest_concurrency) / workload.output_len * workload.prompt_len
+        decoded = speed.rate(job.fit, job.load.highest_concurrency) / workload.output_len * workload.prompt_len
         gbit_s = 8 * min(decoded, speed.prompt_rate(job.prefill.fit)) * job.fit.stored_token_bytes / 1e9
         rounded = float(f"{gbit_s:.2g}")
         yield f"At the GPUs' estimated speed, the KV caches need about {rounded:g} Gbit/s between the machines."

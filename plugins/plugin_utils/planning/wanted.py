@@ -1,11 +1,11 @@
 """What the studies of a results folder ask for today. The report ranks by it, and lists what is missing from it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Annotated, Any, Protocol
 
-from pydantic import TypeAdapter
+from pydantic import BeforeValidator, TypeAdapter
 
 from .. import secrets
 from ..config import documents
@@ -13,13 +13,17 @@ from ..config.model_shape import ModelShape
 from ..config.settings import merge
 from ..config.study import Study
 from ..errors import InputError
-from ..records import notes
+from ..files import write_json
+from ..protocol import wire
+from ..records import notes, upgrade
 from ..records.keys import digest
-from ..records.record import Setup
+from ..records.record import Record, Setup
+from ..records.results_folder import ResultsFolder
 from ..search.schedule import Schedule
+from .entry import ShapeSource
 from .job import Job
 from .machine import HostVariables, Machine
-from .plan import PlannedCell, ShapeSource
+from .plan import PlannedCell
 
 
 class Planner(Protocol):
@@ -44,7 +48,7 @@ class WantedCell:
     layouts: list[WantedSetup]  # more than one in a layout search
     probed: bool  # until then, the GPUs' exact name and so the keys are a guess
     # With these the cell can be planned again when the study changes, though the host is long gone.
-    machine: dict[str, Any]
+    machine: dict[str, Any] | None  # None for a server at a URL
     shape: ModelShape | None
     withdrawn: bool = False  # the study no longer leads to these setups
     mates: list[dict[str, Any]] = field(default_factory=list)  # like `machine`, where the cell needs a team
@@ -58,14 +62,23 @@ class WantedCell:
         return self.layouts[0].setup
 
 
+_STORED = TypeAdapter(list[Annotated[WantedCell, BeforeValidator(upgrade.wanted_cell)]])
+
+
 def read(folder: Path) -> list[WantedCell]:
-    return notes.read(folder / notes.WANTED, TypeAdapter(list[WantedCell]))
+    return notes.read(folder / notes.WANTED, _STORED)
+
+
+def change(results: ResultsFolder, changed: Callable[[Sequence[WantedCell]], list[WantedCell]]) -> None:
+    with results.locked():
+        write_json(results.folder / notes.WANTED, [wire.encode(cell) for cell in changed(read(results.folder))])
 
 
 def of(cell: PlannedCell, name: str, study: Study, *, probed: bool) -> WantedCell:
-    job, layouts = cell.job, [WantedSetup(job.setup, job.schedule, _signature(job)) for job in cell.jobs]
+    job = cell.job
+    layouts = [WantedSetup(one.setup, one.schedule, _signature(one)) for one in cell.jobs]
     mates = [_described(mate) for mate in job.mates if job.helpers]
-    return WantedCell(name, _edition(study), layouts, probed, _described(job.machine), job.shape, mates=mates)
+    return WantedCell(name, edition_of(study), layouts, probed, _described(job.machine), job.shape, mates=mates)
 
 
 def _described(machine: Machine) -> dict[str, Any]:
@@ -100,18 +113,25 @@ def updated(
     return [*checked, *planned]
 
 
-def as_last_probed(machine: Machine, stored: Sequence[WantedCell]) -> Machine:
-    """With the GPUs that a host of its type was last found to have, since their exact name is part of every key."""
-    found = [cell.machine for cell in stored if cell.probed and cell.first.gpu == machine.gpu]
-    last = next((one for one in found if one["host"] == machine.host), found[-1] if found else None)
-    if last is None:
+def as_last_probed(machine: Machine, stored: Sequence[WantedCell], records: Sequence[Record]) -> Machine:
+    """Give a machine the GPUs that a host of its type was last found to have. Their exact name is in every key."""
+    found = [cell.machine for cell in stored if cell.machine and cell.probed and cell.first.gpu == machine.gpu]
+    if found:
+        last = next((one for one in found if one["host"] == machine.host), found[-1])
+        probed = {name: last[name] for name in ("gpu_name", "memory_mib", "nvlink", "shm_mib")}
+        return replace(machine, count=machine.count or last["count"], **probed)
+    named = [record for record in records if record.gpu == machine.gpu and record.gpu_name]
+    if not named:
         return machine
-    probed = {name: last[name] for name in ("gpu_name", "memory_mib", "nvlink", "shm_mib")}
-    return replace(machine, count=machine.count or last["count"], **probed)
+    latest = max(named, key=lambda record: (record.host == machine.host, record.started_at or ""))
+    machine = replace(machine, gpu_name=latest.gpu_name)
+    return replace(machine, memory_mib=machine.type.memory_mib, nvlink=machine.type.nvlink)
 
 
 def _checked(old: WantedCell, study: Study, plan: Planner) -> WantedCell:
     """Plan an entry again under an edited study. It takes on the new objective, or is withdrawn."""
+    if old.machine is None or upgrade.is_outdated(old.first):  # planning it again would not lead to its keys
+        return old
     only_its_model = study.model_copy(update={"models": [one for one in study.models if one.id == old.first.model]})
     try:
         mates = list(map(_restored, old.mates))
@@ -121,7 +141,7 @@ def _checked(old: WantedCell, study: Study, plan: Planner) -> WantedCell:
     jobs = {_signature(job): job for cell in cells for job in cell.jobs}
     layouts = [_renewed(one, jobs[one.signature]) if one.signature in jobs else one for one in old.layouts]
     withdrawn = jobs.keys().isdisjoint(one.signature for one in old.layouts)
-    return replace(old, edition=_edition(study), layouts=layouts, withdrawn=withdrawn)
+    return replace(old, edition=edition_of(study), layouts=layouts, withdrawn=withdrawn)
 
 
 def _renewed(old: WantedSetup, job: Job) -> WantedSetup:
@@ -130,17 +150,18 @@ def _renewed(old: WantedSetup, job: Job) -> WantedSetup:
 
 
 def _signature(job: Job) -> str:
-    return _masked(job).setup_key
+    return _masked(job).setup.setup
 
 
 def _masked(job: Job) -> Job:
     given = job.settings.model_dump(include={"server_args", "client_args", "env"})
-    if (masked := secrets.hide_in(given)) == given and not job.prefill:
+    masked = secrets.hide_in(given)
+    if masked == given and not job.prefill:
         return job
     return replace(job, settings=job.settings.model_copy(update=masked), prefill=job.prefill and _masked(job.prefill))
 
 
-def _edition(study: Study) -> str:
+def edition_of(study: Study) -> str:
     return digest(study.model_dump_json(exclude_unset=True, exclude={"prices", "on_finish"}))
 
 

@@ -80,6 +80,11 @@ def url_setup(cell_key: str, url: str, client_args: Mapping[str, object], *, wav
     return digest(cell_key, url, client_args, waves_apart)
 
 
+def machine(host: str, gpu_uuids: Sequence[str]) -> str:
+    """Return the key by which attempts are counted. Another machine at the same address has other GPUs."""
+    return digest(host, gpu_uuids)
+
+
 def load_probe(setup_key: str) -> str:
     """All of a setup's load probes have one key, which no run has."""
     return f"{LOAD_PROBE}{setup_key}"

@@ -15,14 +15,14 @@ Note = TypeVar("Note")
 
 
 class Skipped(BaseModel, frozen=True):
-    """A cell or a layout that has no valid run, and why. The first release stored only the first five fields."""
+    """A cell or a layout that has no valid run, and why."""
 
     gpu: str
     gpus: int
     model: str
     variant: str = ""
     reason: str
-    setup: str | None = None  # its key
+    setup: str | None = None  # its key; None in a note about every setup of a model on these GPUs
     offer: str = ""
     workload: str = ""
     layout: str = ""

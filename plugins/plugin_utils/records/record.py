@@ -16,12 +16,14 @@ A load probe's folder, `probes/NAME/`, has the same files but for client.json.
 import math
 from typing import Literal
 
-from pydantic import BaseModel, PositiveFloat, PositiveInt
+from pydantic import BaseModel, Field, PositiveFloat, PositiveInt
 
 from . import keys
 from .layout_label import layout_label
 from .load import Demand, Rate, load_label
 from .workload import Workload
+
+METHOD = 2  # the version of the method by which rentbench measures
 
 Routing = Literal["least-busy", "sticky", "cache-aware"]
 ENGINE, LABEL, DATASET = "engine", "label", "dataset"  # names among an imported run's settings
@@ -32,7 +34,7 @@ class StatedLayout(BaseModel):
     pp: int | None = None
     replicas: int | None = None
     expert_parallel: bool | None = None
-    dp: int | None = None  # None where an imported run states none, and in one from before there was DP
+    dp: int | None = None  # None where the run states none
     nodes: PositiveInt = 1  # the machines that one replica spans
 
     @property
@@ -191,7 +193,7 @@ class Setup(BaseModel):
     family: str = ""  # the builds of one family are ranked together
     variant: str = ""
     baseline: bool = False  # the variant that the study's others are compared with
-    method: int = 1  # the version of the measuring method, from rentbench.core.planning.method
+    method: int = 1  # the version of the measuring method; see METHOD
     kv_cache: Literal["none", "host", "folder"] = "none"
     routing: Routing = "least-busy"
     workload: Workload
@@ -200,6 +202,10 @@ class Setup(BaseModel):
     settings: dict[str, str] | None = None  # the study's other settings that can move the result, by name
     objective: dict[str, float] = {}  # upper limits on the client's figures, such as p99_ttft_ms
     demand: Demand | None = None  # of a workload that is a timed trace
+
+    @property
+    def cell(self) -> dict[str, str | int]:
+        return {"gpu": self.gpu, "gpus": self.gpus, "model": self.model, "variant": self.variant}
 
     @property
     def cell_key(self) -> str:
@@ -237,6 +243,9 @@ class Record(Setup):
     rate: Rate | None = None  # in place of a concurrency
     num_prompts: int | None  # conversations, in a multi-turn workload
     repeat: int = 0
+
+    # An imported run that keeps its stored workload and setup, and is not matched with other imports. Never stored.
+    is_settled: bool = Field(False, exclude=True)
 
     provenance: Provenance = Provenance()
     evidence: Evidence = Evidence()

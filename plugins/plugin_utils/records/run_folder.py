@@ -7,9 +7,9 @@ from typing import Any, Literal, Self, get_args
 from pydantic import ValidationError
 from pydantic_core import from_json
 
-from .. import secrets
 from ..errors import InputError
 from ..text import first_problem
+from . import upgrade
 from .client_result import ClientResult
 from .record import Record
 from .samples import ReplicaSeries, Samples
@@ -131,7 +131,7 @@ def _read_record(folder: Path) -> Record:
     if isinstance(version := fields.get("format"), int) and version > FORMAT:
         raise InputError(f"It has format {version}, and this rentbench reads format {FORMAT}. Upgrade rentbench.")
     try:
-        return Record.model_validate(secrets.hide_in_record(fields))  # the first release stored them
+        return upgrade.record(fields)
     except ValidationError as error:
         raise damaged(RECORD, first_problem(error)) from None
 

@@ -139,6 +139,11 @@ class Workload(BaseModel):
         return self.kind == "file" or bool(self.input_range or self.output_range)
 
     @property
+    def runs_waves_apart(self) -> bool:
+        """Whether each wave is a run of its own. vLLM's client opens all of a run's conversations at once."""
+        return self.kind == "multi-turn"
+
+    @property
     def input_bounds(self) -> tuple[int, int]:
         return (self.input_range.min, self.input_range.max) if self.input_range else (self.input_len,) * 2
 

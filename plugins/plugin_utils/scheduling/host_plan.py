@@ -13,23 +13,23 @@ from ..config import study
 from ..config.study import Study
 from ..errors import InputError
 from ..files import locked, read_json
-from ..planning import layout_search, machine, plan, wanted
+from ..planning import estimate, layout_search, machine, plan, wanted
+from ..planning.entry import ShapeSource
 from ..planning.layout_search import LayoutSearch
 from ..planning.machine import Machine
-from ..planning.plan import PlannedCell, ShapeSource
+from ..planning.plan import PlannedCell
 from ..protocol.probe import Probe
 from ..records import notes
-from . import forming_teams, next_step, orders
+from ..records.record import Record
+from ..records.results_folder import ResultsFolder
+from . import forming_teams, next_step, orders, outdated, time_left
 from .forming_teams import Abandon, Assist, Wait
 from .next_step import Failure, Finish, Measure, Member, Progress
 from .orders import JobOrder
-from .results_folder import ResultsFolder
+from .outdated import Remeasuring
+from .sweep_state import SweepState
 
 NOT_STARTED = "Not started, since the plan and the other layouts' load probes show that it cannot win."
-
-
-def _new_id() -> str:
-    return uuid.uuid4().hex
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,6 @@ class HostPlan:
         path = study.find(described.variables.study)
         planned = cls(described, path, study.load(path), shape_of, frozenset(variables.get(machine.ALL_HOSTS, ())))
         machines = [described, *planned._colleagues(variables.get(machine.OTHERS, {}))]
-        if not planned.results.method().names_products:
-            stored = [run.record for run in planned.results.measured().values()]
-            machines = [one.named_as_in(stored) for one in machines]
         machines = [one.described_by(planned.study) for one in machines]
         return replace(planned, machine=machines[0]).among(machines)
 
@@ -75,7 +72,15 @@ class HostPlan:
     def of_host(self, host: str) -> "HostPlan":
         """The plan of a host of the roster, for the GPUs that it was last found to have."""
         (other,) = (one for one in self.roster if one.host == host)
-        return replace(self, machine=wanted.as_last_probed(other, wanted.read(self.results.folder)))
+        return replace(self, machine=other).as_last_probed()
+
+    def as_last_probed(self) -> "HostPlan":
+        """Return the plan that the results folder's runs belong to, with the GPUs that they were made on."""
+        found = wanted.as_last_probed(self.machine, wanted.read(self.results.folder), self.records())
+        return self if found == self.machine else replace(self, machine=found)
+
+    def records(self) -> list[Record]:
+        return [run.record for run in self.results.measured().values()]
 
     def probed(self, probe: Probe) -> "HostPlan":
         """The same, planned for the GPUs that the host really has."""
@@ -99,16 +104,17 @@ class HostPlan:
         """Its own cells, and those that it may help with."""
         return [*self.assisted, *self.cells]
 
-    @cached_property
+    @property
     def _planner(self) -> wanted.Planner:
-        stored = frozenset(run.record.setup for run in self.results.measured().values())
-        return partial(plan.plan, method=self.results.method(), stored_setups=stored, folder=self.study_path.parent)
+        return partial(plan.plan, folder=self.study_path.parent)
 
     @property
     def results(self) -> ResultsFolder:
-        return ResultsFolder(
-            Path(self.machine.variables.results or f"results/{self.study_path.stem}").expanduser().absolute()
-        )
+        return ResultsFolder.of(self.machine.variables.results, self.study_path)
+
+    @property
+    def state(self) -> SweepState:
+        return SweepState(self.results.folder)
 
     @property
     def price(self) -> float | None:
@@ -122,7 +128,7 @@ class HostPlan:
 
     def _most_gpus(self) -> int:
         own = (cell.job for cell in self.cells)
-        return max(job.layout.gpus // job.layout.nodes if job.helpers else job.gpus for job in own)
+        return max(job.layout.gpus // job.layout.nodes if job.helpers else job.setup.gpus for job in own)
 
     @property
     def on_finish(self) -> str:
@@ -132,10 +138,10 @@ class HostPlan:
         """Take the results folder for a process. Returns the sweep's id."""
         plan.refuse_unworkable(self.served)
         notes.skipped(self.results.folder)  # a damaged file is refused before any rent is spent
-        sweep_id = self.results.acquire(pid, known_id)
+        sweep_id = self.state.acquire(pid, known_id)
         if self.price:
-            self.results.price_in_force(self.machine.priced_as(self.study), self.price)
-        self.results.quote(self.machine.other_offers(self.study))
+            self.state.price_in_force(self.machine.priced_as(self.study), self.price)
+        self.state.quote(self.study.other_offers(self.machine.gpu, self.machine.offer))
         self.enlist()
         return sweep_id
 
@@ -146,22 +152,41 @@ class HostPlan:
         if any(cell.helpers for cell in fitting):
             cells = (self if self.is_probed else self.of_host(self.machine.host)).cells
             wants = forming_teams.wants(cells, Progress(self.progress().trials))
-        self.results.join(self.machine.host, Member([cell.claim for cell in fitting], wants=wants))
+        self.state.join(self.machine.host, Member([cell.claim for cell in fitting], wants=wants))
 
     def publish(self, cells: Sequence[PlannedCell] = ()) -> None:
         """Tell the report what is about to be measured: these cells, or else all. This can supersede earlier runs."""
         cells = cells or self.cells
         planned = [wanted.of(cell, self.study_path.stem, self.study, probed=self.is_probed) for cell in cells]
-        self.results.change_wanted(lambda old: wanted.updated(old, planned, self.study, self.inventory, self._planner))
+        wanted.change(self.results, lambda old: wanted.updated(old, planned, self.study, self.inventory, self._planner))
         for cell in cells:
             if cell.reason:
                 self.results.note_skipped([job.setup for job in cell.jobs], cell.reason)
 
     def progress(self) -> Progress:
-        return self.results.progress(self.machine.host)
+        return self.state.progress(self.machine.host)
 
     def remaining(self) -> list[PlannedCell]:
         return next_step.remaining(self.cells, self.progress())
+
+    def remeasuring(self) -> Remeasuring | None:
+        """Work out which cells are left only because their runs are of an older method, and what they will cost."""
+        resumed = self if self.is_probed else self.as_last_probed()
+        stored = list(self.results.measured().values())
+        # Load probes search again, even in a setup whose older runs have today's keys.
+        kept = [job.setup.setup for cell in resumed.cells for job in cell.jobs if not job.load.is_probed]
+        cells, runs = [], []
+        for cell in resumed.remaining():
+            if older := outdated.to_replace(stored, cell.job.setup, kept):
+                cells.append(cell)
+                runs += older
+        if not cells:
+            return None
+        time = None
+        if estimate.is_possible(cells[0].job):
+            on_each_machine = [cell for cell in cells for _ in range(self.places_in(cell))]
+            time = time_left.on_host(resumed.cells, on_each_machine, self.progress().trials)
+        return Remeasuring([cell.job.label for cell in cells], runs, time, self.usd_per_hour)
 
     def to_serve(self) -> list[PlannedCell]:
         """The cells with runs left that may need this host, in the order to expect them."""
@@ -178,31 +203,38 @@ class HostPlan:
     def next(self) -> Measure | Assist | Wait | Finish:
         """Decide on the next step, and claim its cell. One host decides at a time, as each relies on the others."""
         host = self.machine.host
-        if isinstance(booked := forming_teams.as_booked(host, self.results.bookings()), Wait):
+        booked = forming_teams.as_booked(host, self.state.bookings())
+        if isinstance(booked, Wait):
             return booked  # without reading every run again
         with locked(self.results.folder / ".next.lock"):
-            self.results.book(host, None)
-            while isinstance(
-                step := forming_teams.decide(host, self.cells, now := self._settled(), _new_id()), Abandon
-            ):
-                self.take(step.step)
-                self.note_failure(step.step.id, Failure(step.reason))
+            self.state.book(host, None)
+            step, now = self._decide()
             self._note_unstarted(now)
             working, wants = not isinstance(step, Finish), forming_teams.wants(self.cells, now)
             me = replace(now.me, working=working, wants=wants, state="busy" if isinstance(step, Measure) else "free")
-            self.results.note_member(host, me)
+            self.state.note_member(host, me)
             if isinstance(step, Measure):
                 self.take(step)
-                self.results.book(host, step.booking)
+                self.state.book(host, step.booking)
             elif isinstance(step, Assist):
-                self.results.reach(step.booking.id, host, forming_teams.BEGUN)
+                self.state.reach(step.booking.id, host, forming_teams.BEGUN)
             return step
+
+    def _decide(self) -> tuple[Measure | Assist | Wait | Finish, Progress]:
+        """Return the next step and the progress that led to it, after giving up the cells that lack a team."""
+        while True:
+            now = self._settled()
+            step = forming_teams.decide(self.machine.host, self.cells, now, uuid.uuid4().hex)
+            if not isinstance(step, Abandon):
+                return step, now
+            self.take(step.step)
+            self.note_failure(step.step.id, Failure(step.reason))
 
     def finish(self) -> Finish:
         """Take no further cell."""
         progress = self._settled()
-        self.results.note_member(self.machine.host, progress.me)
-        self.results.leave(self.machine.host)
+        self.state.note_member(self.machine.host, progress.me)
+        self.state.leave(self.machine.host)
         return next_step.finish(self.cells, progress)
 
     def _note_unstarted(self, progress: Progress) -> None:
@@ -218,8 +250,8 @@ class HostPlan:
         return replace(progress, me=replace(progress.me, outcomes=next_step.outcomes(self.cells, progress)))
 
     def take(self, step: Measure) -> bool:
-        if taken := self.results.take(step.cell.claim, self.machine.host, by_team=bool(step.cell.helpers)):
-            self.results.note_tried(self.machine.host, step.id)
+        if taken := self.state.take(step.cell.claim, self.machine.host, by_team=bool(step.cell.helpers)):
+            self.state.note_tried(self.machine.host, step.id)
             self.results.note_skipped([step.job.setup], None)
         return taken
 
@@ -227,8 +259,7 @@ class HostPlan:
         """Every member of a team works out its own part from the head's plan, so no setting is written to a file."""
         team = {host: self._teammate(host) for host in step.booking.hosts} if step.booking else {}
         led = self._led_by_other(step) if isinstance(step, Assist) else step
-        records = [run.record for run in self.results.measured().values()]
-        order = orders.measuring(led, records, self.progress().trials, sweep_id)
+        order = orders.measuring(led, self.records(), self.progress().trials, sweep_id)
         return orders.for_member(order, led, team, self.machine.host) if team else order
 
     def order_or_note_failure(self, step: Measure | Assist, sweep_id: str) -> JobOrder | None:
@@ -236,7 +267,8 @@ class HostPlan:
         try:
             return self.order(step, sweep_id)
         except InputError as error:
-            if not (booking := step.booking):
+            booking = step.booking
+            if booking is None:
                 raise
             self.note_job_failure(booking.step, booking.id, Failure(str(error)), leads=isinstance(step, Measure))
             return None
@@ -248,24 +280,25 @@ class HostPlan:
     def _led_by_other(self, step: Assist) -> Measure:
         head = self.of_host(step.booking.hosts[0])
         for cell in head.cells:
-            for job in (job for job in cell.jobs if next_step.is_step_of(job, step.booking.step)):
-                return Measure(job, cell, booking=step.booking)
+            for job in cell.jobs:
+                if next_step.is_step_of(job, step.booking.step):
+                    return Measure(job, cell, booking=step.booking)
         raise InputError(f"The study of {head.machine.host} has changed during the sweep. Run again to resume.")
 
     def note_failure(self, step_id: str, failure: Failure) -> None:
-        self.results.note_tried(self.machine.host, step_id, failure)
+        self.state.note_tried(self.machine.host, step_id, failure)
         setups = [job.setup for cell in self.cells for job in cell.jobs if next_step.is_step_of(job, step_id)]
         self.results.note_skipped(setups[:1], failure.reason)
 
     def note_job_failure(self, step_id: str, booking_id: str, failure: Failure, *, leads: bool) -> None:
         """Of a job that may have a team. Its head records the failure, once the others have told it."""
-        self.results.break_team(booking_id, f"On host {self.machine.host}: {failure.reason}")
+        self.state.break_team(booking_id, f"On host {self.machine.host}: {failure.reason}")
         if leads:
             self.note_failure(step_id, failure)
 
     def note_lost(self, reason: str) -> None:
         """Tell the report why this host did not get to its remaining cells. A job's own failure says more."""
-        self.results.leave(self.machine.host)
+        self.state.leave(self.machine.host)
         progress = self.progress()
         own = (cell for cell in next_step.remaining(self.cells, progress) if cell.claim not in progress.taken)
         setups = [job.setup for cell in own for job in cell.jobs if not any(next_step.endings(job, progress.tried))]

@@ -77,7 +77,7 @@ class Measure:
     @classmethod
     def whole(cls, job: Job, cell: PlannedCell, later: Sequence[PlannedCell] = ()) -> "Measure":
         """All of one job, whatever the cell's other layouts do."""
-        return cls(job, cell, later, Tuning(tuning.goals(job.schedule)) if job.is_probed else None)
+        return cls(job, cell, later, Tuning(tuning.goals(job.schedule)) if job.load.is_probed else None)
 
     @property
     def id(self) -> str:
@@ -160,7 +160,7 @@ def steps(cell: PlannedCell, trials: Sequence[Trial], tried: Mapping[str, Failur
 
 def most_steps(cell: PlannedCell) -> int:
     """A layout is probed, and then confirmed for each goal. Whole runs may have to follow."""
-    return sum(2 + len(tuning.goals(job.schedule)) if job.is_probed else 1 for job in cell.jobs)
+    return sum(2 + len(tuning.goals(job.schedule)) if job.load.is_probed else 1 for job in cell.jobs)
 
 
 def _step_id(job: Job, asked: Tuning | None) -> str:

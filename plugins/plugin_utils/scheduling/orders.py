@@ -7,7 +7,7 @@ from typing import Literal
 from .. import __version__
 from ..capacity.layout import Layout
 from ..config import flags
-from ..engines.vllm import client, recorded, router
+from ..engines.vllm import client, router
 from ..engines.vllm.serving import PrefillReplicas
 from ..errors import InputError
 from ..hardware import network
@@ -80,13 +80,13 @@ def model(job: Job, records: Iterable[Record]) -> WantedModel:
     """A model stays at the commit that its results were begun with. Each revision that a study names has its own."""
     wanted, shape = job.model, job.shape
     begun = (record for record in records if record.model == wanted.id and not record.error)
-    same = (record for record in begun if recorded.stated_settings(record).get("revision", "") == wanted.revision)
-    sizes = ("layers", "heads", "head_dim", "context") if job.generated else ()
+    same = (record for record in begun if (record.settings or {}).get("revision", "") == wanted.revision)
+    sizes = ("layers", "heads", "head_dim", "context") if job.download.is_generated else ()
     return WantedModel(
         wanted.id,
         wanted.revision,
         commit=next((record.provenance.revision for record in same), None) or "",
-        prefer_mistral=job.options.mistral_format,
+        prefer_mistral=job.server.options.mistral_format,
         generate={name: getattr(shape, name) for name in sizes},
     )
 
@@ -95,9 +95,9 @@ def provisioning(cells: Sequence[PlannedCell], records: Sequence[Record]) -> Pro
     jobs = [cell.job for cell in cells if cell.fits]
     return Provisioning(
         vllm_versions=sorted({job.settings.vllm_version for job in jobs}),
-        disk_bytes=int(max((job.download_gb for job in jobs), default=0) * 1e9),
+        disk_bytes=int(max((job.download.size_gb for job in jobs), default=0) * 1e9),
         models=[model(job, records) for job in jobs],
-        router=any(job.needs_router for job in jobs),
+        router=any(_needs_router(job) for job in jobs),
         nixl=any(job.prefill for job in jobs),
         team=any(job.helpers for job in jobs),
     )
@@ -105,16 +105,17 @@ def provisioning(cells: Sequence[PlannedCell], records: Sequence[Record]) -> Pro
 
 def measuring(step: Measure, records: Sequence[Record], trials: Sequence[Trial], sweep_id: str) -> JobOrder:
     job, settings = step.job, step.job.settings
-    others = [cell.job for cell in step.later if cell.job.weights != job.weights]
-    store = settings.kv_cache, job.kv_memory_gb, settings.kv_folder, settings.kv_nfs
+    others = [cell.job for cell in step.later if cell.job.download != job.download]
+    store = settings.kv_cache, job.kv_memory.engine_gb, settings.kv_folder, settings.kv_nfs
     store_name = f"rentbench-{digest(sweep_id, job.machine.host)}"
-    served = job.weights, job.layout.keyed, settings.vllm_version, job.server_args, settings.env, settings.routing
-    server = digest(*served, store, store_name, *([job.setup_key] if job.prefill else []))
+    weights = job.model.id, job.model.revision
+    served = weights, job.layout.keyed, settings.vllm_version, job.server.args, settings.env, settings.routing
+    server = digest(*served, store, store_name, *([job.setup.setup] if job.prefill else []))
     prefetches = others and settings.prefetch != "never" and not job.helpers  # a download would share a team's link
     return JobOrder(
         id=step.id,
         label=job.label,
-        cell=job.cell,
+        cell=job.setup.cell,
         model=model(job, records),
         next_model=model(others[0], records) if prefetches else {},
         later_models=sorted({other.model.id for other in others}),
@@ -128,13 +129,17 @@ def measuring(step: Measure, records: Sequence[Record], trials: Sequence[Trial],
         kv=KvStore(*store, store_name, _store_bytes(job)),
         server=server,
         bench=_bench(step, trials, server),
-        front="router" if job.needs_router else "nginx",
+        front="router" if _needs_router(job) else "nginx",
         prefill=_prefill(job.prefill) if job.prefill else {},
     )
 
 
+def _needs_router(job: Job) -> bool:
+    return job.prefill is not None or job.settings.routing == "cache-aware"
+
+
 def _arguments(job: Job) -> list[str]:
-    return flags.words(job.server_args) + router.server_arguments(job.settings.routing)
+    return flags.words(job.server.args) + router.server_arguments(job.settings.routing)
 
 
 def _prefill(job: Job) -> PrefillReplicas:
@@ -159,12 +164,12 @@ def for_member(order: JobOrder, step: Measure, hosts: Mapping[str, tuple[Machine
         link_gpus=_link_gpus(job, team),
         min_link_gbit_s=job.machine.variables.min_link_gbit_s,
     )
-    if not (job.prefill and job.stated_prefill):
+    if not (job.prefill and job.setup.prefill):
         return order
     if team.rank:
         return replace(order, layout=Layout(0))
     (other,) = team.others
-    stated = job.stated_prefill.model_copy(update={"gpu_name": products.get(other.host)})
+    stated = job.setup.prefill.model_copy(update={"gpu_name": products.get(other.host)})
     return replace(
         order,
         bench=replace(order.bench, setup=job.setup.model_copy(update={"prefill": stated})),
@@ -200,7 +205,7 @@ def _teammates(hosts: Mapping[str, tuple[Machine, Probe]]) -> list[Teammate]:
 
 def _bench(step: Measure, trials: Sequence[Trial], server: str) -> BenchJob:
     job, settings = step.job, step.job.settings
-    workload, stated, trusts = settings.workload, settings.client_args, job.options.trust_remote_code
+    workload, stated, trusts = settings.workload, settings.client_args, job.server.options.trust_remote_code
     experience = estimate.Experience.of(step.cell.jobs, trials)
     return BenchJob(
         setup=job.setup,
@@ -209,9 +214,9 @@ def _bench(step: Measure, trials: Sequence[Trial], server: str) -> BenchJob:
         version=__version__,
         server=server,
         client=client.load_client(workload, settings.client, stated, trust_remote_code=trusts, rate=settings.rate),
-        batch_limit=job.batch_limit,
+        batch_limit=job.server.batch_limit,
         first_run_s=estimate.first_run(job, experience).likely,
-        sanity_check=settings.sanity_check and not job.options.random_weights,
+        sanity_check=settings.sanity_check and not job.server.options.random_weights,
         pause_downloads=settings.prefetch != "always" or bool(job.helpers),
         stall_timeout_s=settings.stall_timeout_s,
         tuning=step.tuning,

@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,14 +14,14 @@ from rich.table import Column, Table
 
 from ..plugins.plugin_utils.config.offers import offer_id
 from ..plugins.plugin_utils.errors import InputError
-from ..plugins.plugin_utils.planning import estimate, wanted
-from ..plugins.plugin_utils.planning.estimate import Experience, Span
+from ..plugins.plugin_utils.planning import estimate
+from ..plugins.plugin_utils.planning.estimate import Experience, Span, time_range
 from ..plugins.plugin_utils.planning.machine import misspelt_gpus, unmatched_products
 from ..plugins.plugin_utils.planning.plan import PlannedCell
 from ..plugins.plugin_utils.records.trial import Trial
 from ..plugins.plugin_utils.scheduling import time_left
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
-from ..plugins.plugin_utils.text import dollars
+from ..plugins.plugin_utils.text import dollars, duration
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,7 @@ class HostGroup:
     @cached_property
     def resumed(self) -> HostPlan:
         """The plan that the results folder's runs belong to."""
-        machine = wanted.as_last_probed(self.sweep.machine, wanted.read(self.sweep.results.folder))
-        return self.sweep if machine == self.sweep.machine else replace(self.sweep, machine=machine)
+        return self.sweep.as_last_probed()
 
     @cached_property
     def experience(self) -> Experience:
@@ -106,7 +105,7 @@ class HostGroup:
 
 
 def _download_gb(cells: Sequence[PlannedCell]) -> float:
-    return sum({cell.job.weights: cell.job.download_gb for cell in cells}.values())
+    return sum(download.size_gb for download in dict.fromkeys(cell.job.download for cell in cells))
 
 
 def groups(sweeps: Sequence[HostPlan]) -> list[HostGroup]:
@@ -124,7 +123,8 @@ def _refuse_two_prices(sweeps: Sequence[HostPlan]) -> None:
     """A results folder has one price for each offer, at which all its runs are costed."""
     firsts: dict[str, HostPlan] = {}
     for sweep in (sweep for sweep in sweeps if sweep.price):
-        if (first := firsts.setdefault(sweep.machine.priced_as(sweep.study), sweep)).price != sweep.price:
+        first = firsts.setdefault(sweep.machine.priced_as(sweep.study), sweep)
+        if first.price != sweep.price:
             raise InputError(
                 f"Hosts of type {sweep.machine.gpu} have two prices: ${first.price:g} for {first.machine.host} and"
                 f" ${sweep.price:g} for {sweep.machine.host}. Give them one price, or give each its own"
@@ -138,30 +138,35 @@ def _seconds(span: Span | None) -> list[float] | None:
 
 def _cell_json(group: HostGroup, cell: PlannedCell) -> dict[str, Any]:
     job, time = cell.job, group.cell_time(cell)
-    return job.cell | {
+    return job.setup.cell | {
         "hosts": group.hosts,
         "offer": job.machine.offer,
         "workload": job.settings.workload.model_dump(),
-        "settings": job.described,
+        "settings": job.setup.settings,
         "fits": cell.fits,
         "fit_checked": bool(job.fit and not job.fit.unchecked),
         "reason": cell.reason,
         **job.setup.layout.model_dump(),
-        "prefill": job.stated_prefill and job.stated_prefill.model_dump(exclude={"gpu_name"}),
+        "prefill": job.setup.prefill and job.setup.prefill.model_dump(exclude={"gpu_name"}),
         "idle_gpus": job.layout.idle_gpus,
         "layouts": [other.setup.layout.model_dump() for other in cell.jobs],
         "concurrency": job.settings.concurrency,
         "rate": job.settings.rate,
         "kv_cache_tokens": job.fit and job.fit.kv_tokens,
         "sequences": job.fit and job.fit.sequences,
-        "download_gb": job.download_gb,
+        "download_gb": job.download.size_gb,
         "usd_per_gpu_hour": group.sweep.price,
         "seconds": time and [round(time.low), round(time.high)],
         "usd": group.usd(time, cell),
         **group.likely(time, cell),
-        "load_probes": job.is_probed,
+        "load_probes": job.load.is_probed,
         "warnings": list(cell.warnings),
     }
+
+
+def _again_json(group: HostGroup) -> dict[str, Any] | None:
+    again = group.sweep.remeasuring()
+    return again and {"cells": again.labels, "seconds": _seconds(again.time), "usd": group.usd(again.time)}
 
 
 def print_json(sweeps: Sequence[HostPlan]) -> None:
@@ -170,28 +175,16 @@ def print_json(sweeps: Sequence[HostPlan]) -> None:
         {"hosts": g.hosts, "download_gb": g.download_gb, "seconds": _seconds(g.time), "usd": g.usd(g.time)}
         | {"seconds_left": _seconds(g.time_left), "usd_left": g.usd(g.time_left)}
         | g.likely(g.time)
+        | {"measured_again": _again_json(g)}
         for g in planned
     ]
     cells = [_cell_json(group, cell) for group in planned for cell in group.sweep.cells]
     print(json.dumps({"cells": cells, "totals": totals, "assumptions": estimate.ASSUMPTIONS}, indent=2))
 
 
-def duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 90
-        else f"{seconds / 60:.0f} min"
-        if seconds < 5400
-        else f"{seconds / 3600:.1f} h"
-    )
-
-
-def time_range(span: Span | None) -> str:
-    return f"{duration(span.low)} to {duration(span.high)}" if span else "?"
-
-
 def _rent(group: HostGroup, span: Span | None) -> str:
-    cost = " to ".join(map(dollars, usd)) if (usd := group.usd(span)) else "an unknown cost"
+    usd = group.usd(span)
+    cost = " to ".join(map(dollars, usd)) if usd else "an unknown cost"
     return f"{time_range(span)} of rent, {cost}"
 
 
@@ -227,10 +220,10 @@ def show(sweeps: Sequence[HostPlan]) -> None:
             console.print(line, soft_wrap=True)
         for cell in sweep.assisted:
             console.print(f"It also does the prefill for {cell.job.name} on {cell.job.machine.gpu}.", soft_wrap=True)
-        for note in _notes(
-            sweep, {other.machine.gpu for other in sweeps} | {other.machine.type_id for other in sweeps}
-        ):
+        for note in _notes(sweep, {other.machine.gpu for other in sweeps}):
             console.print(note, soft_wrap=True)
+        if again := sweep.remeasuring():
+            console.print(f"! {again.notice}", soft_wrap=True)
         console.print("\n".join(_estimates(group)) + "\n", soft_wrap=True)
     console.print(estimate.ASSUMPTIONS, style="dim")
 
@@ -244,10 +237,10 @@ def _table(group: HostGroup) -> Table:
     for cell in group.sweep.cells:
         job = cell.job
         sequences = job.fit and job.fit.sequences
-        prefill = [job.stated_prefill.label] if job.stated_prefill else []
+        prefill = [job.setup.prefill.label] if job.setup.prefill else []
         table.add_row(
             _name(cell),
-            str(job.gpus),
+            str(job.setup.gpus),
             "\n".join([*(str(one.layout) for one in cell.jobs), *prefill]) if cell.fits else "no fit",
             f"{sequences:,}" if sequences and cell.fits else "",
             f"{job.shape.size_gb:,.1f}" if job.shape else "?",
@@ -270,7 +263,7 @@ def _name(cell: PlannedCell) -> str:
 def _notes(sweep: HostPlan, in_use: set[str]) -> list[str]:
     """A note that a model's variants share is given once, and so is one that all cells share."""
     cells_of: dict[str, dict[str, None]] = defaultdict(dict)
-    named = [(f"{cell.job.model.id.rpartition('/')[2]} on {cell.job.gpus}", cell) for cell in sweep.cells]
+    named = [(f"{cell.job.model.id.rpartition('/')[2]} on {cell.job.setup.gpus}", cell) for cell in sweep.cells]
     for name, cell in named:
         skipped = cell.reason if cell.impossible else f"Skipped, since {cell.reason}."
         for note in cell.warnings if cell.fits else [str(skipped)]:

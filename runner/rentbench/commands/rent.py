@@ -94,7 +94,7 @@ def _remaining(plan: HostPlan) -> list[PlannedCell]:
 def disk_gb(cells: Sequence[PlannedCell]) -> int:
     """The next model is downloaded while one is measured, and earlier ones make room for it."""
     jobs = [cell.job for cell in cells if cell.fits]
-    largest = sorted({job.weights: job.download_gb for job in jobs}.values())[-2:]
+    largest = sorted(download.size_gb for download in {job.download for job in jobs})[-2:]
     return math.ceil(SYSTEM_GB + VLLM_GB * len({job.settings.vllm_version for job in jobs}) + sum(largest))
 
 

@@ -20,6 +20,7 @@ from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import locked
 from ..plugins.plugin_utils.records import notes, run_folder
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
+from ..plugins.plugin_utils.scheduling.sweep_state import SweepState
 from ..renting.rental import Rental
 from ..sweep import detach, ledger
 from ..sweep.invocation import Invocation
@@ -62,7 +63,7 @@ def run_sweep(
     for host in hosts:
         sweeps[host.name].publish()
     notes.skipped(results.folder)  # a damaged file is refused before anything is rented
-    invocation = Invocation(results.acquire(os.getpid(), earlier.sweep), budget_usd)
+    invocation = Invocation(SweepState(results.folder).acquire(os.getpid(), earlier.sweep), budget_usd)
     for planned in to_rent:
         sweeps[planned.host.name].enlist()
         invocation.expected[planned.host.name] = planned.expected

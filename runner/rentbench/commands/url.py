@@ -12,11 +12,13 @@ from pathlib import Path
 
 from ..control.inventory import Overrides
 from ..endpoint import address, allowance, downloads
-from ..endpoint.agent import AgentError, EngineError, launching
 from ..endpoint.allowance import Allowance, ExhaustedError
+from ..endpoint.bench import Contact, UrlBench
 from ..endpoint.connection import Connection
-from ..endpoint.jobs import NO_GPU, UrlPlan
-from ..endpoint.rig import Contact, UrlRig
+from ..endpoint.plan import NO_GPU, UrlPlan
+from ..plugins.agent.host import launching
+from ..plugins.agent.host.home import AgentError
+from ..plugins.agent.measuring.target import EngineError
 from ..plugins.plugin_utils.config import catalogue, study
 from ..plugins.plugin_utils.config.price_list import read_price_flags
 from ..plugins.plugin_utils.errors import InputError
@@ -43,16 +45,20 @@ def plan_for(
     url: str, gpu: str | None, gpus: int | None, overrides: Overrides, others: Mapping[str, object]
 ) -> UrlPlan:
     """`others` has the command's flags for hosts, by name."""
-    for flag in (flag for flag, value in others.items() if value):
-        raise InputError(f"{flag} cannot be used with --url. {_SENSELESS[flag]}")
-    if not (name := overrides.variables.get(machine.PREFIX + "study")):
+    if given := [flag for flag, value in others.items() if value]:
+        raise InputError(f"{given[0]} cannot be used with --url. {_SENSELESS[given[0]]}")
+    name = overrides.variables.get(machine.PREFIX + "study")
+    if not name:
         raise InputError("--url needs a study, for the model and the workload: rentbench run STUDY --url URL.")
     if bool(gpu) != bool(gpus):
         raise InputError("--gpu and --gpus together say what the server costs. Give both, or neither.")
     kind, variables = catalogue.gpu_id(gpu) if gpu else NO_GPU, overrides.variables
     if price := read_price_flags(overrides.prices, {kind}, "--gpu names").get(kind):
         variables = variables | {machine.PREFIX + "price": price}
-    plan = UrlPlan(address.parse(url), Path(name), study.load(Path(name)), variables, kind, gpus or 1)
+    server = address.parse(url)
+    plan = UrlPlan(
+        server, Path(name), study.load(Path(name)), machine.own_variables(str(server), variables), kind, gpus or 1
+    )
     plan.refuse_ways_of_serving(overrides.settings)
     return plan
 
@@ -77,7 +83,7 @@ def _work(bench: BenchJob) -> str:
 
 
 def announce(plan: UrlPlan) -> None:
-    jobs, price = plan.jobs, plan.machine.price(plan.study)
+    jobs, price = plan.jobs, plan.price
     paid = f"at ${price:.3g} per GPU-hour" if price else "without a price, so there will be no cost per token"
     _say(f"{plan.address}: {'GPUs not stated' if plan.gpu == NO_GPU else f'{plan.gpus} × {plan.gpu}'}, {paid}")
     for job in jobs:
@@ -86,6 +92,8 @@ def announce(plan: UrlPlan) -> None:
         _say(f"! {warning}")
     if plan.unused:
         _say(f"! With --url, the study's {', '.join(plan.unused)} cannot apply.")
+    if again := plan.remeasuring():
+        _say(f"! {again.notice}")
     total = allowance.total(map(allowance.needed, jobs))
     _say(f"It will send at most {total}, with all warm-ups and checks.")
 
@@ -135,17 +143,18 @@ def _measure(plan: UrlPlan, contacts: Sequence[Contact], leave_terminal: Callabl
     """Returns whether every job came to its end."""
     results, earlier = plan.results, ledger.read(plan.results.folder)
     program = downloads.client(_say) if contacts else Path()
-    results.acquire(os.getpid(), earlier.sweep)
-    if price := plan.machine.price(plan.study):
-        results.price_in_force(plan.gpu, price)
-    results.quote(plan.machine.other_offers(plan.study))
+    plan.state.acquire(os.getpid(), earlier.sweep)
+    if price := plan.price:
+        plan.state.price_in_force(plan.gpu, price)
+    plan.state.quote(plan.study.other_offers(plan.gpu))
     plan.publish()
     launching.raise_file_limit()
     with locked(results.folder / ledger.LOCK):
         ledger.write(results.folder, replace(earlier, pid=os.getpid()))
         if leave_terminal:
             leave_terminal(results.folder)
-        return all([_measure_job(plan, contact, program) for contact in contacts])  # noqa: C419
+        ended = [_measure_job(plan, contact, program) for contact in contacts]
+    return all(ended)
 
 
 def _measure_job(plan: UrlPlan, contact: Contact, program: Path) -> bool:
@@ -154,7 +163,7 @@ def _measure_job(plan: UrlPlan, contact: Contact, program: Path) -> bool:
     results.note_skipped([job.bench.setup], None)
     try:
         with tempfile.TemporaryDirectory() as scratch:
-            UrlRig(contact, program, results.runs, Path(scratch), lambda line: _say(f"  {line}")).measure()
+            UrlBench(contact, program, results.runs, Path(scratch), lambda line: _say(f"  {line}")).measure()
     except (AgentError, EngineError) as error:
         _say(f"  {error}")
         results.note_skipped([job.bench.setup], str(error))

@@ -1,1 +1,1 @@
-"""Measuring a server that rentbench did not start, from this computer. docs/url.md describes it."""
+"""Measuring a server that rentbench did not start, from this computer."""

@@ -5,14 +5,17 @@ import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
+from ..plugins.agent.host.home import AgentError
+from ..plugins.agent.measuring.feed import Feed
+from ..plugins.plugin_utils.config.traffic.prompts import as_text, most_tokens
 from ..plugins.plugin_utils.protocol.messages import BenchJob
+from ..plugins.plugin_utils.protocol.traffic import PooledRequest
 from ..plugins.plugin_utils.records.trial import Trial
 from ..plugins.plugin_utils.records.workload import Workload
 from ..plugins.plugin_utils.search import rate_search
 from ..plugins.plugin_utils.search.schedule import PlannedRun, Schedule
 from . import texts
-from .agent import AgentError, Feed, PooledRequest, as_text, most_tokens
-from .jobs import FIRST_CONCURRENCY, UrlJob
+from .job import FIRST_CONCURRENCY, UrlJob
 
 LENGTH_TOLERANCE = 0.1  # by which the server's count of a prompt may differ from the workload's
 TEMPLATE_ALLOWANCE = 64  # tokens that are set aside for a chat template, in each message
@@ -110,7 +113,7 @@ def needed(job: UrlJob) -> Tokens:
     sizes = [run.num_prompts for run in runs]
     if not bench.client.takes_requests:
         return fixed + at_most(bench.setup.workload) * (schedule.multiple_of + sum(sizes))  # the first are a rehearsal
-    feed = Feed(job.on_agent.setup.workload, job.pool, texts.estimated)
+    feed = Feed(job.bench.setup.workload, job.pool, texts.estimated)
     each = list(map(uncounted, feed.first(max(sizes))))
     rehearsal = Tokens(max(one.prompt for one in each), max(one.output for one in each))
     return fixed + rehearsal + total(total(each[:size]) for size in sizes)

@@ -9,19 +9,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ..plugins.agent.measuring.client import Execution, InstalledClient, Watch
+from ..plugins.agent.measuring.feed import RunRequests
+from ..plugins.agent.measuring.target import Target
 from ..plugins.plugin_utils import secrets
 from ..plugins.plugin_utils.config import flags
 from ..plugins.plugin_utils.engines.vllm.client import TEXT_FLAGS
 from ..plugins.plugin_utils.protocol.messages import Blank
 from ..plugins.plugin_utils.records import run_folder
+from ..plugins.plugin_utils.records.record import Sent
 from ..plugins.plugin_utils.records.workload import Workload
+from ..plugins.plugin_utils.search.schedule import PlannedRun
 from . import allowance, prompts, texts
 from .address import Address, Route
-from .agent import Execution, InstalledClient, PlannedRun, RunRequests, Sent, Target, Watch
 from .allowance import LENGTH_TOLERANCE, Tokens
 from .connection import Connection
 from .dialect import Dialect
-from .jobs import HIGHEST_CONCURRENCY
+from .job import HIGHEST_CONCURRENCY
 from .prompts import MOST_TOKENS_PER_WORD, WordPrompts
 
 _SYNTHETIC = ("random", "prefix_repetition", "timed_trace")
@@ -71,7 +75,8 @@ def counted(execution: Execution, each: Sequence[Tokens]) -> Tokens:
     """`each` has the most for each request. One that failed may have cost that, unless the server turned it away."""
     if not (result := result_in(execution.files)):
         return allowance.total(each)
-    if execution.timings and len(each) == len(latencies := execution.timings["e2el_ms"]):
+    latencies = execution.timings["e2el_ms"] if execution.timings else None
+    if latencies is not None and len(latencies) == len(each):
         each = [most for most, ms in zip(each, latencies, strict=True) if ms is None]
     lost = int(result.get("failed", 0)) - rate_limited(result)
     prompt, output = (sorted(side, reverse=True) for side in ([t.prompt for t in each], [t.output for t in each]))
@@ -80,7 +85,8 @@ def counted(execution: Execution, each: Sequence[Tokens]) -> Tokens:
 
 def as_sent(workload: Workload, sent: Sent | None, result: Mapping[str, Any]) -> Workload:
     """With the mean lengths of the requests that succeeded. Where those of prompts are not known, the server's."""
-    if not (sent and (completed := result.get("completed"))):
+    completed = result.get("completed")
+    if not (sent and completed):
         return workload
     prompt, output = sent.input_tokens or result["total_input_tokens"], sent.output_tokens
     return Workload(input_len=max(1, round(prompt / completed)), output_len=max(1, math.ceil(output / completed)))
@@ -88,7 +94,8 @@ def as_sent(workload: Workload, sent: Sent | None, result: Mapping[str, Any]) ->
 
 def wrong_lengths(result: Mapping[str, Any], workload: Workload, route: Route) -> str | None:
     """Whether the server, by its own counts, got another workload than the study's."""
-    if not (prompts := result.get("completed", 0) // workload.turns) or (result.get("failed") and workload.turns > 1):
+    prompts = result.get("completed", 0) // workload.turns
+    if not prompts or (result.get("failed") and workload.turns > 1):
         return None
     exact, rounding = allowance.asked(workload), MOST_TOKENS_PER_WORD / 2
     plain = (1 + LENGTH_TOLERANCE) * exact.prompt + rounding
@@ -145,7 +152,8 @@ class UrlClient(InstalledClient):
     ) -> Execution:
         requests, each = self._prepared(run, requests)
         limit_s = None if target.replicas else self._limit_s(run, requests, watch.patience_s)
-        self.link.allowance.set_aside(most := allowance.total(each))
+        most = allowance.total(each)
+        self.link.allowance.set_aside(most)
         watch = UrlWatch(watch.sampler, watch.patience_s, watch.replicas_alive, limit_s)
         execution = super().execute(target, run, watch, scratch, requests)
         self.link.allowance.settle(most, counted(execution, each))
@@ -161,7 +169,9 @@ class UrlClient(InstalledClient):
 
     def _prepared(self, run: PlannedRun, batch: RunRequests | None) -> tuple[RunRequests | None, list[Tokens]]:
         """The requests as this server gets them, and the most tokens that each can come to."""
-        if not (batch := batch or (prompts.uniform(self.workload, run.num_prompts) if self.words else None)):
+        if not batch and self.words:
+            batch = prompts.uniform(self.workload, run.num_prompts)
+        if not batch:
             return None, [allowance.at_most(self.workload)] * run.num_prompts
         each = [allowance.with_room(one.input_len, one.output_len) for one in batch.requests]
         if self.words:  # a template can make a short prompt longer than was asked

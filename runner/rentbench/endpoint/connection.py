@@ -10,11 +10,11 @@ from http import HTTPStatus
 
 import httpx2
 
+from ..plugins.agent.measuring.target import EngineError, NoAnswerError
 from ..plugins.plugin_utils import secrets
 from ..plugins.plugin_utils.config import flags
 from ..plugins.plugin_utils.text import one_line
 from .address import Address, Route
-from .agent import EngineError, NoAnswerError
 from .allowance import TEMPLATE_ALLOWANCE, Allowance, Tokens
 
 TIMEOUT_S = 30  # for a request that generates nothing

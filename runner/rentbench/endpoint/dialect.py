@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
+from ..plugins.agent.measuring.target import EngineError, parse_metrics
 from ..plugins.plugin_utils.config import flags
+from ..plugins.plugin_utils.engines.known import PROFILES
 from ..plugins.plugin_utils.errors import InputError, suggest
 from .address import KEY_VARIABLE, Route
-from .agent import PROFILES, EngineError, parse_metrics
 from .connection import Completion, Connection, RefusedError
-from .jobs import NAME_FLAG, UrlJob
+from .job import NAME_FLAG, UrlJob
 
 _MALFORMED = (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY)
 _DENIED = (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
@@ -146,6 +147,7 @@ def _accepted(
 
 def _extra_body(client_args: flags.Flags) -> dict[str, object]:
     with contextlib.suppress(ValueError):
-        if isinstance(body := json.loads(flags.first(client_args, "--extra-body") or "{}"), dict):
+        body = json.loads(flags.first(client_args, "--extra-body") or "{}")
+        if isinstance(body, dict):
             return body
     raise InputError('--extra-body in client_args is not a JSON object. Write it like {"top_k": 1}.')

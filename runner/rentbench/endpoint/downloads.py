@@ -8,14 +8,15 @@ from pathlib import Path
 
 import httpx2
 
+from ..plugins.module_utils import index
+from ..plugins.module_utils.debs import FetchError
 from ..plugins.plugin_utils.config import flags
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import locked
 from ..plugins.plugin_utils.protocol.weights import HUB_TIMEOUT_S
 from ..plugins.plugin_utils.user_folders import cache_folder
 from .address import KEY_VARIABLE
-from .agent import FetchError, index
-from .jobs import UrlJob
+from .job import UrlJob
 
 BUILT_IN_TOKENIZERS = ("o200k_base", "cl100k_base", "gpt2")  # of the client
 
@@ -48,7 +49,9 @@ def tokenizer(job: UrlJob, source: str) -> str | None:
     """The study's --tokenizer, or else that of the model as the study or the server names it."""
     if not (stated := flags.first(job.client_args, "--tokenizer")):
         return _found(job.bench.setup.model, job.revision) or _found(source)
-    if found := stated if stated in BUILT_IN_TOKENIZERS else _found(stated):
+    if stated in BUILT_IN_TOKENIZERS:
+        return stated
+    if found := _found(stated):
         return found
     raise InputError(
         f"No tokenizer.json was found for --tokenizer {stated}. Give a folder that has one, a Hub id (with HF_TOKEN"

@@ -3,7 +3,10 @@
 from dataclasses import replace
 from typing import Any, cast
 
-from .agent import COUNTERS, ServerEvidence, StoredRun, validity
+from ..plugins.agent.measuring.sampler import COUNTERS
+from ..plugins.plugin_utils.records import validity
+from ..plugins.plugin_utils.records.record import ServerEvidence
+from ..plugins.plugin_utils.records.run_folder import StoredRun
 
 
 def other_tokens(run: StoredRun) -> int | None:
@@ -13,7 +16,8 @@ def other_tokens(run: StoredRun) -> int | None:
     """
     series = run.samples["replicas"][0]["generation_tokens"] if run.samples and run.samples["replicas"] else []
     known = [tokens for tokens in series if tokens is not None]
-    if run.client is None or (made := run.total("generation_tokens")) is None or known != sorted(known):
+    made = run.total("generation_tokens")
+    if run.client is None or made is None or known != sorted(known):
         return None
     own, tolerance = run.client.total_output_tokens, validity.OUTPUT_COUNT_TOLERANCE
     if made < own * (1 - tolerance):

@@ -5,8 +5,9 @@ import random
 from collections import defaultdict
 from dataclasses import dataclass, replace
 
+from ..plugins.agent.measuring.feed import RunRequests
+from ..plugins.plugin_utils.protocol.traffic import PooledRequest, Prompt
 from ..plugins.plugin_utils.records.workload import Workload
-from .agent import PooledRequest, Prompt, RunRequests
 from .connection import Connection
 from .dialect import Dialect
 

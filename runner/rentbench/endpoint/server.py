@@ -3,9 +3,11 @@
 from dataclasses import dataclass, replace
 from http import HTTPStatus
 
+from ..plugins.agent.measuring.target import Engine, Target
 from ..plugins.plugin_utils import __version__
+from ..plugins.plugin_utils.engines.known import PROFILES
+from ..plugins.plugin_utils.records.record import Provenance
 from .address import Route
-from .agent import PROFILES, Engine, Provenance, Target
 from .connection import Connection, RefusedError
 from .dialect import Dialect, Identity
 

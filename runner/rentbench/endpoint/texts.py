@@ -5,8 +5,10 @@ import random
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..plugins.plugin_utils.protocol.traffic import TEXT_BLOCK_TOKENS
-from .agent import BYTES_PER_TOKEN, PooledRequest, Prompt, RunRequests, as_text, blocks_of
+from ..plugins.agent.measuring.feed import RunRequests
+from ..plugins.agent.measuring.tokenizing import blocks_of
+from ..plugins.plugin_utils.config.traffic.prompts import BYTES_PER_TOKEN, as_text
+from ..plugins.plugin_utils.protocol.traffic import TEXT_BLOCK_TOKENS, PooledRequest, Prompt
 
 MARK_DIGITS = 7
 

@@ -6,12 +6,13 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Literal
 
+from ..plugins.plugin_utils.config import price_edits
 from ..plugins.plugin_utils.config.catalogue import gpu_type
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import write_folder
-from ..plugins.plugin_utils.records import run_folder
+from ..plugins.plugin_utils.records import run_folder, upgrade
 from ..plugins.plugin_utils.records.record import DATASET, ENGINE, LABEL, Record
-from ..plugins.plugin_utils.scheduling.results_folder import ResultsFolder
+from ..plugins.plugin_utils.records.results_folder import ResultsFolder
 from ..plugins.plugin_utils.secrets import hide_in_file
 from .convert import Given, figures_key
 from .found import is_hub_id
@@ -21,8 +22,8 @@ Stored = Literal["new", "updated", "known"]
 
 
 def is_same_run(record: Record, stored: Record) -> bool:
-    """Both have the same figures. The first release, which stored no settings, read some files less exactly."""
-    if stored.settings is None and stored.provenance.source == _file_name(record):
+    """Return whether two records with the same figures are of one run."""
+    if upgrade.is_earlier_import(stored, record):
         return True
     same_model = record.model == stored.model or not (is_hub_id(record.model) and is_hub_id(stored.model))
     return same_model and record.gpus == stored.gpus and is_akin(record.gpu, named_gpu(stored.gpu).gpu)
@@ -37,17 +38,7 @@ def says_more(record: Record, stored: Record, given: Given) -> bool:
         or ((given.input_len or given.output_len) and record.workload != stored.workload)
         or (given.output_len and stored.provenance.mean_lengths)
     )
-    return bool(is_corrected) or _detail(record) > _detail(stored) or _adds_folder(record, stored)
-
-
-def _file_name(record: Record) -> str:
-    return (record.provenance.source or "").rpartition("/")[2]
-
-
-def _adds_folder(record: Record, stored: Record) -> bool:
-    """Whether the two differ only in that the stored one has its file's name without the folders."""
-    bare = record.provenance.model_copy(update={"source": _file_name(record)})
-    return bare != record.provenance and record.model_copy(update={"provenance": bare}) == stored
+    return bool(is_corrected) or _detail(record) > _detail(stored) or upgrade.lacks_only_folders(stored, record)
 
 
 def _detail(record: Record) -> int:
@@ -67,30 +58,34 @@ class RunStore:
 
     def add(self, record: Record, files: dict[str, str]) -> tuple[Stored, list[str]]:
         """Store a run unless it is there already. Returns what was done, and notes for the user."""
-        folder, twins = self._out / "runs" / record.key, self._by_figures[figures_key(record.key)]
-        for twin in sorted(twins, key=lambda twin: twin != folder):
-            stored = _readable_record(twin)
-            if twin != folder and not (stored and is_same_run(record, stored)):
+        folder, copies = self._out / "runs" / record.key, self._by_figures[figures_key(record.key)]
+        for copy in sorted(copies, key=lambda copy: copy != folder):
+            stored = _readable_record(copy)
+            if copy != folder and not (stored and is_same_run(record, stored)):
                 continue
             if stored and not says_more(record, stored, self._given):
                 is_other = (stored.gpus, named_gpu(stored.gpu).gpu) != (record.gpus, record.gpu)
                 note = (
-                    f"{twin} has this run as {stored.gpus} × {stored.gpu}. To change that, delete it and import again."
+                    f"{copy} has this run as {stored.gpus} × {stored.gpu}. To change that, delete it and import again."
                 )
-                return "known", [note] * is_other
-            self._write(folder, record, files, replacing=twin)
-            twins[twins.index(twin)] = folder
+                return "known", [note] if is_other else []
+            self._write(folder, record, files, replacing=copy)
+            copies[copies.index(copy)] = folder
             return "updated", []
-        notes = [f"{twin} has the same figures under another GPU or model. Delete the wrong one." for twin in twins[:1]]
+        notes = [
+            f"{copy} has the same figures under another GPU or model. Delete the wrong one." for copy in copies[:1]
+        ]
         self._write(folder, record, files)
-        twins.append(folder)
+        copies.append(folder)
         return "new", notes
 
     def _write(self, folder: Path, record: Record, files: dict[str, str], replacing: Path | None = None) -> None:
         files = files | {run_folder.RECORD: record.model_dump_json(indent=2) + "\n"}
         try:
             if price := gpu_type(record.gpu).price:
-                ResultsFolder(self._out).add_prices({record.gpu: price})
+                results = ResultsFolder(self._out)
+                with results.locked():
+                    price_edits.add_prices(results.prices, {record.gpu: price})
             # The old copy is hidden first, so that an interrupted import never leaves the run twice.
             hidden = replacing and replacing.rename(tempfile.mkdtemp(prefix=".", dir=replacing.parent))
             write_folder(folder, {name: hide_in_file(name, text) for name, text in files.items()})

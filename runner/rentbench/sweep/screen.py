@@ -9,8 +9,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.table import Column, Table
 
-from ..commands.plan import duration
-from ..plugins.plugin_utils.text import dollars
+from ..plugins.plugin_utils.text import dollars, duration
 from .meter import Meter, spent
 
 

@@ -7,11 +7,11 @@ import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ..commands.plan import time_range
 from ..plugins.plugin_utils import secrets
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import read_json
 from ..plugins.plugin_utils.planning import estimate
+from ..plugins.plugin_utils.planning.estimate import time_range
 from ..plugins.plugin_utils.planning.plan import PlannedCell
 from ..plugins.plugin_utils.protocol import wire
 from ..plugins.plugin_utils.protocol.messages import Deadlines

@@ -57,12 +57,6 @@ def can_probe(wanted: str, stated: flags.Flags, server_args: flags.Flags) -> boo
     return wanted != "python" and not (changes_requests or speculates)
 
 
-def own_flag_names() -> set[str]:
-    """Those that rentbench passes for some workload."""
-    workloads = Workload(kind="multi-turn"), Workload(kind="repeated-prefix", prefix_len=1)
-    return {flag for workload in workloads for flag in _own_flags(workload, trust_remote_code=True)}
-
-
 def pacing(given: flags.Flags) -> str:
     """The flags that make the client wait between requests; empty where it sends as fast as it is answered."""
     paced = {

@@ -42,9 +42,9 @@ def to_flags(chosen: EngineOptions, stated: flags.Flags) -> flags.Flags:
     return server_flags.merged(flags.parse({flag: value for flag, value in ours.items() if value}), stated)
 
 
-def from_flags(given: flags.Flags, *, abbreviations: bool = True) -> EngineOptions:
-    """What a server with these flags will do. Without `abbreviations`, only a flag's full name is recognised."""
-    named = server_flags.in_force(given) if abbreviations else given
+def from_flags(given: flags.Flags) -> EngineOptions:
+    """Work out what a server with these flags will do."""
+    named = server_flags.in_force(given)
     kv_dtype, quantization = flags.first(named, "--kv-cache-dtype") or "", flags.first(named, "--quantization") or ""
     value_bytes = 4 if flags.first(named, "--dtype") in ("float", "float32") else 2
     unplanned = {flag.partition(".")[0] for flag, values in named.items() if values is not None} & set(_UNPLANNED)

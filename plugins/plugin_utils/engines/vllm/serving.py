@@ -36,13 +36,6 @@ _ENV = {
     # Unless this is set, the engine is killed before it can delete its files in /dev/shm.
     "VLLM_WORKER_SHUTDOWN_TIMEOUT_SECONDS": "30",
 }
-# Every variable that rentbench sets for a replica, here or after a failed all-reduce.
-OWN_VARIABLES = {
-    *_ENV,
-    *("VLLM_PORT", "VLLM_CACHE_ROOT", "TORCHINDUCTOR_CACHE_DIR", "TRITON_CACHE_DIR", "FLASHINFER_WORKSPACE_BASE"),
-    *("VLLM_ENABLE_V1_MULTIPROCESSING", "LD_LIBRARY_PATH", "CUDA_HOME", "CUDA_DEVICE_ORDER", "CUDA_VISIBLE_DEVICES"),
-    *("NCCL_P2P_DISABLE", "NCCL_NVLS_ENABLE"),
-}
 
 
 def kv_connector(kv_cache: str, device: str, folder: str = "", memory_gb: float = 0) -> list[str]:

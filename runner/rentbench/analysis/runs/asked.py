@@ -16,7 +16,8 @@ class Asked:
     def __init__(self, wanted: Sequence[WantedCell], skipped: Sequence[Skipped]) -> None:
         self._live = [cell for cell in wanted if not cell.withdrawn]
         self._skipped = skipped
-        self._planned_cells = {cell.first.cell_key for cell in wanted if cell.probed}
+        probed = sorted((cell.first for cell in wanted if cell.probed), key=lambda setup: setup.method)
+        self._planned_methods = {setup.cell_key: setup.method for setup in probed}  # the latest method of each cell
         self._setups = {setup.setup: setup for cell in self._live for setup in cell.setups}
         self._schedules = defaultdict(list)
         for layout in (layout for cell in self._live for layout in cell.layouts):
@@ -24,13 +25,21 @@ class Asked:
         self._latest = {_entry(cell.first): cell.first for cell in self._live}
 
     def superseded(self, outcomes: Outcomes) -> list[bool]:
-        """For each run, whether a later plan has its cell without its setup, or has made it again at another size."""
-        remade = {_place(record) for record, found in outcomes if found.verdict != "invalid" and self._sized(record)}
+        """Return for each run whether a later plan has its cell without its setup, or has made it at another size.
+
+        A change of method alone is no reason to drop an answer, so such a run stands until its cell has a new one.
+        """
+        valid = [record for record, found in outcomes if found.verdict != "invalid"]
+        remade = {_place(record) for record in valid if self._sized(record)}
+        answered = {record.cell_key for record in valid if record.setup in self._setups and not record.is_load_probe}
 
         def is_superseded(record: Record) -> bool:
             if record.setup in self._setups:
                 return not (record.is_load_probe or self._sized(record)) and _place(record) in remade
-            return bool(self._planned_cells) and record.origin == "measured" and record.cell_key in self._planned_cells
+            if not self._planned_methods or record.origin != "measured":
+                return False
+            method = self._planned_methods.get(record.cell_key)
+            return method is not None and (record.method >= method or record.cell_key in answered)
 
         return [is_superseded(record) for record, _ in outcomes]
 
@@ -41,7 +50,8 @@ class Asked:
 
     def current(self, record: Record) -> Record:
         """With the parts that a study can change without measuring again."""
-        if not (planned := self._setups.get(record.setup)):
+        planned = self._setups.get(record.setup)
+        if planned is None:
             return record
         latest = self._latest[_entry(planned)]
         changes = {"settings": planned.settings, "objective": latest.objective, "baseline": latest.baseline}
@@ -59,8 +69,10 @@ class Asked:
             for setup, reason in self._gaps(cell, attempts):
                 found[_entry(setup), setup.layout.label] = Skipped.of(setup, reason, self._distinction(setup))
         covered = {_hardware_and_model(one) for one in (*(record for record, _ in outcomes), *self._setups.values())}
-        released = (note for note in self._skipped if note.setup is None and _hardware_and_model(note) not in covered)
-        return [*released, *found.values()]
+        of_whole_cells = (
+            note for note in self._skipped if note.setup is None and _hardware_and_model(note) not in covered
+        )
+        return [*of_whole_cells, *found.values()]
 
     def _gaps(
         self, cell: WantedCell, attempts: Sequence[tuple[Setup, list[Assessment]]]

@@ -1,7 +1,4 @@
-"""Which imported runs share a workload, and which are repeats. That can only be seen with all of them at hand.
-
-Runs that the first release imported have no settings. Alone, they are reported as that release reported them.
-"""
+"""Which imported runs share a workload, and which are repeats. That can only be seen with all of them at hand."""
 
 from __future__ import annotations
 
@@ -84,7 +81,7 @@ def _on_shared_workloads(runs: dict[int, Run]) -> Iterator[tuple[int, Run]]:
         record = runs[index].record
         return (
             record.provenance.mean_lengths,
-            record.settings is not None,
+            not record.is_settled,
             -Requests.of(runs[index]).completed,
             record.key,
         )
@@ -94,17 +91,19 @@ def _on_shared_workloads(runs: dict[int, Run]) -> Iterator[tuple[int, Run]]:
     for index in sorted((index for index, run in runs.items() if run.record.workload.kind == "random"), key=precedence):
         record, requests = runs[index].record, Requests.of(runs[index])
         known = leaders[record.model]
-        if not record.provenance.mean_lengths or record.settings is None:
+        if not record.provenance.mean_lengths or record.is_settled:
             known.setdefault(requests, record)
             continue
         leader = next((known[one] for one in known if requests.are_like(one)), None)
         if leader is None:
             # Means can equal another workload's lengths by chance. A variant is ranked only with its like.
             is_taken = any(one.workload == record.workload for one in known.values())
-            leader = known[requests] = record.model_copy(update={"variant": is_taken * (requests.dataset or "")})
+            variant = (requests.dataset or "") if is_taken else ""
+            leader = known[requests] = record.model_copy(update={"variant": variant})
         moved = _changed(runs[index], workload=leader.workload, variant=leader.variant)
         # Its stored setup is a hash of its own means, which its repeats do not share.
-        alike = moved.record.cell_key, record.layout.model_dump_json(), frozenset(record.settings.items()), moved.pacing
+        settings = frozenset((record.settings or {}).items())
+        alike = moved.record.cell_key, record.layout.model_dump_json(), settings, moved.pacing
         yield index, _changed(moved, setup=setups.setdefault(alike, record.setup))
 
 
@@ -115,14 +114,16 @@ def _apart_from_unlike_runs(runs: dict[int, Run]) -> Iterator[tuple[int, Run]]:
         if run.verdict != "invalid" and run.metrics.output_tok_s:
             points[run.record.setup, run.record.concurrency, run.record.num_prompts][index] = run
     for point in points.values():
-        if all(run.record.settings is None for run in point.values()):
+        if all(run.record.is_settled for run in point.values()):
             continue
         by_size: dict[int | None, dict[int, Run]] = defaultdict(dict)
         for index, run in point.items():  # SGLang does not state its number of prompts
             by_size[None if run.record.num_prompts else _sent(run)][index] = run
         for size, repeats in by_size.items():
             finding = _disagreement(list(repeats.values()))
-            for index, run in repeats.items() if finding or len(by_size) > 1 else ():
+            if not finding and len(by_size) == 1:
+                continue
+            for index, run in repeats.items():
                 apart = _changed(run, setup=keys.digest(run.record.setup, run.record.key if finding else size))
                 warning = Assessment({"repeats-disagree": finding} if finding else {}, ())
                 yield index, replace(apart, assessment=Assessment.merge([run.assessment, warning]))

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...plugins.plugin_utils.engines.vllm import recorded
 from ...plugins.plugin_utils.errors import InputError
 from ...plugins.plugin_utils.planning import wanted
 from ...plugins.plugin_utils.planning.wanted import WantedCell
@@ -90,8 +89,6 @@ def _read_run(folder: Path) -> Run:
 
 
 def _with_settings(runs: Sequence[Run]) -> list[Run]:
-    """All runs of a setup get the same settings: the latest that are stated, or else those that a command shows."""
-    records = sorted((run.record for run in runs), key=lambda record: record.settings is not None)
-    by_setup = {record.setup: record for record in records}
-    settings = {setup: recorded.stated_settings(record) for setup, record in by_setup.items()}
+    """Give all runs of a setup the settings of its latest run."""
+    settings = {run.record.setup: run.record.settings for run in runs}
     return [replace(run, record=run.record.model_copy(update={"settings": settings[run.record.setup]})) for run in runs]

@@ -4,32 +4,28 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from ..plugins.agent.host.home import AgentError
+from ..plugins.agent.measuring.client import Watch
+from ..plugins.agent.measuring.feed import RunRequests, Tokenize, UnsendableError
+from ..plugins.agent.measuring.loop import measure_all
+from ..plugins.agent.measuring.measurement import Measurement
+from ..plugins.agent.measuring.sampler import Sampler
 from ..plugins.plugin_utils.config import flags
 from ..plugins.plugin_utils.engines.vllm.client import TEMPLATED_BODY
 from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.protocol.messages import LoadClient
+from ..plugins.plugin_utils.records import validity
+from ..plugins.plugin_utils.records.record import ServerEvidence
+from ..plugins.plugin_utils.records.run_folder import StoredRun
+from ..plugins.plugin_utils.records.trial import Trial
+from ..plugins.plugin_utils.search.load_probe import PlannedProbe
+from ..plugins.plugin_utils.search.schedule import PlannedRun
+from ..plugins.plugin_utils.search.tuning import Capacity
 from . import client, dialect, downloads, evidence, prompts, texts
 from .address import KEY_VARIABLE, Route
-from .agent import (
-    AgentError,
-    Capacity,
-    LoadClient,
-    Measurement,
-    PlannedProbe,
-    PlannedRun,
-    RunRequests,
-    Sampler,
-    ServerEvidence,
-    StoredRun,
-    Tokenize,
-    Trial,
-    UnsendableError,
-    Watch,
-    measure_all,
-    validity,
-)
 from .client import UrlClient
 from .connection import Connection
-from .jobs import CONTEXT_FLAG, FIRST_CONCURRENCY, UrlJob
+from .job import CONTEXT_FLAG, FIRST_CONCURRENCY, UrlJob
 from .prompts import WordPrompts
 from .server import GREETING, UrlDeployment
 
@@ -125,9 +121,10 @@ class UrlMeasurement(Measurement):
     def __init__(self, contact: Contact, load: UrlClient, runs: Path, scratch: Path) -> None:
         self._tokenized, pool = contact.tokenized, None
         if contact.job.pool:
-            (pool := scratch / "pool.json").touch(0o600)
+            pool = scratch / "pool.json"
+            pool.touch(0o600)
             pool.write_text(contact.job.pool.model_dump_json(), encoding="utf-8")
-        super().__init__(contact.job.on_agent, contact.deployment, load, runs, pool)
+        super().__init__(contact.job.bench, contact.deployment, load, runs, pool)
 
     def _tokenizer(self) -> Tokenize:
         return super()._tokenizer() if self._tokenized else texts.estimated
@@ -138,11 +135,11 @@ class UrlMeasurement(Measurement):
         return super()._store(self.latest, client_files)
 
 
-class UrlRig:
-    """A `loop.Rig`. It cannot restart the server, and sends no more load to one that has stopped working."""
+class UrlBench:
+    """A `loop.Bench`. It cannot restart the server, and sends no more load to one that has stopped working."""
 
     def __init__(self, contact: Contact, program: Path, runs: Path, scratch: Path, say: Callable[[str], None]) -> None:
-        self._job = contact.job.on_agent
+        self._job = contact.job.bench
         self._deployment, self._scratch, self.say = contact.deployment, scratch, say
         self._client = _client(contact, program)
         self._measurement = UrlMeasurement(contact, self._client, runs, scratch)

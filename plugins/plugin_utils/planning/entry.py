@@ -1,0 +1,147 @@
+"""What a study asks of one model in one variant, whatever serves it: a host, or a server at a URL."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from ..config import distinctions, passages
+from ..config.model_shape import ModelShape
+from ..config.settings import Settings, resolve
+from ..config.study import Model, Study
+from ..config.traffic import workloads
+from ..config.traffic.workloads import ReadTraffic
+from ..engines.vllm.options import from_flags
+from ..errors import InputError, suggest
+from ..grouping import group
+from ..records.record import METHOD, Setup, StatedLayout
+from ..search.schedule import Schedule
+from .machine import HostVariables
+
+ShapeSource = Callable[[str, str], ModelShape | None]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entry:
+    model: Model
+    shape: ModelShape | None
+    variant: str
+    baseline: bool
+    settings: Settings
+    traffic: ReadTraffic | None = None  # the file that its workload was made from
+    passages: tuple[str, ...] = ()  # on which a build in a family is scored
+    distinction: str = ""  # the settings that tell it from another entry of the same model
+
+    @property
+    def name(self) -> str:
+        """The model, with whatever tells it from the study's other entries."""
+        particulars = ", ".join(filter(None, (self.variant, self.distinction)))
+        return f"{self.model.id} ({particulars})" if particulars else self.model.id
+
+    def schedule_of(self, setup_key: str, replicas: int) -> Schedule:
+        """Return the runs that the settings ask of a setup."""
+        settings, workload = self.settings, self.settings.workload
+        replayed = self.traffic.source.replayed if self.traffic else None
+        stated = None if settings.num_prompts == "auto" else settings.num_prompts
+        return Schedule(
+            setup=setup_key,
+            replicas=replicas,
+            concurrency=[] if settings.concurrency == "auto" else settings.concurrency,
+            num_prompts=workload.conversations or replayed or stated,
+            waves=settings.waves,
+            min_duration_s=0 if workload.runs_waves_apart else settings.min_duration_s,
+            multiple_of=workload.prefixes,
+            repeats=settings.repeats,
+            objective=settings.objective,
+            waves_apart=workload.runs_waves_apart,
+            rate=settings.rate,
+        )
+
+    def setup_on(self, host: str, gpu: str, gpus: int) -> Setup:
+        """Return what every record of this entry says. The caller adds the key, and how the model is served."""
+        return Setup(
+            setup="",
+            host=host,
+            gpu=gpu,
+            gpus=gpus,
+            model=self.model.id,
+            family=self.model.family,
+            variant=self.variant,
+            baseline=self.baseline,
+            method=METHOD,
+            workload=self.settings.workload,
+            layout=StatedLayout(),
+            objective=self.settings.objective,
+            demand=self.traffic.demand if self.traffic else None,
+        )
+
+
+AnyEntry = TypeVar("AnyEntry", bound=Entry)
+
+
+def entries(
+    study: Study, gpu: str, defaults: Settings, variables: HostVariables, shape_of: ShapeSource, folder: Path
+) -> list[Entry]:
+    """List each chosen model in each variant, with its settings on a GPU type.
+
+    `folder` is the study's, where the relative paths that it names start.
+    """
+    variants = list(study.variants) or [""]
+    text = passages.read(folder / Path(study.perplexity_text or passages.SHIPPED).expanduser())
+    found = []
+    for model, variant in product(_chosen(study, variables.only), variants):
+        settings = settings_of(model, gpu, [defaults, *study.layers(gpu, model, variant), variables])
+        shape = shape_of(model.id, model.revision)
+        traffic = _traffic(settings, shape, Path() if variables.workload.path else folder)
+        found.append(
+            Entry(
+                model=model,
+                shape=shape,
+                variant=variant,
+                baseline=len(variants) > 1 and variant == variants[0],
+                settings=settings.model_copy(update={"workload": traffic.workload}) if traffic else settings,
+                traffic=traffic,
+                passages=text if model.family else (),
+            )
+        )
+    return found
+
+
+def settings_of(model: Model, gpu: str, layers: Sequence[Settings]) -> Settings:
+    try:
+        return resolve(layers)
+    except ValidationError as error:
+        problem = error.errors()[0]["msg"].removeprefix("Value error, ")
+        raise InputError(f"The settings of {model.id} on {gpu} disagree. {problem}") from None
+
+
+def told_apart(listed: Sequence[AnyEntry], setup_of: Callable[[AnyEntry], Setup]) -> list[AnyEntry]:
+    """Name each entry by the settings that differ, where a study lists one model twice."""
+    setups = [setup_of(entry) for entry in listed]
+    alike = group(setups, lambda setup: setup.cell_key)
+    differing = {cell: distinctions.differing([one.settings or {} for one in same]) for cell, same in alike.items()}
+    return [
+        replace(entry, distinction=distinctions.label(setup.settings or {}, differing[setup.cell_key]))
+        for entry, setup in zip(listed, setups, strict=True)
+    ]
+
+
+def _chosen(study: Study, only: str | list[str]) -> list[Model]:
+    """Return the models whose ids contain one of the words."""
+    words = [only] if isinstance(only, str) else only
+    for word in words:
+        if not any(word.lower() in model.id.lower() for model in study.models):
+            raise InputError(f"No model of the study matches {word!r}. {suggest(word, {m.id for m in study.models})}")
+    return [model for model in study.models if any(word.lower() in model.id.lower() for word in words or [""])]
+
+
+def _traffic(settings: Settings, shape: ModelShape | None, folder: Path) -> ReadTraffic | None:
+    if settings.workload.kind != "file":
+        return None
+    context = int(from_flags(settings.server_args).context or (shape and shape.context) or 0)
+    most = workloads.MAX_REPLAYED + 1 if settings.num_prompts == "auto" else settings.num_prompts
+    replayed = most if settings.rate == "recorded" else None
+    return workloads.read(settings.workload, folder, context or None, replayed=replayed)

@@ -1,0 +1,50 @@
+"""One entry of a study, as it is measured at a URL."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..plugins.plugin_utils.config import flags
+from ..plugins.plugin_utils.config.traffic import workloads
+from ..plugins.plugin_utils.protocol.messages import BenchJob
+from ..plugins.plugin_utils.protocol.traffic import Pool
+
+FIRST_CONCURRENCY, HIGHEST_CONCURRENCY = 8, 256  # of a search; others may be using the server
+CONTEXT_FLAG = "--max-model-len"  # the one flag of server_args that applies: it says which requests to leave out
+NAME_FLAG = "--served-model-name"
+
+
+@dataclass(frozen=True)
+class UrlJob:
+    name: str
+    bench: BenchJob
+    client_args: flags.Flags  # the study's
+    revision: str
+    warnings: Sequence[str]
+
+    @cached_property
+    def pool(self) -> Pool | None:
+        """The requests of its traffic file. It is read once, so those that are sent are those that were announced."""
+        return workloads.pool(self.bench.traffic) if self.bench.traffic else None
+
+    @property
+    def served_name(self) -> str:
+        return flags.first(self.client_args, NAME_FLAG) or self.bench.setup.model
+
+    @property
+    def client_flags(self) -> flags.Flags:
+        """As they would be on a rented host."""
+        return flags.from_words(self.bench.client.arguments[2:])
+
+    @property
+    def is_replay(self) -> bool:
+        return self.bench.schedule.rate == "recorded"
+
+    @property
+    def sends_text(self) -> bool:
+        """Whether the user's own prompts go to the server."""
+        return self.bench.setup.workload.has_prompts and not self.is_replay
+
+    @property
+    def is_done(self) -> bool:
+        return self.bench.schedule.next(self.bench.earlier, FIRST_CONCURRENCY) is None
