@@ -14,7 +14,7 @@ from rentbench.renting.choice import Wish
 from rentbench.renting.listings import Listing
 from rentbench.renting.rental import Rental
 from rentbench.renting.site import Site
-from rentbench.renting.skypilot import Doorway, SkyPilot, SkyPilotError
+from rentbench.renting.skypilot import SkyPilot, SkyPilotError, SshAccess
 from rentbench.sweep import worker
 from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.ledger import Ledger
@@ -43,7 +43,7 @@ def rent(sweep, project, monkeypatch):
     def launch(sky, lease, task, must_end):
         if lease.provider == "nebius":
             raise SkyPilotError("unavailable", "")
-        return Doorway("127.0.0.1", 22, "ubuntu", "key")
+        return SshAccess("127.0.0.1", 22, "ubuntu", "key")
 
     def run(provisioning, *, confirms=True):
         def release(sky, lease, patience_s, was_launching):
@@ -132,7 +132,7 @@ def test_a_team_goes_to_the_provider_that_has_its_first_machine(project, monkeyp
     def launch(sky, lease, task, must_end):
         if lease.provider == "nebius":
             raise SkyPilotError("unavailable", "")
-        return Doorway("127.0.0.1", 22, "ubuntu", "key", next(regions))
+        return SshAccess("127.0.0.1", 22, "ubuntu", "key", next(regions))
 
     monkeypatch.setenv("HOME", str(project.folder))
     monkeypatch.setattr(SkyPilot, "launch", launch)

@@ -20,10 +20,10 @@ class HostFinding:
 
 def name_gpus(gpus: Iterable[Gpu]) -> str:
     indices = [str(gpu["index"]) for gpu in gpus]
-    return f"GPU{'s' * (len(indices) > 1)} {', '.join(indices)}"
+    return f"{'GPUs' if len(indices) > 1 else 'GPU'} {', '.join(indices)}"
 
 
 def driver_log(probe: Probe) -> list[str]:
-    """The kernel's log since the driver was last loaded. What an earlier driver said no longer applies."""
+    """Return the kernel's log since the driver was last loaded. What an earlier driver said does not apply."""
     lines = probe["kernel"]["log"] or []
     return lines[max((at for at, line in enumerate(lines) if "NVRM: loading" in line), default=0) :]

@@ -18,7 +18,7 @@ _SHM_MIB = 1024
 
 
 def _cards(probe: Probe) -> list[tuple[str, str]]:
-    """Each GPU's name and group: from nvidia-smi, or else from the bus, where a container sees others' GPUs too."""
+    """Return each GPU's name and group, from nvidia-smi or else from the bus. A container sees others' GPUs there."""
     if probe["gpus"] or probe["container"]:
         return [(gpu["name"], gpu_id(gpu["name"])) for gpu in probe["gpus"] if gpu["name"]]
     known = {device: (kind.title, group) for group, kind in gpu_types().items() for device in kind.pci_ids}
@@ -61,8 +61,9 @@ def _gpu_count(probe: Probe, count: int | None) -> Iterator[HostFinding]:
 
 
 def _room(probe: Probe, model_bytes: int, vllm_bytes: int) -> Iterator[HostFinding]:
-    """`vllm_bytes` are what is still to be installed under the prefix."""
-    room, beside = probe["models_room_bytes"], vllm_bytes if probe["models_beside_prefix"] and model_bytes else 0
+    """Check the disks' room for the largest model, and for the `vllm_bytes` that are still to be installed."""
+    room = probe["models_room_bytes"]
+    beside = vllm_bytes if probe["models_beside_prefix"] and model_bytes else 0
     free = next(disk["free_bytes"] for disk in probe["disks"] if disk["holds_prefix"])
     if room < model_bytes + beside:
         needs = f"the largest model is {model_bytes / 1e9:.1f}"
@@ -146,7 +147,7 @@ def examine(
     versions: Collection[str] = (),
     ignore: Collection[str] = (),
 ) -> list[HostFinding]:
-    """The findings for a host in the group `gpu`, errors first.
+    """Return the findings for a host in the group `gpu`, errors first.
 
     At the stage `before_driver`, those that the driver role would fix are left out. `versions` are those of vLLM that
     will be needed; without them, any one version is enough.

@@ -20,13 +20,13 @@ _REPLACE = "Ask the provider to restart the node or to replace the machine. Do n
 
 
 def _addresses(probe: Probe) -> set[str]:
-    """The PCI addresses of our own GPUs. A container also sees its neighbours', on the bus and in the kernel's log."""
+    """Return the PCI addresses of our GPUs. A container also sees its neighbours', on the bus and in the log."""
     listed = {gpu["bus_id"] for gpu in probe["gpus"] if gpu["bus_id"]}
     return listed if probe["container"] else listed | {card["bus_id"] for card in probe["pci_gpus"]}
 
 
 def _lost(probe: Probe) -> dict[str, str]:
-    """The symptom of each lost GPU, by PCI address."""
+    """Return the symptom of each lost GPU, by PCI address."""
     ours = _addresses(probe)
     listed = {gpu["bus_id"] for gpu in probe["gpus"]}
     signs = {}
@@ -39,13 +39,14 @@ def _lost(probe: Probe) -> dict[str, str]:
         if found := re.search(r"device handle for GPU.*?(\w{4}:\w\w:\w\w\.\d): (.*)", line, re.IGNORECASE):
             signs[found[1].lower()] = f"gives nvidia-smi an error ({found[2]})"
     for line in probe["kernel"]["log"] or []:
-        if (found := re.search(r"(\S+): not ready \d+ms after FLR; giving up", line)) and found[1] in ours:
+        found = re.search(r"(\S+): not ready \d+ms after FLR; giving up", line)
+        if found and found[1] in ours:
             signs[found[1]] = "did not come back from a function-level reset"
     return signs
 
 
 def lost_gpus(probe: Probe, driver_works: bool) -> Iterator[HostFinding]:
-    """Without a working driver, only the bus and the kernel's log can tell."""
+    """Find the GPUs that have stopped answering. Without a working driver, only the bus and the log can tell."""
     seen: Probe = probe if driver_works else {**probe, "gpus": [], "smi": {"status": "missing", "messages": []}}
     prone_ids = {device for name in _RESET_PRONE for device in gpu_type(name).pci_ids}
     prone = {card["bus_id"] for card in probe["pci_gpus"] if card["device"] in prone_ids}

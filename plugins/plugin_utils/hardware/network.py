@@ -10,7 +10,7 @@ _LOCAL_BRIDGES = ("docker", "br-", "virbr", "cni", "podman", "lxdbr", "veth")  #
 
 
 def choose(probes: Mapping[str, Probe], stated: Mapping[str, str]) -> dict[str, Interface]:
-    """Each host's interface: in the fastest private subnet that all share, or else the one of its default route.
+    """Choose each host's interface: in the fastest private subnet that all share, or else that of its default route.
 
     `stated` has the addresses that the user has chosen, by host.
     """

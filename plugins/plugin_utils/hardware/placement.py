@@ -25,7 +25,7 @@ class GpuGroup:
 
 
 def path(a: Gpu, b: Gpu) -> str:
-    """What `nvidia-smi topo -m` shows between two GPUs; empty if unknown."""
+    """Return what `nvidia-smi topo -m` shows between two GPUs, or "" if that is not known."""
     return a["links"][b["index"]] if b["index"] < len(a["links"]) else ""
 
 
@@ -42,7 +42,7 @@ def _distance(label: str) -> int:
 
 
 def _spread(gpus: Sequence[Gpu]) -> tuple[int, int, int]:
-    """Lower is better. The slowest link comes first, because it limits every all-reduce."""
+    """Score how far apart some GPUs are. The slowest link counts first, because it limits every all-reduce."""
     distances = [_distance(label) for label in _paths(gpus)]
     return max(distances, default=0), sum(distances), len({gpu["numa_node"] for gpu in gpus})
 
@@ -56,7 +56,7 @@ def _link(gpus: Sequence[Gpu], machine: Sequence[Gpu]) -> Link | None:
 
 
 def _cpus(probe: Probe, node: int | None) -> tuple[int, ...]:
-    """The node's usable cores, unless binding would change nothing or would starve the replica.
+    """Return the node's usable cores, or none if binding would change nothing or would starve the replica.
 
     It starves where a container was given GPUs on one node and nearly all of its cores on another.
     """
@@ -76,9 +76,10 @@ def _group(probe: Probe, gpus: Sequence[Gpu]) -> GpuGroup:
 
 
 def place(probe: Probe, count: int, size: int, taken: Collection[int] = ()) -> list[GpuGroup]:
-    """The `count // size` closest groups of `size` GPUs, for a cell that uses `count` besides the `taken`."""
-    free, needed = [gpu for gpu in probe["gpus"] if gpu["index"] not in taken], count + len(taken)
-    if needed > (listed := len(probe["gpus"])):
+    """Choose the `count // size` closest groups of `size` GPUs, for a cell that uses `count` besides the `taken`."""
+    free = [gpu for gpu in probe["gpus"] if gpu["index"] not in taken]
+    needed, listed = count + len(taken), len(probe["gpus"])
+    if needed > listed:
         raise InputError(f"The cell needs {needed} GPUs, and nvidia-smi lists {listed}. Run `rentbench doctor`.")
     groups = []
     for _ in range(count // size):

@@ -15,12 +15,12 @@ def usable_cores(probe: Probe) -> float:
 
 
 def nginx_workers(probe: Probe) -> int:
-    """NGINX's own `auto` starts one for every core of the machine."""
+    """Return the number of NGINX workers. Its own `auto` would start one for every core of the machine."""
     return max(1, min(int(usable_cores(probe)), MAX_NGINX_WORKERS))
 
 
 def thread_limits(probe: Probe, gpus: int) -> dict[str, str]:
-    """The environment for replicas that use `gpus` GPUs in all. vLLM respects a CPU quota; its compilers do not."""
+    """Return the variables that limit the threads of replicas on `gpus` GPUs. vLLM's compilers ignore a CPU quota."""
     share = max(1, int(usable_cores(probe) / gpus))
     limits = {"MAX_JOBS": str(share)} if usable_cores(probe) < len(probe["cpus"]) else {}
     if (probe["max_processes"] or math.inf) < PROCESSES_PER_CORE * len(probe["cpus"]):

@@ -40,7 +40,7 @@ def offers(gpus: Sequence[str], provider: str | None, out: Path | None, *, as_js
 
 
 def price_list(found: Sequence[Listing]) -> str:
-    """With prices for whole machines, so that an offer borrows only the runs of its own size."""
+    """Return the listings as CSV. Prices are for whole machines, so that an offer uses only runs of its own size."""
     text = io.StringIO()
     rows = ((one.gpu, one.offer, one.gpus, f"{one.usd_per_hour:.4f}") for one in found)
     csv.writer(text, lineterminator="\n").writerows([("gpu", "offer", "gpu_count", "usd_per_instance_hour"), *rows])

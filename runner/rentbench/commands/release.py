@@ -52,10 +52,11 @@ def release_all(abandoned: Sequence[Lease]) -> bool:
 
 
 def _copy_back(lease: Lease) -> None:
-    """The runs that the machine has finished since its runner died. They are paid for, and would go with it."""
+    """Copy the runs that the machine has finished since its runner died. They are paid for, and would go with it."""
     results = Path(lease.results)
     sweep = ledger.read(results).sweep
-    if not (lease.came_up and (access := logins.recall(sweep, lease.host))):
+    access = logins.recall(sweep, lease.host) if lease.came_up else None
+    if not access:
         return
     variables = {
         "rentbench_plan": {"sweep": sweep, "results": lease.results},
@@ -72,9 +73,11 @@ def _copy_back(lease: Lease) -> None:
 
 
 def _settle(lease: Lease) -> None:
-    """A runner that is at work on the folder notices the release itself."""
+    """Mark the host as released in its results folder, unless a runner is at work there and will notice by itself."""
     results = Path(lease.results)
-    if (entry := (kept := ledger.read(results)).hosts.get(lease.host)) and not is_locked(results / ledger.LOCK):
+    kept = ledger.read(results)
+    entry = kept.hosts.get(lease.host)
+    if entry and not is_locked(results / ledger.LOCK):
         ledger.write(results, kept.with_released(lease.host))
         if usd := entry.usd_since(time.time()):
             print(f"{lease.host} has billed up to {dollars(usd)} since its runner ended. That is not counted as spent.")

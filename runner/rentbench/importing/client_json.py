@@ -21,7 +21,7 @@ _MAX_DEPTH = 6
 
 
 def read_json(text: str) -> Iterator[Found | InputError]:
-    """A result that cannot be read is yielded as its error, so that the file's other results are still read."""
+    """Yield each result in a JSON file. One that cannot be read is yielded as its error, so the others still are."""
     start, any_result = _next_word(text, 0), False
     while start < len(text):
         try:
@@ -49,7 +49,7 @@ def _next_word(text: str, start: int) -> int:
 def _results(
     value: object, around: Options, keys: tuple[str, ...], depth: int
 ) -> Iterator[tuple[dict[str, Any], Options, tuple[str, ...]]]:
-    """Each result, with the facts of the objects around it, and the keys that lead to it, innermost first."""
+    """Yield each result, with the facts of the objects around it and the keys that lead to it, innermost first."""
     if isinstance(value, list) and depth:
         for item in value:
             yield from _results(item, around, keys, depth - 1)
@@ -74,7 +74,7 @@ def _found(result: dict[str, Any], around: Options, keys: tuple[str, ...], sourc
 
 
 def _settings(result: dict[str, Any], around: Options, figures: dict[str, Any]) -> StatedSettings:
-    """The client writes each `--metadata KEY=VALUE` beside its own keys."""
+    """Read a result's settings. The client writes each `--metadata KEY=VALUE` beside its own keys."""
     facts = around | metadata.flattened({key: value for key, value in result.items() if key not in _MEASUREMENTS})
     compose = facts.pop("compose", "")
     commands = "\n".join(facts.pop(name) for name in list(facts) if _COMMAND.fullmatch(name))
@@ -88,7 +88,7 @@ def _settings(result: dict[str, Any], around: Options, figures: dict[str, Any]) 
     if reason := client_options.length_contradiction(facts, figures, by_sglang=sglang.wrote(result)):
         note = f"The lengths in its metadata were not used, as it has {reason}."
         requests = replace(requests, dataset=None, input_len=None, output_len=None, notes=(note,))
-    # A wrapper's own account of the server adds nothing to the server's command.
+    # What a wrapper says of the server adds nothing to the server's command.
     telling = (metadata.scalars(result) if commanded.server_command else facts) | metadata.listed(result)
     spelt = {metadata.key_name(key): key for key in result}  # as stored setups were hashed
     own = StatedSettings(
@@ -100,7 +100,7 @@ def _settings(result: dict[str, Any], around: Options, figures: dict[str, Any]) 
 
 
 def _server(result: dict[str, Any]) -> StatedSettings:
-    """SGLang's client stores what the server says about itself. A router in front of several says less."""
+    """Read what the server said about itself, which SGLang's client stores. A router in front of several says less."""
     info = result.get("server_info")
     if not isinstance(info, dict) or not info:
         return StatedSettings()

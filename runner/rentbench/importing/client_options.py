@@ -26,14 +26,14 @@ WORKLOAD_OPTIONS = re.compile(rf"(?:random|sharegpt|gsp|sonnet|dataset)(?:-.*)?|
 
 
 def in_full(options: Options) -> Options:
-    """The clients accept any unambiguous start of a flag, such as --num-prompt or --random-input."""
+    """Spell out shortened flags. The clients accept any unambiguous start of one, such as --num-prompt."""
     known = (*_RANDOM, *_COUNTS)
     starting = {name: [full for full in known if full.startswith(name) and len(name) > 4] for name in options}
     return {starting[name][0] if len(starting[name]) == 1 else name: value for name, value in options.items()}
 
 
 def requests_of(options: Options, *, by_sglang: bool) -> StatedSettings:
-    """The number of requests, and their fixed lengths or else their dataset."""
+    """Read the number of requests, and their fixed lengths or else their dataset."""
     name = _dataset_name(options, by_sglang)
     options = sglang.DEFAULT_RANDOM | options if by_sglang else options
     # Before version 0.8.4 vLLM's ratio meant what SGLang's does. Since then it is refused at 1.
@@ -44,8 +44,9 @@ def requests_of(options: Options, *, by_sglang: bool) -> StatedSettings:
         and not number(options.get("random-prefix-len"))
     )
     is_counted = name in sglang.COUNTED_DATASETS if by_sglang else name != "prefix_repetition"
+    dataset = f"{sglang.NAME} {_dataset(name, options)}" if by_sglang else _dataset(name, options)
     return StatedSettings(
-        dataset=None if is_fixed else f"{sglang.NAME} " * by_sglang + _dataset(name, options),
+        dataset=None if is_fixed else dataset,
         input_len=first_count(options, *_INPUT) if is_fixed else None,
         output_len=first_count(options, *_OUTPUT) if is_fixed else None,
         num_prompts=first_count(options, "num-prompts", "num-conversations") if is_counted else None,
@@ -58,7 +59,10 @@ def _dataset_name(options: Options, by_sglang: bool) -> str:
 
 
 def _dataset(name: str, options: Options) -> str:
-    """Such as `random input-len 1024 output-len 128 range-ratio 0.5`. Seeds and counts only choose a sample of it."""
+    """Describe a dataset, as in `random input-len 1024 output-len 128 range-ratio 0.5`.
+
+    Seeds and counts are left out, because they only choose a sample of it.
+    """
     prefix = _DATASET_PREFIXES.get(name, "random" if name.startswith("random") else name.replace("_", "-")) + "-"
     own = {option.removeprefix(prefix): value for option, value in options.items() if option.startswith(prefix)}
     if name in ("random", "random-ids"):
@@ -71,13 +75,16 @@ def _dataset(name: str, options: Options) -> str:
 
 
 def shaping(options: Options) -> Options:
-    """The options of a command that tell its setup from another."""
+    """Return the options of a command that tell its setup from another."""
     unusual = {name: options[name] for name, usual in _USUAL.items() if name in options and options[name] not in usual}
     return {name: options[name] for name in _SHAPING if name in options} | unusual
 
 
 def contradiction(options: Options, figures: dict[str, Any], *, by_sglang: bool) -> str | None:
-    """Why these figures cannot have come from these options. Fewer requests or tokens can: those are findings."""
+    """Return why these figures cannot have come from these options, or None if they can.
+
+    Too few requests or tokens are no contradiction. They become findings.
+    """
     if "backend" in figures and not by_sglang:
         return "vLLM's client, and the table is from SGLang's"
     backend = options.get("backend", "$")
@@ -99,14 +106,21 @@ def contradiction(options: Options, figures: dict[str, Any], *, by_sglang: bool)
 
 
 def length_contradiction(options: Options, figures: dict[str, Any], *, by_sglang: bool) -> str | None:
-    """Only random prompts have lengths that are known beforehand. A range ratio is a share of the given length."""
+    """Return why the result's lengths cannot have come from these options, or None if they can.
+
+    Only random prompts have lengths that are known beforehand. A range ratio is a share of the given length.
+    """
     completed = whole_number(figures.get("completed"))
     ratio, prefix = (number(options.get(name, 0)) for name in ("random-range-ratio", "random-prefix-len"))
     is_random = _dataset_name(options, by_sglang) in ("random", "random-ids") and figures.get("mode") != "multi_turn"
     if not (completed and is_random) or ratio is None or prefix is None:
         return None
-    # A command does not say which of its two meanings vLLM gave the ratio.
-    low, high = (ratio, 1.0) if by_sglang else (min(ratio, 1 - ratio), 1 + ratio) if ratio % 1 else (1.0, 1.0)
+    if by_sglang:
+        low, high = ratio, 1.0
+    elif ratio % 1:  # a command does not say which of its two meanings vLLM gave the ratio
+        low, high = min(ratio, 1 - ratio), 1 + ratio
+    else:
+        low, high = 1.0, 1.0
     for kind, names in (("input", _INPUT), ("output", _OUTPUT)):
         asked, total = first_count(options, *names), whole_number(figures.get(f"total_{kind}_tokens"))
         if not asked or not total:

@@ -17,7 +17,7 @@ _MAX_COMMAND = 20_000  # characters
 
 
 def command_at(text: str, start: int) -> list[str]:
-    """The words of the command that starts here. It goes on after a backslash, and on lines that start with a flag."""
+    """Return the words of the command at `start`. It continues after a backslash, and on lines that start with -."""
     is_commented = text[text.rfind("\n", 0, start) + 1 : start].lstrip().startswith("#")
     prefix = re.compile(rf"(?:[ \t]*#+)?{LINE_PREFIX}" if is_commented else LINE_PREFIX)
     first, *rest = text[start : start + _MAX_COMMAND].split("\n")
@@ -32,7 +32,7 @@ def command_at(text: str, start: int) -> list[str]:
 
 
 def words_of(command: str) -> list[str]:
-    """A command's words up to any pipe or redirection, with the values of secret flags hidden."""
+    """Split a command into words up to any pipe or redirection, and hide the values of secret flags."""
     joined = command.replace("\\\n", " ").replace("\n", " ")
     try:
         words = next(iter(shell.commands(joined)), [])
@@ -50,7 +50,7 @@ def _redacted(flag: flags.WrittenFlag) -> flags.WrittenFlag:
 
 
 def options_of(words: list[str]) -> Options:
-    """Each flag and its values. The setup of an imported run is a hash of these, so their form must not change."""
+    """Return each flag and its values. An imported run's setup is a hash of these, so their form must not change."""
     return {
         option_name(spelling): joined or " ".join(following[:1] if "." in spelling else following)
         for spelling, joined, following in flags.scan(words, _FLAG_START)
@@ -59,7 +59,7 @@ def options_of(words: list[str]) -> Options:
 
 
 def dumped_options(dump: str) -> Options:
-    """The arguments that Python printed as a Namespace, a dataclass or a dictionary. A list becomes its words."""
+    """Read arguments that Python printed as a Namespace, a dataclass or a dictionary. A list becomes its words."""
     values = {option_name(name): value for name, value in _ARGUMENT.findall(dump) if value not in ("None", "", "''")}
     return {
         name: shlex.join(re.findall(r"'([^']*)'", value)) if value.startswith("['") else value.strip("'\"")

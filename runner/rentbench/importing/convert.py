@@ -49,12 +49,12 @@ class UnstatedError(InputError):
 
 
 def figures_key(run_key: str) -> str:
-    """The part of a run's key that is the same for one result, however it was labelled."""
+    """Return the part of a run's key that is the same for one result, however it was labelled."""
     return run_key.partition("-")[0]
 
 
 def to_record(found: Found, source: str, names: PathNames, given: Given) -> tuple[Record, list[str]]:
-    """The record, and what the user should be told about it. `source` is the path of its file."""
+    """Return a result's record, and what the user should be told about it. `source` is the path of its file."""
     try:
         return _to_record(found, one_line(source), names, given)
     except ValidationError as error:
@@ -83,7 +83,8 @@ def _to_record(found: Found, source: str, names: PathNames, given: Given) -> tup
         message = f"neither the file nor its name says for certain what was measured. Add {missing}."
         raise UnstatedError(" ".join([message, *notes]), figures)
     layout = layouts.settled(settings.layout, gpus, settings.engine)
-    if gpus < (used := layouts.gpus_used(layout) or layout.size):
+    used = layouts.gpus_used(layout) or layout.size
+    if gpus < used:
         raise InputError(f"its replicas used {used} GPUs, but the count is given as {gpus}. Fix the name or the flag.")
 
     input_len = _agreed("--input-len", given.input_len, settings.input_len)
@@ -98,7 +99,8 @@ def _to_record(found: Found, source: str, names: PathNames, given: Given) -> tup
     paced = client.request_rate if client.request_rate != float("inf") else None
     engine = settings.engine if settings.engine != vllm.NAME else None
     naming = {key: one for key, one in ((ENGINE, engine), (LABEL, given.label), (DATASET, settings.dataset)) if one}
-    further = [one for one in (naming, hardware.product, (settings.layout.dp or 1) > 1 and settings.layout.dp) if one]
+    dp = settings.layout.dp if settings.layout.dp != 1 else None
+    further = [one for one in (naming, hardware.product, dp) if one]
     record = Record(
         key=keys.imported_run(cell, _figures(client)),
         setup=keys.imported_setup(
@@ -126,20 +128,20 @@ def _to_record(found: Found, source: str, names: PathNames, given: Given) -> tup
 
 
 def _without(model: str | None, names: tuple[str, ...]) -> list[str]:
-    """A model's name can look like a GPU or a setting, as `Qwen3-30B-A3B-FP8` does."""
+    """Remove the model from each name. It can look like a GPU or a setting, as `Qwen3-30B-A3B-FP8` does."""
     short = (model or "").rpartition("/")[2]
     return [re.sub(re.escape(short), " ", name, flags=re.IGNORECASE) if len(short) > 3 else name for name in names]
 
 
 def _with_names(stated: StatedSettings, named: StatedSettings) -> StatedSettings:
-    """Names only fill in what the file leaves open. A server's own arguments leave nothing open."""
+    """Fill in from names what the file leaves open. A server's own arguments leave only the dataset open."""
     if stated.input_len or stated.output_len:
         named = replace(named, dataset=None)
     return stated.over(StatedSettings(dataset=named.dataset) if "server" in stated.distinguishing else named)
 
 
 def _hardware(settings: StatedSettings, own: list[str], outer: list[str], given: Given) -> StatedGpus:
-    """The outer folders are asked only for what is still missing, so they never contradict a flag."""
+    """Work out the run's GPUs. The outer folders give only what is still missing, so they never contradict a flag."""
     known = with_flags(stated_gpus(settings.gpu, settings.gpus, own), given.gpu, given.gpus)
     if known.gpu and (known.gpus or layouts.gpus_used(settings.layout)):
         return known
@@ -148,7 +150,7 @@ def _hardware(settings: StatedSettings, own: list[str], outer: list[str], given:
 
 
 def _shown(distinguishing: dict[str, Any]) -> dict[str, str]:
-    """The settings for a report, without those that it shows elsewhere."""
+    """Return the settings for a report, without those that it shows elsewhere."""
     facts = {name: value for name, value in distinguishing.items() if name != "server"}
     facts = {name if name.startswith("env ") else metadata.key_name(name): value for name, value in facts.items()}
     arguments = distinguishing.get("server", {})
@@ -206,6 +208,6 @@ def _workload(figures: dict[str, Any], client: ClientResult, input_len: int | No
 
 
 def _figures(client: ClientResult) -> list[object]:
-    """What identifies a run, in its JSON and in its printed table alike."""
+    """Return the figures that identify a run, in its JSON and in its printed table alike."""
     figures = (client.duration, client.output_throughput, client.latency_ms.get("mean_ttft_ms", 0))
     return [client.completed, client.total_input_tokens, *(f"{figure:.2f}" for figure in figures)]

@@ -22,7 +22,7 @@ _LATENCY = re.compile(r"(mean|median|std|p[\d.]+)_(ttft|tpot|itl|e2el|e2e_latenc
 
 
 def figure_name(spelling: str) -> str | None:
-    """None for whatever is not a figure that a report uses."""
+    """Return the name that vLLM's JSON gives to a figure, or None if a report does not use it."""
     key = "_".join(re.findall(r"[a-z\d.]+", spelling.lower()))
     if _LATENCY.fullmatch(key):
         return key.replace("e2e_latency", "e2el")
@@ -30,12 +30,12 @@ def figure_name(spelling: str) -> str | None:
 
 
 def figures_in(document: Mapping[str, Any]) -> dict[str, Any]:
-    """A JSON object's figures. Where it has one under two names, the client's own name wins."""
+    """Return a JSON object's figures. Where it has one under two names, the client's own name wins."""
     own_last = sorted(document, key=lambda key: key in _SPELLINGS)
     return {name: document[key] for key in own_last if (name := figure_name(key))}
 
 
 def is_result(document: Mapping[str, Any]) -> bool:
-    """A list of tasks can have `completed` and `duration` too, but it counts no tokens."""
+    """Return whether an object is a result. A list of tasks can have `completed` too, but it counts no tokens."""
     names = set(map(figure_name, document))
     return "completed" in names and bool(names & {"total_input_tokens", "total_output_tokens", "output_throughput"})

@@ -32,7 +32,7 @@ class StatedSettings:
     notes: tuple[str, ...] = ()  # for the user
 
     def over(self, weaker: "StatedSettings") -> "StatedSettings":
-        """These settings, completed by those of a less certain source."""
+        """Complete these settings with those of a less certain source."""
         either = {one.name: getattr(self, one.name) or getattr(weaker, one.name) for one in fields(self)}
         layout = weaker.layout.model_dump() | self.layout.model_dump(exclude_none=True)
         both: dict[str, Any] = {
@@ -57,9 +57,11 @@ class NoResultError(InputError):
 
 
 def whole_number(value: object) -> int | None:
-    """A count above zero, written as a number or as text."""
+    """Read a count above zero, written as a number or as text. Anything else gives None."""
     text = str(value).strip().removesuffix(".0")
-    return int(text) or None if text.isdecimal() and len(text) < 10 else None
+    if not text.isdecimal() or len(text) >= 10:
+        return None
+    return int(text) or None
 
 
 def number(value: object) -> float | None:
@@ -78,5 +80,5 @@ def option_name(spelling: str) -> str:
 
 
 def is_hub_id(model: str | None) -> bool:
-    """Whether a model's name is OWNER/NAME, and not a path or a nickname."""
+    """Return whether a model's name is OWNER/NAME, and not a path or a nickname."""
     return bool(re.fullmatch(r"\w[\w.-]*/[\w.-]+", model or ""))

@@ -57,7 +57,7 @@ def _spaced(text: str) -> str:
 
 
 def mentions(text: str, *, alone: bool = False) -> list[Mention]:
-    """With `alone`, the text is known to be about a GPU, so that a bare 4090 is not a length."""
+    """Find the GPUs that a text names. With `alone`, it is known to be about a GPU, so a bare 4090 is no length."""
     spaced, found = _spaced(text), []
     for match in _pattern().finditer(spaced):
         counts = frozenset(_count(written) for written in (match["before"], match["after"]) if written)
@@ -73,7 +73,7 @@ def mentions(text: str, *, alone: bool = False) -> list[Mention]:
 
 
 def _count(written: str) -> int:
-    """`2x8` is two machines of eight. Other pairs, such as `128x128`, may be lengths, and give 0."""
+    """Read a count. `2x8` is two machines of eight. Other pairs, such as `128x128`, may be lengths, and give 0."""
     match [int(factor) for factor in re.findall(r"\d+", written)] or [_COUNT_WORDS[written]]:
         case [count]:
             return count
@@ -86,7 +86,8 @@ def _type(chip: str, kind: str) -> str:
     chip = re.sub(r"^(?:rtx ?)?(?:pro ?(\d{4})|(\d{4}) ?pro)$", r"pro\1\2", chip)
     chip = re.sub(r"^(?:rtx ?)?a(?=\d{4}$)", "" if "ada" in kind else "rtxa", chip)
     chip = re.sub(r"^(?=\d{4}$)", "rtx", re.sub(r"^(?=7900)", "rx", chip))
-    if (written := gpu_id(chip + kind)) in gpu_types():
+    written = gpu_id(chip + kind)
+    if written in gpu_types():
         return written
     words = re.findall(f"{_FILLER}|{_FORM}|{_MEMORY}|{_EDITION}|{_MODEL}", kind)
     base = gpu_id(chip + "".join(word for word in words if re.fullmatch(_MODEL, word)))
@@ -94,7 +95,8 @@ def _type(chip: str, kind: str) -> str:
     form = next((word.replace(" ", "").rstrip("23456") for word in words if re.match(r"sxm|pci|nvl$", word)), "")
     sized = gpu_id(f"{base}{gigabytes}gb") if gigabytes else base
     formed = gpu_id(base + form)
-    for known in (formed, *([base] if _is_usual_form(base, form) else [])):
+    candidates = [formed, base] if _is_usual_form(base, form) else [formed]
+    for known in candidates:
         if known in gpu_types() and _has_memory(known, gigabytes):
             return known
     if gigabytes and _has_memory(base, gigabytes):
@@ -108,13 +110,13 @@ def _has_memory(gpu: str, gigabytes: int | None) -> bool:
 
 
 def _is_usual_form(gpu: str, form: str) -> bool:
-    """A listed type is an SXM module if it has NVLink, and otherwise a PCIe card."""
+    """Return whether a form is a type's usual one: an SXM module if the type has NVLink, or else a PCIe card."""
     kind = gpu_type(gpu)
     return not form or bool(kind.memory_mib and form == ("sxm" if kind.nvlink else "pcie"))
 
 
 def _edition(gpu: str, kind: str) -> str | None:
-    """The shortest name with the edition's word, since a Max-Q card's name has `Workstation` too."""
+    """Return the shortest product name with the edition's word, since a Max-Q card's name has `Workstation` too."""
     word = re.search(_EDITION, kind)
     named = [
         name for name in gpu_type(gpu).names if word and word[0].replace(" ", "") in _spaced(name).replace(" ", "")
@@ -123,7 +125,7 @@ def _edition(gpu: str, kind: str) -> str | None:
 
 
 def counts_in(text: str) -> set[int]:
-    """The counts that stand apart from a product, as in `8gpu` or `num_gpus=8`."""
+    """Find the counts that stand apart from a product, as in `8gpu` or `num_gpus=8`."""
     return {int(count) for match in _COUNT.findall(_spaced(text)) for count in match if count}
 
 
@@ -132,7 +134,7 @@ def spans_nodes(text: str) -> bool:
 
 
 def named_gpu(text: str) -> Mention:
-    """The GPU in a flag. A text with words that are not understood is a type of its own."""
+    """Read the GPU in a flag. A text with words that are not understood is a type of its own."""
     found = mentions(text, alone=True)
     if len(found) == 1 and found[0].is_whole:
         return found[0]
@@ -140,7 +142,7 @@ def named_gpu(text: str) -> Mention:
 
 
 def described_gpu(text: str) -> Mention:
-    """The GPU in metadata, which can have a count or a remark after it, or repeat the name for each of a machine's."""
+    """Read the GPU in metadata, which can add a count or a remark, or repeat the name for each GPU of a machine."""
     first = re.split(r"\n|, *(?=[A-Za-z])| (?:on|at|from|@) | \((?=[A-Za-z][A-Za-z .]*\))", text)[0]
     plain = _COUNT.sub(" ", _spaced(first))
     found, one = mentions(text, alone=True), named_gpu(plain)
@@ -151,7 +153,7 @@ def described_gpu(text: str) -> Mention:
 
 
 def is_akin(one: str, other: str) -> bool:
-    """Whether they are one type, or a family and its product. The catalogue lacks some forms, such as `a100sxm`."""
+    """Return whether they are one type, or a family and its product, even one not in the catalogue, as `a100sxm` is."""
     return is_product_of(one, other) or is_product_of(other, one)
 
 

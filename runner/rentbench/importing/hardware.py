@@ -16,7 +16,7 @@ class StatedGpus:
 
 
 def stated_gpus(gpu: str | None, gpus: int | None, names: Sequence[str]) -> StatedGpus:
-    """`gpu` and `gpus` are from metadata. Each name, from the nearest on, can only add to what is known."""
+    """Read the GPUs from metadata (`gpu` and `gpus`), then from each name, nearest first. A name can only add."""
     known = _with(StatedGpus(gpus=gpus), [described_gpu(gpu)], set()) if gpu else StatedGpus(gpus=gpus)
     mentioned = [mentions(name) for name in names]
     any_certain = gpu or any(not one.is_doubtful for found in mentioned for one in found)
@@ -32,7 +32,7 @@ def stated_gpus(gpu: str | None, gpus: int | None, names: Sequence[str]) -> Stat
 
 
 def _with(known: StatedGpus, found: Sequence[Mention], apart: set[int]) -> StatedGpus:
-    """A count of 0 stands for one that a name gave in two ways, which no farther name can settle."""
+    """Add what one name says. A count of 0 means that it gave two, and no farther name can settle that."""
     counts = apart.union(*(one.counts for one in found))
     if known.gpus is None and counts:
         known = replace(known, gpus=counts.pop() if len(counts) == 1 else 0)
@@ -44,7 +44,7 @@ def _with(known: StatedGpus, found: Sequence[Mention], apart: set[int]) -> State
 
 
 def with_flags(stated: StatedGpus, gpu: str | None, gpus: int | None) -> StatedGpus:
-    """A flag may name a product of the file's family, or the family of its product."""
+    """Apply --gpu and --gpus. A flag may name a product of the file's family, or the family of its product."""
     if gpu:
         flagged = named_gpu(gpu)
         if stated.gpu and not is_akin(flagged.gpu, stated.gpu):
@@ -57,7 +57,7 @@ def with_flags(stated: StatedGpus, gpu: str | None, gpus: int | None) -> StatedG
 
 
 def contradicted(flag: str, flagged: object, stated: object) -> InputError:
-    """A flag applies to every file of an import, so one that contradicts a file must not relabel it."""
+    """Return the error for a flag that contradicts a file. A flag applies to every file, so it must relabel none."""
     return InputError(
         f"{flag} is {flagged}, but the file or its name says {stated}. Drop the flag, or fix the file or its path."
     )

@@ -19,13 +19,13 @@ _OFF = ("false", "no", "off", "0")
 
 
 def layout_part(option: str) -> str | None:
-    """The part of a layout that an option states, in any engine's spelling."""
+    """Return the part of a layout that an option states, in any engine's spelling."""
     name = re.sub(r"-(?:s|si|siz|size|degree)$", "", option)
     return next((part for part, spellings in _PARTS.items() if re.fullmatch(spellings, name)), None)
 
 
 def is_in_layout(option: str, value: str) -> bool:
-    """Whether a layout says all that an option does. It does not say over how many GPUs the experts are spread."""
+    """Return whether a layout says all that an option does. It does not say how many GPUs share the experts."""
     part = layout_part(option)
     if part == "ep":
         return (whole_number(value) or 1) == 1
@@ -37,19 +37,19 @@ def _parts(options: Options) -> Options:
 
 
 def _spreads_experts(value: str) -> bool:
-    """vLLM has a switch for this, and SGLang a number of GPUs."""
+    """Return whether a value turns expert parallelism on. vLLM has a switch for it, and SGLang a number of GPUs."""
     return value.lower() not in (*_OFF, "1")
 
 
 def partial_layout(options: Options) -> StatedLayout:
-    """From metadata or a name, where a size that is missing is unknown."""
+    """Read a layout from metadata or a name, where a size that is missing is unknown."""
     parts = _parts(options)
     sizes = {part: whole_number(parts.get(part)) for part in ("tp", "pp", "dp", "replicas")}
     return StatedLayout(**sizes, expert_parallel=_spreads_experts(parts["ep"]) if "ep" in parts else None)
 
 
 def served_layout(options: Options, engine: str) -> StatedLayout:
-    """From a server's own arguments, where a size that is missing is 1. One such as `$TP` is unknown."""
+    """Read a layout from a server's own arguments, where a size that is missing is 1. One such as `$TP` is unknown."""
     if sglang.is_one_stage(options):
         return StatedLayout()
     parts = _parts(options)
@@ -68,14 +68,14 @@ def served_layout(options: Options, engine: str) -> StatedLayout:
 
 
 def gpus_used(layout: StatedLayout) -> int | None:
-    """None where it is not certain. `TP8 DP8` is 64 GPUs in vLLM, and can be 8 in SGLang."""
+    """Return how many GPUs a layout uses, or None if that is not certain. `TP8 DP8` is 64 in vLLM, or 8 in SGLang."""
     if layout.tp and layout.replicas:
         return layout.replicas * layout.size
     return layout.size if layout.tp and layout.dp and (layout.dp == 1 or layout.tp % layout.dp) else None
 
 
 def settled(layout: StatedLayout, gpus: int, engine: str | None) -> StatedLayout:
-    """A partial layout, completed if there is only one way for it to fill the GPUs."""
+    """Complete a partial layout, if there is only one way for it to fill the GPUs."""
     tp, dp = layout.tp or 1, layout.dp or 1
     if layout.replicas or layout == StatedLayout():
         return layout

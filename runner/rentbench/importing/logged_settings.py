@@ -26,17 +26,17 @@ _TRAILING_SECTION = re.compile(r"\s*=+ (?:Docker Compose Configuration|Benchmark
 
 
 def has_trailing_settings(after: str) -> bool:
-    """CloudRift's commands follow their table, under headings."""
+    """Return whether a table's commands follow it under headings, as in CloudRift's files."""
     return bool(_TRAILING_SECTION.match(after))
 
 
 def commands_follow_tables(before: str, sections: list[str]) -> bool:
-    """Whether notes were written as table, command, table, command."""
+    """Return whether notes were written as table, command, table, command."""
     return not (_CLIENT.search(before) or _DUMP.search(before)) and all(map(_CLIENT.search, sections))
 
 
 def task_settings(before: str) -> StatedSettings:
-    """The GPUs in the section that CloudRift's newer files start with."""
+    """Read the GPUs in the section that CloudRift's newer files start with."""
     lines = re.findall(r"(?m)^(gpu\w*): *(.+)", "".join(_TASK.findall(before)[-1:]))
     return metadata.described_by(metadata.scalars({name: value.strip() for name, value in lines}))
 
@@ -47,7 +47,7 @@ def settings_after(after: str, figures: dict[str, Any]) -> StatedSettings:
 
 
 def deployed_settings(command: str, compose: str, figures: dict[str, Any]) -> StatedSettings:
-    """From a client's command and a Compose file, either of which can be empty."""
+    """Read the settings in a client's command and a Compose file, either of which can be empty."""
     client, _ = _client(command, figures)
     return _together(client, composed_server(compose)) if compose else client
 
@@ -61,13 +61,16 @@ def settings_before(before: str, figures: dict[str, Any], servers: dict[str, Sta
 
 
 def _together(client: StatedSettings, server: StatedSettings) -> StatedSettings:
-    """A server knows its engine and layout best. It often knows its model only by a path."""
+    """Merge both, the server's first. A server often knows its model only by a path, and then the client names it."""
     model = server.model if is_hub_id(server.model) else client.model or server.model
     return replace(server.over(client), model=model)
 
 
 def _client(text: str, figures: dict[str, Any]) -> tuple[StatedSettings, Options]:
-    """From the last command and the last dump, unless the figures contradict them. A dump has the expanded values."""
+    """Read the client's last command and last dump of arguments, unless the figures contradict them.
+
+    The dump wins, because it has the values that a shell expanded.
+    """
     sources: list[tuple[Options, bool, list[str] | None]] = []
     for match in list(_CLIENT.finditer(text))[-1:]:
         words = command_at(text, match.start())

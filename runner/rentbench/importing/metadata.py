@@ -55,13 +55,13 @@ def key_name(key: str) -> str:
 
 
 def scalars(document: Mapping[str, Any]) -> Options:
-    """The plain values of an object, as text."""
+    """Return the plain values of an object, as text."""
     plain = {key: value for key, value in document.items() if isinstance(value, str | int | float) and value != ""}
     return {key_name(key): value if isinstance(value, str) else json.dumps(value) for key, value in plain.items()}
 
 
 def flattened(document: Mapping[str, Any], parent: str = "") -> Options:
-    """The plain values at every depth. Of two with one name, the outer or the earlier wins."""
+    """Return the plain values at every depth. Of two with one name, the outer or the earlier wins."""
     own = {
         f"{parent}-{name}" if parent in _PARENTS and name in _SAID_BY_PARENT else name: value
         for name, value in scalars(document).items()
@@ -74,7 +74,7 @@ def flattened(document: Mapping[str, Any], parent: str = "") -> Options:
 
 
 def listed(result: Mapping[str, Any]) -> Options:
-    """The lists that a sweep varied. Those with an item for each request are measurements."""
+    """Return the lists that a sweep varied. Those with an item for each request are measurements."""
     requests = whole_number(result.get("completed")) or 0
     return {
         key_name(key): json.dumps(value)
@@ -87,7 +87,7 @@ def listed(result: Mapping[str, Any]) -> Options:
 
 
 def engine_in(text: str) -> str | None:
-    """The engine that a text names. Beside another engine, `vllm bench` is only the client."""
+    """Return the engine that a text names. Beside another engine, `vllm bench` is only the client."""
     named = [name for name, word in _ENGINES.items() if re.search(rf"(?<![a-z])(?:{word})(?![a-z])", text.lower())]
     if len(named) > 1 and re.search(r"vllm[-_ ]?bench", text.lower()):
         named.remove(vllm.NAME)
@@ -95,7 +95,7 @@ def engine_in(text: str) -> str | None:
 
 
 def described_by(facts: Options) -> StatedSettings:
-    """The hardware, model, engine and layout."""
+    """Read the hardware, model, engine and layout that metadata describes."""
     gpus = [text for name, text in facts.items() if _GPU.fullmatch(name) and mentions(text, alone=True)]
     unlisted = [facts[name] for name in _UNLISTED if re.search(r"[A-Za-z]", facts.get(name, ""))]
     counts = {name: re.sub(r"(?i)x|gpus?", "", text) for name, text in facts.items() if _COUNT.fullmatch(name)}
@@ -116,7 +116,7 @@ def described_by(facts: Options) -> StatedSettings:
 
 
 def is_setting(name: str, value: str) -> bool:
-    """Whether a key with this value tells one setup from another."""
+    """Return whether a key with this value tells one setup from another."""
     if _PER_RUN.fullmatch(name) or (name, value) in (("burstiness", "1.0"), ("burstiness", "1")):
         return False
     is_number = whole_number(value) or re.fullmatch(r"-?[\d.]+(?:e-?\d+)?|NaN|Infinity", value)
@@ -124,7 +124,7 @@ def is_setting(name: str, value: str) -> bool:
 
 
 def has_own_column(name: str, value: str) -> bool:
-    """Whether a report shows this elsewhere than among the settings."""
+    """Return whether a report shows this elsewhere than among the settings."""
     is_gpu = _GPU.fullmatch(name) and (name in _UNLISTED or mentions(value, alone=True))
     is_subject = is_gpu or _COUNT.fullmatch(name) or name in (*_MODEL, "model-tag", "request-rate")
     return bool(is_subject or is_in_layout(name, value) or WORKLOAD_OPTIONS.fullmatch(name))

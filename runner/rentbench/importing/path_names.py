@@ -39,14 +39,14 @@ _ASSIGNED = re.compile(r"([a-z][a-z_]*)=([^-=,_ ]+)")
 
 
 class PathNames(NamedTuple):
-    """Each from the nearest to the farthest."""
+    """The names of a file and its folders, from the nearest to the farthest."""
 
     own: tuple[str, ...]  # the file, and its folders up to the one that the user named
     outer: tuple[str, ...] = ()  # the folders above those, which are less likely to be about the run
 
     @classmethod
     def of(cls, file: Path, argument: Path, working_folder: Path) -> "PathNames":
-        """All three are absolute. The folders around the working folder say nothing."""
+        """Split a file's path into names, leaving out those above the working folder. All three paths are absolute."""
         top = file.parent if file == argument and file.parent != working_folder else argument
         own = [folder.name for folder in file.parents if folder.is_relative_to(top)]
         outer = [folder.name for folder in top.parents if folder not in working_folder.parents]
@@ -54,7 +54,7 @@ class PathNames(NamedTuple):
 
 
 def named_settings(names: Sequence[str]) -> StatedSettings:
-    """The engine, layout, dataset and settings. The nearest name that states one of them wins."""
+    """Read the engine, layout, dataset and settings in names. The nearest name that states one of them wins."""
     found = StatedSettings()
     for name in (name.lower() for name in names):
         dataset = _DATASET.search(name)
@@ -71,7 +71,7 @@ def named_settings(names: Sequence[str]) -> StatedSettings:
 
 
 def _sizes(name: str) -> Options:
-    """A size that a name gives twice, as in `tp4_vs_tp8`, is not known."""
+    """Read the sizes of a layout in a name. One that it gives twice, as in `tp4_vs_tp8`, is not known."""
     sizes = {(key_name(part), size) for part, size in _SIZE.findall(name)}
     sizes |= {("replicas", count) for count in _REPLICAS.findall(name)}
     parts = [part for part, _ in sizes]

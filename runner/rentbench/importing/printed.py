@@ -26,7 +26,7 @@ _ANNOUNCED = re.compile(r"(Traffic request rate|Maximum request concurrency): ([
 
 
 def read_tables(text: str) -> Iterator[Found | InputError]:
-    """A table that cannot be read is yielded as its error, so that the file's other tables are still read."""
+    """Yield each table in a log. One that cannot be read is yielded as its error, so the others still are."""
     before, *sections = HEADING.split(_TYPESET_DASH.sub(" --", ANSI_CODE.sub("", text).replace("\xa0", " ")))
     if not sections:
         yield NoResultError("has no `Serving Benchmark Result` table. Give the client's output or its JSON.")
@@ -44,9 +44,10 @@ def read_tables(text: str) -> Iterator[Found | InputError]:
             figures, rows = _read_table(table, before, after)
             if logged_settings.has_trailing_settings(after):
                 settings = logged_settings.settings_after(after, figures)
+            elif is_reversed:
+                settings = logged_settings.settings_before(after, figures, servers)
             else:
-                commands = after if is_reversed else "" if is_claimed else before
-                settings = logged_settings.settings_before(commands, figures, servers)
+                settings = logged_settings.settings_before("" if is_claimed else before, figures, servers)
             printed = StatedSettings(engine=metadata.engine_in(figures.get("backend", "")))
             files = {"client.json": json.dumps(figures, indent=2) + "\n", "client.log": "\n".join(rows) + "\n"}
             yield Found(figures, settings.over(logged_settings.task_settings(before)).over(printed), files)
@@ -56,12 +57,13 @@ def read_tables(text: str) -> Iterator[Found | InputError]:
 
 
 def _read_table(lines: list[str], before: str, after: str) -> tuple[dict[str, Any], list[str]]:
-    """The figures, and the lines that they came from."""
+    """Return a table's figures, and the lines that they came from."""
     figures: dict[str, Any] = {}
     kept = []
     for line in lines:
         for row in _ROW.finditer(" ".join(line.lower().split())):
-            if not (name := _name(row["label"])):
+            name = _name(row["label"])
+            if not name:
                 continue
             if name in figures:
                 raise InputError(f"a table has two lines for {row['label']!r}. Give each client's output separately.")
@@ -74,7 +76,7 @@ def _read_table(lines: list[str], before: str, after: str) -> tuple[dict[str, An
 
 
 def _name(label: str) -> str | None:
-    """The figure that a label ends in. A logger may have put words of its own before it."""
+    """Return the figure that a label ends in. A logger may have put words of its own before it."""
     words = label.split()
     if words[-1] == "backend":
         return "backend"

@@ -27,7 +27,7 @@ _PLACING_VARIABLES = re.compile(r"\w+_VISIBLE_DEVICES|HF_\w+|HUGGING_?FACE\w+|\w
 
 
 def reported_server(options: Options, engine: str) -> StatedSettings:
-    """What a server's arguments say."""
+    """Read the model, layout and settings in a server's arguments."""
     models = [options[name].partition(" ")[0] for name in _MODEL_OPTIONS if options.get(name, "$")[:1] not in "$"]
     return StatedSettings(
         model=next(filter(is_hub_id, models), next(iter(models), None)),
@@ -38,13 +38,13 @@ def reported_server(options: Options, engine: str) -> StatedSettings:
 
 
 def _in_full(options: Options) -> Options:
-    """vLLM's options by their full names, whether they were shortened, abbreviated or negated."""
+    """Give vLLM's options their full names, whether they were shortened, abbreviated or negated."""
     meant = {server_flags.meaning(f"-{name}" if len(name) <= 2 else f"--{name}"): one for name, one in options.items()}
     return {option_name(name): value if on else "off" for (name, on), value in meant.items()}
 
 
 def _arguments(command: list[str]) -> Options:
-    """A command's options. The model can be the word after `serve`, or the first word of a container's command."""
+    """Read a command's options. The model can follow `serve`, or be the first word of a container's command."""
     named = command[command.index("serve") + 1 :] if "serve" in command[:3] else command
     is_model = named and not named[0].startswith(("-", "python")) and not re.search(r"_server|vllm-openai", named[0])
     sized = [re.sub(r"^(-[tpd]p)(\d+)$", r"\1=\2", word) for word in command]
@@ -52,7 +52,7 @@ def _arguments(command: list[str]) -> Options:
 
 
 def composed_server(compose: str) -> StatedSettings:
-    """The servers of a Docker Compose file."""
+    """Read the servers of a Docker Compose file, which must be replicas of one."""
     try:
         services = yaml_text.construct(yaml_text.compose(compose), strict=False)["services"]
         servers = [server for service in services.values() if (server := _service(service))]
@@ -90,7 +90,7 @@ def _service(service: dict[str, Any]) -> StatedSettings | None:
 
 
 def _surroundings(variables: Iterable[tuple[str, object]], image: str) -> dict[str, str]:
-    """The environment and the image that a server ran in, as far as they can move a result."""
+    """Return the environment and the image that a server ran in, as far as they can move a result."""
     return {
         f"env {name}": str(value)
         for name, value in variables
@@ -99,7 +99,7 @@ def _surroundings(variables: Iterable[tuple[str, object]], image: str) -> dict[s
 
 
 def _launched_in(text: str, program: re.Match[str]) -> dict[str, str]:
-    """What stands before a program's name in its command, and the engine's variables that were exported before."""
+    """Read the image and variables before a program's name, and the engine's variables that were exported earlier."""
     before = text[max(0, program.start() - _MAX_PREAMBLE) : program.end()].replace("\\\n", " ")
     earlier, _, command = before.rpartition("\n")
     variables = [(name, value.strip("'\"")) for name, value in _EXPORT.findall(earlier) + _VARIABLE.findall(command)]
@@ -107,7 +107,7 @@ def _launched_in(text: str, program: re.Match[str]) -> dict[str, str]:
 
 
 def logged_servers(text: str) -> dict[str, StatedSettings]:
-    """The last server that a log started on each port. Its own dump of arguments says more than its command."""
+    """Return the last server that a log started on each port. Its dump of arguments says more than its command."""
     by_port: dict[str, StatedSettings] = {}
     launched: dict[str, dict[str, str]] = {}
     for match in sorted([*_PROGRAM.finditer(text), *_DUMP.finditer(text)], key=re.Match.start):
@@ -125,7 +125,7 @@ def logged_servers(text: str) -> dict[str, StatedSettings]:
 
 
 def server_of(servers: dict[str, StatedSettings], client: Options) -> StatedSettings:
-    """The one that the client measured. Several equal servers on other ports than the client's are its replicas."""
+    """Return the server that the client measured. Equal servers on other ports than the client's are its replicas."""
     address = re.search(r":(\d+)", client.get("base-url", ""))
     port = address[1] if address else client.get("port", "")
     if not servers or port in servers:

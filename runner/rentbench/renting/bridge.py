@@ -63,7 +63,7 @@ def release(request: Request) -> dict[str, Any]:
             places = [global_user_state.get_cluster_yaml_dict(handle.cluster_yaml)["provider"]]
 
     def end_in(place: dict[str, Any]) -> str:
-        """Why the machine may still be there. Empty if it is not."""
+        """End the machine in one region. Return why it may still be there, or "" if it is gone."""
         said = "it still lists the machine"
         try:
             if not provision.query_instances(provider, name, on_cloud, place):
@@ -78,7 +78,7 @@ def release(request: Request) -> dict[str, Any]:
             said = str(error) or repr(error)
         return said
 
-    settled_at = started + SETTLE_S * request["was_launching"]
+    settled_at = started + SETTLE_S if request["was_launching"] else started
     while True:
         is_settled = time.monotonic() >= settled_at
         doubts = [said for place in places if (said := end_in(place))]
@@ -92,7 +92,7 @@ def release(request: Request) -> dict[str, Any]:
 
 
 def _release_once_orphaned(pipe: int, request: Request) -> None:
-    """The pipe closes when the runner dies. A machine that is half set up cannot end itself yet."""
+    """Release the machine when the runner dies, which closes the pipe. One that is half set up cannot end itself."""
     os.read(pipe, 1)
     for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -14,7 +14,7 @@ from .listings import Listing
 
 @dataclass(frozen=True)
 class Wish:
-    """One machine."""
+    """One machine that --rent asks for."""
 
     host: str
     gpu: str
@@ -26,7 +26,8 @@ class Wish:
 
 def known_type(name: str) -> str:
     rentable = [gpu for gpu, listed in catalogue.gpu_types().items() if listed.device == "cuda"]
-    if (gpu := catalogue.gpu_id(name)) not in rentable:
+    gpu = catalogue.gpu_id(name)
+    if gpu not in rentable:
         raise InputError(f"{name!r} is not a GPU type that rentbench rents. Choose from {', '.join(rentable)}.")
     return gpu
 
@@ -34,7 +35,8 @@ def known_type(name: str) -> str:
 def wishes(flags: Sequence[str]) -> list[Wish]:
     found, seen = [], Counter[str]()
     for flag in flags:
-        if not (match := re.fullmatch(r"([^:]+):\s*([1-9][0-9]{0,3})\s*", flag)):
+        match = re.fullmatch(r"([^:]+):\s*([1-9][0-9]{0,3})\s*", flag)
+        if not match:
             raise InputError(f"--rent {flag}: expected a GPU type and the machine's number of GPUs, as in h100:8.")
         gpu, gpus = known_type(match[1]), int(match[2])
         name = f"rented-{gpu}x{gpus}"
@@ -50,7 +52,7 @@ def price_cap(text: str | None) -> float | None:
 
 
 def candidates(wish: Wish, listings: Sequence[Listing], cap: float | None) -> list[Listing]:
-    """The cheapest first."""
+    """Return the listings of the wanted machine that are within the price cap, cheapest first."""
     of_type = [one for one in listings if one.gpu == wish.gpu]
     fitting = sorted((one for one in of_type if one.gpus == wish.gpus), key=lambda one: one.usd_per_hour)
     if not fitting:
@@ -67,5 +69,5 @@ def candidates(wish: Wish, listings: Sequence[Listing], cap: float | None) -> li
 
 
 def resumed(listings: Sequence[Listing], measured_offers: Collection[str]) -> list[Listing]:
-    """Runs belong to their offer, so at any other the finished ones would be measured again."""
+    """Keep the offers that already have runs, if any do. At another offer, those runs would be measured again."""
     return [one for one in listings if one.offer in measured_offers] or list(listings)

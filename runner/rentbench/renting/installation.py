@@ -17,7 +17,7 @@ PINS = Path(__file__).with_name("skypilot.txt")
 
 
 def python_for(provider: str, say: Callable[[str], None] = print) -> Path:
-    """Installed on first use."""
+    """Return the Python of a provider's environment, which is installed on first use."""
     folder = cache_folder() / f"skypilot-{provider}-{digest(PINS.read_text(), sys.version, sys.base_prefix)}"
     with locked(folder.with_name(f"{folder.name}.lock")):
         if not (folder / "installed").exists():

@@ -1,5 +1,8 @@
-"""The ledger of rented machines. A lease is written before its machine is asked for, and stays until the provider no
-longer lists that. It is kept apart from the results, so deleting those loses no machine."""
+"""The ledger of rented machines.
+
+A lease is written before its machine is asked for, and stays until the provider no longer lists the machine. The
+ledger is kept apart from the results, so deleting those loses no machine.
+"""
 
 import os
 import shutil
@@ -36,12 +39,12 @@ class Lease:
 
     @property
     def folder(self) -> Path:
-        """It also holds the machine's inventory and host key."""
+        """The folder with the lease, the machine's inventory and its host key."""
         return _ledger() / self.name
 
     @property
     def lock(self) -> Path:
-        """Held by the runner that uses the machine."""
+        """The lock that a runner holds while it uses the machine."""
         return _ledger() / self.name / "lock"
 
     @property
@@ -69,11 +72,12 @@ def close(lease: Lease) -> None:
 
 
 def read(results: Path | None = None) -> tuple[list[Lease], list[str]]:
-    """The open leases, of one results folder or of all, and a line for each that cannot be read."""
+    """Return the open leases, of one results folder or of all, and a message for each that cannot be read."""
     found, damaged = [], []
     for path in sorted(_ledger().glob(f"*/{FILE}")):
         try:
-            if (data := read_json(path)) is not None:
+            data = read_json(path)
+            if data is not None:
                 found.append(wire.decode(Lease, data))
         except (OSError, ValueError):
             damaged.append(
@@ -84,7 +88,7 @@ def read(results: Path | None = None) -> tuple[list[Lease], list[str]]:
 
 
 def reminders() -> list[str]:
-    """Of the machines that no runner is looking after."""
+    """Return the lines that remind the user of machines that no runner is looking after."""
     leases, damaged = read()
     lines = [
         f"  {lease}, for {lease.results}: {dollars(lease.usd_per_hour)} an hour since"

@@ -43,7 +43,7 @@ def download(provider: str) -> str:
 
 
 def parse(provider: Provider, text: str) -> list[Listing]:
-    """Whole GPUs of our types, on demand. The cheapest machine of each size has the plainest name."""
+    """Read the on-demand machines with whole GPUs of known types. The cheapest of each size gets the plainest name."""
     regions: dict[tuple[str, int, float, str], set[str]] = defaultdict(set)
     rows = csv.DictReader(io.StringIO(text), restval="")
     if "AcceleratorName" not in (rows.fieldnames or ()):
@@ -65,13 +65,14 @@ def parse(provider: Provider, text: str) -> list[Listing]:
 
 
 def current(providers: Sequence[Provider]) -> list[Listing]:
-    """By type, size and price. A list that cannot be read costs only its provider."""
+    """Download the listings, and sort them by type, size and price. A list that cannot be read is left out."""
     found, problems = [], []
     for provider in providers:
         try:
             found += parse(provider, download(provider.name))
         except (httpx2.HTTPError, csv.Error, KeyError, ValueError) as error:
-            problems.append(f"The price list of {provider.name} cannot be read ({str(error).partition(chr(10))[0]}).")
+            reason = str(error).partition("\n")[0]
+            problems.append(f"The price list of {provider.name} cannot be read ({reason}).")
     if len(problems) == len(providers):
         raise InputError(f"{' '.join(problems)} Check that this computer reaches {CATALOGUE}.")
     for problem in problems:

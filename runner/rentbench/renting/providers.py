@@ -53,7 +53,7 @@ _BY_HAND = "Rent the machine yourself, and give it with -i."
 
 
 def named(name: str | None) -> list[Provider]:
-    """The one that --provider names, or else all."""
+    """Return the provider that --provider names, or else all of them."""
     if name is None:
         return list(PROVIDERS.values())
     wanted = name.strip().lower()

@@ -12,7 +12,10 @@ FIRST_PATIENCE_S = 30
 
 
 def release(lease: Lease, say: Callable[[str], None], *, was_launching: bool) -> bool:
-    """Whether the provider confirms it. The last key that rented goes first, since another account would list none."""
+    """End a lease's machine, and return whether the provider confirms that it is gone.
+
+    The key that last rented is tried before the user's present one, since another account would list no machine.
+    """
     sky, said = SkyPilot(PROVIDERS[lease.provider]), ""
     for patience_s in (FIRST_PATIENCE_S, PATIENCE_S):
         try:

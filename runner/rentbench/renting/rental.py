@@ -1,4 +1,4 @@
-"""One rented machine through a sweep: asking for it, keeping it, and releasing it."""
+"""Rent one machine for a sweep, keep it alive with a heartbeat, and release it."""
 
 import contextlib
 import threading
@@ -39,7 +39,7 @@ class Rental:
     _released: threading.Event = field(default_factory=threading.Event)
 
     def rent(self, link: Link, invocation: Invocation, results: Path, idle_timeout_s: float) -> Host:
-        """The machine, once it is up. Whatever this raises, `release` must follow."""
+        """Try each listing in turn, and return the machine once it is up. If this raises, `release` must follow."""
 
         def left_s() -> float:
             return expiry.seconds(idle_timeout_s, invocation.seconds_left)
@@ -47,16 +47,18 @@ class Rental:
         def must_end() -> bool:
             return invocation.interrupted.is_set() or invocation.seconds_left <= 0
 
-        refusals, untried = [], list(self.listings)
-        while untried := self.site.narrowed(untried) if self.site else untried:
+        refusals = []
+        untried = list(self.listings)
+        while untried := self._possible(untried):
             listing = untried.pop(0)
             if must_end():
                 raise HostFailedError("The budget ran out before the machine was rented.")
-            sky, link.meter.usd_per_hour = SkyPilot(PROVIDERS[listing.provider]), listing.usd_per_hour
-            lease = self._enter(listing, results)
+            sky = SkyPilot(PROVIDERS[listing.provider])
+            link.meter.usd_per_hour = listing.usd_per_hour
+            lease = self._open_lease(listing, results)
             link.say(f"Renting {lease.name} at {listing.provider}, for {dollars(listing.usd_per_hour)} an hour.")
             try:
-                doorway = sky.launch(lease, skypilot.task(listing, self.disk_gb, expiry.job(left_s())), must_end)
+                access = sky.launch(lease, skypilot.task(listing, self.disk_gb, expiry.job(left_s())), must_end)
             except SkyPilotError as error:
                 refusals.append(self._refusal(error, listing, sky, lease))
                 if not self._close(link):
@@ -64,30 +66,31 @@ class Rental:
                 link.meter.usd_per_hour = None
                 continue
             self._was_launching = False
-            if self.site and not self.site.settle(listing.provider, doorway.region):
-                link.say(f"It came up in {doorway.region}, apart from its team, so it is exchanged for one there.")
+            if self.site and not self.site.settle(listing.provider, access.region):
+                link.say(f"It came up in {access.region}, apart from its team, so it is exchanged for one there.")
                 if not self._close(link):
                     raise HostFailedError("The machine is not in its team's region.")
                 untried = list(self.listings)
                 continue
-            variables = rented_hosts.connection(doorway, lease.folder)
+            variables = rented_hosts.connection(access, lease.folder)
             (host,) = rented_hosts.load(lease.folder, {self.wish.host: listing}, self.overrides, variables).values()
             self._login = host.login
             heartbeat.repeat(
                 host.login, lambda: expiry.renewal(left_s()), idle_timeout_s, self._released, link.say, NO_HEARTBEAT
             )
-            link.say(f"It is up at {doorway.address}, and ends itself if it hears nothing for {idle_timeout_s} s.")
+            link.say(f"It is up at {access.address}, and ends itself if it hears nothing for {idle_timeout_s} s.")
             return host
         raise HostFailedError("\n".join([f"No {self.wish} could be rented.", *refusals]))
 
     def expected(self) -> Host:
-        """At the offer that it will be rented at, now that its team may have settled elsewhere than was planned."""
+        """Return the host at the offer that it will be rented at. Its team may be in another region than planned."""
         possible = self.site.narrowed(self.listings) if self.site else []
         return rented_hosts.on_terms(self.host, possible[0]) if possible else self.host
 
     def release(self, link: Link) -> bool:
-        """Whether nothing is left. If something is, the machine is told to end itself."""
-        lease, is_gone = self.lease, self._close(link)
+        """Release the machine, and return whether it is gone. If that is not confirmed, tell it to end itself."""
+        lease = self.lease
+        is_gone = self._close(link)
         if lease and is_gone:
             link.say(f"Released: {lease.provider} lists no {lease.name}.")
         elif lease and self._login:
@@ -96,22 +99,33 @@ class Rental:
         return is_gone
 
     def _close(self, link: Link) -> bool:
+        """Stop the heartbeat and end the lease. Return whether no lease is left open."""
         self._released.set()
         with self._held:
             if self.lease and releasing.release(self.lease, link.say, was_launching=self._was_launching):
                 self.lease = None
         return not self.lease
 
-    def _enter(self, listing: Listing, results: Path) -> Lease:
+    def _open_lease(self, listing: Listing, results: Path) -> Lease:
+        """Lock and store a new lease, before its machine is asked for."""
         lease = Lease.new(listing.provider, listing.regions, self.wish.host, results, listing.usd_per_hour)
         lease.folder.mkdir(0o700, parents=True)
         self._held.enter_context(locked(lease.lock))
         leases.enter(lease)
-        self.lease, self._was_launching, self._released = lease, True, threading.Event()
+        self.lease = lease
+        self._was_launching = True
+        self._released = threading.Event()
         return lease
 
+    def _possible(self, listings: list[Listing]) -> list[Listing]:
+        """Keep the listings in the regions that the machine's team can still use."""
+        return self.site.narrowed(listings) if self.site else listings
+
     def _refusal(self, error: SkyPilotError, listing: Listing, sky: SkyPilot, lease: Lease) -> str:
-        """Why this listing cannot be had. After any other failure, a further machine could be paid for in vain."""
+        """Return why the provider refused this listing, so that the next can be tried.
+
+        Any other failure is raised, because a further machine could fail the same way and be paid for in vain.
+        """
         if error.problem == "key":
             leases.close(lease)  # nothing was asked for
             self.lease = None

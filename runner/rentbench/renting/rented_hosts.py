@@ -11,11 +11,11 @@ from ..control.inventory import Host, Overrides
 from ..plugins.plugin_utils.files import write_json
 from .leases import INVENTORY
 from .listings import Listing
-from .skypilot import Doorway
+from .skypilot import SshAccess
 
 
 def terms(listing: Listing) -> dict[str, Any]:
-    """The variables that nothing else may override. A reboot would keep the machine from ending itself."""
+    """Return the variables that nothing may override. A reboot would keep the machine from ending itself."""
     return {
         "rentbench_gpu": listing.gpu,
         "rentbench_gpu_count": listing.gpus,
@@ -25,14 +25,14 @@ def terms(listing: Listing) -> dict[str, Any]:
     }
 
 
-def connection(doorway: Doorway, folder: Path) -> dict[str, Any]:
-    """Providers use an address again for other machines, so each lease has its own file of host keys."""
+def connection(access: SshAccess, folder: Path) -> dict[str, Any]:
+    """Return Ansible's SSH variables. Providers reuse addresses, so each lease has its own file of host keys."""
     return {
         "ansible_connection": "ssh",
-        "ansible_host": doorway.address,
-        "ansible_port": doorway.port,
-        "ansible_user": doorway.user,
-        "ansible_ssh_private_key_file": doorway.key,
+        "ansible_host": access.address,
+        "ansible_port": access.port,
+        "ansible_user": access.user,
+        "ansible_ssh_private_key_file": access.key,
         "ansible_ssh_common_args": shlex.join(
             ["-o", f"UserKnownHostsFile={folder / 'known_hosts'}", "-o", "IdentitiesOnly=yes"]
         ),
@@ -42,7 +42,7 @@ def connection(doorway: Doorway, folder: Path) -> dict[str, Any]:
 def load(
     folder: Path, listings: Mapping[str, Listing], overrides: Overrides, variables: Mapping[str, Any]
 ) -> dict[str, Host]:
-    """Each host is in its type's group, so the working folder's group_vars/ apply to it."""
+    """Write an inventory and load it. Each host is in its type's group, so the user's group_vars/ apply to it."""
     groups: dict[str, dict[str, Any]] = {}
     for name, listing in listings.items():
         groups.setdefault(listing.gpu, {"hosts": {}})["hosts"][name] = terms(listing) | dict(variables)

@@ -16,12 +16,13 @@ class Site:
 
     @classmethod
     def for_all(cls, listings: Mapping[str, Sequence[Listing]]) -> "Site":
-        """`listings` are by the machine that is wanted."""
+        """Find the regions that have every machine of a team. `listings` holds those of each machine."""
         each = (
             {(one.provider, region) for one in own if PROVIDERS[one.provider].joins_machines for region in one.regions}
             for own in listings.values()
         )
-        if not (places := set.intersection(*each)):
+        places = set.intersection(*each)
+        if not places:
             able = " or ".join(name for name, provider in PROVIDERS.items() if provider.joins_machines)
             raise InputError(
                 f"The study needs {' and '.join(listings)} in a team, and no region of {able} lists them all within"
@@ -37,8 +38,9 @@ class Site:
         return [one for one in within if one.regions]
 
     def settle(self, provider: str, region: str) -> bool:
-        """The first machine that is up decides. Whether this one is in the right place."""
+        """Return whether a new machine is in a region that the team can use. The first that is decides for all."""
         with self._lock:
-            if is_right := (provider, region) in self.places:
-                self.places = {(provider, region)}
-            return is_right
+            if (provider, region) not in self.places:
+                return False
+            self.places = {(provider, region)}
+            return True

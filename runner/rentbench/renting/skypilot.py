@@ -1,4 +1,4 @@
-"""SkyPilot for one provider, in a home of its own. It copies every key that it finds to the machine."""
+"""Run SkyPilot for one provider. It has a home of its own, because it copies every key there to the machine."""
 
 import contextlib
 import json
@@ -46,7 +46,7 @@ class SkyPilotError(Exception):
 
 
 @dataclass(frozen=True)
-class Doorway:
+class SshAccess:
     """How to log in to a new machine."""
 
     address: str
@@ -57,7 +57,7 @@ class Doorway:
 
 
 def task(listing: Listing, disk_gb: int, job: str) -> dict[str, Any]:
-    """SkyPilot's daemon on the machine ends it a minute after the job has ended."""
+    """Return SkyPilot's task for a machine. Its daemon ends the machine a minute after the job has ended."""
     return {
         "run": job,
         "resources": {
@@ -81,34 +81,36 @@ class SkyPilot:
         return self.home / f"{lease.name}.log"
 
     def furnish(self) -> None:
-        """Give it the provider's key as it is now. If the user's is gone, the last copy can still release."""
+        """Copy the provider's key to SkyPilot's home. If the user's key is gone, the last copy stays for releases."""
         self.home.mkdir(0o700, parents=True, exist_ok=True)
         with locked(self.home / "furnish.lock"):
             config = {"allowed_clouds": [self.provider.name], "nebius": {"use_personal_pricing": False}}
             write_json(self.home / ".sky/config.yaml", config)
-            for name in (self.provider.key, *self.provider.settings) if self.provider.has_key else ():
+            if not self.provider.has_key:
+                return
+            for name in (self.provider.key, *self.provider.settings):
                 if (Path.home() / name).is_file():
                     write_bytes(self.home / name, (Path.home() / name).read_bytes())
                     (self.home / name).chmod(0o600)
                 else:
                     (self.home / name).unlink(missing_ok=True)
 
-    def launch(self, lease: Lease, wanted: Mapping[str, Any], must_end: Callable[[], bool]) -> Doorway:
+    def launch(self, lease: Lease, wanted: Mapping[str, Any], must_end: Callable[[], bool]) -> SshAccess:
         self.furnish()
         with locked(self.home / "furnish.lock"):  # it rents by the very list that the user was shown
             prices = self.home / ".sky/catalogs" / listings.PATH.format(provider=lease.provider)
             write_text(prices, listings.download(lease.provider))
             write_json(lease.folder / KEY_DIGEST, digest(self._key()))
         request = {"task": wanted, "was_launching": True, "patience_s": PATIENCE_S}
-        return wire.decode(Doorway, self._ask("launch", lease, request, LAUNCH_TIMEOUT_S, must_end))
+        return wire.decode(SshAccess, self._ask("launch", lease, request, LAUNCH_TIMEOUT_S, must_end))
 
     def release(self, lease: Lease, patience_s: float, *, was_launching: bool) -> None:
-        """Returns only once the provider no longer lists the machine."""
+        """End a machine, and wait until the provider no longer lists it."""
         request = {"was_launching": was_launching, "patience_s": patience_s}
-        self._ask("release", lease, request, patience_s + PATIENCE_S, bool)
+        self._ask("release", lease, request, patience_s + PATIENCE_S, must_end=lambda: False)
 
     def has_another_key(self, lease: Lease) -> bool:
-        """Than the one that rented the machine."""
+        """Return whether the key has changed since the machine was rented."""
         with contextlib.suppress(OSError, ValueError):
             return read_json(lease.folder / KEY_DIGEST) not in (None, digest(self._key()))
         return False
@@ -156,7 +158,7 @@ class SkyPilot:
         return reply
 
     def _environment(self, python: Path) -> dict[str, str]:
-        """None of the user's other variables, which may be keys or SkyPilot's own settings."""
+        """Return SkyPilot's environment. Most of the user's variables are left out: they may be keys or settings."""
         own = {
             "HOME": str(self.home),
             "PATH": os.pathsep.join((str(python.parent), *os.get_exec_path())),

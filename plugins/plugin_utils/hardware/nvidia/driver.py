@@ -72,7 +72,7 @@ def _driver_packages(probe: Probe) -> list[str]:
 
 
 def _needs_only_loading(probe: Probe, wanted: str) -> bool:
-    """A good driver is installed, as after an unattended upgrade or a reboot that was put off."""
+    """Return whether a good driver is installed but not loaded, as after an unattended upgrade without a reboot."""
     module = probe["driver_on_disk"]
     whole = all(probe["packages"][name]["whole"] for name in _driver_packages(probe))
     return (
@@ -107,7 +107,7 @@ def _fabric_manager_names(source: Source, branch: int) -> list[str]:
 
 
 def _fabric_successors(probe: Probe, source: Source, branch: int) -> list[str]:
-    """The fabric's packages are removed with the old driver, so their replacements are resolved with the new one."""
+    """Return the packages that replace the fabric's. Those go with the old driver, so these come with the new one."""
     if not (probe["switches"] and _fabric_managers(probe)):
         return []
     stems = tuple(re.sub(r"-\d+$", "", name) for name in _driver_packages(probe))
@@ -138,10 +138,10 @@ def _plan_install(plan: Plan, probe: Probe, distribution: Distribution, wanted: 
     if source.pin:
         plan.pin = source.pin.format(version=version)
         plan.contrib = distribution.needs_contrib
-    if source.dkms:
-        plan.tools += [] if probe["kernel"]["headers"] else [f"linux-headers-{kernel}"]
-        # A custom kernel's compiler may not be in any repository.
-        plan.if_offered += [probe["kernel"]["compiler"]] if probe["kernel"]["compiler"] else []
+    if source.dkms and not probe["kernel"]["headers"]:
+        plan.tools.append(f"linux-headers-{kernel}")
+    if source.dkms and probe["kernel"]["compiler"]:  # a custom kernel's compiler may not be in any repository
+        plan.if_offered.append(probe["kernel"]["compiler"])
 
 
 def _is_installed(probe: Probe, spec: str) -> bool:
@@ -184,7 +184,7 @@ def _plan_driver(plan: Plan, probe: Probe, distribution: Distribution, wanted: s
 
 
 def _plan_toolkit(plan: Plan, probe: Probe, distribution: Distribution) -> None:
-    """A recent nvcc from NVIDIA's packages gets its headers. Any other gets a new toolkit beside it."""
+    """Plan the headers for a recent nvcc from NVIDIA's packages, or a new toolkit beside any other."""
     present = (probe["nvcc_version"] or "").replace(".", "-")
     complete = checks.has_recent_nvcc(probe) and f"cuda-nvcc-{present}" in probe["packages"]
     plan.toolkit = packages.toolkit(probe, present if complete else distribution.cuda)
@@ -197,7 +197,7 @@ def _plan_exclusion(plan: Plan, probe: Probe) -> None:
 
 
 def _needs_nvidias_repository(plan: Plan, probe: Probe, distribution: Distribution) -> bool:
-    """Whether the next installation needs it. It must be absent while a driver is installed from another source."""
+    """Return whether the next installation needs it. It must be absent while another source's driver is installed."""
     if plan.driver:
         return bool(plan.pin)
     if plan.fabric:
@@ -214,7 +214,7 @@ def _driver_error(probe: Probe, finding: HostFinding | None, wanted: str) -> str
 
 
 def _refusal(error: str | None, finding: HostFinding | None, probe: Probe, leave_alone: bool) -> str | None:
-    """The message for an unsuitable driver that rentbench may not or cannot change."""
+    """Return the message for an unsuitable driver that rentbench may not or cannot change."""
     anyway = f" To go on with this driver, add {finding.name} to rentbench_doctor_ignore." if finding else ""
     if error and probe["container"]:
         return f"{error}{anyway}"
@@ -229,8 +229,9 @@ def _refusal(error: str | None, finding: HostFinding | None, probe: Probe, leave
 
 
 def plan(probe: Probe, version: str = "", ignore: Collection[str] = (), leave_alone: bool = False) -> Plan:
-    """`version` is a branch or an exact version to require. Without it, a driver that is good enough stays.
+    """Plan the next changes to a host's driver, fabric and compilers.
 
+    `version` is a branch or an exact version to require. Without it, a driver that is good enough stays.
     Nothing is done about the findings in `ignore`. With `leave_alone`, the driver and the fabric are only checked.
     Fabric Manager is planned only once the driver works, because it must have that driver's exact version.
     """
@@ -238,10 +239,14 @@ def plan(probe: Probe, version: str = "", ignore: Collection[str] = (), leave_al
         raise InputError(
             f"driver_version is {version!r}. Give a branch from {checks.OLDEST_BRANCH} on, or one like 580.126.20."
         )
-    driver, fabric, compiler, toolkit = (
-        finding if (finding := check(probe)) and finding.name not in ignore else None
-        for check in (checks.driver_error, checks.fabric_error, checks.compiler_error, checks.toolkit_warning)
-    )
+
+    def unless_ignored(finding: HostFinding | None) -> HostFinding | None:
+        return finding if finding and finding.name not in ignore else None
+
+    driver = unless_ignored(checks.driver_error(probe))
+    fabric = unless_ignored(checks.fabric_error(probe))
+    compiler = unless_ignored(checks.compiler_error(probe))
+    toolkit = unless_ignored(checks.toolkit_warning(probe))
     result = Plan(driver_error=_driver_error(probe, driver, version), fabric_error=str(fabric) if fabric else None)
     if not (probe["pci_gpus"] or probe["gpus"] or (probe["container"] and driver) or "gpu-count" in ignore):
         result.refusal = "The host has no NVIDIA GPU. Check its address in the inventory."
@@ -251,7 +256,8 @@ def plan(probe: Probe, version: str = "", ignore: Collection[str] = (), leave_al
         return result
 
     distribution = packages.distribution_of(probe)
-    result.tools += packages.COMPILER if compiler else []
+    if compiler:
+        result.tools += packages.COMPILER
     if distribution and not leave_alone:
         _plan_driver(result, probe, distribution, version)
     # vLLM runs without the remaining steps, so a login without sudo skips them.
@@ -269,7 +275,7 @@ def plan(probe: Probe, version: str = "", ignore: Collection[str] = (), leave_al
 
 
 def way_back(probe: Probe, before: Probe) -> Plan:
-    """The modules and services to change, once the packages are back, for the host to run as it did `before`."""
+    """Plan the modules and services to change, once the packages are back, for the host to run as it did `before`."""
     result = Plan(restart=list(before["services"]))
     # Without the old module on disk, unloading the new one would leave none.
     if _loaded(probe) != _loaded(before) and probe["driver_on_disk"] == _loaded(before):

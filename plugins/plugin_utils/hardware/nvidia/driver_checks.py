@@ -25,13 +25,13 @@ def needs_open_modules(probe: Probe) -> bool:
 
 
 def is_suitable(module: KernelModule, probe: Probe) -> bool:
-    """Whether a kernel module, loaded or on disk, can run vLLM on these GPUs."""
+    """Return whether a kernel module, loaded or on disk, can run vLLM on these GPUs."""
     recent = module["version"] is not None and numbers(module["version"])[0] >= OLDEST_BRANCH
     return recent and (bool(module["open"]) or not needs_open_modules(probe))
 
 
 def library_version(probe: Probe) -> str | None:
-    """The start of the libraries' version. nvidia-smi prints it only when it differs from the loaded module's."""
+    """Return the start of the libraries' version. nvidia-smi prints it only if it differs from the module's."""
     found = re.search(r"NVML library version: ([\d.]+)", " ".join(probe["smi"]["messages"]))
     return found[1] if found else None
 
@@ -49,7 +49,8 @@ def _diagnose(probe: Probe) -> tuple[str, str, str] | None:
     if "Driver/library version mismatch" in said:
         message = f"The driver's libraries ({library_version(probe) or 'updated'}) differ from its module ({version})."
         return "driver-mismatch", message, f"An update replaced them. {_PROVISION} reload the module; or reboot."
-    if smi["status"] == "failed" and (mismatch := _api_mismatch(probe)):
+    mismatch = _api_mismatch(probe)
+    if smi["status"] == "failed" and mismatch:
         return "driver-api-mismatch", mismatch, f"Parts of two drivers are present. {_PROVISION} leave one."
     if smi["status"] == "missing" or (not version and smi["status"] != "hung"):
         message = f"No NVIDIA driver is working. {said or 'nvidia-smi is not installed.'}"
@@ -64,8 +65,9 @@ def _diagnose(probe: Probe) -> tuple[str, str, str] | None:
 
 
 def driver_error(probe: Probe) -> HostFinding | None:
-    """The first reason why the driver is unsuitable. A faulty GPU or a hung nvidia-smi is not the driver's fault."""
-    if not (found := _diagnose(probe)):
+    """Return the first reason why the driver is unsuitable. A faulty GPU or a hung nvidia-smi is not its fault."""
+    found = _diagnose(probe)
+    if not found:
         return None
     name, message, remedy = found
     if probe["container"]:
@@ -77,13 +79,14 @@ def driver_error(probe: Probe) -> HostFinding | None:
 
 
 def driver_warnings(probe: Probe) -> Iterator[HostFinding]:
-    if probe["smi"]["status"] == "ok" and (mismatch := _api_mismatch(probe)):
+    mismatch = _api_mismatch(probe)
+    if probe["smi"]["status"] == "ok" and mismatch:
         remedy = "nvidia-smi works. If vLLM finds no GPUs, remove other copies of libcuda from its library path."
         yield HostFinding("driver-api-mismatch", "warning", mismatch, remedy)
 
 
 def fabric_error(probe: Probe) -> HostFinding | None:
-    """Until the fabric is up, CUDA fails with error 802, though nvidia-smi lists every GPU."""
+    """Check the NVLink fabric. Until it is up, CUDA fails with error 802, though nvidia-smi lists every GPU."""
     manager = probe["fabric_manager"]
     members = [gpu for gpu in probe["gpus"] if gpu["fabric_state"] not in (None, "Not Supported")]
     behind = [gpu for gpu in members if (gpu["fabric_state"], gpu["fabric_status"]) != ("Completed", "Success")]
@@ -107,7 +110,8 @@ def fabric_error(probe: Probe) -> HostFinding | None:
 
 def compiler_error(probe: Probe) -> HostFinding | None:
     lacking = [name for name in ("gcc", "g++") if not probe["programs"][name]]
-    lacking += [] if probe["python_headers"] else ["Python.h"]
+    if not probe["python_headers"]:
+        lacking.append("Python.h")
     message = f"vLLM compiles kernels as it starts, and the host has no {' or '.join(lacking)}."
     if probe["apt"]["present"]:
         remedy = f"{_PROVISION} install g++ and python3-dev."

@@ -89,12 +89,12 @@ _DRIVER_WITH_OWN_VERSION = re.compile(
 
 
 def distribution_of(probe: Probe) -> Distribution | None:
-    """None where NVIDIA has no packages that rentbench knows."""
+    """Return the host's distribution, or None if NVIDIA has no packages for it that rentbench knows."""
     return DISTRIBUTIONS.get(probe["distribution"]) if probe["arch"] in ARCHITECTURES else None
 
 
 def toolkit(probe: Probe, cuda: str) -> list[str]:
-    """Each library's headers are asked for at its installed version. Newer ones would need a newer library."""
+    """List the toolkit's packages. Headers are pinned to their installed library, since newer ones would replace it."""
     specs = [f"{name}-{cuda}" for name in _TOOLKIT_PROGRAMS]
     for name in _TOOLKIT_LIBRARIES:
         headers, library = f"{name}-dev-{cuda}", probe["packages"].get(f"{name}-{cuda}")
@@ -104,19 +104,22 @@ def toolkit(probe: Probe, cuda: str) -> list[str]:
 
 
 def split_optional(specs: list[str]) -> tuple[list[str], list[str]]:
-    """libnvsdm only reports on the switches, and not every source has it for every branch and architecture."""
+    """Split packages into needed and optional ones. libnvsdm only reports on switches, and some sources lack it."""
     optional = [spec for spec in specs if spec.startswith("libnvsdm")]
     return [spec for spec in specs if spec not in optional], optional
 
 
 def is_part_of_driver(package: str, version: str) -> bool:
-    """Many other packages have NVIDIA's name, such as TensorRT and the container runtime, but no driver's version."""
+    """Return whether a package is the driver's. Others, such as TensorRT, have NVIDIA's name but not its version."""
     if _DRIVER_WITH_OWN_VERSION.fullmatch(package):
         return True
     return bool(_DRIVER.fullmatch(package) and _DRIVER_VERSION.match(version))
 
 
 def is_ubuntus_driver(package: str, version: str) -> bool:
-    """Ubuntu's revisions read 0ubuntu0.24.04.1, Lambda's 0lambda0.22.04.1, and NVIDIA's 0ubuntu1 or 1ubuntu1."""
+    """Return whether a package shows that the driver is from Ubuntu, or is Lambda's rebuild of that.
+
+    Ubuntu's revisions read 0ubuntu0.24.04.1, Lambda's 0lambda0.22.04.1, and NVIDIA's 0ubuntu1 or 1ubuntu1.
+    """
     own = "-server" in package or re.search(r"(ubuntu|lambda)0\.", version)
     return package.startswith("libnvidia-compute-") and bool(own)
