@@ -14,7 +14,7 @@ from rentbench.report.rows import summary_row
 from support.printed import COMMAND, client_json, cloudrift, sglang_json, sglang_table, table, timed_json
 
 PREFIXED = "generated-shared-prefix"  # a result leaves out the lengths of this dataset
-RELEASED = Path(__file__).parents[1] / "released/imported/results"
+RELEASED = Path(__file__).parents[1] / "released/0.1.0/imported/results"
 
 
 def repeats(runs):

@@ -59,7 +59,7 @@ def rent(sweep, project, monkeypatch):
         monkeypatch.setattr(SkyPilot, "release", release)
         monkeypatch.setattr(Playbooks, "run", play)
         monkeypatch.setattr(rented_hosts, "load", lambda _, of, *__: {"box": rented_hosts.on_terms(host, of["box"])})
-        meter, invocation = Meter("box", 16.0), Invocation(plan.results.acquire(os.getpid()), 50)
+        meter, invocation = Meter("box", 16.0), Invocation(plan.state.acquire(os.getpid()), 50)
         invocation.links["box"] = Link(host, plan, Playbooks(()), meter, Screen([meter]), invocation.interrupted)
         rental = Rental(Wish("box", "h100", 8), host, LISTINGS, Overrides(), 200)
         seen.worker = worker.Worker(plan, invocation.links["box"], invocation, rental)
@@ -125,7 +125,7 @@ def test_a_team_goes_to_the_provider_that_has_its_first_machine(project, monkeyp
         meter, plan = Meter(rental.host.name, 16.0), rental.host.sweep()
         invocation.links[meter.host] = Link(rental.host, plan, Playbooks(()), meter, Screen([]), invocation.interrupted)
         invocation.expected[meter.host] = rental.expected
-        plan.results.acquire(os.getpid())
+        plan.state.acquire(os.getpid())
         plan.enlist()
     regions, released = iter(["elsewhere", "r"]), []
 
