@@ -42,7 +42,7 @@ test-cuda: $(VENV)/.dev $(VENV)/.system
 test-gpu: export PYTHONPATH := $(CURDIR):$(CURDIR)/runner:$(CURDIR)/.cache/gpu
 test-gpu: PATH := $(subst $(BIN):,,$(PATH))
 test-gpu:
-	@for need in torch:torch psutil:psutil yaml:pyyaml prometheus_client:prometheus-client; do \
+	@for need in torch:torch httpx2:httpx2 psutil:psutil yaml:pyyaml prometheus_client:prometheus-client; do \
 	  $(PYTHON) -c "import importlib.util as u; exit(not u.find_spec('$${need%:*}'))" || \
 	  $(PYTHON) -m pip install --target .cache/gpu $${need#*:} || exit; done
 	$(PYTHON) tests/gpu/check.py

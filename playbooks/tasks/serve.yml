@@ -57,6 +57,7 @@
     - name: Put NGINX in front of them while they load
       ansible.builtin.import_role:
         name: rentbench.gpu.nginx
+        tasks_from: start
       vars:
         nginx_gpus: "{{ rentbench_job.bench.schedule.replicas * replicas_tp * replicas_pp * replicas_dp }}"
         nginx_tp: "{{ replicas_tp }}"
@@ -68,6 +69,7 @@
     - name: Wait until each replica has answered a request
       ansible.builtin.import_role:
         name: rentbench.gpu.replicas
+        rolespec_validate: false # they were checked a moment ago
 
 - name: Connect the replicas, where NGINX alone does not
   ansible.builtin.include_tasks: route.yml

@@ -128,8 +128,8 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             )
         if ran["rc"] == NOT_INSTALLED:
             reply = self._not_installed(name)
-        is_settled = reply.result.keys() & {"released", "in_use"}
-        return self._release(request, reply) if name == "stop" and not is_settled else reply
+        agent_failed = ran["rc"] == NOT_INSTALLED or (reply.error is not None and not reply.result.get("in_use"))
+        return self._release(request, reply) if name == "stop" and agent_failed else reply
 
     def _send(self, name: str, request: Call) -> dict[str, Any]:
         """The request goes through stdin, so none of it is on a command line."""
@@ -140,8 +140,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         lost_at = None
         while True:
             try:
-                fields = wire.encode(replace(request, now=time.time(), have=self._have))
-                sent = json.dumps({key: value for key, value in fields.items() if value is not None})  # as 0.1.0 needs
+                sent = json.dumps(wire.encode(replace(request, now=time.time(), have=self._have)))
                 return dict(self._low_level_execute_command(command, in_data=sent.encode()))
             except AnsibleConnectionFailure as failure:
                 if someone_waits or ANOTHER_MACHINE in str(failure):
@@ -163,7 +162,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         )
 
     def _release(self, request: Call, reply: Reply) -> Reply:
-        """Finish a stop whose agent is missing, broken or the first release's."""
+        """Finish a stop whose agent is missing or has failed."""
         if self._exists(claim.FILE):
             arguments = {"prefix": self._prefix, "sweep": request.sweep, "host": self._host, "state": "released"}
             released = self._execute_module("rentbench.gpu.claim", arguments, task_vars=self._task_vars)
@@ -192,7 +191,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
 
     def _keep_record(self, reply: Reply, name: str) -> bool:
         assert self._results and self._have is not None
-        folder = copying.keep(self._results.parent_of(name), name, reply.records[name], reply.digests.get(name))
+        folder = copying.keep(self._results.parent_of(name), name, reply.records[name], reply.digests[name])
         if folder:
             self._have[folder.name] = copying.digest(folder)
             self._say(_headline(folder))

@@ -23,11 +23,18 @@ from .host import privacy
 from .host.home import AgentError, Home
 
 PATIENCE_S = 20
-POLL_S = 0.25
+SHORTEST_PAUSE_S, LONGEST_PAUSE_S = 0.02, 0.25  # between polls, growing with the wait
 _NEVER_WAIT = ("collect", "logs", "stop")
 
 
-def answer(home: Home, name: str) -> None:
+def load_commands() -> None:
+    """Do ahead of time what each call would otherwise do for itself."""
+    for name, request in REQUESTS.items():
+        import_module(f".commands.{name}", __package__)
+        wire.adapter(request)
+
+
+def answer(home: Home, name: str) -> Reply:
     fields = json.load(sys.stdin)
     request, known = wire.decode(REQUESTS[name], fields), privacy.known(home) | secrets.find(fields | {"packed": ""})
     try:
@@ -43,26 +50,29 @@ def answer(home: Home, name: str) -> None:
         logs = {log: secrets.hide(text, known) for log, text in home.log_tails().items()}
         reply = Reply(error=secrets.hide(f"{error}{remedy}", known), logs=logs)
     print("\n" + json.dumps(wire.encode(_with_records(home, request, reply))))
+    return reply
 
 
 def _wait_for_news(home: Home, name: str, request: Call, known: Collection[str]) -> Reply:
     command, changed = import_module(f".commands.{name}", __package__), False
     if request.seen is None:
         # A call whose connection dropped may still be at work.
-        with contextlib.nullcontext() if name in _NEVER_WAIT else locked(home.prefix / "run/begin.lock"):
+        with contextlib.nullcontext() if name in _NEVER_WAIT else locked(home.begin_lock):
             changed = command.begin(home, request)
-    deadline = time.monotonic() + PATIENCE_S
+    since = time.monotonic()
     while True:
         reply: Reply = command.poll(home, request)
         progress = secrets.hide(reply.progress, known)
-        if reply.done or progress != request.seen or time.monotonic() > deadline:
+        waited_s = time.monotonic() - since
+        if reply.done or progress != request.seen or waited_s > PATIENCE_S:
             return replace(reply, progress=progress, changed=changed)
-        time.sleep(POLL_S)
+        time.sleep(min(SHORTEST_PAUSE_S + waited_s / 10, LONGEST_PAUSE_S))
 
 
 def _with_records(home: Home, request: Call, reply: Reply) -> Reply:
     if request.have is None or request.sweep is None:
         return reply
     runs, have = home.runs(request.sweep), set(request.have.values())
-    digests = {name: digest for name in run_folder.names(runs) if (digest := copying.digest(runs / name)) not in have}
+    on_host = {name: copying.digest(runs / name) for name in run_folder.names(runs)}
+    digests = {name: digest for name, digest in on_host.items() if digest not in have}
     return replace(reply, records={name: copying.files(runs / name) for name in digests}, digests=digests)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import socket
 from pathlib import Path
 
 from . import environment, idle
@@ -23,16 +22,10 @@ def _boot() -> str:
     return ":".join([read("/proc/sys/kernel/random/boot_id").strip(), *started])
 
 
-def _supervisor_is_up(prefix: Path) -> bool:
-    with socket.socket(socket.AF_UNIX) as connection:
-        return connection.connect_ex(str(prefix / "run/supervisor.sock")) == 0
-
-
 def holder(prefix: Path) -> dict[str, str] | None:
-    """The first release's claims name no boot, and last for as long as supervisord does."""
+    """Return the claim that stands, if there is one."""
     held: dict[str, str] = json.loads(read(prefix / FILE) or "{}")
-    stands = held["boot"] == _boot() if "boot" in held else held and _supervisor_is_up(prefix)
-    return held if stands else None
+    return held if held.get("boot") == _boot() else None
 
 
 def require_free(prefix: Path, sweep: str | None, host: str) -> None:

@@ -1,8 +1,8 @@
 """The claim on a host, and what the host does when its controller has gone."""
 
-import json
 import threading
 import time
+from unittest.mock import Mock
 
 import pytest
 
@@ -23,14 +23,6 @@ def test_a_claim_refuses_others_until_it_is_released_or_the_machine_restarts(tmp
     assert claim.holder(tmp_path) is None
 
 
-def test_the_first_releases_claim_ends_with_its_supervisor(tmp_path, monkeypatch):
-    (tmp_path / "run").mkdir()
-    (tmp_path / claim.FILE).write_text(json.dumps({"sweep": "old", "host": "box", "results": "/results/old"}))
-    assert claim.holder(tmp_path) is None
-    monkeypatch.setattr(claim, "_supervisor_is_up", lambda prefix: True)
-    assert claim.holder(tmp_path)["sweep"] == "old"
-
-
 @pytest.fixture
 def watch(tmp_path, monkeypatch):
     monkeypatch.setattr(idle, "POLL_S", 0.01)
@@ -48,10 +40,12 @@ def watch(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("lock", [idle.BENCH_LOCK, idle.INSTALL_LOCK])
-def test_on_idle_waits_for_the_work_in_hand_and_is_repeated_until_it_succeeds(tmp_path, watch, lock):
+def test_on_idle_waits_for_the_work_in_hand_and_is_repeated_until_it_succeeds(tmp_path, watch, lock, monkeypatch):
+    pauses = []
+    monkeypatch.setattr(idle, "time", Mock(wraps=time, sleep=lambda seconds: pauses.append(time.sleep(seconds))))
     with locked(tmp_path / lock):
         watcher = watch("echo $RENTBENCH_RECORDS >> ran; test $(wc -l < ran) = 3", 0)
-        time.sleep(0.2)
+        wait_until(lambda: len(pauses) > 3, "the watcher to have looked again and again")
         assert not (tmp_path / "ran").exists()
     wait_until(lambda: not watcher.is_alive(), "on_idle")
     assert (tmp_path / "ran").read_text().splitlines() == [str(tmp_path / "runs")] * 3

@@ -31,13 +31,18 @@ def begin(home: Home, request: Call) -> bool:
 
 
 def poll(home: Home, request: Call) -> Reply:
-    return Reply(result={"released": True})
+    return Reply()
 
 
 def _end_abandoned_starts(home: Home) -> None:
-    """A start whose caller has gone may still be in its all-reduce, and would launch the replicas afterwards."""
+    """Kill the calls that hold the lock for starting, or wait for it.
+
+    A start whose caller has gone may still be in its all-reduce, and would launch the replicas afterwards.
+    """
+    lock = str(home.begin_lock.resolve())
     for process in psutil.process_iter(["cmdline"]):
-        if (process.info["cmdline"] or [])[1:3] == [home.agent, "serve"]:
-            with contextlib.suppress(psutil.NoSuchProcess):
+        with contextlib.suppress(psutil.Error):
+            is_agent = (process.info["cmdline"] or [])[1:2] == [home.agent]
+            if is_agent and any(file.path == lock for file in process.open_files()):
                 for member in (process, *process.children(recursive=True)):
                     member.kill()

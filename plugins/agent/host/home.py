@@ -28,6 +28,11 @@ class Home:
         """The only place for users' prompts, and for the answers to them."""
         return self.prefix / "run/traffic"
 
+    @property
+    def begin_lock(self) -> Path:
+        """Held by the call that is starting something."""
+        return self.prefix / "run/begin.lock"
+
     def runs(self, sweep: str) -> Path:
         return self.prefix / "runs" / sweep
 

@@ -86,15 +86,8 @@ class Supervisor:
         """Each program begins a new log, so that an old error or warning is not taken for its own."""
         self.launch()
         for program in programs:
-            self._learn(program)
             self._home.log(program).write_bytes(b"")
             self._call("startProcess", _address(program), False)
-
-    def _learn(self, program: str) -> None:
-        """A supervisord that an earlier release started has not read the programs that came since."""
-        if program not in (known["name"] for known in self._call("getAllProcessInfo") or ()):
-            self._call("reloadConfig")
-            self._call("addProcessGroup", program)
 
     def stop(self, programs: Iterable[str]) -> bool:
         """Returns whether any was running."""

@@ -13,6 +13,7 @@ from ...plugin_utils.search import tuning
 from ...plugin_utils.search.load_probe import PlannedProbe
 from ...plugin_utils.search.schedule import PlannedRun
 from ...plugin_utils.search.tuning import Capacity
+from ..deployment import OwnReplicas
 from ..host import launching, state
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor
@@ -20,7 +21,6 @@ from ..measuring.client import InstalledClient
 from ..measuring.loop import BenchStatus, measure_all
 from ..measuring.measurement import Measurement
 from ..serving import fleet, routing, startup
-from ..serving.deployment import OwnReplicas
 from ..serving.fleet import Serving
 
 READY_POLL_S = 0.5

@@ -18,10 +18,10 @@ from ..host import state
 from ..host.home import Home
 from ..host.supervisor import Supervisor
 from ..measuring.host_samples import HostSample, HostSampler
-from ..serving import account, fleet
-from ..serving.account import Account
+from ..serving import fleet
 from ..team import contact, membership
 from ..team.contact import Pulse
+from ..team.member_evidence import MemberEvidence
 from ..team.membership import Membership
 from ..team.view import ask_others
 from ..team.watch import Neighbours, OwnPart
@@ -47,9 +47,11 @@ def _until_lost(home: Home, team: Team, own: OwnPart) -> str:
             pulses = ask_others(team, lambda member: contact.ask(team, member, Pulse, 2 * INTERVAL_S))
             if found := [*neighbours.losses(pulses, time.monotonic()), *filter(None, [own.loss()])]:
                 return "\n".join(dict.fromkeys(found))
-            if (head := pulses.get(team.head.host)) and head.measuring != is_held:
+            head = pulses.get(team.head.host)
+            if head and head.measuring != is_held:
                 held.close()
-                if is_held := head.measuring:
+                is_held = head.measuring
+                if is_held:
                     held.enter_context(locked(home.prefix / idle.BENCH_LOCK))
                     Supervisor(home).signal("download", "STOP")
                     held.callback(Supervisor(home).signal, "download", "CONT")
@@ -64,7 +66,7 @@ class _Answers:
         self.by_kind: dict[type, Callable[[], object]] = {
             Pulse: self._pulse,
             HostSample: self._sample,
-            Account: self._account,
+            MemberEvidence: self._evidence,
         }
 
     def _pulse(self) -> Pulse:
@@ -74,13 +76,14 @@ class _Answers:
 
     def _sample(self) -> HostSample | None:
         with self._sampling:
-            if not self._sampler and (serving := self._own.serving()):
+            serving = None if self._sampler else self._own.serving()
+            if serving:
                 self._sampler = HostSampler(fleet.used_gpus(serving.requested))
             return self._sampler.take(contact.TIMEOUT_S - 1) if self._sampler else None
 
-    def _account(self) -> Account | None:
+    def _evidence(self) -> MemberEvidence | None:
         serving = self._own.serving()
-        return account.of(self._home, serving, self._joined.facts) if serving else None
+        return MemberEvidence.gather(self._home, serving, self._joined.facts) if serving else None
 
 
 def _server(team: Team, answers: dict[type, Callable[[], object]]) -> ThreadingTCPServer:
@@ -89,7 +92,8 @@ def _server(team: Team, answers: dict[type, Callable[[], object]]) -> ThreadingT
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             is_member = self.client_address[0] in (member.address for member in team.others)
-            if answer := is_member and self.path in by_path and by_path[self.path]():
+            answer = by_path[self.path]() if is_member and self.path in by_path else None
+            if answer:
                 self.send_response(200)
                 self.end_headers()
                 self.wfile.write(json.dumps(secrets.hide_in(wire.encode(answer))).encode())

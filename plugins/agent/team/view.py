@@ -11,9 +11,9 @@ from ...module_utils import network
 from ...plugin_utils.protocol.team import Team, Teammate
 from ..host.home import Home
 from ..measuring.host_samples import HostSample
-from ..serving.account import Account
 from . import contact, membership
 from .contact import Pulse
+from .member_evidence import MemberEvidence
 
 Told = TypeVar("Told")
 
@@ -42,8 +42,9 @@ class TeamView:
     def link_bytes(self) -> tuple[int, int, int, int]:
         return link_bytes(self.team.me.interface)
 
-    def accounts(self) -> dict[str, Account]:
-        return {host: account for host, account in self._ask(Account, 6 * contact.TIMEOUT_S).items() if account}
+    def evidence(self) -> dict[str, MemberEvidence]:
+        answers = self._ask(MemberEvidence, 6 * contact.TIMEOUT_S)
+        return {host: evidence for host, evidence in answers.items() if evidence}
 
     def known_loss(self) -> str | None:
         return membership.loss(self.home)

@@ -55,9 +55,9 @@ class OwnPart:
         if not (serving := self.serving()):
             return f"The replicas on host {self.host} were stopped." if self.has_begun else None
         running = Supervisor(self.home).running()
-        for name in (name for name in serving.names if name not in running and time.time() > serving.since + START_S):
-            cause = logs.cause_of_death(tail(self.home.log(name)), serving.requested.engine)
-            return secrets.hide(
-                f"On host {self.host}, {name} has ended. Its log says:\n{cause}", privacy.known(self.home)
-            )
-        return None
+        ended = [name for name in serving.names if name not in running]
+        if not ended or time.time() <= serving.since + START_S:
+            return None
+        cause = logs.cause_of_death(tail(self.home.log(ended[0])), serving.requested.engine)
+        said = f"On host {self.host}, {ended[0]} has ended. Its log says:\n{cause}"
+        return secrets.hide(said, privacy.known(self.home))

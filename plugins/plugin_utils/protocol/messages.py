@@ -105,6 +105,7 @@ class ServeRequest(Call):
 @dataclass(frozen=True)
 class BalanceRequest(Call):
     port: int
+    config: str  # the text of nginx.conf
 
 
 @dataclass(frozen=True)

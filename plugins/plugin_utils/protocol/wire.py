@@ -8,14 +8,14 @@ from pydantic import TypeAdapter
 
 Message = TypeVar("Message")
 
-_adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
+adapter: Callable[[type], TypeAdapter[Any]] = cache(TypeAdapter)
 
 
 def encode(message: object) -> dict[str, Any]:
-    return dict(_adapter(type(message)).dump_python(message, mode="json"))
+    return dict(adapter(type(message)).dump_python(message, mode="json"))
 
 
 def decode(kind: type[Message], data: object) -> Message:
     """Raises pydantic's ValidationError. Keys that the type lacks are ignored."""
-    message: Message = _adapter(kind).validate_python(data)
+    message: Message = adapter(kind).validate_python(data)
     return message

@@ -23,15 +23,15 @@ def _digest_of(texts: Mapping[str, str]) -> str:
     return hashlib.sha256(json.dumps(texts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def keep(runs: Path, name: str, texts: Mapping[str, str], expected: str | None) -> Path | None:
+def keep(runs: Path, name: str, texts: Mapping[str, str], expected: str) -> Path | None:
     """Store a record that has arrived. Returns its folder, or None if it was damaged on the way.
 
     Nothing is overwritten. A damaged copy is moved to a hidden name, and another host's attempt at the same run stays
-    beside this one. The first release's agent sends no digest.
+    beside this one.
     """
     texts = {Path(file).name: text for file, text in texts.items()}
     folder, arrived = runs / Path(name).name, _digest_of(texts)
-    if expected not in (None, arrived):
+    if arrived != expected:
         return None
     if _is_another_attempt(folder, texts):
         folder = folder.with_name(f"{folder.name}-{arrived[:6]}")

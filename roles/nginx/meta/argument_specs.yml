@@ -1,7 +1,7 @@
 ---
 argument_specs:
   main:
-    short_description: Put an NGINX of our own in front of the replicas. `tasks_from=install` only unpacks it.
+    short_description: Put an NGINX of our own in front of the replicas. `tasks_from=install` only unpacks it, and `tasks_from=start` does the rest.
     options:
       nginx_gpus:
         description: The GPUs to use. There are `gpus ÷ (tp × pp × dp)` replicas.

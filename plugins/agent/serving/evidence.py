@@ -1,31 +1,13 @@
 """What a record needs to know of one host's replicas."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from ...plugin_utils.protocol.messages import HostFacts
 from ...plugin_utils.records.record import Provenance
 from ..host import gpus, logs
 from ..host.home import Home
-from ..team import membership
 from . import all_reduce, fleet
 from .fleet import Serving
-
-
-@dataclass(frozen=True)
-class Account:
-    """As a member of a team gives it to the head."""
-
-    provenance: Provenance
-    slow_kernels: list[str]
-    xid_lines: list[str]
-    firewall: bool
-
-
-def of(home: Home, serving: Serving, facts: HostFacts) -> Account:
-    joined = membership.current(home)
-    found = slow_kernels(home, serving), xid_lines(serving, facts)
-    return Account(provenance(serving, facts), *found, firewall=bool(joined and not joined.unprotected))
 
 
 def provenance(serving: Serving, facts: HostFacts) -> Provenance:

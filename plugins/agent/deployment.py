@@ -4,19 +4,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
-from ...plugin_utils.protocol.messages import BenchRequest, Servers
-from ...plugin_utils.records.record import Provenance
-from ..host import kv_folder, state
-from ..host.home import AgentError, Home, tail
-from ..host.supervisor import Supervisor
-from ..measuring.target import Engine, Target
-from ..team import membership
-from ..team.membership import LinkOutcome
-from ..team.view import TeamView
-from . import account, fleet, routing
-from .account import Account
-from .fleet import Serving
-from .routing import Routed
+from ..plugin_utils.protocol.messages import BenchRequest, Servers
+from ..plugin_utils.records.record import Provenance
+from .host import kv_folder, state
+from .host.home import AgentError, Home, tail
+from .host.supervisor import Supervisor
+from .measuring.target import Engine, Target
+from .serving import evidence, fleet, routing
+from .serving.fleet import Serving
+from .serving.routing import Routed
+from .team import membership
+from .team.member_evidence import MemberEvidence
+from .team.membership import LinkOutcome
+from .team.view import TeamView
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,15 @@ class OwnReplicas:
             "kv_store_speed": self.home.read("kv-stores").get(self._servers.kv_folder),
             "downloading": "download" in Supervisor(self.home).running() and not job.pause_downloads,
         }
-        return account.provenance(self.serving, self.request.facts).model_copy(update=own | front | self._of_team())
+        return evidence.provenance(self.serving, self.request.facts).model_copy(update=own | front | self._of_team())
 
     def _of_team(self) -> dict[str, object]:
-        if not (self._team and (link := state.require(self.home, "team-link", LinkOutcome).link)):
+        if not self._team:
             return {}
-        others, mine = self._accounts(), account.of(self.home, self.serving, self.request.facts)
+        link = state.require(self.home, "team-link", LinkOutcome).link
+        if not link:
+            return {}
+        others, mine = self._evidence_of_others(), MemberEvidence.gather(self.home, self.serving, self.request.facts)
         if silent := [member.host for member in self._team.team.others if member.host not in others]:
             raise AgentError(self._team.loss() or f"Host {silent[0]} does not answer its team. Run again to resume.")
         if len({one.provenance.revision for one in (mine, *others.values())}) > 1:
@@ -80,8 +83,8 @@ class OwnReplicas:
             "members": {host: one.provenance for host, one in others.items()},
         }
 
-    def _accounts(self) -> dict[str, Account]:
-        return self._team.accounts() if self._team else {}
+    def _evidence_of_others(self) -> dict[str, MemberEvidence]:
+        return self._team.evidence() if self._team else {}
 
     def prepare_run(self) -> None:
         if self.home.disk_is_full():
@@ -100,9 +103,9 @@ class OwnReplicas:
         return "".join(tail(self.home.log(name)) for name in self.serving.names[replica : replica + 1])
 
     def slow_kernels(self) -> list[str]:
-        theirs = (f"{host}: {line}" for host, one in self._accounts().items() for line in one.slow_kernels)
-        return [*account.slow_kernels(self.home, self.serving), *theirs]
+        theirs = (f"{host}: {line}" for host, one in self._evidence_of_others().items() for line in one.slow_kernels)
+        return [*evidence.slow_kernels(self.home, self.serving), *theirs]
 
     def xid_lines(self) -> list[str]:
-        theirs = (f"{host}: {line}" for host, one in self._accounts().items() for line in one.xid_lines)
-        return [*account.xid_lines(self.serving, self.request.facts), *theirs]
+        theirs = (f"{host}: {line}" for host, one in self._evidence_of_others().items() for line in one.xid_lines)
+        return [*evidence.xid_lines(self.serving, self.request.facts), *theirs]
