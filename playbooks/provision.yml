@@ -10,5 +10,5 @@
     - name: Provision
       ansible.builtin.import_tasks: tasks/provision.yml
       vars:
-        # Used alone, this playbook leaves the host free for any sweep.
-        __claim_state: "{{ 'claimed' if rentbench_owner is defined else 'checked' }}"
+        # This playbook leaves the host free for any sweep.
+        __claim_state: checked

@@ -8,9 +8,9 @@
       rentbench.gpu.plan:
         step: address
 
-    - name: Reach the host, if the runner's sweep failed before it did
+    - name: Reach the host once, where it may have ended itself
       ansible.builtin.import_tasks: tasks/reach.yml
-      when: rentbench_owner is defined and rentbench_contact is not defined
+      when: rentbench_owner is defined
 
     - name: Stop
       ansible.builtin.import_tasks: tasks/stop.yml

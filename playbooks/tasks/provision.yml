@@ -6,20 +6,15 @@
   ansible.builtin.import_role:
     name: rentbench.gpu.probe
 
-- name: Make sure that the driver works
-  when: rentbench_plan.device == 'cuda'
-  block:
-    - name: Refuse the wrong machine before anything is installed
-      ansible.builtin.import_tasks: doctor.yml
-      vars:
-        doctor_before_driver: true
-
-    - name: Claim the host before anything is changed
-      ansible.builtin.import_tasks: claim.yml
-
-    - name: Install the driver
-      ansible.builtin.import_role:
-        name: rentbench.gpu.driver
+- name: Make the driver work, unless it already does
+  ansible.builtin.include_tasks: "{{ playbook_dir }}/tasks/driver.yml"
+  vars:
+    __provision_driver_plan: >-
+      {{ rentbench_probe | rentbench.gpu.driver_plan(
+           driver_version | default(''), driver_ignore | default(rentbench_doctor_ignore) | default([]), driver_leave_alone | default(false) | bool) }}
+  when:
+    - rentbench_plan.device == 'cuda'
+    - __provision_driver_plan.values() | select is any
 
 - name: Examine the host
   ansible.builtin.import_tasks: doctor.yml

@@ -5,7 +5,7 @@
     venv: "{{ __vllm_venv }}"
     dest: "{{ __vllm_venv }}/.kernels"
   register: __vllm_kernels
-  when: vllm_kernels
+  when: vllm_kernels and '.kernels' not in __vllm_found.stdout
 
 - name: Warn that the prebuilt kernels are missing
   ansible.builtin.debug:
@@ -28,6 +28,7 @@
       loop:
         - { package: libnuma1, member: usr/lib/*/libnuma.so.1, dest: lib/libnuma.so.1 }
         - { package: numactl, member: usr/bin/numactl, dest: bin/numactl }
+      when: item.dest not in __vllm_found.stdout
   rescue:
     - name: Warn that numactl is missing
       ansible.builtin.debug:

@@ -15,5 +15,13 @@
     fallback_args: "{{ __vllm_builds[vllm_device].fallback_args }}"
   register: __vllm_installed
 
+# Asking the shell takes a tenth of the time of sending a module.
+- name: Look for what completes the installation
+  ansible.builtin.raw: cd {{ __vllm_venv | quote }} && ls -d .kernels bin/numactl lib/libnuma.so.1 lib/*/*/vllm/vllm-rs lib/*/*/vllm-*.egg-info 2>/dev/null
+  register: __vllm_found
+  changed_when: false
+  failed_when: false
+  check_mode: false
+
 - name: Complete the installation
   ansible.builtin.include_tasks: "{{ vllm_device }}.yml"

@@ -18,13 +18,17 @@ import ansible_runner
 import yaml
 
 from ..plugins.plugin_utils.config.catalogue import COLLECTION
+from ..plugins.plugin_utils.files import write_json
 from ..plugins.plugin_utils.protocol import wire
 from ..plugins.plugin_utils.protocol.messages import NEWS_FILE, News
 
 Event = Mapping[str, Any]
 
+BETWEEN_EVENTS_S = 0.1  # how often news is read, and a reason to cancel is looked for
 _SEARCH_PATH = Path(__file__).parents[1] / "collections"
 _CALLBACKS = Path(__file__).parent / "callbacks"
+_OWN_CONFIG = Path(__file__).with_name("ansible.cfg")
+_USERS_CONFIGS = ("ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg")  # where Ansible's manual says it looks
 _DEFAULTS = {
     "ANSIBLE_HOST_KEY_CHECKING": "True",  # which ansible-runner would turn off
     "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
@@ -45,6 +49,23 @@ class PlayResult:
     cancelled: bool = False
     crash: str | None = None  # what Ansible printed, where it failed with no host to blame
 
+    def add(self, event: Event) -> None:
+        data = event.get("event_data", {})
+        host, result = data.get("host"), data.get("res", {})
+        if event["event"] == "runner_on_ok":
+            self.results.setdefault(host, []).append(result)
+        elif event["event"] == "runner_on_unreachable":
+            self.unreachable.add(host)
+            self.failures[host] = f"{_message(result)}\nCheck that the machine is up, and its address, login and key."
+        elif event["event"] == "runner_on_failed":
+            self.results.setdefault(host, []).append(result)
+            self.failed_roles[host] = role_of(event)
+            self.failures[host] = _message(result) or f"The task {data['task']!r} failed. Run again with -v."
+        elif event["event"] == "playbook_on_stats":  # a failure that a role rescued is none
+            for rescued in self.failures.keys() - data["failures"].keys() - data["dark"].keys():
+                del self.failures[rescued]
+                self.failed_roles.pop(rescued, None)
+
     def last(self, host: str, key: str) -> dict[str, Any] | None:
         """The latest task result that has a key."""
         return next((result for result in reversed(self.results.get(host, ())) if key in result), None)
@@ -56,11 +77,11 @@ class PlayResult:
         return self.failures.get(host) or self.crash
 
 
-def _ignore(message: object) -> None:
+def ignore(message: object) -> None:
     pass
 
 
-@dataclass(frozen=True)
+@dataclass
 class Playbooks:
     inventories: Sequence[Path]
     limit: str | None = None
@@ -70,8 +91,8 @@ class Playbooks:
         self,
         name: str,
         variables: Mapping[str, Any],
-        on_event: Callable[[Event], None] = _ignore,
-        on_news: Callable[[News], None] = _ignore,
+        on_event: Callable[[Event], None] = ignore,
+        on_news: Callable[[News], None] = ignore,
         should_cancel: Callable[[], bool] = bool,
     ) -> PlayResult:
         outcome, printed, process = PlayResult(), list[str](), None
@@ -80,7 +101,7 @@ class Playbooks:
             nonlocal process
             process = process or event.get("pid")
             news.catch_up()
-            _tally(event, outcome)
+            outcome.add(event)
             if event["event"] in ("verbose", "error"):
                 printed.append(text_of(event))
             on_event(event)
@@ -101,6 +122,8 @@ class Playbooks:
             news = _NewsReader(Path(scratch, "news.jsonl"), on_news)
             variables_file = Path(scratch, "variables.yml")
             variables_file.write_text(_untemplated(variables), encoding="utf-8")
+            # With suppress_env_files, ansible-runner drops the settings that it is given unless this file exists.
+            write_json(Path(scratch, "env/settings"), {"pexpect_timeout": BETWEEN_EVENTS_S})
             finished = ansible_runner.run(
                 private_data_dir=scratch,
                 project_dir=str(Path.cwd()),
@@ -110,7 +133,6 @@ class Playbooks:
                 cmdline=shlex.join(["-e", f"@{variables_file}"]),
                 verbosity=self.verbosity,
                 envvars=_environment() | {NEWS_FILE: str(news.path)},
-                settings={"pexpect_timeout": 0.25},
                 fact_cache_type="memory",
                 suppress_env_files=True,
                 quiet=True,
@@ -154,6 +176,8 @@ def _environment() -> dict[str, str]:
     defaults = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
     if locale.getencoding().lower() != "utf-8":
         defaults["LC_ALL"] = "C.UTF-8"  # Ansible refuses any other encoding
+    if "ANSIBLE_CONFIG" not in os.environ and not any(Path(path).expanduser().exists() for path in _USERS_CONFIGS):
+        defaults["ANSIBLE_CONFIG"] = str(_OWN_CONFIG)
     callbacks = (str(_CALLBACKS), os.environ.get("ANSIBLE_CALLBACK_PLUGINS"))
     return defaults | {
         "ANSIBLE_COLLECTIONS_PATH": str(_SEARCH_PATH),
@@ -179,24 +203,6 @@ def _drop_environment_dump(status: Mapping[str, Any], runner_config: Any) -> Non
     """ansible-runner writes the whole environment, secrets and all, to this file before it starts the playbook."""
     if status["status"] == "running":
         Path(runner_config.artifact_dir, "command").unlink()
-
-
-def _tally(event: Event, outcome: PlayResult) -> None:
-    data = event.get("event_data", {})
-    host, result = data.get("host"), data.get("res", {})
-    if event["event"] == "runner_on_ok":
-        outcome.results.setdefault(host, []).append(result)
-    elif event["event"] == "runner_on_unreachable":
-        outcome.unreachable.add(host)
-        outcome.failures[host] = f"{_message(result)}\nCheck that the machine is up, and its address, login and key."
-    elif event["event"] == "runner_on_failed":
-        outcome.results.setdefault(host, []).append(result)
-        outcome.failed_roles[host] = role_of(event)
-        outcome.failures[host] = _message(result) or f"The task {data['task']!r} failed. Run again with -v."
-    elif event["event"] == "playbook_on_stats":  # a failure that a role rescued is none
-        for rescued in outcome.failures.keys() - data["failures"].keys() - data["dark"].keys():
-            del outcome.failures[rescued]
-            outcome.failed_roles.pop(rescued, None)
 
 
 def _message(result: Mapping[str, Any]) -> str:

@@ -18,6 +18,7 @@ class Invocation:
     # For each machine that is not up yet: the host that it is expected to become.
     expected: dict[str, Callable[[], Host]] = field(default_factory=dict)
     interrupted: threading.Event = field(default_factory=threading.Event)
+    over: threading.Event = field(default_factory=threading.Event)  # no host has a further step
 
     @property
     def seconds_left(self) -> float:
