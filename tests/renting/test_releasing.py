@@ -104,7 +104,7 @@ def test_an_empty_reply_confirms_nothing(lease, tmp_path):
 
 
 def test_copying_back_cannot_hold_a_release_up_and_the_uncounted_rent_is_named(lease, tmp_path, monkeypatch, capsys):
-    entry = ledger.Rental(24.0, True, False, "measure", "", time.time() - 1800, 5.0, rented=True)
+    entry = ledger.Entry(24.0, True, False, "measure", "", time.time() - 1800, 5.0, rented=True)
     ledger.write(tmp_path / "results", ledger.Ledger("sweep", 1, {"box": entry}))
     logins.remember("sweep", "box", logins.Access(Login(), "~/.rentbench"))
     (lease.folder / leases.INVENTORY).touch()

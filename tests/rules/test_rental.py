@@ -21,7 +21,7 @@ from rentbench.sweep.ledger import Ledger
 from rentbench.sweep.link import Link
 from rentbench.sweep.meter import Meter
 from rentbench.sweep.screen import Screen
-from rentbench.sweep.spending import Accounts
+from rentbench.sweep.spending import Spending
 from support.nspawn import wait_until
 from support.project import ROOT
 
@@ -103,7 +103,7 @@ def test_a_release_that_is_not_confirmed_stays_in_the_ledger_and_the_machine_is_
     assert "box (rentbench-" in leases.reminders()[1]
     assert expiry.stat().st_mtime <= time.time()
 
-    accounts = Accounts(project.results, seen.worker.invocation, [seen.worker], Ledger())
+    accounts = Spending(project.results, seen.worker.invocation, [seen.worker], Ledger())
     assert accounts.save().hosts["box"].billing
     leases.close(seen.worker.rental.lease)  # as `rentbench release` does while the sweep goes on
     assert accounts.closing() == []

@@ -4,15 +4,22 @@ import json
 import os
 import time
 from dataclasses import dataclass, field
+from functools import partialmethod
+from unittest.mock import Mock
 
 import pytest
+from ansible.errors import AnsibleConnectionFailure
+from ansible.plugins.connection import ssh
 
 from rentbench.analysis.runs import load
+from rentbench.commands.run import conclude
 from rentbench.control.inventory import Host
 from rentbench.control.playbooks import PlayResult
+from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.protocol import wire
 from rentbench.plugins.plugin_utils.protocol.messages import BenchJob, News
 from rentbench.plugins.plugin_utils.protocol.reconnecting import ssh_retries
+from rentbench.sweep.ending import HostState
 from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.link import Link
 from rentbench.sweep.meter import Meter
@@ -54,8 +61,8 @@ class MadePlaybooks:
 
 @pytest.fixture
 def work(sweep):
-    def run(study=STUDY, trouble=lambda name, job: None, budget=None):
-        plan = sweep(study)
+    def run(study=STUDY, trouble=lambda name, job: None, budget=None, **variables):
+        plan = sweep(study, **variables)
         meter, invocation = Meter("box", plan.usd_per_hour), Invocation(plan.begin(os.getpid()), budget)
         playbooks = MadePlaybooks(plan, trouble)
         invocation.links["box"] = Link(
@@ -141,9 +148,26 @@ def test_after_a_failed_stop_a_host_is_ended_only_if_its_records_are_here(work, 
     assert (worker.failed, worker.meter.billing) == (True, not collected)
 
 
-@pytest.mark.parametrize(("timeout_s", "retries"), [(0, 0), (1, 2), (15, 5), (26, 5), (27, 6), (600, 25)])
-def test_ssh_is_retried_for_at_least_the_timeout(timeout_s, retries):
-    assert ssh_retries(timeout_s) == retries
+@pytest.mark.parametrize("timeout_s", [1, 15, 26, 27, 600])
+def test_ansible_retries_ssh_for_the_timeout_and_no_longer_than_it_must(timeout_s, monkeypatch):
+    """The pauses are those of Ansible's own loop."""
+    pauses = []
+    monkeypatch.setattr(ssh, "time", Mock(sleep=pauses.append))
+    connection = Mock(get_option={"reconnection_retries": ssh_retries(timeout_s)}.get)
+    with pytest.raises(AnsibleConnectionFailure):
+        ssh._ssh_retry(Mock(side_effect=AnsibleConnectionFailure, __name__="run"))(connection, [b"ssh"])
+    assert sum(pauses[:-1]) < timeout_s <= sum(pauses)
+
+
+@pytest.mark.parametrize("error", [ZeroDivisionError, InputError("the disk is full")])
+def test_a_report_that_fails_does_not_keep_the_host_that_holds_the_results(work, project, monkeypatch, capsys, error):
+    monkeypatch.setattr(HostState, "__init__", partialmethod(HostState.__init__, holds_results=True))
+    worker = work(on_finish_saves_results=True)
+    assert worker.meter.billing
+    monkeypatch.setattr("rentbench.report.command.report", Mock(side_effect=error))
+    assert (conclude([worker], project.results), worker.meter.billing) == (1, False)
+    printed = capsys.readouterr()
+    assert ("finished: ok" in printed.out, "error: " in printed.err) == (True, True)
 
 
 def test_the_time_left_is_told_once_there_is_a_run(work, capsys):

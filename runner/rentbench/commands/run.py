@@ -1,4 +1,4 @@
-"""The sweep as a whole: plan, set the hosts to work, account, report."""
+"""The sweep as a whole: plan it, set the hosts to work, keep track of the money, and report."""
 
 import contextlib
 import gc
@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -14,20 +15,21 @@ from pathlib import Path
 
 from ..control import inventory
 from ..control.inventory import Host
-from ..control.playbooks import Playbooks
+from ..control.session import Session
 from ..plugins.plugin_utils.config.money import parse_number
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import locked
 from ..plugins.plugin_utils.records import notes, run_folder
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
 from ..plugins.plugin_utils.scheduling.sweep_state import SweepState
+from ..renting import leases
 from ..renting.rental import Rental
 from ..sweep import detach, ledger
 from ..sweep.invocation import Invocation
 from ..sweep.link import Link
 from ..sweep.meter import Meter
 from ..sweep.screen import Screen
-from ..sweep.spending import Accounts
+from ..sweep.spending import Spending
 from ..sweep.worker import Worker
 from . import plan, rent
 
@@ -55,7 +57,8 @@ def run_sweep(
     if to_rent and budget_usd:
         if not rent.release_leftovers(results.folder):
             return 1
-        if (to_rent := rent.needed(to_rent)) and not rent.agree(to_rent, budget_usd, yes=yes):
+        to_rent = rent.needed(to_rent)
+        if to_rent and not rent.agree(to_rent, budget_usd, yes=yes):
             return 1
     earlier = ledger.read(results.folder)
     for host in hosts:
@@ -75,12 +78,12 @@ def run_sweep(
     ]
     screen, workers = Screen(meters), []
     for (host, rental), meter in zip(members, meters, strict=True):
-        playbooks = Playbooks(host.inventories, host.name, verbosity)
+        playbooks = Session(host.inventories, host.name, verbosity, invocation.over)
         invocation.links[host.name] = Link(host, sweeps[host.name], playbooks, meter, screen, invocation.interrupted)
         workers.append(Worker(sweeps[host.name], invocation.links[host.name], invocation, rental))
-    accounts = Accounts(results.folder, invocation, workers, earlier)
+    spending = Spending(results.folder, invocation, workers, earlier)
     with locked(results.folder / ledger.LOCK), _interrupting(invocation.interrupted):
-        screen.announce(accounts.open() + _damaged(results.runs))
+        screen.announce(spending.open() + leases.reminders() + _damaged(results.runs))
         screen.console.print()
         for link in invocation.links.values():
             if link.host.login.local:
@@ -88,10 +91,11 @@ def run_sweep(
         if leave_terminal:
             leave_terminal(results.folder)
         try:
-            _work(workers, screen, accounts)
-            return INTERRUPTED if invocation.interrupted.is_set() else _conclude(workers, results.folder)
+            _work(workers, screen, spending)
+            return INTERRUPTED if invocation.interrupted.is_set() else conclude(workers, results.folder)
         finally:
-            screen.announce(accounts.closing())
+            invocation.over.set()
+            screen.announce(spending.closing() + leases.reminders())
 
 
 @contextlib.contextmanager
@@ -110,37 +114,49 @@ def _damaged(runs: Path) -> list[str]:
     return [f"{problem} {remedy}" for problem in run_folder.read_all(runs)[1]]
 
 
-def _work(workers: Sequence[Worker], screen: Screen, accounts: Accounts) -> None:
+def _work(workers: Sequence[Worker], screen: Screen, spending: Spending) -> None:
     with screen.live(), ThreadPoolExecutor(len(workers) or 1) as pool:
         working = [pool.submit(worker.work) for worker in workers]
-        import_module("..report.command", __package__)  # slow, and the hosts need nothing yet
+        with contextlib.suppress(Exception):  # it is imported again for the report, which then says what is wrong
+            import_module("..report.command", __package__)  # slow, and the hosts need nothing yet
         gc.freeze()  # or each full collection, and the exit, would visit all of matplotlib and pandas
         while wait(working, LEDGER_INTERVAL_S).not_done:
-            accounts.save()
+            spending.save()
         for work in working:
             work.result()
     screen.show_spending()
 
 
-def _conclude(workers: Sequence[Worker], results: Path) -> int:
-    """A host that holds the results is ended last, and only once the report is written."""
-    from ..report.command import Outcome, report
-
-    try:
-        outcome = report([results]) if run_folder.names(results / "runs") else None
-    except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
+def conclude(workers: Sequence[Worker], results: Path) -> int:
+    """Write the report, and then end a host that holds the results, however the report went."""
+    is_complete = _report(results)
     for worker in workers:
         if worker.link.state.holds_results and not worker.rental:
             worker.end()
-    return 0 if outcome == Outcome(0, 0) and not any(worker.failed for worker in workers) else 1
+    return 0 if is_complete and not any(worker.failed for worker in workers) else 1
+
+
+def _report(results: Path) -> bool:
+    """Write the report, and return whether every cell has a usable run in it."""
+    if not run_folder.names(results / "runs"):
+        return False
+    try:
+        from ..report.command import Outcome, report
+
+        return report([results]) == Outcome(unusable_cells=0, unreadable=0)
+    except InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+    except Exception:  # noqa: BLE001 - not even a bug may leave a machine billing
+        traceback.print_exc()
+        print(f"error: The report failed. The runs are safe in {results}.", file=sys.stderr)
+    return False
 
 
 def _budget(text: str, sweeps: Sequence[HostPlan]) -> float:
     for sweep in sweeps:
         if not sweep.price:
             raise InputError(f"--budget needs a price for {sweep.machine.gpu}. Add --price {sweep.machine.gpu}=USD.")
-    if (usd := parse_number(text)) <= 0:
+    usd = parse_number(text)
+    if usd <= 0:
         raise InputError(f"--budget {text} allows nothing. Give dollars above zero.")
     return usd

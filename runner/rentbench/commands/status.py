@@ -13,7 +13,7 @@ from ..plugins.plugin_utils.files import is_locked
 from ..plugins.plugin_utils.text import counted, dollars, one_line
 from ..renting import leases
 from ..sweep import ledger, logins
-from ..sweep.ledger import Ledger, Rental
+from ..sweep.ledger import Entry, Ledger
 
 TIMEOUT_S = 2  # for each stage of a connection
 MAX_CONNECTIONS = 64
@@ -80,7 +80,7 @@ def _sweep_status(results: Path) -> tuple[SweepStatus, Ledger]:
     return SweepStatus(str(results), running, kept.pid if running else None, len(runs), kept.usd, hosts), kept
 
 
-def _host_status(name: str, entry: Rental, sweep: str, copied: set[str], running: bool) -> HostStatus:
+def _host_status(name: str, entry: Entry, sweep: str, copied: set[str], running: bool) -> HostStatus:
     known = name, entry.billing, entry.why_billing, entry.usd_per_hour, entry.usd, entry.usd_since(time.time())
     if entry.ended:
         return HostStatus(*known, "released" if entry.rented else "ended by on_finish")

@@ -98,6 +98,9 @@ class Rental:
                 self._login.run(expiry.renewal(0), heartbeat.TIMEOUT_S)
         return is_gone
 
+    def was_released_elsewhere(self) -> bool:
+        return self.lease is not None and not self.lease.folder.exists()
+
     def _close(self, link: Link) -> bool:
         """Stop the heartbeat and end the lease. Return whether no lease is left open."""
         self._released.set()

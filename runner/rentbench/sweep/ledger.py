@@ -17,7 +17,7 @@ LOCK = ".status.lock"  # held for as long as a runner keeps the file current
 
 
 @dataclass(frozen=True)
-class Rental:
+class Entry:
     usd_per_hour: float | None
     billing: bool
     ended: bool  # by on_finish, or by its release
@@ -36,7 +36,7 @@ class Rental:
 class Ledger:
     sweep: str = ""
     pid: int = 0  # of the latest runner
-    hosts: dict[str, Rental] = field(default_factory=dict)
+    hosts: dict[str, Entry] = field(default_factory=dict)
 
     @property
     def usd(self) -> float:
@@ -71,7 +71,7 @@ def write(results: Path, ledger: Ledger) -> None:
     write_json(results / FILE, wire.encode(ledger))
 
 
-def still_billing(hosts: Mapping[str, Rental]) -> list[str]:
+def still_billing(hosts: Mapping[str, Entry]) -> list[str]:
     billing = {name: entry for name, entry in hosts.items() if entry.billing}
     if not billing:
         return []

@@ -11,15 +11,14 @@ from pathlib import Path
 
 from ..plugins.plugin_utils import secrets
 from ..plugins.plugin_utils.text import dollars
-from ..renting import leases
 from . import ledger, logins
 from .invocation import Invocation
-from .ledger import Ledger, Rental
+from .ledger import Entry, Ledger
 from .worker import Worker
 
 
 @dataclass(frozen=True)
-class Accounts:
+class Spending:
     results: Path
     invocation: Invocation
     workers: Sequence[Worker]
@@ -28,7 +27,7 @@ class Accounts:
     def save(self) -> Ledger:
         for worker in self.workers:
             worker.notice_release()
-        entries = {worker.name: _rental(worker) for worker in self.workers}
+        entries = {worker.name: _entry(worker) for worker in self.workers}
         total = self.earlier.plus(Ledger(self.invocation.sweep_id, os.getpid(), entries))
         with contextlib.suppress(OSError):  # on a full disk, the file goes on saying that the hosts bill
             ledger.write(self.results, total)
@@ -36,18 +35,20 @@ class Accounts:
 
     def open(self) -> list[str]:
         """Enter the hosts, and say what earlier commands spent."""
-        for worker in (worker for worker in self.workers if not worker.rental):
+        for worker in self.workers:
+            if worker.rental:
+                continue
             access = logins.Access(worker.link.host.login, worker.plan.machine.variables.home_prefix)
             earlier, before = self.earlier.hosts.get(worker.name), logins.recall(self.invocation.sweep_id, worker.name)
             worker.link.state.was_ended = bool(earlier and earlier.ended and before == access)
             logins.remember(self.invocation.sweep_id, worker.name, access)
         self.save()
         if not self.earlier.usd:
-            return leases.reminders()
+            return []
         line = f"Earlier commands on this folder spent {dollars(self.earlier.usd)}."
         if since := sum(entry.usd_since(time.time()) for entry in self.earlier.hosts.values()):
             line += f" Hosts that were left up have billed up to {dollars(since)} more."
-        return [line + (" The budget counts from now." if self.invocation.budget_usd else ""), *leases.reminders()]
+        return [line + (" The budget counts from now." if self.invocation.budget_usd else "")]
 
     def closing(self) -> list[str]:
         total = self.save()
@@ -56,13 +57,13 @@ class Accounts:
             lines += _left_running(running)
         if self.earlier.usd:
             lines.append(f"With earlier commands, this folder has cost {dollars(total.usd)}.")
-        return lines + ledger.still_billing(total.hosts) + leases.reminders()
+        return lines + ledger.still_billing(total.hosts)
 
 
-def _rental(worker: Worker) -> Rental:
+def _entry(worker: Worker) -> Entry:
     meter, machine = worker.link.meter, worker.plan.machine
     is_own_computer = worker.link.host.login.local and machine.type.device == "cpu" and not worker.plan.on_finish
-    return Rental(
+    return Entry(
         usd_per_hour=meter.usd_per_hour,
         billing=meter.billing and not is_own_computer,
         ended=not meter.billing,

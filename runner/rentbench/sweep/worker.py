@@ -21,10 +21,10 @@ from ..plugins.plugin_utils.scheduling.forming_teams import POLL_S, Assist, Wait
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
 from ..plugins.plugin_utils.scheduling.next_step import Failure, Finish, Measure, is_answered
 from ..plugins.plugin_utils.scheduling.orders import JobOrder
-from ..renting.rental import Rental
 from . import ending, logins, on_finish
 from .invocation import Invocation
 from .link import HostFailedError, Link
+from .rental import Rental
 
 STAND_BY_POLL_S = 5
 NEEDS_REBOOT = "The driver is installed, and needs a reboot."  # as the driver role says it
@@ -76,7 +76,7 @@ class Worker:
 
     def notice_release(self) -> None:
         """`rentbench release` may confirm what this worker could not, while other hosts work on."""
-        if self.why_billing and self.rental and self.rental.lease and not self.rental.lease.folder.exists():
+        if self.why_billing and self.rental and self.rental.was_released_elsewhere():
             self.link.meter.enter("idle")
             self.link.meter.billing, self.why_billing = False, ""
 
@@ -109,13 +109,14 @@ class Worker:
             link.say("An earlier command ended this host, so it is not counted, unless you have rented it again.")
             link.meter.usd_per_hour, link.meter.billing = None, False
         elif state.holds_results:
-            self.why_billing = self._why_held() or "it holds the results folder, and the report is not written"
+            self.why_billing = self._why_held() or "it holds the results folder, and waits for the report"
         else:
             self.end()
 
     def end(self) -> None:
         """Run `on_finish`, unless something speaks against it."""
-        if reason := self._why_held():
+        reason = self._why_held()
+        if reason:
             self.why_billing = reason
             if self.plan.on_finish and not self.invocation.interrupted.is_set():
                 self.link.say(f"on_finish is held back: {reason}.", "yellow")
@@ -154,28 +155,41 @@ class Worker:
         return self.invocation.seconds_left <= 0 and (will_be_ended or self.link.narrator.role != "driver")
 
     def _measure_cells(self) -> None:
-        while not isinstance(step := self._next(), Finish):
-            if not (order := self.plan.order_or_note_failure(step, self.invocation.sweep_id)):
-                continue
-            if failure := self._measure(step, order) if isinstance(step, Measure) else self._serve(order):
-                self.link.say(f"Giving up {order.label}: {failure.reason}", "red")
-                self.plan.note_job_failure(order.id, order.booking, failure, leads=isinstance(step, Measure))
+        step = self._next()
+        while not isinstance(step, Finish):
+            self._do(step)
+            step = self._next()
         for label, reason in step.failures.items():
             self.link.say(f"Failed: {label}: {reason.splitlines()[0]}", "red")
         if step.stepped_aside:
             self.link.say("This host keeps failing, so the other hosts take its remaining cells.", "red")
         self.failed |= bool(step.failures)
 
+    def _do(self, step: Measure | Assist) -> None:
+        order = self.plan.order_or_note_failure(step, self.invocation.sweep_id)
+        if not order:
+            return
+        failure = self._measure(step, order) if isinstance(step, Measure) else self._serve(order)
+        if failure:
+            self.link.say(f"Giving up {order.label}: {failure.reason}", "red")
+            self.plan.note_job_failure(order.id, order.booking, failure, leads=isinstance(step, Measure))
+
     def _next(self) -> Measure | Assist | Finish:
+        """Wait for this host's next step. A host that is done stands by while another may give up its cell."""
         while True:
             self._keep_up_with_others()
-            if isinstance(step := self.plan.next(), Wait):
+            step = self.plan.next()
+            if isinstance(step, Wait):
                 self._wait("measure" if step.is_serving else "stand by", step.reason, POLL_S)
-            elif not (isinstance(step, Finish) and step.busy_peers):
+                continue
+            if not (isinstance(step, Finish) and step.busy_peers):
                 return step
-            elif doubtful := self.invocation.in_doubt(step.busy_peers):
+            doubtful = self.invocation.in_doubt(step.busy_peers)
+            if doubtful:
                 self._wait("stand by", f"standing by to take over the cell of {doubtful}", STAND_BY_POLL_S)
-            elif not isinstance(step := self.plan.next(), Wait):  # a cell may have been given up since
+                continue
+            step = self.plan.next()  # a cell may have been given up since
+            if not isinstance(step, Wait):
                 return step
 
     def _keep_up_with_others(self) -> None:
@@ -197,7 +211,8 @@ class Worker:
     def _measure(self, step: Measure, order: JobOrder) -> Failure | None:
         trials = self.plan.progress().trials
         if self.invocation.budget_usd is not None:
-            if not (deadlines := self._deadlines(step, trials)):
+            deadlines = self._deadlines(step, trials)
+            if not deadlines:
                 return budget.REFUSED
             order = replace(order, bench=replace(order.bench, deadlines=deadlines))
         return self._serve(order, step, trials)
