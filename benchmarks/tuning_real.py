@@ -13,6 +13,7 @@ from statistics import fmean
 
 from bench_kit import MODEL, real_vllm
 
+from rentbench.analysis.noise import margin
 from rentbench.plugins.agent.host import state
 from rentbench.plugins.agent.host.home import Home
 from rentbench.plugins.agent.measuring.loop import measure_all
@@ -23,7 +24,6 @@ from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.search import tuning
 from rentbench.plugins.plugin_utils.search.load_probe import PlannedProbe
 from rentbench.plugins.plugin_utils.search.schedule import PlannedRun
-from rentbench.report.noise import margin
 from support.project import LOCAL_PREFIX, Project
 
 SEQUENCES, TOKEN_BYTES = 32, 2048  # the KV cache holds so many whole sequences, and so sets the peak

@@ -6,10 +6,10 @@ from statistics import fmean
 import pytest
 from typer.testing import CliRunner
 
+from rentbench.analysis.cells.grouping import build_cells
 from rentbench.analysis.runs import load
 from rentbench.cli import app
 from rentbench.plugins.plugin_utils.errors import InputError
-from rentbench.report.cells import build_cells
 from support.records import made_probe, made_run
 
 

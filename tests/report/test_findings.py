@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from rentbench.analysis.findings import CHECKS, remote
-from rentbench.analysis.findings.meanings import MEANINGS
 from rentbench.analysis.findings.shortfalls import unsaturated
-from rentbench.analysis.findings.verdict import Status
+from rentbench.plugins.plugin_utils.records.validity import Status
+from rentbench.report.wording.meanings import MEANINGS
 from support.records import MadeRun, made_run
 
 RECURRING = {"kind": "repeated-prefix", "prefix_len": 300, "input_len": 0, "output_len": 100}

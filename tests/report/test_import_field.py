@@ -2,10 +2,10 @@
 
 import pytest
 
+from rentbench.analysis.cells.grouping import build_cells
+from rentbench.analysis.rankings import build_rankings
 from rentbench.analysis.runs import load
 from rentbench.commands.import_results import import_results
-from rentbench.report.cells import build_cells
-from rentbench.report.contests import build_contests
 
 CASES = {  # the flags, and each row's label, layout, total tokens a second and verdict
     "engines-averaged": (
@@ -31,8 +31,8 @@ def test_a_case_gives_one_ranking_with_the_right_rows(reference_data, tmp_path, 
     flags, rows = CASES[case]
     monkeypatch.chdir(folder := reference_data.resolve() / "field" / case)
     assert import_results(sorted(folder.iterdir()), tmp_path, **flags) == 0
-    [contest] = build_contests(build_cells(load([tmp_path]).runs, include_invalid=True))
+    [ranking] = build_rankings(build_cells(load([tmp_path]).runs, include_invalid=True))
     assert [
         (cell.label, cell.best.record.layout.label, round(cell.best.total_tok_s), cell.assessment.verdict)
-        for cell in contest.cells
+        for cell in ranking.cells
     ] == rows

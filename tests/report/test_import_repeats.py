@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pytest
 
+from rentbench.analysis.cells.grouping import build_cells
+from rentbench.analysis.rankings import build_rankings
 from rentbench.analysis.runs import load
 from rentbench.commands.import_results import import_results
 from rentbench.plugins.plugin_utils.errors import InputError
-from rentbench.report.cells import build_cells
-from rentbench.report.contests import build_contests
-from rentbench.report.rows import summary_row
+from rentbench.report.sheets.rows import summary_row
 from support.printed import COMMAND, client_json, cloudrift, sglang_json, sglang_table, table, timed_json
 
 PREFIXED = "generated-shared-prefix"  # a result leaves out the lengths of this dataset
@@ -23,7 +23,7 @@ def repeats(runs):
 
 
 def rankings(runs):
-    return sorted(len(contest.cells) for contest in build_contests(build_cells(runs, False)))
+    return sorted(len(ranking.cells) for ranking in build_rankings(build_cells(runs, False)))
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ import pytest
 import rentbench
 from rentbench.commands.compare import compare_folders
 from rentbench.plugins.plugin_utils.errors import InputError
-from rentbench.report import plots
 from rentbench.report.command import report
+from rentbench.report.formats import plots
 from support.mixed_results import SEEDS, assert_no_value_leaks, write_mixed
 
 

@@ -10,8 +10,8 @@ import pytest
 import rentbench
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.command import report
-from rentbench.report.frames import to_frame
-from rentbench.report.sheets import to_csv
+from rentbench.report.sheets.csv_text import to_csv
+from rentbench.report.sheets.frames import to_frame
 from support.records import made_run
 
 RELEASED = Path(__file__).parents[1] / "released"

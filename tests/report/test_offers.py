@@ -13,7 +13,8 @@ from rentbench.plugins.plugin_utils.config.price_list import read_price_list
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.report.content import compose
-from rentbench.report.rows import summary_row
+from rentbench.report.sheets.rows import summary_row
+from rentbench.report.wording import answers
 from support import hardware, probes
 from support.records import made_run, store_runs
 
@@ -72,10 +73,10 @@ def test_hosts_of_two_offers_are_measured_and_ranked_apart_and_a_third_borrows_t
         ("ours", 1000, pytest.approx(2.28), True, True),
         ("spot", 1000, 2, True, False),
     ]
-    (contest,) = content.questions
-    assert contest.cheapest(content.prices).name.endswith("(spot, borrowed runs)")
-    assert "This offer was not measured" in contest.cheapest(content.prices).trust
-    assert contest.fastest().name.endswith("(acme)")
+    (ranking,) = content.questions
+    assert answers.cheapest(ranking, content.prices).name.endswith("(spot, borrowed runs)")
+    assert "This offer was not measured" in answers.cheapest(ranking, content.prices).trust
+    assert answers.fastest(ranking).name.endswith("(acme)")
     assert content_of(project.results, flags=["h100@acme=5"]).prices["h100@acme"] == 5
 
 
@@ -93,7 +94,7 @@ def test_a_timed_traces_own_rates_are_the_demand(project, host):
     measure(host("a", {"workload": {"kind": "file", "path": str(trace), "time_unit": "s"}}), 200)
     (sizing,) = content_of(project.results).sizings
     assert (sizing.demand.peak, sizing.demand.average) == (4, pytest.approx(361 / 300))
-    assert sizing.machines(*sizing.contest.entries) == 3
+    assert sizing.machines(*sizing.ranking.entries) == 3
 
 
 def test_combined_folders_keep_their_own_prices_and_objectives(tmp_path):
@@ -115,7 +116,7 @@ def test_an_owned_gpu_and_a_rented_one_are_both_paid_for_every_hour(results):
     made_run("b200").write(results)
     (results / "prices.yml").write_text(f"h100: {OWNED}\nb200: 1.5\n")
     content = content_of(results)
-    assert content.questions[0].cheapest(content.prices).name == "2 × H100 (owned)"
+    assert answers.cheapest(content.questions[0], content.prices).name == "2 × H100 (owned)"
     assert "H100 is owned: $26,298 over 3 years and 700 W at $0.2 per kWh make $1.14 per GPU-hour" in content.notes[0]
     assert "utilization of 50% is not charged" in content.notes[0]
 
@@ -218,7 +219,7 @@ def test_a_machine_that_is_not_sold_is_recommended_only_with_a_remark(results, t
 def test_the_cheapest_variant_is_recommended_first(results):
     for variant, tok_s in (("base", 1000), ("fast", 3000)):
         made_run(tok_s=tok_s, variant=variant, baseline=variant == "base").write(results)
-    assert [sizing.contest.variant for sizing in content_of(results).sizings] == ["fast", ""]
+    assert [sizing.ranking.variant for sizing in content_of(results).sizings] == ["fast", ""]
 
 
 def test_a_types_price_can_be_added_beside_its_offers(tmp_path):

@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import pytest
 
+from rentbench.analysis.needs import Needs
 from rentbench.analysis.pricing.in_force import Prices
 from rentbench.analysis.runs import Loaded
 from rentbench.commands.import_results import import_results
-from rentbench.report import advice
 from rentbench.report.command import report
 from rentbench.report.content import compose
-from rentbench.report.figures import Figure
-from rentbench.report.needs import Needs
-from rentbench.report.page import to_html
-from rentbench.report.tables import ranking
+from rentbench.report.formats.page import to_html
+from rentbench.report.tables.ranking import ranking_table
+from rentbench.report.tables.sizing import sizing_table
+from rentbench.report.wording import advice, answers
+from rentbench.report.wording.amounts import as_text
 from support import purchase
 from support.browser import DESKTOP, PHONE, chromium, rows, show, texts, watched
 from support.mixed_results import SEEDS, assert_no_value_leaks, write_mixed
@@ -94,7 +95,7 @@ def sized(page):
 
 
 def assert_advice_is_pythons(page, sizing):
-    said, table = advice.advise(sizing), advice.table(sizing)
+    said, table = advice.advise(sizing), sizing_table(sizing)
     shown = texts(page, "#advice :is(.title, .reasons p, .assumptions p, .trust p)")
     assert shown == list(filter(None, (said.title, *said.reasons, said.assumptions, said.trust)))
     assert (texts(page, "#sizing th"), rows(page, "#sizing")) == (table.columns, table.rows)
@@ -179,13 +180,13 @@ def test_the_page_and_python_agree_at_any_price(opened, basis):
         for gpu, usd in given.items():
             page.fill(price(gpu), str(usd or ""))
         prices = {gpu: usd for gpu, usd in given.items() if usd}
-        answers, values = [], []
-        for contest in CONTENT.questions:
-            cheapest, fastest = contest.cheapest(prices, basis), contest.fastest(basis)
-            answers += [cheapest.name, cheapest.detail, fastest.name, fastest.detail, cheapest.trust]
-            values += [value for row in ranking(contest, prices).rows for value in row]
-        assert page.locator(".answer :is(b, p)").all_text_contents() == answers
-        assert texts(page, ".ranking td") == [v.text(prices, basis) if isinstance(v, Figure) else v for v in values]
+        headlines, values = [], []
+        for ranking in CONTENT.questions:
+            cheapest, fastest = answers.cheapest(ranking, prices, basis), answers.fastest(ranking, basis)
+            headlines += [cheapest.name, cheapest.detail, fastest.name, fastest.detail, cheapest.trust]
+            values += [value for row in ranking_table(ranking, prices).rows for value in row]
+        assert page.locator(".answer :is(b, p)").all_text_contents() == headlines
+        assert texts(page, ".ranking td") == [as_text(v, prices, basis) for v in values]
 
 
 def test_names_stay_text(opened):
@@ -329,12 +330,12 @@ def test_the_page_follows_the_price_of_either_side_of_a_separate_prefill(opened,
     for usd, winner in (("2", PAIR), ("5", "2 × RTX PRO 6000"), ("0.5", PAIR)):
         page.fill(price("h100"), usd)
         content = content_in(folder, prices=[f"h100={usd}"], demand="60")
-        (sizing,), (contest,) = content.sizings, content.questions
+        (sizing,), (ranking,) = content.sizings, content.questions
         assert texts(page, ".cheapest b") == [winner]
-        assert texts(page, ".cheapest p") == [contest.cheapest(content.prices).detail]
+        assert texts(page, ".cheapest p") == [answers.cheapest(ranking, content.prices).detail]
         assert_advice_is_pythons(page, sizing)
         ties = sorted(float(text[1:]) for text in texts(page, ".ranking .tie") if "$" in text)
-        assert ties == pytest.approx(sorted(contest.tie_prices(content.prices).values()), rel=1e-3)
+        assert ties == pytest.approx(sorted(ranking.tie_prices(content.prices).values()), rel=1e-3)
     page.fill(price("h100"), "")
     assert f"Not ranked, with no price: 4 × H100 (2 machines) and {PAIR}." in texts(page, ".cheapest p")[0]
 

@@ -2,14 +2,15 @@
 
 import pytest
 
+from rentbench.analysis.noise import margin
 from rentbench.analysis.pricing.in_force import Prices
 from rentbench.analysis.runs import Loaded
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.content import compose
-from rentbench.report.figures import Figure, styled
-from rentbench.report.noise import margin
-from rentbench.report.rows import summary_row
-from rentbench.report.tables import ranking
+from rentbench.report.sheets.rows import summary_row
+from rentbench.report.tables.ranking import ranking_table
+from rentbench.report.wording import answers
+from rentbench.report.wording.amounts import as_text, styled
 from support.records import made_run
 
 PRICES = {"h100": 2.0, "b200": 3.0, "pro6000": 1.0}
@@ -30,7 +31,7 @@ def repeats(gpu, *rates, **settings):
 
 def rows_of(content, title):
     [table] = next(section.tables for section in content.comparisons if section.title.startswith(title))
-    return [[value.text(PRICES) if isinstance(value, Figure) else value for value in row] for row in table.rows]
+    return [[as_text(value, PRICES) for value in row] for row in table.rows]
 
 
 def test_cost_is_for_every_gpu_of_the_cell_on_both_bases():
@@ -64,21 +65,21 @@ def test_other_layouts_are_rivals_and_not_repeats():
 
 @pytest.mark.parametrize("difference", [{"gpu_name": "NVIDIA H100 PCIe"}, {"origin": "imported"}, {"gpus": 4}])
 def test_other_cells_compete_under_their_own_names(difference):
-    [contest] = content_of(made_run(), made_run(**difference)).contests
-    assert len({entry.name for entry in contest.entries}) == 2
+    [ranking] = content_of(made_run(), made_run(**difference)).rankings
+    assert len({entry.name for entry in ranking.entries}) == 2
 
 
 @pytest.mark.parametrize("difference", [{"workload": {"input_len": 8}}, {"model": "org/other"}, {"variant": "fp8"}])
 def test_unlike_runs_are_never_ranked_together(difference):
-    contests = content_of(made_run(), made_run("b200", **difference)).contests
-    assert [len(contest.entries) for contest in contests] == [1, 1]
+    rankings = content_of(made_run(), made_run("b200", **difference)).rankings
+    assert [len(ranking.entries) for ranking in rankings] == [1, 1]
 
 
 def test_an_invalid_run_wins_only_when_asked_and_is_then_marked():
     runs = made_run(tok_s=1000), made_run(tok_s=2000, concurrency=20).losing(50)
     assert [(row["output_tok_s"], row["verdict"]) for row in summary(*runs)] == [(1000, "valid")]
-    [contest] = content_of(*runs, include_invalid=True).contests
-    assert contest.cheapest(PRICES).name == "2 × H100 (invalid)"
+    [ranking] = content_of(*runs, include_invalid=True).rankings
+    assert answers.cheapest(ranking, PRICES).name == "2 × H100 (invalid)"
 
 
 def test_a_cell_with_nothing_usable_keeps_its_row_and_has_no_cost():
@@ -88,21 +89,21 @@ def test_a_cell_with_nothing_usable_keeps_its_row_and_has_no_cost():
 
 
 def test_the_answer_names_cheapest_and_fastest_and_the_break_even_prices():
-    [contest] = content_of(made_run("h100", 1000), made_run("b200", 1200), made_run("h200", 1100)).contests
-    cheapest, fastest = contest.cheapest(PRICES, "output"), contest.fastest("output")
+    [ranking] = content_of(made_run("h100", 1000), made_run("b200", 1200), made_run("h200", 1100)).rankings
+    cheapest, fastest = answers.cheapest(ranking, PRICES, "output"), answers.fastest(ranking, "output")
     assert (cheapest.name, fastest.name) == ("2 × H100", "2 × B200")
     assert cheapest.detail == (
         "$1.1111 per million output tokens, at full load around the clock (10 requests a second), as measured on "
         "2026-01-01. Next is 2 × B200, at 1.25× the cost. Not ranked, with no price: 2 × H200."
     )
-    ties = {entry.best.record.gpu: price for entry, price in contest.tie_prices(PRICES).items()}
+    ties = {entry.best.record.gpu: price for entry, price in ranking.tie_prices(PRICES).items()}
     assert ties == pytest.approx({"h100": 2.5, "b200": 2.4, "h200": 2.2})
 
 
 @pytest.mark.parametrize(("rate", "winner"), [(1530, "2 × B200 or 2 × H100"), (1700, "2 × B200")])
 def test_a_difference_inside_the_noise_is_a_tie(rate, winner):
-    [contest] = content_of(*repeats("h100", 990, 1000, 1010), *repeats("b200", rate - 10, rate, rate + 10)).contests
-    assert contest.cheapest(PRICES).name == winner
+    [ranking] = content_of(*repeats("h100", 990, 1000, 1010), *repeats("b200", rate - 10, rate, rate + 10)).rankings
+    assert answers.cheapest(ranking, PRICES).name == winner
 
 
 def test_a_rising_cell_is_unsaturated():
@@ -128,9 +129,12 @@ def test_an_objective_gets_the_fastest_point_that_meets_it(objective, tok_s):
 def test_an_objective_gets_its_own_answer():
     slow, quick = made_run("h100", 1000, objective={"p99_ttft_ms": 90}), made_run("b200", 1200)
     overall, within = content_of(slow, quick).questions
-    assert (overall.cheapest(PRICES).name, within.cheapest(PRICES).name) == ("2 × H100", "2 × B200")
+    assert (answers.cheapest(overall, PRICES).name, answers.cheapest(within, PRICES).name) == ("2 × H100", "2 × B200")
     assert within.subtitle.endswith("within p99_ttft_ms ≤ 90")
-    assert [row[-1] for row in ranking(within, PRICES).rows] == ["valid: 1 check not made", "misses the objective"]
+    assert [row[-1] for row in ranking_table(within, PRICES).rows] == [
+        "valid: 1 check not made",
+        "misses the objective",
+    ]
 
 
 def test_variants_stand_against_their_baseline_and_turns_are_listed():
@@ -161,7 +165,10 @@ def test_a_chart_is_there_only_with_its_data():
     charts = {chart.name: chart for chart in content_of(*runs, made_run(concurrency=5), made_run(gpus=1)).charts}
     assert list(charts) == ["cost", "throughput", "concurrency", "speed", "scaling", "interconnect"]
     [panel] = charts["interconnect"].panels
-    assert [(width, share.text({})) for bar in panel.series for width, share in bar.points] == [(1, "60%"), (2, "60%")]
+    assert [(width, as_text(share, {})) for bar in panel.series for width, share in bar.points] == [
+        (1, "60%"),
+        (2, "60%"),
+    ]
 
 
 def test_a_tiny_cost_is_never_shown_as_zero():

@@ -7,13 +7,14 @@ from fractions import Fraction
 
 import pytest
 
+from rentbench.analysis.needs import Needs
 from rentbench.plugins.plugin_utils.errors import InputError
-from rentbench.report import advice, terminal
-from rentbench.report.frames import to_frame
-from rentbench.report.needs import Needs
-from rentbench.report.sheets import to_csv
-from rentbench.report.sizing_rows import sizing_rows
-from rentbench.report.tables import ranking
+from rentbench.report.formats import terminal
+from rentbench.report.sheets.csv_text import to_csv
+from rentbench.report.sheets.frames import to_frame
+from rentbench.report.sheets.sizing_rows import sizing_rows
+from rentbench.report.tables.ranking import ranking_table
+from rentbench.report.wording import advice
 from support import purchase
 from support.purchase import EXAMPLES, FIRST, ROWS
 from support.records import made_run
@@ -110,7 +111,7 @@ def test_an_api_that_is_always_cheaper_is_said_to_be(folder):
 
 def test_a_cell_that_misses_an_objective_shows_its_nearest_run_and_gets_no_machines(folder):
     content = content_in(folder, demand=40, objective=["p99_ttft_ms=250"])
-    table = ranking(content.questions[-1], content.prices)
+    table = ranking_table(content.questions[-1], content.prices)
     shown = [table.columns.index(name) for name in ("GPUs", "Req/s", "First token (P99)", "Verdict")]
     assert [table.rows[2][index] for index in shown] == ["8 × B200", "60", "300 ms", "misses the objective"]
     assert table.rows[1][shown[2]] == "200 ms"

@@ -8,7 +8,7 @@ from rentbench.analysis.pricing.in_force import Prices
 from rentbench.analysis.runs import Loaded
 from rentbench.report.command import report
 from rentbench.report.content import compose
-from rentbench.report.tables import ranking
+from rentbench.report.tables.ranking import ranking_table
 from support.records import at_rate, made_run
 
 PRICES = {"h100": 2.0, "b200": 3.0}
@@ -21,29 +21,29 @@ def content_of(*made):
     return compose(Loaded([run.checked() for run in made], [], []), Prices(PRICES, []), False, None)
 
 
-def placings(contest):
-    return [(row[0], row[-3], row[-1]) for row in ranking(contest, PRICES).rows]
+def placings(ranking):
+    return [(row[0], row[-3], row[-1]) for row in ranking_table(ranking, PRICES).rows]
 
 
 def test_each_machine_competes_at_the_highest_rate_that_it_served_within_the_objective():
     limit = {"objective": {"p95_ttft_ms": 500}}
     slow = [at_rate("h100", 5, **limit), at_rate("h100", 7.5, **limit), at_rate("h100", 20, ttft_ms=900, **limit)]
-    (contest,) = content_of(*slow, at_rate("b200", 20, **limit), at_rate("b200", 40, growth=0.2, **limit)).questions
-    assert placings(contest) == [("2 × B200", "20", "valid"), ("2 × H100", "7.5", "valid")]
-    assert contest.subtitle == "300 / 100 tokens in / out, paced by an arrival rate, within p95_ttft_ms ≤ 500"
+    (ranking,) = content_of(*slow, at_rate("b200", 20, **limit), at_rate("b200", 40, growth=0.2, **limit)).questions
+    assert placings(ranking) == [("2 × B200", "20", "valid"), ("2 × H100", "7.5", "valid")]
+    assert ranking.subtitle == "300 / 100 tokens in / out, paced by an arrival rate, within p95_ttft_ms ≤ 500"
 
 
 @pytest.mark.parametrize(("disturbed", "verdict"), [(10, "warning: other-traffic"), (20, "valid")])
 def test_a_cell_says_when_others_made_it_miss_the_next_rate(disturbed, verdict):
     runs = {rate: at_rate("h100", rate, growth=0.2 * (rate > 5)) for rate in (5, 10, 20)}
     runs[disturbed].record["evidence"]["server"] = {"other_tokens": 5000}
-    (contest,) = content_of(*runs.values()).questions
-    assert placings(contest) == [("2 × H100", "5", verdict)]
+    (ranking,) = content_of(*runs.values()).questions
+    assert placings(ranking) == [("2 × H100", "5", verdict)]
 
 
 def test_a_machine_that_fell_behind_a_replay_is_not_the_cheapest():
-    (contest,) = content_of(at_rate("h100", "recorded", growth=0.2), at_rate("b200", "recorded")).questions
-    assert placings(contest) == [
+    (ranking,) = content_of(at_rate("h100", "recorded", growth=0.2), at_rate("b200", "recorded")).questions
+    assert placings(ranking) == [
         ("2 × B200", "recorded", "warning: unsaturated"),
         ("2 × H100", "recorded", "fell behind"),
     ]
@@ -54,7 +54,7 @@ def test_rates_replays_concurrencies_and_paced_runs_are_ranked_apart():
     paced.client["request_rate"] = 5
     content = content_of(made_run("h100"), paced, at_rate("h100", 5), at_rate("h100", "recorded"))
     pacings = ["", "--request-rate 5", "an arrival rate", "the recorded times of 100 requests"]
-    assert [contest.pacing for contest in content.contests] == pacings
+    assert [ranking.pacing for ranking in content.rankings] == pacings
 
 
 def test_the_files_have_the_rates_and_their_curve(results):

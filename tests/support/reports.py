@@ -1,9 +1,9 @@
 """What a report would say, without the time that its files and charts take."""
 
+from rentbench.analysis.needs import Needs
 from rentbench.analysis.pricing.in_force import resolve
 from rentbench.analysis.runs import load
 from rentbench.report.content import compose
-from rentbench.report.needs import Needs
 
 
 def content_in(*folders, prices=(), prices_file=None, include_invalid=False, include_superseded=False, **needs):

@@ -7,9 +7,9 @@ from functools import cached_property
 from ..plugins.plugin_utils.config import distinctions
 from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.records.record import Record
-from ..report.cells import Cell
-from ..report.noise import too_close
-from ..report.points import Point
+from .cells.cell import Cell
+from .cells.points import Point
+from .noise import too_close
 
 # Of a run's provenance, what belongs to the machine and its software. The commands only repeat the settings.
 _SOFTWARE = {"vllm", "driver", "cuda", "nginx", "rentbench", "client", "revision"}
@@ -25,7 +25,7 @@ class CellChange:
 
     @cached_property
     def objective(self) -> dict[str, float]:
-        """The one that both are held to, if the first meets it."""
+        """The objective that both are held to. There is none unless the first meets it."""
         objective = self.before.objective or self.after.objective
         return objective if self.before.best_within(objective) else {}
 
@@ -34,7 +34,7 @@ class CellChange:
 
     @property
     def ratio(self) -> float | None:
-        """None unless both have a usable run."""
+        """The second's throughput as a multiple of the first's, or None unless both have a usable run."""
         before, after = self.point(self.before), self.point(self.after)
         return after.output_tok_s / before.output_tok_s if before and after else None
 
@@ -51,7 +51,7 @@ class CellChange:
         return {name: (before.get(name), after.get(name)) for name in distinctions.differing([before, after])}
 
     def falls_below(self, share: float) -> bool:
-        """A cell that no longer has a usable run has fallen to nothing."""
+        """Return whether it fell below this share beyond the noise. One that lost its usable runs fell to nothing."""
         if self.ratio is None:
             return self.point(self.before) is not None
         return self.ratio < share and bool(self.significant)
@@ -65,7 +65,7 @@ class Comparison:
 
 
 def compare(before: Sequence[Cell], after: Sequence[Cell]) -> Comparison:
-    """Cells are paired by as much as they have in common, and only where that leaves no choice."""
+    """Pair the cells by as much as they have in common, and only where that leaves no choice."""
     comparison = Comparison([], list(before), list(after))
     for likeness in (_but_for_the_host, _but_for_the_version, _question):
         comparison = _paired(comparison, likeness)

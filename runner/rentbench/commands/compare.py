@@ -8,16 +8,18 @@ from typing import Any
 
 from rich.console import Console
 
+from ..analysis.cells.cell import Cell
+from ..analysis.cells.grouping import build_cells
 from ..analysis.comparing import CellChange, Comparison, compare
+from ..analysis.noise import UNKNOWN_MARGIN
 from ..analysis.runs import Loaded, Skipped, load
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.text import counted, one_line
-from ..report.cells import Cell, build_cells
-from ..report.noise import UNKNOWN_MARGIN
-from ..report.rows import objective_text
+from ..report.wording.amounts import objective_text
 
 
 def compare_folders(before: Path, after: Path, fail_below: str | None, *, as_json: bool) -> int:
+    """Print how each cell changed between two results folders, and return the exit status."""
     least = None if fail_below is None else _share(fail_below)
     old, new = load([before]), load([after])
     for problem in (*old.problems, *new.problems):
@@ -37,11 +39,15 @@ def compare_folders(before: Path, after: Path, fail_below: str | None, *, as_jso
         console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
         for line, style in _lines(comparison, lost, failed, least):
             console.print(line, style=style)
-    return int(bool(failed or (least and (old.problems or new.problems))))
+    could_not_tell = least and (old.problems or new.problems)
+    return 1 if failed or could_not_tell else 0
 
 
 def _share(percent: str) -> float:
-    """95 and 5 both mean a fall of 5%. Nobody wants a check that lets a fall of more than half pass."""
+    """Return the share of A that B must reach.
+
+    95 and 5 both mean a fall of 5%, since nobody wants a check that lets a fall of more than half pass.
+    """
     try:
         number = abs(float(percent.removesuffix("%")))
     except ValueError:
@@ -52,12 +58,13 @@ def _share(percent: str) -> float:
 
 
 def _cells(loaded: Loaded) -> list[Cell]:
-    runs, probes = ([run for run in kind if not run.superseded] for kind in (loaded.runs, loaded.probes))
+    runs = [run for run in loaded.runs if not run.superseded]
+    probes = [probe for probe in loaded.probes if not probe.superseded]
     return build_cells(runs, include_invalid=False, probes=probes)
 
 
 def _is_about(note: Skipped, cell: Cell) -> bool:
-    """Whether the second folder's study asked for a cell of the first."""
+    """Return whether the second folder's study asked for a cell of the first."""
     record = cell.record
     same = all(getattr(note, name) == getattr(record, name) for name in ("gpu", "gpus", "model", "variant"))
     return bool(cell.best) and same and note.workload in ("", record.workload.label)
@@ -129,7 +136,8 @@ def _verdict(change: CellChange) -> str:
 
 def _figure(change: CellChange, cell: Cell) -> str:
     findings = f" ({', '.join(cell.assessment.findings)})" if cell.assessment.findings else ""
-    if not (best := change.point(cell)):
+    best = change.point(cell)
+    if not best:
         return f"{'no run that met the objective and kept up' if cell.best else 'no usable run'}{findings}"
     noise = "" if best.margin is None else f" ±{best.margin:.1%}"
     return f"{best.output_tok_s:,.1f} output tok/s{noise}, in {counted(len(best.runs), 'run')} {best.when}{findings}"

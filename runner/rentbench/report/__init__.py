@@ -1,1 +1,1 @@
-"""From runs to the files that a purchase is made from."""
+"""The wording of a report, and the terminal, page, Markdown, CSV and workbook that show it."""

@@ -1,19 +1,19 @@
-"""What each chart shows. plots.py and templates/charts.js only draw it."""
+"""What each chart shows. formats/plots.py and the page's charts.js only draw it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle, product
 from typing import Literal
 
+from ..analysis.cells.points import Point
+from ..analysis.figures import Figure, cost, sustained_throughput, throughput
+from ..analysis.rankings import Entry, Ranking, marks
 from ..analysis.runs.metrics import mean_of_known
 from ..plugins.plugin_utils.config.catalogue import gpu_id, gpu_types
 from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.records.record import Record
 from ..plugins.plugin_utils.text import counted, one_line
-from .contests import Contest, Entry, marks
-from .figures import Figure, cost, sustained_throughput, throughput
-from .points import Point, fastest
-from .words import USUAL_LATENCY, wait
+from .wording.amounts import USUAL_LATENCY, wait
 
 ChartName = Literal["cost", "throughput", "concurrency", "rate", "speed", "scaling", "interconnect"]
 
@@ -68,59 +68,16 @@ def colours(gpus: Sequence[str]) -> dict[str, str]:
     return taken | dict(zip(sorted(set(gpus) - USUAL_COLOURS.keys()), cycle(spare)))
 
 
-def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour: dict[str, str]) -> list[Chart]:
-    """Only the charts that have something to show. Only that of cost has the cells which borrow their runs."""
-    machines = {(cell.record.gpu, cell.record.gpus, cell.label) for contest in offered for cell in contest.cells}
-    labels = [label for *_, label in sorted(machines)]
+def build_charts(rankings: Sequence[Ranking], offered: Sequence[Ranking], colour: dict[str, str]) -> list[Chart]:
+    """Return the charts that have something to show. Only that of cost has the cells which borrow their runs."""
+    machines = {(cell.record.gpu, cell.record.gpus, cell.label) for ranking in offered for cell in ranking.cells}
+    palette = _Palette(colour, [label for *_, label in sorted(machines)])
 
-    def series(entry: Entry, points: list[tuple[float, Figure]], drawn: Sequence[Point]) -> ChartSeries:
-        invalid = any(point.assessment.verdict == "invalid" for point in drawn)
-        label = entry.cell.label + marks(entry.cell, invalid=invalid)
-        marker = MARKERS[labels.index(entry.cell.label) % len(MARKERS)]
-        return ChartSeries(label, colour[entry.best.record.gpu], points, marker, invalid)
-
-    def bars(among: Sequence[Contest], figure: Callable[[Point], Figure]) -> list[Panel]:
-        """The variants of a study share a panel, since they are there to be compared."""
-        found = []
-        for alike in group(among, lambda c: (c.model, c.workload, c.pacing, tuple(c.objective.items()))).values():
-            drawn = []
-            for entry in (entry for contest in alike for entry in contest.entries):
-                bar, variant = series(entry, [(0, figure(entry.best))], [entry.best]), entry.cell.record.variant
-                drawn.append(replace(bar, label=one_line(f"{bar.label}, {variant}")) if alike[1:] and variant else bar)
-            subtitle = replace(alike[0], variant="").subtitle if alike[1:] else alike[0].subtitle
-            found.append(Panel(alike[0].title, subtitle, drawn))
-        return [panel for panel in found if panel.series]
-
-    def curves(
-        place: Callable[[Point], tuple[float | None, Figure]], note: Callable[[Entry, Sequence[Point]], str]
-    ) -> Callable[[Contest], list[ChartSeries]]:
-        def line(entry: Entry) -> ChartSeries:
-            points = list(entry.cell.curve.values()) or [entry.best]
-            return replace(
-                series(entry, [(x, y) for x, y in map(place, points) if x], points), note=note(entry, points)
-            )
-
-        return lambda contest: list(map(line, contest.entries))
-
-    def by_concurrency(contest: Contest) -> list[ChartSeries]:
-        lines = curves(lambda point: (point.record.concurrency, throughput(point)), _failure)(contest)
-        return [*lines, *(_probed(line, entry) for line, entry in zip(lines, contest.entries, strict=True))]
-
-    def scaling(contest: Contest) -> list[ChartSeries]:
-        lines = []
-        for name, entries in group(contest.entries, lambda entry: entry.cell.kind).items():
-            points = [(float(entry.best.record.gpus), throughput(entry.best)) for entry in entries]
-            line = series(entries[0], points, [entry.best for entry in entries])
-            lines.append(replace(line, label=name + marks(entries[0].cell, invalid=line.invalid)))
-        return lines
-
-    def panels(draw: Callable[[Contest], list[ChartSeries]], worth: Callable[[list[int]], bool]) -> list[Panel]:
-        """The panels worth showing. `worth` decides that from the number of points in each series."""
-        drawn = [Panel(c.title, c.subtitle, [line for line in draw(c) if line.points]) for c in contests]
-        return [panel for panel in drawn if worth([len(line.points) for line in panel.series])]
-
-    def has_a_line(lengths: list[int]) -> bool:
-        return max(lengths, default=0) > 1
+    def panels(lines_of: Callable[[Ranking, _Palette], list[ChartSeries]]) -> list[Panel]:
+        return [
+            Panel(ranking.title, ranking.subtitle, [line for line in lines_of(ranking, palette) if line.points])
+            for ranking in rankings
+        ]
 
     tok_s, usd = "Tokens per second, {basis}", "$ per million {basis} tokens"
     charts = [
@@ -129,7 +86,7 @@ def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour
             "Cost by GPU",
             "Each machine at its best. Shorter is cheaper. All panels have one scale.",
             usd,
-            bars(offered, cost),
+            _bar_panels(offered, cost, palette),
             order=1,
         ),
         Chart(
@@ -137,7 +94,7 @@ def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour
             "Throughput by GPU",
             "Each machine at its best. Longer is faster. All panels have one scale.",
             tok_s,
-            bars(contests, throughput),
+            _bar_panels(rankings, throughput, palette),
             order=-1,
         ),
         Chart(
@@ -146,7 +103,7 @@ def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour
             "Each machine in its best layout. A line that ends rising may understate its GPU, unless the legend says"
             " that the next load failed.",
             tok_s,
-            panels(by_concurrency, has_a_line),
+            [panel for panel in panels(_by_concurrency) if _has_a_line(panel)],
             x_label="Requests in flight",
             x_doubles=True,
         ),
@@ -155,10 +112,7 @@ def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour
             "Throughput against arrival rate",
             "Each machine in its best layout. A line bends where the machine falls behind.",
             tok_s,
-            panels(
-                curves(lambda point: (point.load if point.record.rate else None, throughput(point)), _failure),
-                has_a_line,
-            ),
+            [panel for panel in panels(_by_rate) if _has_a_line(panel)],
             x_label="Requests offered each second",
         ),
         Chart(
@@ -166,9 +120,7 @@ def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour
             "Cost against speed for one user",
             "A point for each load. Lower and further right is better. Speed includes the wait for the first token.",
             usd,
-            panels(
-                curves(lambda point: (_user_tok_s(point), cost(point)), _first_tokens), lambda lengths: sum(lengths) > 1
-            ),
+            [panel for panel in panels(_by_user_speed) if _has_a_line(panel) or len(panel.series) > 1],
             x_label="Output tokens per second for one user",
         ),
         Chart(
@@ -176,7 +128,7 @@ def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour
             "Scaling with GPU count",
             "Perfect scaling is a straight line through zero.",
             tok_s,
-            panels(scaling, has_a_line),
+            [panel for panel in panels(_by_gpu_count) if _has_a_line(panel)],
             x_label="GPUs",
         ),
         Chart(
@@ -185,10 +137,91 @@ def build_charts(contests: Sequence[Contest], offered: Sequence[Contest], colour
             "If the share falls as replicas use more GPUs, PCIe is the likely cause, though models differ too. "
             "If a run did not record its link, the usual link for its GPU type is assumed.",
             "Share of the NVLink machine's throughput",
-            list(_interconnect_panels(contests, colour)),
+            list(_interconnect_panels(rankings, colour)),
         ),
     ]
     return [chart for chart in charts if chart.panels]
+
+
+@dataclass(frozen=True)
+class _Palette:
+    """Gives a machine the same colour and marker in every chart."""
+
+    colours: dict[str, str]  # by GPU type
+    labels: list[str]  # of all machines, in the order in which they take markers
+
+    def series(
+        self, entry: Entry, drawn: Sequence[Point], places: Iterable[tuple[float | None, Figure]], note: str = ""
+    ) -> ChartSeries:
+        """Return a series with a place for each of the `drawn` points. A place whose x is unknown is left out."""
+        invalid = any(point.assessment.verdict == "invalid" for point in drawn)
+        return ChartSeries(
+            label=entry.cell.label + marks(entry.cell, invalid=invalid),
+            colour=self.colours[entry.best.record.gpu],
+            points=[(x, y) for x, y in places if x is not None],
+            marker=MARKERS[self.labels.index(entry.cell.label) % len(MARKERS)],
+            invalid=invalid,
+            note=note,
+        )
+
+
+def _has_a_line(panel: Panel) -> bool:
+    return any(len(line.points) > 1 for line in panel.series)
+
+
+def _bar_panels(rankings: Sequence[Ranking], figure: Callable[[Point], Figure], palette: _Palette) -> list[Panel]:
+    """Return a panel for each model and workload. Variants share a panel, since they are there to be compared."""
+    panels = []
+    for alike in group(rankings, lambda one: (one.model, one.workload, one.pacing, *one.objective.items())).values():
+        has_variants = len(alike) > 1
+        bars = []
+        for entry in (entry for ranking in alike for entry in ranking.entries):
+            bar = palette.series(entry, [entry.best], [(0, figure(entry.best))])
+            if has_variants and entry.cell.record.variant:
+                bar = replace(bar, label=one_line(f"{bar.label}, {entry.cell.record.variant}"))
+            bars.append(bar)
+        named = replace(alike[0], variant="") if has_variants else alike[0]
+        if bars:
+            panels.append(Panel(named.title, named.subtitle, bars))
+    return panels
+
+
+def _curve(entry: Entry) -> list[Point]:
+    return list(entry.cell.curve.values()) or [entry.best]
+
+
+def _by_concurrency(ranking: Ranking, palette: _Palette) -> list[ChartSeries]:
+    of_runs, of_probes = [], []
+    for entry in ranking.entries:
+        places = [(point.record.concurrency or None, throughput(point)) for point in _curve(entry)]
+        of_runs.append(palette.series(entry, _curve(entry), places, _failure(entry)))
+        of_probes.append(_probed(of_runs[-1], entry))
+    return of_runs + of_probes
+
+
+def _by_rate(ranking: Ranking, palette: _Palette) -> list[ChartSeries]:
+    lines = []
+    for entry in ranking.entries:
+        places = [(point.load, throughput(point)) for point in _curve(entry) if point.record.rate]
+        lines.append(palette.series(entry, _curve(entry), places, _failure(entry)))
+    return lines
+
+
+def _by_user_speed(ranking: Ranking, palette: _Palette) -> list[ChartSeries]:
+    lines = []
+    for entry in ranking.entries:
+        places = [(_user_tok_s(point), cost(point)) for point in _curve(entry)]
+        lines.append(palette.series(entry, _curve(entry), places, _first_tokens(_curve(entry))))
+    return lines
+
+
+def _by_gpu_count(ranking: Ranking, palette: _Palette) -> list[ChartSeries]:
+    lines = []
+    for kind, entries in group(ranking.entries, lambda entry: entry.cell.kind).items():
+        points = [entry.best for entry in entries]
+        line = palette.series(entries[0], points, [(float(point.record.gpus), throughput(point)) for point in points])
+        lines.append(replace(line, label=kind + marks(entries[0].cell, invalid=line.invalid)))
+    return lines
 
 
 def _probed(runs: ChartSeries, entry: Entry) -> ChartSeries:
@@ -198,46 +231,57 @@ def _probed(runs: ChartSeries, entry: Entry) -> ChartSeries:
     return replace(runs, label=f"{entry.cell.label} (load probes)", points=points, invalid=False, probed=True, note="")
 
 
-def _failure(entry: Entry, _: Sequence[Point]) -> str:
-    return entry.cell.failed_above and f"failed at {entry.cell.failed_above}"
+def _failure(entry: Entry) -> str:
+    return f"failed at {entry.cell.failed_above}" if entry.cell.failed_above else ""
 
 
-def _first_tokens(_: Entry, points: Sequence[Point]) -> str:
-    waits = sorted(ms for point in points if (ms := point.latencies.get(USUAL_LATENCY)))
-    return f"first token after {' to '.join(dict.fromkeys(map(wait, (waits[0], waits[-1]))))}" if waits else ""
+def _first_tokens(points: Sequence[Point]) -> str:
+    waits = [point.latencies[USUAL_LATENCY] for point in points if USUAL_LATENCY in point.latencies]
+    if not waits:
+        return ""
+    shortest, longest = wait(min(waits)), wait(max(waits))
+    return f"first token after {shortest}" if shortest == longest else f"first token after {shortest} to {longest}"
 
 
 def _user_tok_s(point: Point) -> float | None:
-    """The length of an answer over the time from its request to its last token."""
-    clients = (run.client for run in point.runs if run.client and run.client.completed)
-    return mean_of_known(
-        client.total_output_tokens / client.completed / seconds
-        for client in clients
-        if (seconds := client.mean_latency_s)
+    """Return the length of an answer over the time from its request to its last token."""
+    clients = [run.client for run in point.runs if run.client and run.client.completed]
+    return (
+        mean_of_known(
+            client.total_output_tokens / client.completed / client.mean_latency_s
+            for client in clients
+            if client.mean_latency_s
+        )
+        or None
     )
 
 
 def _link(record: Record) -> str | None:
+    """Return the link that a run recorded, or else the usual one for its GPU type."""
+    if record.provenance.interconnect:
+        return record.provenance.interconnect
     kind = gpu_types().get(gpu_id(record.gpu_name or record.gpu))
-    usual = None if kind is None or not kind.names else "nvlink" if kind.nvlink else "pcie"
-    return record.provenance.interconnect or usual
+    if kind is None or not kind.names:
+        return None
+    return "nvlink" if kind.nvlink else "pcie"
 
 
 def _by_width(entry: Entry, link: str) -> dict[int, Point]:
-    """An entry's best point over this link for each number of GPUs in a replica."""
+    """Return an entry's best point over this link for each number of GPUs in a replica."""
     points = [point for point in entry.cell.points if point.record.layout.tp and _link(point.record) == link]
     widths = group(points, lambda point: point.record.layout.size)
-    return {width: best for width, members in widths.items() if (best := fastest(members))}
+    return {width: max(members, key=lambda point: point.output_tok_s) for width, members in widths.items()}
 
 
-def _interconnect_panels(contests: Sequence[Contest], colour: dict[str, str]) -> Iterator[Panel]:
-    """A panel for each pair of equally large machines, with a bar for each model and width that both ran."""
+def _interconnect_panels(rankings: Sequence[Ranking], colour: dict[str, str]) -> Iterator[Panel]:
+    """Yield a panel for each pair of equally large machines, with a bar for each model and width that both ran."""
     bars = []
-    for contest in contests:
-        model = contest.title.rpartition("/")[2]
-        pcie, nvlink = ([(e, _by_width(e, link)) for e in contest.entries] for link in ("pcie", "nvlink"))
+    for ranking in rankings:
+        model = ranking.title.rpartition("/")[2]
+        pcie = [(entry, _by_width(entry, "pcie")) for entry in ranking.entries]
+        nvlink = [(entry, _by_width(entry, "nvlink")) for entry in ranking.entries]
         for (slow, slow_points), (fast, fast_points) in product(pcie, nvlink):
-            if any(getattr(slow.best.record, name) != getattr(fast.best.record, name) for name in ("gpus", "model")):
+            if (slow.best.record.gpus, slow.best.record.model) != (fast.best.record.gpus, fast.best.record.model):
                 continue
             for width in slow_points.keys() & fast_points.keys():
                 pair = slow_points[width], fast_points[width]
@@ -245,7 +289,7 @@ def _interconnect_panels(contests: Sequence[Contest], colour: dict[str, str]) ->
                 label = f"{counted(width, 'GPU')} per replica: {model}{' (invalid)' if invalid else ''}"
                 share = replace(throughput(pair[0]) / throughput(pair[1]), style="share")
                 bar = ChartSeries(label, colour[slow.best.record.gpu], [(width, share)], invalid=invalid)
-                bars.append(((f"{slow.cell.label} ÷ {fast.cell.label}", contest.subtitle), bar))
+                bars.append(((f"{slow.cell.label} ÷ {fast.cell.label}", ranking.subtitle), bar))
     for (title, subtitle), members in sorted(group(bars, lambda pair: pair[0]).items()):
         series = sorted((bar for _, bar in members), key=lambda bar: bar.points[0][0])
         if series[-1].points[0][0] > 1:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from ..analysis.needs import Needs
 from ..analysis.pricing.in_force import resolve
 from ..analysis.runs import load
 from ..plugins.plugin_utils.errors import InputError
-from . import files, terminal
+from . import files
 from .content import compose
-from .needs import Needs
+from .formats import terminal
 
 
 @dataclass(frozen=True)
@@ -51,4 +52,4 @@ def report(
         raise InputError(f"{out}: cannot be written ({error.strerror}). Make room, or choose another --out.") from None
     terminal.show(content)
     print(f"Report: {out / 'report.html'}")
-    return Outcome(sum(cell.best is None for cell in content.cells), len(loaded.problems))
+    return Outcome(len([cell for cell in content.cells if cell.best is None]), len(loaded.problems))

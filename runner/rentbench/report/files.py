@@ -7,15 +7,16 @@ from tempfile import TemporaryDirectory
 from typing import get_args
 
 from ..plugins.plugin_utils.files import write_bytes
-from . import plots
 from .charts import ChartName
 from .content import Content
-from .frames import to_frame
-from .markdown import to_markdown
-from .page import to_html
-from .rows import probe_row, run_row, summary_row
-from .sheets import to_csv, to_xlsx
-from .sizing_rows import sizing_rows
+from .formats import plots
+from .formats.markdown import to_markdown
+from .formats.page import to_html
+from .sheets.csv_text import to_csv
+from .sheets.frames import to_frame
+from .sheets.rows import probe_row, run_row, summary_row
+from .sheets.sizing_rows import sizing_rows
+from .sheets.workbook import to_xlsx
 
 # The files that only some reports have. One that an earlier report left must not pass for part of the new one.
 _OPTIONAL = ["probes.csv", *(f"charts/{name}.{suffix}" for name in get_args(ChartName) for suffix in ("png", "svg"))]

@@ -10,14 +10,14 @@ import pandas as pd
 from ..analysis.pricing.in_force import resolve
 from ..analysis.runs import load
 from ..plugins.plugin_utils.errors import InputError
-from .frames import to_frame
-from .rows import run_row
+from .sheets.frames import to_frame
+from .sheets.rows import run_row
 
 
 def load_runs(
     folders: Sequence[str | PathLike[str]], prices: Mapping[str, float | str], prices_file: str | PathLike[str] | None
 ) -> pd.DataFrame:
-    """What the report would print as a note, such as a damaged record or a missing price, becomes a warning."""
+    """Return the rows of runs.csv. What the report would note, such as a missing price, becomes a warning."""
     if not folders:
         raise InputError('Give at least one results folder, as in rentbench.load("results/local").')
     paths = [Path(folder).expanduser() for folder in folders]

@@ -7,7 +7,7 @@ from .verdict import Observed
 
 
 def rate_limited(run: Observed) -> Finding | Status:
-    """These are failed requests too, so over 1% of them makes a run invalid."""
+    """Check for HTTP 429. Such requests have also failed, so over 1% of them makes a run invalid."""
     server = run.record.evidence.server
     if server is None or server.rate_limited is None or run.client is None:
         return Status.NOT_CHECKED
@@ -36,12 +36,12 @@ def other_traffic(run: Observed) -> Finding | Status:
 
 
 def prompt_length(run: Observed) -> Status:
-    """Where the server counts prompts, a run whose prompts have another length has failed."""
+    """Say whether the prompts' length could be checked. A run in which it was wrong has already failed."""
     server = run.record.evidence.server
     return Status.CLEAR if server and server.counts_prompts and run.client else Status.NOT_CHECKED
 
 
-def _out_of_sight(_: Observed) -> Status:
+def _not_checked(_: Observed) -> Status:
     return Status.NOT_CHECKED
 
 
@@ -50,5 +50,5 @@ CHECKS: dict[str, Callable[[Observed], Finding | Status]] = {
     "other-traffic": other_traffic,
     "prompt-length": prompt_length,
     # The samples have one engine whatever is behind the URL, and the CPU of the computer that sent the load.
-    **dict.fromkeys(("imbalance", "cpu-quota", "cpu-contention"), _out_of_sight),
+    **dict.fromkeys(("imbalance", "cpu-quota", "cpu-contention"), _not_checked),
 }

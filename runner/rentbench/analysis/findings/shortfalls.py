@@ -26,11 +26,11 @@ REPEATS_APART = 1.25  # the fastest over the slowest
 
 
 def pacing(run: Observed) -> str:
-    """How the client held its requests back; empty if it sent each as soon as the concurrency allowed."""
-    if offered := run.record.rate:
-        return (
-            f"the recorded times of {run.record.num_prompts:,} requests" if offered == "recorded" else "an arrival rate"
-        )
+    """Return how the client held its requests back, or nothing if it sent each as soon as the concurrency allowed."""
+    if run.record.rate == "recorded":
+        return f"the recorded times of {run.record.num_prompts:,} requests"
+    if run.record.rate:
+        return "an arrival rate"
     rate = run.client.request_rate if run.client else None
     flags = recorded.pacing(run.record)
     return f"--request-rate {rate:g}" if rate and math.isfinite(rate) and "ramp" not in flags else flags
@@ -41,7 +41,8 @@ def paced(run: Observed) -> Finding | Status:
         return Status.CLEAR  # `unsaturated` judges the cell's highest rate
     if run.client is None:
         return Status.NOT_CHECKED
-    if not (flags := pacing(run)):
+    flags = pacing(run)
+    if not flags:
         return Status.CLEAR
     offered, served = run.client.request_rate or math.inf, run.client.completed / run.client.duration
     if math.isfinite(offered) and served < KEPT_PACE_SHARE * offered:
@@ -127,7 +128,7 @@ def short_run(run: Observed) -> Finding | Status:
 
 
 def steady_output_tok_s(run: Observed) -> float | None:
-    """Throughput without ramp-up and drain: the client's own figure where it has one, or else the engines'."""
+    """Return the throughput without ramp-up and drain: the client's figure if it has one, or else the engines'."""
     evidence = run.record.evidence
     if run.client and evidence.arrivals_s:
         return None if evidence.queue_growth else run.client.total_output_tokens / evidence.arrivals_s
@@ -137,7 +138,8 @@ def steady_output_tok_s(run: Observed) -> float | None:
 
 
 def client_bound(run: Observed) -> Finding | Status:
-    if run.trace is None or (cores := run.trace.client_cores()) is None:
+    cores = run.trace.client_cores() if run.trace else None
+    if run.trace is None or cores is None:
         return Status.NOT_CHECKED
     if cores < BUSY_SHARE:
         return Status.CLEAR
@@ -147,7 +149,8 @@ def client_bound(run: Observed) -> Finding | Status:
             f"The Python client, which can use one core, used {cores:.2f} under load.",
             "Measure with the Rust client.",
         )
-    if (host := run.trace.host_busy_share()) is None:
+    host = run.trace.host_busy_share()
+    if host is None:
         return Status.NOT_CHECKED
     if host < BUSY_SHARE:
         return Status.CLEAR
@@ -159,7 +162,8 @@ def client_bound(run: Observed) -> Finding | Status:
 
 
 def cpu_quota(run: Observed) -> Finding | Status:
-    if run.trace is None or (shortage := run.trace.quota_shortage()) is None:
+    shortage = run.trace.quota_shortage() if run.trace else None
+    if shortage is None:
         return Status.NOT_CHECKED
     cores, share = shortage
     if share < THROTTLED_SHARE:
@@ -176,7 +180,8 @@ def _slows(used_cores: float, lost_cores: float) -> bool:
 
 
 def cpu_contention(run: Observed) -> Finding | Status:
-    if run.trace is None or (cpu := run.trace.cpu_sharing()) is None:
+    cpu = run.trace.cpu_sharing() if run.trace else None
+    if cpu is None:
         return Status.NOT_CHECKED
     # The kernel counts waiting for a quota as waiting for a core, so under a quota that ran out only steal is known.
     displaced = 0 if isinstance(cpu_quota(run), Finding) else cpu.displaced
@@ -237,7 +242,8 @@ def slow_kernels(run: Observed) -> Finding | Status:
 def store_unused(run: Observed) -> Finding | Status:
     if run.record.kv_cache == "none":
         return Status.CLEAR
-    if (hits := run.total("external_hits")) is None:
+    hits = run.total("external_hits")
+    if hits is None:
         return Status.NOT_CHECKED
     if hits:
         return Status.CLEAR
@@ -249,9 +255,10 @@ def store_unused(run: Observed) -> Finding | Status:
 
 
 def unsaturated(curve: Mapping[int, float], highest_tried: int, *, backlog: bool = False) -> Finding | Status:
-    """A check on a whole cell. `curve` has its best layout's usable output throughput by concurrency.
+    """Check that a cell's throughput had stopped rising at the highest concurrency that was tried.
 
-    `backlog` says that the highest of them kept a queue at every replica, so that there is nothing left to gain.
+    `curve` has its best layout's usable output throughput by concurrency. `backlog` says that the highest of them kept
+    a queue at every replica, so that there is nothing left to gain.
     """
     if backlog:
         return Status.CLEAR
@@ -272,7 +279,7 @@ def unsaturated(curve: Mapping[int, float], highest_tried: int, *, backlog: bool
 
 
 def repeats_disagree(rates: Sequence[float]) -> Finding | Status:
-    """A check on the repeats of one setup at one concurrency, given their output throughputs."""
+    """Check that the repeats of one setup at one concurrency agree, given their output throughputs."""
     if max(rates) <= REPEATS_APART * min(rates):
         return Status.CLEAR
     return Finding(
@@ -283,7 +290,10 @@ def repeats_disagree(rates: Sequence[float]) -> Finding | Status:
 
 
 def sweeps_disagree(found: Sequence[tuple[float, str, str | None]]) -> Finding:
-    """Of two results folders that differ beyond their noise: each one's throughput, date and host, the older first."""
+    """Return the finding on two results folders that differ beyond their noise.
+
+    `found` has each one's throughput, date and host, the older first.
+    """
     before, after = (f"{rate:,.0f} output tok/s {when}{f' on {host}' if host else ''}" for rate, when, host in found)
     return Finding(
         "warning",

@@ -6,14 +6,16 @@ from ...plugins.plugin_utils.records.samples import transport
 from ...plugins.plugin_utils.records.validity import Finding, Status
 from .verdict import Observed
 
-BUSY_LINK_SHARE = (
-    0.5  # of its speed, on average. Transfers come in bursts, so requests wait for it long before it is full.
-)
+# Transfers come in bursts, so requests wait for a link long before it is full.
+BUSY_LINK_SHARE = 0.5  # of its speed, on average
 MOSTLY = 0.5
 
 
 class Sides(NamedTuple):
-    """The names are columns of runs.csv and summary.csv. Shares are of the time under load."""
+    """Figures on a team's link and on the two sides of a separate prefill.
+
+    The names are columns of runs.csv and summary.csv. Shares are of the time under load.
+    """
 
     bottleneck: Literal["prefill", "decode", "link"] | None = None
     prefill_time_share: float | None = None  # of a request's time in the engines
@@ -41,7 +43,10 @@ def sides(run: Observed) -> Sides:
 
 
 def _bottleneck(found: Sides) -> Literal["prefill", "decode", "link"]:
-    """A slow hand-over holds memory on both sides, and so makes queues there too."""
+    """Return the part that limited the run.
+
+    Waiting for a KV cache is looked at first, since it holds memory on both sides and so makes queues there too.
+    """
     if (found.transfer_share or 0) >= MOSTLY:
         return "link"
     at_prefill, at_decode = found.prefill_queue_share or 0, found.decode_queue_share or 0
@@ -58,7 +63,7 @@ def _transport(run: Observed) -> str | None:
 
 
 def _link_use(run: Observed) -> float | None:
-    """Its speed is known only for the transport that the check used."""
+    """Return the share of the link's speed that the run used, if it used the transport whose speed was measured."""
     link = run.record.provenance.link
     if not (link and run.trace and _transport(run) == link.transport):
         return None
@@ -68,7 +73,8 @@ def _link_use(run: Observed) -> float | None:
 
 def no_rdma(run: Observed) -> Finding | Status:
     link = run.record.provenance.link
-    if not (link and link.infiniband) or (used := _transport(run)) == "rdma":
+    used = _transport(run)
+    if not (link and link.infiniband) or used == "rdma":
         return Status.CLEAR
     if used is None:
         return Status.NOT_CHECKED
@@ -83,7 +89,8 @@ def slow_link(run: Observed) -> Finding | Status:
     link = run.record.provenance.link
     if not (link or run.record.prefill):
         return Status.CLEAR
-    found, remedy = sides(run), "Rent machines with a faster network between them, or for one machine with NVLink."
+    found = sides(run)
+    remedy = "Rent machines with a faster network between them, or for one machine with NVLink."
     if (found.transfer_share or 0) >= MOSTLY:
         evidence = f"Of the requests at the decoding side, {found.transfer_share:.0%} were waiting for their KV cache."
         return Finding("warning", evidence, remedy)

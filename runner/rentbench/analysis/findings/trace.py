@@ -28,7 +28,7 @@ class CpuSharing:
 
 
 class Trace:
-    """Arrays have a row for each replica or GPU and a column for each sample. A missed sample is NaN."""
+    """A run's samples, with a row for each replica or GPU and a column for each sample. A missed sample is NaN."""
 
     def __init__(self, samples: Samples) -> None:
         self._samples = samples
@@ -46,20 +46,20 @@ class Trace:
         return self._rows([replica["waiting"] for replica in self._samples["replicas"]])
 
     def queued_share(self, kv_usage: float) -> float | None:
-        """The share of samples in which the worst replica had requests waiting and its KV cache at least this full."""
+        """Return the share of samples in which the worst replica had a queue and a KV cache at least this full."""
         usage = self._rows([replica["kv_usage"] for replica in self._samples["replicas"]])[:, self._loaded]
         if np.isnan(usage).all():
             return None
         return float(((usage >= kv_usage) & (self._waiting[:, self._loaded] > 0)).mean(axis=1).max())
 
     def waiting_share(self, *, prefill: bool) -> float | None:
-        """The share of samples in which requests waited for room, on average over one side's replicas."""
+        """Return the share of samples in which requests waited for room, on average over one side's replicas."""
         side = self._samples.get("prefill", []) if prefill else self._samples["replicas"]
         waiting = self._rows([replica["waiting"] for replica in side]) - np.nan_to_num(self._deferred(side))
         return _mean(np.sign(waiting)[:, self._loaded])
 
     def deferred_share(self) -> float | None:
-        """Of the requests at the replicas that answer, the share that waited for a KV cache to arrive."""
+        """Return the share of the requests at the decoding replicas that waited for a KV cache to arrive."""
         replicas = self._samples["replicas"]
         deferred = _mean(self._deferred(replicas))
         present = _mean(self._rows([replica["running"] for replica in replicas]) + self._waiting)
@@ -74,7 +74,7 @@ class Trace:
         return _rate(self._t[self._loaded], self._rows([moved[transport]])[0, self._loaded]) if moved else None
 
     def steady_output_tok_s(self, concurrency: int) -> float | None:
-        """The rate between the first and the last sample that had nearly all of the concurrency in flight."""
+        """Return the rate between the first and the last sample that had nearly all of the concurrency in flight."""
         full = np.flatnonzero(self._in_flight >= STEADY_SHARE * concurrency)
         tokens = self._rows([replica["generation_tokens"] for replica in self._samples["replicas"]]).sum(axis=0)
         return _rate(self._t[full], tokens[full])
@@ -86,17 +86,19 @@ class Trace:
         return _mean(self._rows([self._samples["host_cpu"]])[0, self._loaded][1:])
 
     def quota_shortage(self) -> tuple[float, float] | None:
-        """The CPU quota in cores, and the share of the scheduler's periods under load in which it ran out."""
+        """Return the CPU quota in cores, and the share of the scheduler's periods under load in which it ran out."""
         if "cpu_quota" not in self._samples:
             return None
-        if (quota := self._samples["cpu_quota"]) is None:
+        quota = self._samples["cpu_quota"]
+        if quota is None:
             return math.inf, 0
         periods, throttled = self._rows([quota["periods"], quota["throttled"]])[:, self._loaded]
         share = _rate(periods, throttled)
         return None if share is None else (quota["cores"], share)
 
     def cpu_sharing(self) -> CpuSharing | None:
-        if not (series := self._samples.get("cpu_sharing")):
+        series = self._samples.get("cpu_sharing")
+        if not series:
             return None
         counters = self._rows([series["own_s"], series["others_s"], series["displaced_s"], series["stolen_s"]])
         rates = [_rate(self._t[self._loaded], counter[self._loaded]) for counter in counters]
@@ -104,17 +106,17 @@ class Trace:
         return CpuSharing(*known) if len(known) == len(rates) else None
 
     def throttled_shares(self, reasons: int) -> dict[int, float]:
-        """For each GPU that reports it, the share of samples with any of these bits set."""
+        """Return, for each GPU that reports it, the share of samples with any of these bits set."""
         shares = {}
         for gpu in self._samples["gpus"]:
-            seen = gpu["throttle"][self._loaded]
-            if known := {bits: seen.count(bits) for bits in set(seen) if bits is not None}:
-                clear = sum(count for bits, count in known.items() if not int(bits) & reasons)
-                shares[gpu["index"]] = 1 - clear / sum(known.values())
+            known = [int(bits) for bits in gpu["throttle"][self._loaded] if bits is not None]
+            if known:
+                clear = [bits for bits in known if not bits & reasons]
+                shares[gpu["index"]] = 1 - len(clear) / len(known)
         return shares
 
     def mean_power_w(self) -> float | None:
-        """The mean total power of the GPUs in use."""
+        """Return the mean total power of the GPUs in use."""
         hosts = self._samples, *self._samples.get("members", {}).values()
         power = self._rows([gpu["power_w"] for host in hosts for gpu in host["gpus"]])[:, self._loaded]
         return _mean(power.sum(axis=0)) or None

@@ -30,7 +30,8 @@ def short_arrivals(run: Observed) -> Finding | Status:
     client, evidence = run.client, run.record.evidence
     if client is None or evidence.arrivals_s is None:
         return Status.NOT_CHECKED
-    if evidence.queue_growth or (share := evidence.arrivals_s / client.duration) >= ARRIVING_SHARE:
+    share = evidence.arrivals_s / client.duration
+    if evidence.queue_growth or share >= ARRIVING_SHARE:
         return Status.CLEAR
     return Finding(
         "warning",
@@ -57,7 +58,10 @@ def left_out(run: Observed) -> Finding | Status:
 
 
 def unlike_file(run: Observed) -> Finding | Status:
-    """A replay is the stretch that was asked for. Estimated lengths are no measure of a sample."""
+    """Check that the requests which were sent are typical of their file.
+
+    A replay need not be, since it is the stretch that was asked for. Lengths that were estimated are not compared.
+    """
     workload, sent, client = run.record.workload, run.record.evidence.sent, run.client
     if not (workload.traffic and sent and client and client.completed) or run.record.rate == "recorded":
         return Status.CLEAR
@@ -69,7 +73,8 @@ def unlike_file(run: Observed) -> Finding | Status:
         for name, (tokens, mean) in means.items()
         if not workload.traffic.estimated and abs(tokens / client.completed - mean) > LENGTH_TOLERANCE * mean + 0.5
     ]
-    if abs((shared := sent.shared_tokens / sent.input_tokens) - workload.traffic.shared) > SHARING_TOLERANCE:
+    shared = sent.shared_tokens / sent.input_tokens
+    if abs(shared - workload.traffic.shared) > SHARING_TOLERANCE:
         signs.append(f"{shared:.0%} of shared input where the file has {workload.traffic.shared:.0%}")
     if not signs:
         return Status.CLEAR
@@ -81,7 +86,7 @@ def unlike_file(run: Observed) -> Finding | Status:
 
 
 def rate_unsaturated(best: Rate, higher_tried: bool) -> Finding | Status:
-    """A check on a whole cell, whose `best` rate it kept up with."""
+    """Check that a cell was also tried above `best`, the highest rate that it kept up with."""
     if higher_tried:
         return Status.CLEAR
     load = "the recorded times" if best == "recorded" else f"{best:,g} requests a second, the highest rate tried"

@@ -35,7 +35,7 @@ class Assessment:
 
     @classmethod
     def merge(cls, parts: Iterable["Assessment"]) -> Self:
-        """Every finding of every part, each at its most severe."""
+        """Return every finding of every part, each at its most severe."""
         findings: dict[str, Finding] = {}
         not_checked: dict[str, None] = {}
         for part in parts:

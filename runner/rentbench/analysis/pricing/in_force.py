@@ -1,18 +1,25 @@
 """Choose each offer's price. --price overrides --prices, which overrides the prices.yml of a run's own folder."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ...plugins.plugin_utils.config.catalogue import gpu_id, gpu_type, gpu_types, lineage
-from ...plugins.plugin_utils.config.money import Quote
+from ...plugins.plugin_utils.config.catalogue import gpu_id, gpu_types
 from ...plugins.plugin_utils.config.offers import gpu_of, name_of, offer_id, offer_name, offer_title, parse_offer
-from ...plugins.plugin_utils.config.price_csv import SPOT
 from ...plugins.plugin_utils.config.price_list import PriceList, by_family, read_price_flags, read_price_list
 from ...plugins.plugin_utils.errors import InputError
 from ...plugins.plugin_utils.records.record import Setup, StatedPrefill
 from ..runs import Run
+from .matching import (
+    by_product,
+    by_seller,
+    mixed_products,
+    of_other_products,
+    products_measured,
+    with_only_offers,
+    without_built_in,
+)
 from .remarks import remarks_on
 from .tariffs import Tariff
 
@@ -31,11 +38,13 @@ class Prices:
         return [*self.general_notes, *(remark for remarks in self.remarks.values() for remark in remarks)]
 
     def charged(self, run: Run) -> Run:
-        """The run under the offer that it is priced at."""
-        record, changes = run.record, dict[str, object]()
+        """Return the run under the offer that it is priced at."""
+        record = run.record
+        changes: dict[str, object] = {}
         if name := self.renamed.get((run.folder, offer_of(record))):
             changes["offer"] = name
-        if record.prefill and (name := self.renamed.get((run.folder, offer_of(record.prefill)))):
+        if record.prefill and (run.folder, offer_of(record.prefill)) in self.renamed:
+            name = self.renamed[run.folder, offer_of(record.prefill)]
             changes["prefill"] = record.prefill.model_copy(update={"offer": name})
         return replace(run, record=record.model_copy(update=changes)) if changes else run
 
@@ -45,24 +54,26 @@ def offer_of(setup: Setup | StatedPrefill) -> str:
 
 
 def resolve(runs: Sequence[Run], folders: Sequence[Path], prices_file: Path | None, flags: Sequence[str]) -> Prices:
+    """Return the price of each offer in these runs, and of each other listed offer of their GPU types."""
     homes: dict[str, dict[Path, None]] = defaultdict(dict)  # the folders that have each offer's runs
     for run in runs:
         for offer in Tariff.of(run.record).offers:
             homes[offer][run.folder] = None
-    measured, types = set(map(parse_offer, homes)), {gpu_id(gpu_of(offer)): gpu_of(offer) for offer in homes}
-    cards = _cards(run.record for run in runs)
+    measured = set(map(parse_offer, homes))
+    types = {gpu_id(gpu_of(offer)): gpu_of(offer) for offer in homes}
+    cards = products_measured(run.record for run in runs)
     products = {gpu: card for gpu, (card, *others) in cards.items() if not others and card != gpu}
 
-    listed = _by_seller(read_price_list(prices_file), measured) if prices_file else {}
-    foreign = _of_other_products(listed, products, measured)
-    from_file = _by_product({key: price for key, price in listed.items() if key not in foreign}, products)
+    listed = by_seller(read_price_list(prices_file), measured) if prices_file else {}
+    foreign = of_other_products(listed, products, measured)
+    from_file = by_product({key: price for key, price in listed.items() if key not in foreign}, products)
     if prices_file and prices_file.suffix.lower() not in (".yml", ".yaml"):
-        from_file = _with_only_offers(from_file, [run.record for run in runs if not run.record.offer], measured)
+        from_file = with_only_offers(from_file, [run.record for run in runs if not run.record.offer], measured)
     flagged = read_price_flags(flags, types.keys() | gpu_types().keys(), "these results have", new_offers=True)
-    flagged = _by_product(by_family(flagged, types), products)
+    flagged = by_product(by_family(flagged, types), products)
     paths = {folder: folder / "prices.yml" for folder in folders}
     lists = {
-        folder: _without_built_in(_by_product(read_price_list(path), products), from_file)
+        folder: without_built_in(by_product(read_price_list(path), products), from_file)
         for folder, path in paths.items()
         if path.exists()
     }
@@ -71,7 +82,9 @@ def resolve(runs: Sequence[Run], folders: Sequence[Path], prices_file: Path | No
         raise InputError(f"{prices_file}: has no price for any GPU type in these results: {named}.")
 
     sources = _Sources(flagged, {offer: price for offer, price in from_file.items() if price}, lists)
-    prices = Prices({}, [*_mixed_products(cards), *(sources.file_notes(measured, from_file) if prices_file else ())])
+    prices = Prices({}, list(mixed_products(cards)))
+    if prices_file:
+        prices.general_notes.extend(sources.file_notes(measured, from_file))
     if foreign:
         prices.general_notes.append(
             f"These offers are left out, since the runs were made on another form of the GPU: {', '.join(foreign)}."
@@ -94,14 +107,14 @@ class _Sources:
     lists: dict[Path, PriceList]  # each folder's prices.yml
 
     def overrides(self, key: str) -> PriceList:
-        """The price that the command gives a measured offer, if it gives one. A type's flag is for all its offers."""
+        """Return the price that the command gives a measured offer, if any. A type's flag is for all its offers."""
         for source, name in ((self.flagged, key), (self.flagged, gpu_of(key)), (self.from_file, key)):
             if name in source:
                 return {key: source[name]}
         return {}
 
     def in_folder(self, key: str, folder: Path) -> tuple[float | None, bool]:
-        """A folder's price for an offer, and whether that is only the price of its type."""
+        """Return a folder's price for an offer, and whether that is only the price of its type."""
         listed = self.lists.get(folder, {})
         of_type = self.from_file.get(gpu_of(key)) or listed.get(gpu_of(key))
         return listed.get(key) or of_type, bool(of_type and not listed.get(key))
@@ -119,111 +132,49 @@ class _Sources:
 
 
 def _price_measured(prices: Prices, offer: str, homes: Sequence[Path], sources: _Sources) -> None:
-    """Folders that have two prices for an offer make two offers of it, so that each run keeps its own price."""
+    """Enter the price of an offer that has runs.
+
+    Where folders have two prices for it, it becomes two offers, so that each run keeps its own price.
+    """
     key = parse_offer(offer)
     if given := sources.overrides(key):
         _enter(prices, offer, given[key])
         return
     found = {folder: sources.in_folder(key, folder) for folder in homes}
-    stated = {price: is_types for price, is_types in found.values() if price}
+    stated = {price: from_type for price, from_type in found.values() if price}
     if len(stated) < 2:
-        price, is_types = next(iter(stated.items()), (sources.all_listed().get(key), False))
-        _enter(prices, offer, price, is_types=is_types)
-        if price and (unpriced := [str(folder) for folder, (own, _) in found.items() if not own]):
+        price, from_type = next(iter(stated.items()), (sources.all_listed().get(key), False))
+        _enter(prices, offer, price, from_type=from_type)
+        unpriced = [str(folder) for folder, (own, _) in found.items() if not own]
+        if price and unpriced:
             remark = f"{offer_title(offer)} has no price in {', '.join(unpriced)}, so another folder's is used."
             prices.remarks[offer].append(remark)
         return
-    short, names = _short_names(homes), dict[float | None, str]()
-    for folder, (price, is_types) in found.items():
+    short = _short_names(homes)
+    names: dict[float | None, str] = {}
+    for folder, (price, from_type) in found.items():
         name = names.setdefault(price, offer_name(f"{name_of(offer)} folder {short[folder]}"))
         prices.renamed[folder, offer] = name
         apart = offer_id(gpu_of(offer), name)
-        _enter(prices, apart, sources.overrides(parse_offer(apart)).get(parse_offer(apart), price), is_types=is_types)
+        apart_key = parse_offer(apart)
+        _enter(prices, apart, sources.overrides(apart_key).get(apart_key, price), from_type=from_type)
     prices.general_notes.append(
         f"The folders have different prices for {offer_title(offer)}, so their runs are ranked apart, each at its own"
         f" folder's price. To take them as one offer, give one price with --price {offer}=USD."
     )
 
 
-def _enter(prices: Prices, offer: str, price: float | None, *, is_types: bool = False) -> None:
+def _enter(prices: Prices, offer: str, price: float | None, *, from_type: bool = False) -> None:
     if price:
         prices.usd_per_gpu_hour[offer] = price
-    prices.remarks[offer] = list(remarks_on(offer, price, is_types=is_types))
+    prices.remarks[offer] = list(remarks_on(offer, price, from_type=from_type))
 
 
 def _short_names(folders: Sequence[Path]) -> dict[Path, str]:
-    """As few of the last parts of each path as tell the folders apart."""
+    """Name each folder by as few of the last parts of its path as tell the folders apart."""
     parts = {folder: folder.resolve().parts for folder in folders}
     for length in range(1, max(map(len, parts.values())) + 1):
         names = {folder: offer_name("/".join(own[-length:])) for folder, own in parts.items()}
         if len(set(names.values())) == len(names):
             return names
     return {folder: str(number) for number, folder in enumerate(folders, start=1)}
-
-
-def _cards(setups: Iterable[Setup]) -> dict[str, set[str]]:
-    """For each type, the products of it that its runs were made on."""
-    found: dict[str, set[str]] = defaultdict(set)
-    for gpu, gpu_name in dict.fromkeys((setup.gpu, setup.gpu_name) for setup in setups):
-        if gpu_id(gpu) in lineage(card := gpu_id(gpu_name or gpu)):
-            found[gpu_id(gpu)].add(card)
-    return found
-
-
-def _mixed_products(cards: Mapping[str, set[str]]) -> Iterator[str]:
-    for gpu, found in cards.items():
-        if len(found) > 1:
-            yield (
-                f"There is one price for {' and '.join(sorted(gpu_type(card).title for card in found))}, since they"
-                f" were measured in the group {gpu}. To price them apart, measure each in its own product's group."
-            )
-
-
-def _by_seller(prices: PriceList, measured: Collection[str]) -> PriceList:
-    """A type's price from a named seller is that seller's offer, unless it is needed for runs that name none."""
-    sellers = {key: offer_id(key, price.seller) for key, price in prices.items() if price and not name_of(key)}
-    moved = {key: offer for key, offer in sellers.items() if offer in measured or key not in measured}
-    return {moved.get(key, key): price for key, price in prices.items()}
-
-
-def _on_demand(prices: PriceList, gpu: str) -> dict[str, Quote]:
-    """A type's named offers that are neither spot nor owned."""
-    named = ((key, price) for key, price in prices.items() if gpu_of(key) == gpu and name_of(key))
-    return {key: price for key, price in named if price and not price.ownership and SPOT not in name_of(key)}
-
-
-def _with_only_offers(prices: PriceList, unnamed: Sequence[Setup], measured: Collection[str]) -> PriceList:
-    """Where a table has just one way to rent the machines that were measured, that is the price of their runs."""
-    prices = dict(prices)
-    for gpu in {gpu_id(setup.gpu) for setup in unnamed} - {key for key, price in prices.items() if price}:
-        counts = {setup.gpus for setup in unnamed if gpu_id(setup.gpu) == gpu}
-        fitting = [(key, one) for key, one in _on_demand(prices, gpu).items() if counts <= (one.sizes or counts)]
-        if len(fitting) == 1:
-            key, prices[gpu] = fitting[0]
-            if fitting[0][1].sizes and key not in measured:  # it was named only to tell it from other instances
-                del prices[key]
-    return prices
-
-
-def _without_built_in(prices: PriceList, from_file: PriceList) -> PriceList:
-    """The catalogue's price is nobody's offer, so it must not beat those that the user lists."""
-    return {
-        key: price
-        for key, price in prices.items()
-        if name_of(key) or price != gpu_type(key).price or not _on_demand(from_file, key)
-    }
-
-
-def _of_other_products(prices: PriceList, products: Mapping[str, str], measured: Collection[str]) -> list[str]:
-    """In a provider's list, `h100` is the SXM form, whose offers cannot borrow the runs of a PCIe card."""
-    named = set(map(gpu_of, prices))
-    other = {gpu for gpu, card in products.items() if gpu_type(gpu).memory_mib or card in named}
-    return [key for key in prices if gpu_of(key) in other and name_of(key) and key not in measured]
-
-
-def _by_product(prices: PriceList, products: Mapping[str, str]) -> PriceList:
-    """A product's own prices go before those of the family which its runs are stored under."""
-    kept = dict(prices)
-    for gpu, card in products.items():
-        kept |= {offer_id(gpu, name_of(key)): usd for key, usd in prices.items() if usd and gpu_of(key) == card}
-    return kept

@@ -14,7 +14,7 @@ class Tariff:
 
     @classmethod
     def of(cls, setup: Setup, offer: str = "") -> "Tariff":
-        """`offer` replaces the one that the runs were made at."""
+        """Return a setup's tariff. `offer` replaces the one that its runs were made at."""
         own = offer or offer_id(setup.gpu, setup.offer)
         if not (prefill := setup.foreign_prefill):
             return cls((own,))
@@ -24,9 +24,8 @@ class Tariff:
     def key(self) -> str:
         """Its name in a table of prices. For a single offer, that is the offer's."""
         own, *others = self.offers
-        return "".join(
-            [own, *(f" + {share:g} × {offer}" for offer, share in zip(others, self.shares[1:], strict=True))]
-        )
+        added = [f"{share:g} × {offer}" for offer, share in zip(others, self.shares[1:], strict=True)]
+        return " + ".join([own, *added])
 
     def price(self, prices: Mapping[str, float]) -> float | None:
         if not all(offer in prices for offer in self.offers):
@@ -35,5 +34,6 @@ class Tariff:
 
 
 def with_tariffs(prices: Mapping[str, float], tariffs: Iterable[Tariff]) -> dict[str, float]:
+    """Return the prices, with one added for each tariff of several offers."""
     blended = {tariff.key: tariff.price(prices) for tariff in tariffs if len(tariff.offers) > 1}
     return {**prices, **{key: usd for key, usd in blended.items() if usd}}

@@ -1,0 +1,199 @@
+"""A cell: the runs of one model and workload on one kind of machine, and the best point among them."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ...plugins.plugin_utils.config.catalogue import gpu_type
+from ...plugins.plugin_utils.config.offers import name_of
+from ...plugins.plugin_utils.grouping import group
+from ...plugins.plugin_utils.records.record import Record, StatedPrefill
+from ...plugins.plugin_utils.records.validity import Status
+from ...plugins.plugin_utils.search import probe_curve
+from ...plugins.plugin_utils.search.probe_curve import Sustained
+from ...plugins.plugin_utils.text import one_line
+from ..findings import Assessment
+from ..findings.probes import probe_disagrees, unsaturated_by_probes
+from ..findings.shortfalls import unsaturated
+from ..findings.traffic import OUTSIDE_LIMITS, rate_unsaturated
+from ..pricing.tariffs import Tariff
+from ..runs import Run
+from .points import Point, drift_between, fastest
+from .quality import Quality
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    product: str  # such as "B200"
+    particulars: str  # any settings that tell it from another row
+    runs: list[Run]  # all of them, oldest first
+    points: list[Point]  # from the usable ones
+    probes: Sequence[Run] = ()  # its valid load probes
+    objectives: Sequence[dict[str, float]] = ()  # one for each results folder that has one, the latest last
+    offer: str = ""
+    owned: bool = False
+    lender: "Cell | None" = None  # the cell whose runs it borrows, if its offer has none
+    quality: Quality | None = None  # of a build in a family
+
+    @cached_property
+    def kind(self) -> str:
+        """The label without the number of GPUs."""
+        return self._named(self.record.prefill)
+
+    @property
+    def label(self) -> str:
+        return f"{self.record.gpus} × {self.kind}"
+
+    @property
+    def machine_label(self) -> str:
+        """The label without a separate prefill, which one variant may have and another lack."""
+        return f"{self.record.gpus} × {self._named(None)}"
+
+    def _named(self, prefill: StatedPrefill | None) -> str:
+        offer, nodes = name_of(self.offer), self.record.layout.nodes
+        details = [offer] if offer else []
+        if self.owned and "own" not in offer:
+            details.append("owned")
+        if self.lender:
+            details.append("borrowed runs")
+        if nodes > 1:
+            details.append(f"{nodes} machines")
+        if prefill and not self.record.foreign_prefill:
+            place = " on another machine" if prefill.own_machine else ""
+            details.append(f"{prefill.gpus} {_purpose(prefill)}{place}")
+        if self.particulars:
+            details.append(self.particulars)
+        name = f"{self.product} ({', '.join(details)})" if details else self.product
+        if prefill and self.record.foreign_prefill:
+            name += f" + {prefill.gpus} × {_prefill_name(prefill)} {_purpose(prefill)}"
+        return one_line(name)
+
+    @cached_property
+    def tariff(self) -> Tariff:
+        return Tariff.of(self.record, self.offer)
+
+    @property
+    def is_degraded(self) -> bool:
+        return bool(self.quality and self.quality.is_worse)
+
+    @property
+    def objective(self) -> dict[str, float]:
+        return self.objectives[-1] if self.objectives else {}
+
+    @property
+    def record(self) -> Record:
+        """The latest run's record, which has the study's present baseline."""
+        return self.runs[-1].record
+
+    @property
+    def pacing(self) -> str:
+        return self.runs[-1].pacing
+
+    @cached_property
+    def best(self) -> Point | None:
+        """The fastest point. At arrival rates it is the fastest within the objective, which is what a search seeks."""
+        served = self.best_within(self.objective) if self.record.rate else None
+        return served or fastest(self.points)
+
+    def best_within(self, objective: Mapping[str, float]) -> Point | None:
+        return fastest(point for point in self.points if point.meets(objective))
+
+    def nearest(self, objective: Mapping[str, float]) -> Point | None:
+        """Return the point that misses the objective by the least."""
+        return min(self.points, key=lambda p: (not p.kept_up, p.excess(objective), p.load or 0), default=None)
+
+    @cached_property
+    def curve(self) -> dict[float, Point]:
+        """The points of the best point's setup, by rising load."""
+        setup = self.best.record.setup if self.best else None
+        points = sorted((p for p in self.points if p.record.setup == setup), key=lambda point: point.output_tok_s)
+        return dict(sorted({p.load: p for p in points if p.load}.items()))
+
+    @property
+    def failed_above(self) -> str:
+        """The lowest load beyond the curve that was tried and gave no usable run, if there is one."""
+        if not (self.best and self.curve):
+            return ""
+        tried = (run.record for run in self.runs if run.record.setup == self.best.record.setup)
+        loads = {record.concurrency or record.rate: record.load for record in tried if record.rate != "recorded"}
+        top = max([*self.curve, *(point.concurrency for point in self.probed.get(self.best.record.setup, ()))])
+        beyond = [load for load in loads if isinstance(load, int | float) and load > top]
+        return loads[min(beyond)] if beyond else ""
+
+    @cached_property
+    def probed(self) -> dict[str, list[Sustained]]:
+        """What the load probes found, by setup."""
+        by_setup = group((probe.record for probe in self.probes), lambda record: record.setup)
+        return {
+            setup: probe_curve.curve((r.concurrency or 0, r.evidence.reading) for r in records if r.evidence.reading)
+            for setup, records in by_setup.items()
+        }
+
+    @property
+    def probed_layouts(self) -> dict[str, str]:
+        """The label of each layout that has load probes, by setup."""
+        return {probe.record.setup: probe.record.layout.label for probe in self.probes}
+
+    def sustained(self, record: Record) -> Sustained | None:
+        """Return what the load probes found in a run's layout, at its concurrency."""
+        return next((one for one in self.probed.get(record.setup, ()) if one.concurrency == record.concurrency), None)
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        """The findings on the best point and the curve through it, or on every run if none is usable."""
+        if self.best is None:
+            return Assessment.merge(run.assessment for run in self.runs)
+        around = self._above(self.best) if self.best.record.rate else self._along_curve(self.best)
+        return Assessment.merge([self.best.assessment, around, self._between_sweeps(self.best)])
+
+    def _along_curve(self, best: Point) -> Assessment:
+        if probed := self.probed.get(best.record.setup):
+            agreement = probe_disagrees(best.output_tok_s, self.sustained(best.record))
+            return Assessment.of({"unsaturated": unsaturated_by_probes(probed), "probe-disagrees": agreement})
+        tried = max(run.record.concurrency or 0 for run in self.runs if run.record.setup == best.record.setup)
+        rates = {int(concurrency): point.output_tok_s for concurrency, point in self.curve.items()}
+        backlog = bool(rates) and all(run.record.evidence.backlog for run in self.curve[max(rates)].runs)
+        return Assessment.of({"unsaturated": unsaturated(rates, tried, backlog=backlog)})
+
+    def _between_sweeps(self, best: Point) -> Assessment:
+        """Check that the results folders agree.
+
+        Two sweeps may share no load, and the faster one's answer would then hide the other's.
+        """
+        parts = group((part for point in self.points for part in point.by_folder), lambda part: part.runs[0].folder)
+        searched = {probe.folder for probe in self.probes}
+        answers = []
+        for folder, own in parts.items():
+            served = [part for part in own if not part.record.rate or part.meets(self.objective)]
+            loads = [part.load or 0 for part in own]
+            spans_best_load = min(loads) <= (best.load or 0) <= max(loads)
+            reached_its_limit = len(served) < len(own) or folder in searched
+            answer = fastest(served)
+            if answer and (spans_best_load or reached_its_limit):
+                answers.append(answer)
+        found = (drift_between(answers) if answers else None, *(point.drift for point in self.curve.values()))
+        return Assessment.of({"repeats-disagree": next(filter(None, found), Status.CLEAR)})
+
+    def _above(self, best: Point) -> Assessment:
+        """Check the next higher rate. It limits the answer, so whatever else held its run back is said of the cell."""
+        own = group((run for run in self.runs if run.record.setup == best.record.setup), lambda run: run.record.rate)
+        missed = min((rate for rate in own if isinstance(rate, float) and rate > (best.load or 0)), default=0)
+        found = Assessment.merge(run.assessment for run in own.get(missed, ())).findings
+        limits = {name: found[name] for name in OUTSIDE_LIMITS if name in found}
+        room = rate_unsaturated(best.record.rate or 0, bool(missed) or not best.meets(self.objective))
+        return Assessment.of({"unsaturated": room, **limits})
+
+
+def short_name(gpu_name: str) -> str:
+    """Return a GPU's name as its driver reports it, without the words that tell no two products apart."""
+    return re.sub(r"NVIDIA |GeForce | Blackwell| Edition", "", gpu_name)
+
+
+def _prefill_name(prefill: StatedPrefill) -> str:
+    name = short_name(prefill.gpu_name) if prefill.gpu_name else gpu_type(prefill.gpu).title
+    return f"{name} ({prefill.offer})" if prefill.offer else name
+
+
+def _purpose(prefill: StatedPrefill) -> str:
+    return f"for prefill at TP{prefill.tp}" if prefill.tp > 1 else "for prefill"

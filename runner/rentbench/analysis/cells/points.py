@@ -1,0 +1,126 @@
+"""The repeats of one setup at one load, averaged."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import fmean
+
+from ...plugins.plugin_utils.grouping import group
+from ...plugins.plugin_utils.records.record import Record
+from ...plugins.plugin_utils.records.validity import Finding
+from ...plugins.plugin_utils.text import one_line
+from ..findings import Assessment
+from ..findings.shortfalls import repeats_disagree, sweeps_disagree
+from ..findings.teams import Sides
+from ..noise import margin, too_close
+from ..runs import Run
+from ..runs.metrics import Metrics, average
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """Repeats of one setup at one load. Each of them made tokens."""
+
+    runs: list[Run]
+    tariff: str  # the key of its price
+
+    @property
+    def record(self) -> Record:
+        return self.runs[0].record
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        return self.runs[0].metrics if len(self.runs) == 1 else average([run.metrics for run in self.runs])
+
+    @property
+    def output_tok_s(self) -> float:
+        return self.metrics.output_tok_s or 0
+
+    @property
+    def total_tok_s(self) -> float:
+        return self.metrics.total_tok_s or 0
+
+    @property
+    def requests_s(self) -> float:
+        """The requests served each second.
+
+        A replay that kept up served its whole rate, although its run also lasts until the last answer.
+        """
+        served = self.metrics.requests_s or 0
+        if self.kept_up and self.record.replayed_s:
+            return max(served, self.record.replayed_s)
+        return served
+
+    @cached_property
+    def latencies(self) -> dict[str, float]:
+        """The latencies in milliseconds, by the client's names. Each is the mean over the repeats that have it."""
+        reported = [run.client.latency_ms for run in self.runs if run.client]
+        names = dict.fromkeys(name for latencies in reported for name in latencies)
+        return {name: fmean(latencies[name] for latencies in reported if name in latencies) for name in names}
+
+    @property
+    def sides(self) -> Sides:
+        """The figures on the team and the prefill, from the repeat with the median throughput."""
+        return sorted(self.runs, key=lambda run: run.metrics.output_tok_s or 0)[len(self.runs) // 2].sides
+
+    @property
+    def when(self) -> str:
+        """The days of its runs, such as `on 2026-01-31`."""
+        days = sorted({run.record.started_at[:10] for run in self.runs if run.record.started_at}) or ["an unknown date"]
+        return one_line(f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}")
+
+    @cached_property
+    def margin(self) -> float | None:
+        return margin([run.metrics.output_tok_s or 0 for run in self.runs])
+
+    @cached_property
+    def assessment(self) -> Assessment:
+        agreement = self.drift or repeats_disagree([run.metrics.output_tok_s or 0 for run in self.runs])
+        return Assessment.merge(
+            [*(run.assessment for run in self.runs), Assessment.of({"repeats-disagree": agreement})]
+        )
+
+    @cached_property
+    def by_folder(self) -> list["Point"]:
+        return [Point(runs, self.tariff) for runs in group(self.runs, lambda run: run.folder).values()]
+
+    @property
+    def drift(self) -> Finding | None:
+        return drift_between(self.by_folder) if len(self.runs) > 1 else None
+
+    @property
+    def load(self) -> float | None:
+        """The concurrency or rate, where that is a number."""
+        return self.record.concurrency or (self.record.rate if isinstance(self.record.rate, float) else None)
+
+    @property
+    def kept_up(self) -> bool:
+        """Whether at least half of its repeats served requests as fast as they arrived."""
+        behind = [run for run in self.runs if run.record.evidence.queue_growth]
+        return len(behind) <= len(self.runs) / 2
+
+    def meets(self, objective: Mapping[str, float]) -> bool:
+        """Return whether it kept up within every limit. A latency that was not reported does not meet its limit."""
+        return all(self.latencies.get(name, math.inf) <= limit for name, limit in objective.items()) and self.kept_up
+
+    def excess(self, objective: Mapping[str, float]) -> float:
+        """Return the worst latency as a multiple of its limit."""
+        ratios = (
+            self.latencies.get(name, math.inf) / limit if limit else math.inf for name, limit in objective.items()
+        )
+        return max(ratios, default=0)
+
+
+def fastest(points: Iterable[Point]) -> Point | None:
+    return max(points, key=lambda point: point.output_tok_s, default=None)
+
+
+def drift_between(sweeps: Sequence[Point]) -> Finding | None:
+    """Return a finding if the results of several sweeps differ by more than the noise within each."""
+    low = min(sweeps, key=lambda point: point.output_tok_s)
+    high = max(sweeps, key=lambda point: point.output_tok_s)
+    if too_close(low.output_tok_s, low.margin, high.output_tok_s, high.margin):
+        return None
+    in_order = sorted((low, high), key=lambda point: point.record.started_at or "")
+    return sweeps_disagree([(point.output_tok_s, point.when, point.record.host) for point in in_order])

@@ -1,0 +1,1 @@
+"""The report's tables, in one form for the page, the Markdown file and the terminal."""

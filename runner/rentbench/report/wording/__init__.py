@@ -1,0 +1,1 @@
+"""The figures of the analysis as amounts and sentences."""

@@ -1,0 +1,188 @@
+"""What a report says beside its answers: how many runs it has, and what a reader should know before trusting them."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from ...analysis.cells.borrowed import other_sizes
+from ...analysis.cells.cell import Cell
+from ...analysis.figures import PriceTable
+from ...analysis.pricing.in_force import Prices
+from ...analysis.pricing.remarks import is_example
+from ...analysis.rankings import Ranking
+from ...analysis.runs import Run
+from ...plugins.plugin_utils.config import distinctions
+from ...plugins.plugin_utils.config.money import ownership_of
+from ...plugins.plugin_utils.config.offers import offer_title
+from ...plugins.plugin_utils.engines.vllm import recorded
+from ...plugins.plugin_utils.search import probe_curve
+from ...plugins.plugin_utils.text import counted, one_line
+from .amounts import listing
+
+WORTH_A_NOTE = 0.05  # the share by which a run is below its load probes
+
+
+def lead(runs: Sequence[Run], rankings: Sequence[Ranking], include_invalid: bool, include_superseded: bool) -> str:
+    """Return the report's first sentences, which count its runs and its gaps."""
+    origins = Counter(run.record.origin for run in runs)
+    verdicts = Counter(run.verdict for run in runs)
+    made = " and ".join(counted(count, f"{origin} run") for origin, count in origins.items()) or "No runs"
+    said = [
+        f"{made}: {verdicts['valid']:,} valid, {verdicts['warning']:,} with warnings, {verdicts['invalid']:,} invalid."
+    ]
+    if verdicts["invalid"]:
+        said.append(f"Invalid runs are {'ranked, as --include-invalid asks' if include_invalid else 'not ranked'}.")
+    if superseded := [run for run in runs if run.superseded]:
+        treatment = "ranked, as --include-superseded asks" if include_superseded else "not ranked"
+        said.append(f"Superseded, and {treatment}: {counted(len(superseded), 'run')}.")
+    if absent := sum(len(ranking.absent) for ranking in rankings):
+        present = sum(len({(cell.record.gpus, cell.offer) for cell in ranking.cells}) for ranking in rankings)
+        verb = "have" if absent > 1 else "has"
+        said.append(f"Of {absent + present:,} pairs of machine and model, {absent:,} {verb} no run.")
+    return " ".join(said)
+
+
+def crashes(rankings: Sequence[Ranking]) -> Iterator[str]:
+    """Yield a note for each cell that has an answer although an engine crashed at a load that it never got through."""
+    for ranking in rankings:
+        for cell in ranking.cells:
+            made = [run.record for run in (*cell.runs, *cell.probes)]
+            survived = {(record.key, record.concurrency) for record in made if not record.crashed}
+            failed = [record for record in made if (record.key, record.concurrency) not in survived]
+            if cell.best and failed:
+                places = dict.fromkeys(f"{record.load} as {record.layout.label}" for record in failed)
+                yield f"{ranking.heading}: on {cell.label}, an engine crashed at {' and at '.join(places)}."
+
+
+def unreported_latencies(rankings: Sequence[Ranking]) -> Iterator[str]:
+    """Yield a note for each ranking whose objective names a latency that some of its runs do not have."""
+    for ranking in rankings:
+        clients = [run.client for cell in ranking.cells for point in cell.points for run in point.runs]
+        for name in sorted({name for cell in ranking.cells for objective in cell.objectives for name in objective}):
+            if lacking := [client for client in clients if client and name not in client.latency_ms]:
+                yield (
+                    f"{ranking.heading}: {name} is not known for {counted(len(lacking), 'run')}, which therefore cannot"
+                    " meet the objective. Choose another latency, or measure again in a new results folder."
+                )
+
+
+def mixed_settings(rankings: Sequence[Ranking]) -> Iterator[str]:
+    """Yield a note for each ranking whose cells differ in settings that their labels do not show."""
+    for ranking in rankings:
+        measured = [cell for cell in ranking.cells if cell.record.origin == "measured" and cell.best]
+        names = distinctions.differing([cell.record.settings or {} for cell in measured])
+        if unshown := [name for name in names if name not in measured[0].label]:
+            yield f"{ranking.heading}: the GPUs differ in {', '.join(unshown)}. See `settings` in summary.csv."
+
+
+def mixed_methods(rankings: Sequence[Ranking]) -> Iterator[str]:
+    """Yield a note for each ranking that ranks runs of two methods, where the method can move the result."""
+    for ranking in rankings:
+        records = [run.record for cell in ranking.cells for run in cell.runs if run.record.origin == "measured"]
+        left_to_vllm = set(map(recorded.sized_own_cache, records))
+        differs = (
+            ranking.workload.kind == "multi-turn" or len(left_to_vllm) > 1 or any(r.kv_cache == "host" for r in records)
+        )
+        if differs and len({record.method for record in records}) > 1:
+            yield (
+                f"{ranking.heading}: these runs were made with different versions of rentbench's method, which can"
+                " favour the newer. Measure the older ones again in a new results folder."
+            )
+
+
+def load_probes(rankings: Sequence[Ranking], runs: Sequence[Run]) -> Iterator[str]:
+    """Yield a note for each way in which load probes and runs tell different stories."""
+    yield from _remade(rankings, runs)
+    for ranking in rankings:
+        for cell in ranking.cells:
+            for gap in _understated(cell):
+                yield f"{ranking.heading}: on {cell.label}, {gap}"
+
+
+def _understated(cell: Cell) -> Iterator[str]:
+    """Yield the ways in which the probes show that a cell can do more than the run that ranks it."""
+    own = cell.sustained(cell.best.record) if cell.best else None
+    if not (cell.best and own):
+        return
+    gap = 1 - cell.best.output_tok_s / own.rate
+    if own.in_step_usage > 1 and gap > WORTH_A_NOTE:
+        yield (
+            f"the run is {gap:.0%} below the sustained figure. Its requests move in step and overfill the KV cache, so"
+            " requests that arrive apart cost less than the ranking says."
+        )
+    measured = {point.record.setup for point in cell.points}
+    for setup, layout in cell.probed_layouts.items():
+        rival = probe_curve.best(cell.probed[setup])
+        if setup not in measured and rival and own.is_behind(rival):
+            yield (
+                f"load probes put {layout} {rival.rate / own.rate - 1:.0%} ahead, but it has no valid run and is not"
+                " ranked. Run the sweep again to resume."
+            )
+
+
+def _remade(rankings: Sequence[Ranking], runs: Sequence[Run]) -> Iterator[str]:
+    """Yield a note for each brief run that was made again because its probes did not agree with it."""
+    probed_cells = [(ranking, cell) for ranking in rankings for cell in ranking.cells if cell.probes]
+    for run in runs:
+        record, rate = run.record, run.metrics.output_tok_s
+        if not (run.superseded and rate):
+            continue
+        for ranking, cell in probed_cells:
+            probed = cell.sustained(record)
+            if probed and not probed.agrees_with(rate):
+                yield (
+                    f"{ranking.heading}: on {cell.label}, a run of {record.num_prompts:,} prompts generated {rate:,.0f}"
+                    f" output tok/s where load probes found {probed.rate:,.0f}, so it was made again with more prompts."
+                )
+
+
+def network(runs: Sequence[Run]) -> Iterator[str]:
+    """Yield a note for each URL that was measured, with its latest round trip."""
+    servers = {(run.record.settings or {}).get("url"): run.record.evidence.server for run in runs}
+    for url, server in servers.items():
+        if url and server:
+            trip = "" if server.round_trip_ms is None else f" A round trip took {server.round_trip_ms:g} ms."
+            yield f"{url} was measured over the network, which is part of every latency and can limit throughput.{trip}"
+
+
+def unknown_quality(rankings: Sequence[Ranking]) -> Iterator[str]:
+    """Yield a note where builds could not be compared, so that none passes for one that was found to be as good."""
+    for ranking in rankings:
+        cells = ranking.cells
+        if not cells[0].record.family or len(cells) == 1:
+            continue
+        if unscored := [cell.label for cell in cells if not cell.quality]:
+            yield (
+                f"{ranking.heading}: quality was not measured on {listing(unscored)}. It is measured as a layout"
+                " starts, so use a new results folder."
+            )
+        if len({cell.quality.score.basis for cell in cells if cell.quality}) > 1:
+            yield (
+                f"{ranking.heading}: these builds were scored on different texts or tokens, so not all of their"
+                " perplexities can be compared. Give them one perplexity_text and one tokenizer."
+            )
+
+
+def unused_offers(prices: Prices, cells: Sequence[Cell]) -> Iterator[str]:
+    if unused := sorted(set(prices.unmeasured) - {cell.offer for cell in cells}):
+        yield f"These offers are left out, since no machine of their size has a usable run: {', '.join(unused)}."
+
+
+def unsold_sizes(cells: Sequence[Cell], prices: PriceTable) -> Iterator[str]:
+    """Yield a remark for each measured machine that is priced as a share of a listed instance."""
+    for cell in cells:
+        sizes = other_sizes(prices.get(cell.offer), cell)
+        if cell.best and sizes:
+            yield (
+                f"{cell.label} is not in the price list, whose instances have {' or '.join(map(str, sizes))} GPUs."
+                " It is priced by the GPU, so you may have to rent more than is shown."
+            )
+
+
+def prices_used(prices: PriceTable) -> str:
+    """Return a sentence that lists the prices."""
+    listed = []
+    for offer, price in prices.items():
+        example = " (an example)" if is_example(offer, price) else ""
+        owned = " (owned)" if ownership_of(price) else ""
+        listed.append(f"{offer_title(offer)} ${price:.4g}{example}{owned}")
+    return one_line(f"Prices per GPU-hour: {', '.join(listed) or 'none'}.")
