@@ -164,7 +164,7 @@ def test_unlike_settings_on_two_gpu_types_get_a_note(project, run, answers):
 
 
 def test_a_released_folders_settings_are_read_from_its_commands(project, answers):
-    shutil.copytree(ROOT / "tests/released/measured/results", project.results)
+    shutil.copytree(ROOT / "tests/released/0.1.0/measured/results", project.results)
     plain = next(iter(project.records().values()))
     command = plain["provenance"]["server_command"]
     command[2] += "@refs--pr--1"

@@ -14,7 +14,7 @@ from rentbench.report.sheets.csv_text import to_csv
 from rentbench.report.sheets.frames import to_frame
 from support.records import made_run
 
-RELEASED = Path(__file__).parents[1] / "released"
+RELEASED = Path(__file__).parents[1] / "released/0.1.0"
 
 
 @pytest.mark.filterwarnings("ignore:.*is an example")
