@@ -35,7 +35,8 @@ def _require_trusted(folder: Path) -> None:
     inventories = [Path(source).resolve() for source in context.CLIARGS.get("inventory") or ()]
     if folder in (path if path.is_dir() else path.parent for path in inventories):
         return
-    for variables in filter(Path.is_dir, (folder / "group_vars", folder / "host_vars")):
+    variables = next(filter(Path.is_dir, (folder / "group_vars", folder / "host_vars")), None)
+    if variables:
         raise AnsibleError(
             f"{variables} is not read, because anyone can write to {folder}."
             " Run `chmod o-w` on that folder, move the variables beside the inventory, or work in another folder."

@@ -81,7 +81,8 @@ class Installation:
             except AptError as error:
                 errors.append(str(error))
                 continue
-            if not (objection := apt_changes.objection(changes, installed, expendable)):
+            objection = apt_changes.objection(changes, installed, expendable)
+            if not objection:
                 return request, changes
             objections.append(f"{objection} {order.removal_remedy}".strip())
         raise AptError((objections or errors)[-1])
@@ -90,7 +91,8 @@ class Installation:
         # No --purge: it runs the old packages' scripts last, which delete the user and services of their successors.
         done = self._apt.attempt(*self._apt.install_command(*request))
         # apt also fails for a package that was broken before, which does not affect this change.
-        if done.returncode and (failed := apt_changes.unfinished(changes, self._apt.installed())):
+        failed = apt_changes.unfinished(changes, self._apt.installed()) if done.returncode else None
+        if failed:
             logs = [f"{log} ends:\n{tail(read(log))}" for log in Path("/var/lib/dkms").glob("nvidia*/*/build/make.log")]
             raise AptError("\n".join([f"apt could not finish {', '.join(failed)}. It said:", tail(done.stdout), *logs]))
 

@@ -29,7 +29,8 @@ def holder(prefix: Path) -> dict[str, str] | None:
 
 
 def require_free(prefix: Path, sweep: str | None, host: str) -> None:
-    if (held := holder(prefix)) and (held["sweep"], held["host"]) != (sweep, host):
+    held = holder(prefix)
+    if held and (held["sweep"], held["host"]) != (sweep, host):
         raise InUseError(
             f"This machine is in use, as host {held['host']} of the sweep that writes to {held['results']}."
             " Resume that sweep, or end it with `rentbench stop`."

@@ -28,7 +28,8 @@ def _unpack(packages: Sequence[str], member: str, dest: Path, options: Sequence[
         for package in packages:
             run("apt-get", *options, "download", package, cwd=scratch)
             run("dpkg-deb", "-x", str(next(scratch.glob(f"{package}_*.deb"))), folder)
-            for found in scratch.glob(member):
+            found = next(scratch.glob(member), None)
+            if found:
                 found.resolve().replace(dest)
                 return
     raise FetchError(f"{member} is not in {' or '.join(packages)}")

@@ -182,8 +182,9 @@ def run(
 
 
 def _only_with_rent(rent: list[str] | None, flags: dict[str, object]) -> None:
-    for flag in (flag for flag, value in flags.items() if value and not rent):
-        raise InputError(f"{flag} applies only to rented machines. Add --rent TYPE:COUNT, or leave it out.")
+    given = [flag for flag, value in flags.items() if value]
+    if given and not rent:
+        raise InputError(f"{given[0]} applies only to rented machines. Add --rent TYPE:COUNT, or leave it out.")
 
 
 def _without_url(machines: object, gpu: str | None, gpus: int | None) -> None:

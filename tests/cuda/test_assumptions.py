@@ -81,7 +81,7 @@ print(len(written) >= 3000, *left, len(list(shared_memory.FOLDER.glob(f"*{name}*
 def test_the_list_of_flags_and_their_abbreviations_are_the_real_parsers(build, tmp_path):
     lines, abbreviations = json.loads(build.python(FLAGS).splitlines()[-1])
     (real := tmp_path / "server_flags.txt").write_text("".join(f"{line}\n" for line in lines))
-    listed = ROOT / "plugins/plugin_utils/engines/vllm/server_flags.txt"
+    listed = ROOT / "plugins/plugin_utils/config/server_flags.txt"
     assert listed.read_text() == real.read_text(), f"take it from {real}"
     assert len(abbreviations) > 1000
     assert {word: server_flags.meaning(word).name for word in abbreviations} == abbreviations

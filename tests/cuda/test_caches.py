@@ -36,7 +36,7 @@ def test_the_capacity_and_the_weights_of_real_configs_are_vllms(build, shared_da
         job = planning.cell(planning.real_shape(shared_data, name), "h200", **settings | {"server_args": sized}).job
         fits.append(replace(job.fit, machine=replace(job.machine, memory_mib=AMPLE_MIB)))
         words = ["--model", str(folder), "--skip-tokenizer-init", "--language-model-only"]
-        words += ["-tp", str(job.layout.tp), "-dp", str(job.layout.dp), *flags.words(job.server_args)]
+        words += ["-tp", str(job.layout.tp), "-dp", str(job.layout.dp), *flags.words(job.server.args)]
         asked.append({"argv": words, "cache_bytes": CACHE_BYTES})
 
     request, answer = build.prefix / "request.json", build.prefix / "answer.json"

@@ -10,7 +10,8 @@ from ..host.models import size_of
 
 
 def begin(home: Home, request: KvStoreRequest) -> bool:
-    if request.memory_bytes > (shared_memory := shutil.disk_usage("/dev/shm").total):
+    shared_memory = shutil.disk_usage("/dev/shm").total
+    if request.memory_bytes > shared_memory:
         raise AgentError(
             f"The replicas' KV caches in host memory need {request.memory_bytes / 1e9:.0f} GB of /dev/shm, which"
             f" has {shared_memory / 1e9:.0f} GB. Lower kv_memory_gb, or enlarge /dev/shm."
@@ -19,7 +20,8 @@ def begin(home: Home, request: KvStoreRequest) -> bool:
         return False
     folder = Path(request.path)
     created = kv_folder.create(folder)
-    if request.room_bytes > (room := shutil.disk_usage(folder).free + size_of(folder)):
+    room = shutil.disk_usage(folder).free + size_of(folder)
+    if request.room_bytes > room:
         raise AgentError(
             f"One run writes about {request.room_bytes / 1e9:.1f} GB of KV cache, and {folder.parent} has room for"
             f" {room / 1e9:.1f} GB. Set kv_folder to a larger disk, or shorten the workload."

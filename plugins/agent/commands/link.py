@@ -15,7 +15,9 @@ def begin(home: Home, request: LinkRequest) -> bool:
     """The check needs every member, so it is made again unless all of them have its result."""
     supervisor, team = Supervisor(home), state.require(home, "team", Membership).team
     pulses = {member.host: contact.ask(team, member, Pulse) for member in team.others}
-    for member in (member for member in team.others if not pulses[member.host]):
+    silent = [member for member in team.others if not pulses[member.host]]
+    if silent:
+        member = silent[0]
         raise AgentError(
             f"From {team.me.address} on {team.me.interface}, host {member.host} cannot be reached at"
             f" {member.address}:{member.port + WATCHDOG_PORT}. Rent the machines on one private network and open all"
@@ -34,7 +36,8 @@ def poll(home: Home, request: LinkRequest) -> Reply:
     if "link" in Supervisor(home).running():
         return Reply(done=False, progress="checking the team's link")
     outcome = state.load(home, "team-link", LinkOutcome) or LinkOutcome()
-    if not (link := outcome.link):
+    link = outcome.link
+    if not link:
         cause = logs.cause_of_death(tail(home.log("link")))
         raise AgentError(outcome.error or f"The check of the team's link was interrupted:\n{cause}")
     if link.gbit_s < request.least_gbit_s:

@@ -52,6 +52,7 @@ def poll(home: Home, request: ServeRequest) -> Reply:
     progress = f"{len(serving.ready)} of {len(serving.names)} replicas ready"
     if note := all_reduce.MODES[serving.all_reduce].note:
         progress += f", {note}, since the all-reduce failed with it"
-    if serving.all_ready and not request.servers.in_team and (exposed := fleet.exposed_ports(home)):
+    exposed = fleet.exposed_ports(home) if serving.all_ready and not request.servers.in_team else []
+    if exposed:
         progress += f"; the engine also listens on {', '.join(exposed)}, which a firewall should cover"
     return Reply(done=serving.all_ready, progress=progress)

@@ -25,7 +25,8 @@ def raise_file_limit() -> None:
 def require_files(concurrency: int) -> None:
     """Past the limit requests would fail, and a run would be spent on finding that out."""
     limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if (needed := 2 * concurrency + SPARE_FILES) > limit:
+    needed = 2 * concurrency + SPARE_FILES
+    if needed > limit:
         raise AgentError(
             f"A concurrency of {concurrency} needs {needed} open files, and this login's hard limit is {limit}."
             " Raise it in /etc/security/limits.conf or with the container's --ulimit nofile, or lower the concurrency."

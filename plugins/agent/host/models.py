@@ -67,7 +67,8 @@ def make_room(download: Download, size: int, keep: Collection[str], last_resort:
     spare = [folder for name, folder in others if name not in keep]
     spare += [folder for name, folder in others if name in keep and name in last_resort]
     lacking = size * (1 + SPARE_SHARE) - size_of(download.folder) - shutil.disk_usage(parent).free
-    if (still := lacking - sum(map(size_of, spare))) > 0:
+    still = lacking - sum(map(size_of, spare))
+    if still > 0:
         raise AgentError(
             f"{download.id} needs {size / 1e9:.1f} GB, and {parent} is {still / 1e9:.1f} GB short."
             " Free some room, or set rentbench_models_dir to a larger disk."

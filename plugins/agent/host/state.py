@@ -20,6 +20,7 @@ def load(home: Home, name: str, kind: type[Message]) -> Message | None:
 
 
 def require(home: Home, name: str, kind: type[Message]) -> Message:
-    if (value := load(home, name, kind)) is None:
+    value = load(home, name, kind)
+    if value is None:
         raise AgentError(f"The {name} on this host was stopped meanwhile. Run again to resume.")
     return value

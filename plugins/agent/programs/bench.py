@@ -82,7 +82,8 @@ class HostBench:
         startup.require_room(self._serving.requested)
         startup.start(self._home, self._serving)
         while not startup.check(self._home, self._serving.timeout_s).all_ready:
-            if (deadlines := self.deadlines()) and time.time() > deadlines.first_run:
+            deadlines = self.deadlines()
+            if deadlines and time.time() > deadlines.first_run:
                 self.stop_engines()
                 return False
             time.sleep(READY_POLL_S)

@@ -55,7 +55,8 @@ def _obtain(download: Download, keep: Collection[str], last_resort: Collection[s
         try:
             _fetch(download, keep, last_resort)
         except (OSError, RuntimeError, httpx2.HTTPError) as error:
-            if (reason := weights.refusal(download.id, error)) or pause is None:
+            reason = weights.refusal(download.id, error)
+            if reason or pause is None:
                 raise AgentError(reason or f"{error}. Check the host's network, and run again.") from None
             print(f"{download.id}: {error!s:.300}; trying again in {pause} s", flush=True)
             time.sleep(pause)

@@ -77,8 +77,10 @@ def all_reduce(
 def succeed(ranks: Sequence[subprocess.Popen[bytes]], limit_s: float) -> bool:
     """The others would wait for a rank that has failed, so the first failure ends them all."""
     deadline = time.monotonic() + limit_s
-    while (statuses := {rank.poll() for rank in ranks}) in ({None}, {None, 0}) and time.monotonic() < deadline:
+    statuses = {rank.poll() for rank in ranks}
+    while statuses in ({None}, {None, 0}) and time.monotonic() < deadline:
         time.sleep(0.1)
+        statuses = {rank.poll() for rank in ranks}
     for rank in ranks:
         rank.kill()
     return statuses == {0}
@@ -86,7 +88,8 @@ def succeed(ranks: Sequence[subprocess.Popen[bytes]], limit_s: float) -> bool:
 
 def working_mode(home: Home, python: str, replicas: Sequence[Replica], engine: EngineProfile, limit_s: int) -> str:
     """One answer for all replicas, so that they stay alike. It is remembered until the sweep stops."""
-    if not (replicas := [replica for replica in replicas if len(replica.gpus) > 1]):
+    replicas = [replica for replica in replicas if len(replica.gpus) > 1]
+    if not replicas:
         return "usual"
     groups, known = str([list(replica.gpus) for replica in replicas]), home.read("all-reduce")
     if groups not in known:
@@ -98,5 +101,6 @@ def working_mode(home: Home, python: str, replicas: Sequence[Replica], engine: E
                 f"No all-reduce works on the GPUs {groups}, so no layout that spans them can. Run `rentbench doctor`."
                 f"\n{logs.cause_of_death(tail(home.log('all-reduce')))}"
             )
-        home.write("all-reduce", known := known | {groups: mode})
+        known[groups] = mode
+        home.write("all-reduce", known)
     return str(known[groups])

@@ -30,7 +30,8 @@ def current(home: Home) -> Routed | None:
 def start(home: Home, routed: Routed) -> bool:
     """New replicas get a new router, since it remembers which prompts each has seen. Returns whether it had to."""
     supervisor, serving = Supervisor(home), state.require(home, "serving", Serving)
-    if current(home) == (routed := replace(routed, since=serving.since)):
+    routed = replace(routed, since=serving.since)
+    if current(home) == routed:
         return False
     supervisor.stop(["nginx", "router"])
     refuse_taken(routed.router.port)

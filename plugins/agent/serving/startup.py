@@ -55,15 +55,23 @@ def check(home: Home, timeout_s: int) -> Serving:
             problem = "could not start"
         elif name in serving.ready:
             continue
-        elif (is_rank := replica.part == "rank") or engine.healthy():  # the head's first request proves a rank
-            if is_rank or not (problem := _first_request(engine, max(time_left, FIRST_ANSWER_S))):
-                serving = replace(serving, ready=[*serving.ready, name], start_s=time.time() - serving.since)
-                state.save(home, "serving", serving)
+        elif replica.part == "rank":  # the head's first request proves it
+            serving = _note_ready(home, serving, name)
+        elif engine.healthy():
+            problem = _first_request(engine, max(time_left, FIRST_ANSWER_S))
+            if not problem:
+                serving = _note_ready(home, serving, name)
         elif time_left < 0:
             problem = f"was not ready after {timeout_s} s (start_timeout_s)"
         if problem:
             cause = logs.cause_of_death(tail(home.log(name)), servers.engine)
             raise StartError(f"{name} {problem}. Its log says:\n{cause}")
+    return serving
+
+
+def _note_ready(home: Home, serving: Serving, name: str) -> Serving:
+    serving = replace(serving, ready=[*serving.ready, name], start_s=time.time() - serving.since)
+    state.save(home, "serving", serving)
     return serving
 
 

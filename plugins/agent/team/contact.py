@@ -1,9 +1,9 @@
 """What a member asks of another's watchdog. Every question only reads."""
 
-import contextlib
-import json
 from dataclasses import dataclass
-from http.client import HTTPConnection, HTTPException
+from functools import cache
+
+import httpx2
 
 from ...plugin_utils.protocol import wire
 from ...plugin_utils.protocol.team import WATCHDOG_PORT, Team, Teammate
@@ -21,12 +21,18 @@ class Pulse:
 
 
 def ask(team: Team, member: Teammate, kind: type[Message], timeout_s: float = TIMEOUT_S) -> Message | None:
-    """None if there is no answer from this very team."""
-    connection = HTTPConnection(member.address, member.port + WATCHDOG_PORT, timeout_s, (team.me.address, 0))
-    with contextlib.closing(connection), contextlib.suppress(OSError, HTTPException, ValueError):
-        connection.request("GET", path_of(team, kind))
-        return wire.decode(kind, json.load(connection.getresponse()))
-    return None
+    """Return a member's answer, or None if there is none from this very team."""
+    url = f"http://{member.address}:{member.port + WATCHDOG_PORT}{path_of(team, kind)}"
+    try:
+        return wire.decode(kind, _client(team.me.address).get(url, timeout=timeout_s).raise_for_status().json())
+    except (httpx2.HTTPError, ValueError):
+        return None
+
+
+@cache
+def _client(own_address: str) -> httpx2.Client:
+    """Return a client that uses no proxy, and the address that the others' firewalls admit."""
+    return httpx2.Client(transport=httpx2.HTTPTransport(local_address=own_address), trust_env=False)
 
 
 def path_of(team: Team, kind: type) -> str:

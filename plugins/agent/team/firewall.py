@@ -21,7 +21,7 @@ def rules(team: Team, open_ports: Iterable[int]) -> str:
         "type filter hook input priority filter; policy accept",
         "iifname lo accept",
         f"ip saddr {{ {', '.join(member.address for member in team.others)} }} accept",
-        *[f"tcp dport {{ {kept} }} accept"] * bool(kept),
+        *([f"tcp dport {{ {kept} }} accept"] if kept else []),
         "tcp flags & (syn | ack) == syn drop",
     ]
     chain = "".join(f"    {line}\n" for line in lines)

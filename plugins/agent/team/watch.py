@@ -52,7 +52,8 @@ class OwnPart:
         return found
 
     def loss(self) -> str | None:
-        if not (serving := self.serving()):
+        serving = self.serving()
+        if not serving:
             return f"The replicas on host {self.host} were stopped." if self.has_begun else None
         running = Supervisor(self.home).running()
         ended = [name for name in serving.names if name not in running]

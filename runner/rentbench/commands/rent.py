@@ -42,8 +42,9 @@ def rentals(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *, n
         raise InputError("--rent needs a study. Name one, as in `rentbench plan datacenter --rent h100:8`.")
     if overrides.prices and not others:
         raise InputError("A rented machine has its provider's price, so leave --price out. --max-price sets a limit.")
-    for name in {wish.host for wish in wishes} & {host.name for host in others}:
-        raise InputError(f"The inventory has a host {name}, which is the name of a rented machine. Rename it.")
+    taken = sorted({wish.host for wish in wishes} & {host.name for host in others})
+    if taken:
+        raise InputError(f"The inventory has a host {taken[0]}, which is the name of a rented machine. Rename it.")
     sellers = providers.named(flags.provider)
     if needs_key or any(seller.has_key for seller in sellers):
         sellers = providers.with_keys(sellers)
@@ -140,8 +141,9 @@ def agree(planned: Sequence[Rental], budget_usd: float, *, yes: bool) -> bool:
             f"--budget {budget_usd:g} would run out before each machine has made one run, which takes at least"
             f" {dollars(least)}. Nothing is rented. Raise it, or rent less."
         )
-    for program in (program for program in ("ssh", "rsync") if not shutil.which(program)):
-        raise InputError(f"--rent needs {program} on this computer. Install it, and run the same command again.")
+    for program in ("ssh", "rsync"):
+        if not shutil.which(program):
+            raise InputError(f"--rent needs {program} on this computer. Install it, and run the same command again.")
     rate = sum(rental.listings[0].usd_per_hour for rental in planned)
     print("", *leases.reminders(), *describe(planned), sep="\n")
     print(

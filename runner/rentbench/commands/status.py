@@ -86,7 +86,8 @@ def _host_status(name: str, entry: Entry, sweep: str, copied: set[str], running:
         return HostStatus(*known, "released" if entry.rented else "ended by on_finish")
     if entry.step == ledger.RENTING:
         return HostStatus(*known, "asked for, and not up yet")
-    if not (access := logins.recall(sweep, name)):
+    access = logins.recall(sweep, name)
+    if not access:
         return HostStatus(*known, "not asked, since its sweep was not run from here")
     agent = [f"{access.prefix}/tools/bin/python", f"{access.prefix}/agent.pyz", "run", "status", sweep]
     try:

@@ -111,8 +111,9 @@ def load(inventories: Sequence[Path], overrides: Overrides, limit: str | None = 
     logins = {name: Login(told["ssh"], told["local"], str(Path.cwd())) for name, (told,) in outcome.results.items()}
     machines = [machine.from_inventory(name, own) for name, own in variables.items()]
     prices = _flagged_prices(overrides.prices, machines)
-    for gpu in (gpu for gpu, price in prices.items() if price is None):
-        raise InputError(f"--price gives no amount for {gpu}. Give dollars above zero, or leave the flag out.")
+    unpriced = [gpu for gpu, price in prices.items() if price is None]
+    if unpriced:
+        raise InputError(f"--price gives no amount for {unpriced[0]}. Give dollars above zero, or leave the flag out.")
     flagged = {one.host: prices.get(offer_id(one.gpu, one.offer)) or prices.get(one.gpu) for one in machines}
     hosts = [
         Host(one.host, inventories, variables[one.host], overrides.over(one, flagged[one.host]), logins[one.host])

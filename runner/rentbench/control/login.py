@@ -68,7 +68,8 @@ class Login:
         if checking == "false" or (checking == "accept-new" and not known):
             client.set_missing_host_key_policy(paramiko.AutoAddPolicy())  # in memory only
         for line in known if checking != "false" else ():
-            if (entry := paramiko.hostkeys.HostKeyEntry.from_line(line)) and entry.key:
+            entry = paramiko.hostkeys.HostKeyEntry.from_line(line)
+            if entry and entry.key:
                 client.get_host_keys().add(name, entry.key.get_name(), entry.key)
         proxy = proxy_command(config, self.ssh or [])
         client.connect(
@@ -99,10 +100,10 @@ def proxy_command(config: SshConfig, arguments: list[str]) -> str | None:
     """The command that OpenSSH would connect through. For ProxyJump, that is another ssh."""
     tokens = {"h": config["hostname"][0], "p": config["port"][0], "r": config["user"][0], "%": "%"}
     tokens["n"] = arguments[-1]
-    for command in config["proxycommand"]:
-        return re.sub("%([hprn%])", lambda match: tokens[match[1]], command)
-    for jumps in config["proxyjump"]:
-        earlier, _, last = jumps.rpartition(",")
+    if config["proxycommand"]:
+        return re.sub("%([hprn%])", lambda match: tokens[match[1]], config["proxycommand"][0])
+    if config["proxyjump"]:
+        earlier, _, last = config["proxyjump"][0].rpartition(",")
         own_file = arguments[arguments.index("-F") :][:2] if "-F" in arguments else []
         through = [*own_file, *(["-J", earlier] if earlier else []), "-W", f"[{tokens['h']}]:{tokens['p']}"]
         return shlex.join(["ssh", "-o", "BatchMode=yes", *through, f"ssh://{last}"])

@@ -41,7 +41,8 @@ def _redirect(number: int, path: Path) -> None:
 def outlive_terminal(results: Path) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     for name, number in (("stdout", 1), ("stderr", 2)):
-        if (stream := getattr(sys, name)) is getattr(sys, f"__{name}__"):  # a Python caller's own stream is left alone
+        stream = getattr(sys, name)
+        if stream is getattr(sys, f"__{name}__"):  # a Python caller's own stream is left alone
             stream.flush()
             output = io.BufferedWriter(_Output(number, results / LOG))
             setattr(sys, name, io.TextIOWrapper(output, stream.encoding, "replace", line_buffering=True))
