@@ -7,7 +7,7 @@
     name: rentbench.gpu.probe
 
 - name: Make the driver work, unless it already does
-  ansible.builtin.include_tasks: "{{ playbook_dir }}/tasks/driver.yml"
+  ansible.builtin.include_tasks: tasks/driver.yml
   vars:
     __provision_driver_plan: >-
       {{ rentbench_probe | rentbench.gpu.driver_plan(

@@ -4,7 +4,7 @@
     rentbench_job: "{{ __runner_order.job }}"
   block:
     - name: Serve
-      ansible.builtin.import_tasks: "{{ playbook_dir }}/tasks/serve.yml"
+      ansible.builtin.import_tasks: tasks/serve.yml
 
     - name: Measure
-      ansible.builtin.import_tasks: "{{ playbook_dir }}/tasks/bench.yml"
+      ansible.builtin.import_tasks: tasks/bench.yml

@@ -1,6 +1,6 @@
 ---
 - name: Plan
-  ansible.builtin.import_tasks: "{{ playbook_dir }}/tasks/plan.yml"
+  ansible.builtin.import_tasks: tasks/plan.yml
 
 - name: Provision
-  ansible.builtin.import_tasks: "{{ playbook_dir }}/tasks/provision.yml"
+  ansible.builtin.import_tasks: tasks/provision.yml

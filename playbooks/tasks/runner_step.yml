@@ -5,5 +5,6 @@
     __runner_order: "{{ lookup('rentbench.gpu.next_order', __runner_order_file) }}"
   no_log: true # a job can hold secrets
 
+# Paths start at the playbook, whose folder has files of the same names.
 - name: Do the step
-  ansible.builtin.include_tasks: "{{ playbook_dir }}/tasks/runner_{{ __runner_order.step }}.yml"
+  ansible.builtin.include_tasks: tasks/runner_{{ __runner_order.step }}.yml

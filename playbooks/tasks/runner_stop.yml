@@ -1,7 +1,7 @@
 ---
 - name: Reach the host, if the sweep failed before it did
-  ansible.builtin.import_tasks: "{{ playbook_dir }}/tasks/reach.yml"
+  ansible.builtin.import_tasks: tasks/reach.yml
   when: rentbench_contact is not defined
 
 - name: Stop
-  ansible.builtin.import_tasks: "{{ playbook_dir }}/tasks/stop.yml"
+  ansible.builtin.import_tasks: tasks/stop.yml
