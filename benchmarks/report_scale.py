@@ -1,7 +1,8 @@
-"""Time and peak memory of `rentbench report` on 500 and on 5,000 runs.
+"""Time and peak memory of `rentbench report` on 12, 500 and 5,000 runs.
 
 The records are made up, in the measured format at its largest: 120 samples of every replica and GPU. They span
 3 models, 6 GPU types and 4 machine sizes, so that every chart and table is drawn. Each report runs in a new process.
+The peak is that of the largest process, so it understates a checkout whose report forks.
 
     report_scale.py [--against CHECKOUT]
 
@@ -9,7 +10,6 @@ The records are made up, in the measured format at its largest: 120 samples of e
 """
 
 import argparse
-import contextlib
 import itertools
 import os
 import random
@@ -20,14 +20,12 @@ import tempfile
 import time
 from pathlib import Path
 
-import psutil
-
 from rentbench.plugins.plugin_utils.config.catalogue import gpu_type
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.records import made_run
 
-SIZES = (500, 5000)
+SIZES = (12, 500, 5000)
 TURNS = 3
 GPUS = ("b200", "h200", "h100", "pro6000", "rtx5090", "rtx4090")
 MODELS = {"org/small": 1, "org/medium": 1, "org/large": 2}  # GPUs in a replica
@@ -50,29 +48,15 @@ def fill(folder: Path, runs: int) -> None:
     (folder / "prices.yml").write_text("".join(f"{gpu}: {gpu_type(gpu).price}\n" for gpu in GPUS))
 
 
-def start_report(checkout: Path, folder: str) -> subprocess.Popen[bytes]:
+def time_report(checkout: Path, folder: str) -> tuple[float, float, float]:
+    """Return the seconds by the clock, the seconds of CPU and the peak megabytes of one report."""
     env = os.environ | {"PYTHONPATH": str(checkout.resolve() / "runner")}
-    return subprocess.Popen([sys.executable, "-c", REPORT, folder], stdout=subprocess.DEVNULL, env=env)
-
-
-def time_report(checkout: Path, folder: str) -> tuple[float, float]:
-    """Seconds by the clock, and seconds of CPU."""
     start = time.perf_counter()
-    _, status, usage = os.wait4(start_report(checkout, folder).pid, 0)
+    child = subprocess.Popen([sys.executable, "-c", REPORT, folder], stdout=subprocess.DEVNULL, env=env)
+    _, status, usage = os.wait4(child.pid, 0)
     if status:
         sys.exit(f"The report of {checkout} failed.")
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime
-
-
-def peak_mb(checkout: Path, folder: str) -> float:
-    """Of all its processes together, with shared pages counted once. Looking takes time, so this is a turn apart."""
-    child, peak = start_report(checkout, folder), 0
-    while child.poll() is None:
-        with contextlib.suppress(psutil.Error):
-            first = psutil.Process(child.pid)
-            peak = max(peak, sum(one.memory_full_info().pss for one in (first, *first.children())))
-        time.sleep(0.05)
-    return peak / 1e6
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6
 
 
 def main() -> None:
@@ -86,8 +70,7 @@ def main() -> None:
             size = sum(path.stat().st_size for path in Path(folder).rglob("*.json"))
             turns = [[time_report(checkout, folder) for checkout in checkouts] for _ in range(TURNS)]
             for checkout, own in zip(checkouts, zip(*turns, strict=True), strict=True):
-                wall, cpu = map(statistics.median, zip(*own, strict=True))
-                peak = peak_mb(checkout, folder)
+                wall, cpu, peak = map(statistics.median, zip(*own, strict=True))
                 print(f"{runs:<6} {size / 1e6:10.0f} {wall:8.1f} {cpu:7.1f} {peak:9.0f}   {checkout}")
 
 

@@ -39,3 +39,9 @@ def import_files(tmp_path_factory: pytest.TempPathFactory):
 
     run.out = root / "out"
     return run
+
+
+@pytest.fixture
+def no_charts(monkeypatch):
+    """Makes `report` write no pictures, which take half of its time."""
+    monkeypatch.setattr("rentbench.report.formats.plots.draw", lambda chart, prices: {})

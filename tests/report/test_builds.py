@@ -1,6 +1,5 @@
 """Builds of one model in one ranking, from made-up records."""
 
-import csv
 import math
 import random
 
@@ -8,8 +7,8 @@ import pytest
 
 from rentbench.plugins.plugin_utils.config import passages
 from rentbench.plugins.plugin_utils.errors import InputError
-from rentbench.report.command import report
 from support.records import made_run
+from support.reports import content_in, markdown_of, summary_of
 
 
 def build(model, tok_s, excess=None, spread=0.0, text="a"):
@@ -24,9 +23,8 @@ def build(model, tok_s, excess=None, spread=0.0, text="a"):
 def reported(results, *made):
     for run in made:
         run.write(results)
-    report([results])
-    with (results / "summary.csv").open(encoding="utf-8-sig") as file:
-        return {row["model"]: row for row in csv.DictReader(file)}, (results / "report.md").read_text()
+    content = content_in(results)
+    return {row["model"]: row for row in summary_of(content)}, markdown_of(content)
 
 
 @pytest.mark.parametrize(("excess", "spread", "marked"), [(0.04, 0.01, True), (0.04, 0.2, False), (0.005, 0, False)])
@@ -38,7 +36,8 @@ def test_a_cheap_build_is_marked_only_if_it_is_measurably_worse(results, excess,
     assert [rows[name]["lower_quality"] for name in ("org/fp8", "org/awq")] == ["False", str(marked)]
     assert f"Cheapest: 2 × H100 (awq){' (lower quality)' * marked}." in text
     assert "Next is 2 × H100 (fp8), at 2.00× the cost." in text
-    assert ("(lower quality)" in (results / "charts/cost.svg").read_text()) == marked
+    (costs,) = content_in(results).charts[0].panels
+    assert any("(lower quality)" in bar.label for bar in costs.series) == marked
     assert ("its perplexity is 4% higher" in text) == marked
 
 

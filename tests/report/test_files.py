@@ -92,7 +92,7 @@ def test_no_runs_and_an_unwritable_folder_are_told(results):
 
 
 @pytest.mark.parametrize("needs", [{}, {"demand": 5}, {"apis": ["acme=1/2"]}])
-def test_a_first_model_with_no_usable_run_does_not_stop_the_report(results, capsys, needs):
+def test_a_first_model_with_no_usable_run_does_not_stop_the_report(results, capsys, no_charts, needs):
     made_run(model="org/a").losing(50).write(results)
     made_run(model="org/b").write(results)
     assert report([results], **needs) == Outcome(unusable_cells=1, unreadable=0)

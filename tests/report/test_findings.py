@@ -192,7 +192,7 @@ def test_a_rising_curve_is_unsaturated():
 
 def test_the_manual_lists_every_finding():
     page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
-    assert set(re.findall(r"^\| `([a-z-]+)`", page, re.MULTILINE)) >= {*CHECKS, "unsaturated"}
+    assert set(re.findall(r"^\| `([a-z-]+)`", page, re.MULTILINE)) >= {*CHECKS, *remote.CHECKS, "unsaturated"}
 
 
 def test_every_finding_in_the_manual_has_a_meaning_for_the_report():

@@ -9,10 +9,10 @@ import pytest
 from rentbench.analysis.runs import load
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
-from rentbench.report.command import report
 from support import hardware, probes
 from support.project import ROOT
 from support.records import made_run, store_runs
+from support.reports import content_in, markdown_of, runs_in, summary_of
 
 QWEN, AIR = "Qwen/Qwen2.5-7B-Instruct", "cpatonn/GLM-4.5-Air-AWQ-4bit"
 STUDY = {"models": [QWEN], "concurrency": 10, "gpus": 2}
@@ -43,14 +43,18 @@ def run(project):
 @pytest.fixture
 def answers(project):
     def summary(*columns, **flags):
-        report([project.results], **flags)
-        return [tuple(row[column] for column in columns) for row in project.rows("summary")]
+        rows = summary_of(content_in(project.results, **flags))
+        return [tuple(row[column] for column in columns) for row in rows]
 
     return summary
 
 
 def markdown(project):
-    return (project.results / "report.md").read_text().replace("\\", "")
+    return markdown_of(content_in(project.results))
+
+
+def runs(project):
+    return runs_in(content_in(project.results))
 
 
 @pytest.mark.parametrize("where", ["study", "variable"])
@@ -59,7 +63,7 @@ def test_a_removed_flag_takes_its_runs_out_of_the_ranking_until_it_is_back(proje
     run(tok_s=2000, **with_flag)
     run({}, tok_s=1000)
     assert answers("output_tok_s") == [("1000",)]
-    assert {row["output_tok_s"]: row["superseded"] for row in project.rows()} == {"2000": "True", "1000": "False"}
+    assert {row["output_tok_s"]: row["superseded"] for row in runs(project)} == {"2000": "True", "1000": "False"}
     assert re.search(r"(?s)Superseded.*--kv-cache-dtype fp8", markdown(project))
     assert sorted(answers("output_tok_s", include_superseded=True)) == [("1000",), ("2000",)]
 
@@ -91,7 +95,7 @@ def test_measuring_a_part_at_a_time_supersedes_nothing(project, run, answers):
     run(both | {"gpus": [2, 4]}, only="Air", host="with TP", others=["box"], tp=2, gpus=2)
     run(FP8, name="another study")
     assert len(answers("gpu")) == 6
-    assert {row["superseded"] for row in project.rows()} == {"False"}
+    assert {row["superseded"] for row in runs(project)} == {"False"}
 
 
 @pytest.mark.parametrize(

@@ -5,18 +5,15 @@ import csv
 import pytest
 
 import rentbench
-from rentbench.analysis.pricing.in_force import resolve
-from rentbench.analysis.runs import load
 from rentbench.report.command import report
-from rentbench.report.content import compose
 from support.records import made_probe, made_run
+from support.reports import content_in
 
 
 def store(results, *made):
     for number, one in enumerate(made):
         one.write(results, f"{one.record['key']}-{number}")
-    loaded = load([results])
-    return compose(loaded, resolve(loaded.runs, [results], None, ()), False, None)
+    return content_in(results)
 
 
 def rows(results, name):

@@ -1,6 +1,6 @@
 """`report`, `compare` and `load` on generated folders that mix every feature, verdict and gap.
 
-RENTBENCH_TEST_SEEDS=500 tries more of them.
+test_page.py draws the charts and opens the page of a few of them. RENTBENCH_TEST_SEEDS=500 tries more.
 """
 
 import csv
@@ -14,7 +14,6 @@ import rentbench
 from rentbench.commands.compare import compare_folders
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.command import report
-from rentbench.report.formats import plots
 from support.mixed_results import SEEDS, assert_no_value_leaks, write_mixed
 
 
@@ -68,8 +67,7 @@ def check_comparison(before, after, capsys):
 
 @pytest.mark.filterwarnings("ignore::UserWarning")  # `load` gives the report's notes as warnings
 @pytest.mark.parametrize("seed", SEEDS)
-def test_report_compare_and_load_get_through(seed, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(plots, "draw", lambda chart, prices: {})  # test_page.py draws them, for a few seeds
+def test_report_compare_and_load_get_through(seed, tmp_path, capsys, no_charts):
     mixed = write_mixed(tmp_path, seed)
 
     assert report(mixed.folders, tmp_path / "out", **mixed.flags).unreadable == mixed.damaged

@@ -18,7 +18,7 @@ RELEASED = Path(__file__).parents[1] / "released/0.1.0"
 
 
 @pytest.mark.filterwarnings("ignore:.*is an example")
-def test_it_has_the_rows_and_columns_of_runs_csv(tmp_path):
+def test_it_has_the_rows_and_columns_of_runs_csv(tmp_path, no_charts):
     folders = [shutil.copytree(RELEASED / name / "results", tmp_path / name) for name in ("imported", "measured")]
     runs = rentbench.load(*map(str, folders))
     report(folders)
@@ -70,7 +70,7 @@ def test_a_gap_in_a_column_does_not_change_how_its_values_are_written():
     ]
 
 
-def test_the_workbook_keeps_types_and_leaves_unknown_values_blank(results):
+def test_the_workbook_keeps_types_and_leaves_unknown_values_blank(results, no_charts):
     made_run("h200", gpus=2).write(results)
     report([results])
     sheet = openpyxl.load_workbook(results / "report.xlsx")["Runs"]

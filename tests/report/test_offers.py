@@ -4,19 +4,17 @@ import os
 
 import pytest
 
-from rentbench.analysis.pricing.in_force import resolve
-from rentbench.analysis.runs import load
 from rentbench.commands import plan as plan_command
 from rentbench.commands.import_results import import_results
 from rentbench.plugins.plugin_utils.config import catalogue, price_edits
 from rentbench.plugins.plugin_utils.config.price_list import read_price_list
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
-from rentbench.report.content import compose
 from rentbench.report.sheets.rows import summary_row
 from rentbench.report.wording import answers
 from support import hardware, probes
 from support.records import made_run, store_runs
+from support.reports import content_in
 
 OWNED = {"purchase_usd": 26298, "years": 3, "utilization": 0.5, "watts": 700, "usd_per_kwh": 0.2}  # $1.14 an hour
 INSTANCES = """\
@@ -28,11 +26,6 @@ two,H100-SXM,2.0,52,6.0,west,,2.4
 part,A10,0.125,4,0.1,east,,
 big,B200,8.0,208,40,east,,
 """
-
-
-def content_of(*folders, file=None, flags=()):
-    loaded = load(folders)
-    return compose(loaded, resolve(loaded.runs, folders, file, flags), False, None)
 
 
 def summary(content, *columns):
@@ -66,7 +59,7 @@ def test_hosts_of_two_offers_are_measured_and_ranked_apart_and_a_third_borrows_t
     assert [group.hosts for group in plan_command.groups(plans)] == [["a"], ["b"]]
     measure(plans[0], 2000)
     measure(plans[1], 1000)
-    content = content_of(project.results)
+    content = content_in(project.results)
     assert sorted(summary(content, "offer", "output_tok_s", "usd_per_hour", "borrowed", "owned").values()) == [
         ("acme", 2000, 6, False, False),
         ("other", 1000, 4, False, False),
@@ -77,12 +70,12 @@ def test_hosts_of_two_offers_are_measured_and_ranked_apart_and_a_third_borrows_t
     assert answers.cheapest(ranking, content.prices).name.endswith("(spot, borrowed runs)")
     assert "This offer was not measured" in answers.cheapest(ranking, content.prices).trust
     assert answers.fastest(ranking).name.endswith("(acme)")
-    assert content_of(project.results, flags=["h100@acme=5"]).prices["h100@acme"] == 5
+    assert content_in(project.results, prices=["h100@acme=5"]).prices["h100@acme"] == 5
 
 
 def test_an_offer_without_a_price_takes_its_types_and_says_so(project, host):
     measure(host("a", {"prices": {"h100": 2.5}}, offer="acme"), 1000)
-    content = content_of(project.results)
+    content = content_in(project.results)
     assert content.prices == {"h100@acme": 2.5}
     assert "H100 (acme) has no price of its own, so its type's $2.5 is used" in content.notes[0]
 
@@ -92,7 +85,7 @@ def test_a_timed_traces_own_rates_are_the_demand(project, host):
     lines = "".join(f"{time},300,100\n" for time in times)
     trace = project.write("trace.csv", f"timestamp,input_tokens,output_tokens\n{lines}")
     measure(host("a", {"workload": {"kind": "file", "path": str(trace), "time_unit": "s"}}), 200)
-    (sizing,) = content_of(project.results).sizings
+    (sizing,) = content_in(project.results).sizings
     assert (sizing.demand.peak, sizing.demand.average) == (4, pytest.approx(361 / 300))
     assert sizing.machines(*sizing.ranking.entries) == 3
 
@@ -102,20 +95,20 @@ def test_combined_folders_keep_their_own_prices_and_objectives(tmp_path):
         made_run("cpu", tok_s, objective=objective).write(folder := tmp_path / name / "results")
         (folder / "prices.yml").write_text(f"cpu: {price}\n")
     folders = tmp_path / "a/results", tmp_path / "b/results"
-    assert summary(content_of(*folders), "usd_per_mtok_output") == {
+    assert summary(content_in(*folders), "usd_per_mtok_output") == {
         "2 × CPU core (folder a/results)": (pytest.approx(0.1055, abs=5e-5),),
         "2 × CPU core (folder b/results)": (pytest.approx(0.1583, abs=5e-5),),
     }
     for flags in ([], ["cpu=0.07"]):
-        assert content_of(*folders, flags=flags).questions[-1].objective == {"p99_ttft_ms": 5000}
-    assert list(summary(content_of(*folders, flags=["cpu=0.07"]), "usd_per_hour").values()) == [(0.14,)]
+        assert content_in(*folders, prices=flags).questions[-1].objective == {"p99_ttft_ms": 5000}
+    assert list(summary(content_in(*folders, prices=["cpu=0.07"]), "usd_per_hour").values()) == [(0.14,)]
 
 
 def test_an_owned_gpu_and_a_rented_one_are_both_paid_for_every_hour(results):
     made_run("h100").write(results)
     made_run("b200").write(results)
     (results / "prices.yml").write_text(f"h100: {OWNED}\nb200: 1.5\n")
-    content = content_of(results)
+    content = content_in(results)
     assert answers.cheapest(content.questions[0], content.prices).name == "2 × H100 (owned)"
     assert "H100 is owned: $26,298 over 3 years and 700 W at $0.2 per kWh make $1.14 per GPU-hour" in content.notes[0]
     assert "utilization of 50% is not charged" in content.notes[0]
@@ -142,7 +135,7 @@ def test_an_instance_is_an_offer_only_for_machines_of_its_size(results, tmp_path
     (listed := tmp_path / "vms.csv").write_text(INSTANCES)
     assert read_price_list(listed) == {"h100@one": 3.29, "h100@two west": 3, "h100@spot": 1.2, "b200": 5}
     made_run("h100", gpus=2).write(results)
-    content = content_of(results, file=listed)
+    content = content_in(results, prices_file=listed)
     assert summary(content, "usd_per_hour") == {"2 × H100": (6,), "2 × H100 (spot, borrowed runs)": (2.4,)}
     assert any(note.endswith("has a usable run: h100@one.") for note in content.notes)
 
@@ -160,13 +153,13 @@ def test_an_instance_is_an_offer_only_for_machines_of_its_size(results, tmp_path
 def test_a_providers_price_goes_to_its_own_runs(results, tmp_path, offer, lines, prices):
     (tmp_path / "p.csv").write_text(f"Provider,GPU,Price\n{lines}")
     made_run(offer=offer).write(results)
-    assert content_of(results, file=tmp_path / "p.csv").prices == prices
+    assert content_in(results, prices_file=tmp_path / "p.csv").prices == prices
 
 
 def test_a_listed_offer_of_the_sxm_form_does_not_borrow_the_runs_of_a_pcie_card(results, tmp_path):
     made_run(gpu_name="NVIDIA H100 PCIe").write(results)
     (listed := tmp_path / "p.yml").write_text("h100@sxm: 3\nh100pcie@spot: 1\n")
-    content = content_of(results, file=listed, flags=["h100@mine=1.5"])
+    content = content_in(results, prices_file=listed, prices=["h100@mine=1.5"])
     assert content.prices == {"h100": 2, "h100@spot": 1, "h100@mine": 1.5}
     assert any(note.endswith("another form of the GPU: h100@sxm.") for note in content.notes)
 
@@ -174,7 +167,7 @@ def test_a_listed_offer_of_the_sxm_form_does_not_borrow_the_runs_of_a_pcie_card(
 def test_the_offers_of_a_family_are_for_the_card_that_was_measured_in_it(results, tmp_path):
     made_run("a100", gpu_name="NVIDIA A100-SXM4-80GB").write(results)
     (listed := tmp_path / "p.yml").write_text("a100: 2\na100@spot: 1\n")
-    assert content_of(results, file=listed).prices == {"a100": 2, "a100@spot": 1}
+    assert content_in(results, prices_file=listed).prices == {"a100": 2, "a100@spot": 1}
 
 
 @pytest.mark.parametrize(
@@ -189,7 +182,7 @@ def test_the_built_in_price_does_not_compete_with_listed_offers(results, tmp_pat
     made_run().write(results)
     (results / "prices.yml").write_text("h100: 1.91\n")
     (tmp_path / "p.csv").write_text(f"GPU,Offer,Price\n{lines}")
-    assert content_of(results, file=tmp_path / "p.csv").prices == prices
+    assert content_in(results, prices_file=tmp_path / "p.csv").prices == prices
 
 
 @pytest.mark.parametrize("count", ["GPU Qty", "GPUs per instance", "No. of GPUs", "Accelerators", "Size"])
@@ -212,14 +205,14 @@ def test_another_currency_is_refused(tmp_path):
 def test_a_machine_that_is_not_sold_is_recommended_only_with_a_remark(results, tmp_path):
     made_run(gpus=1).write(results)
     (listed := tmp_path / "p.csv").write_text("Instance,GPU,GPUs,Price\nbig,H100,8,24\n")
-    (remark,) = content_of(results, file=listed).sizings[0].remarks
+    (remark,) = content_in(results, prices_file=listed).sizings[0].remarks
     assert remark.startswith("1 × H100 is not in the price list, whose instances have 8 GPUs.")
 
 
 def test_the_cheapest_variant_is_recommended_first(results):
     for variant, tok_s in (("base", 1000), ("fast", 3000)):
         made_run(tok_s=tok_s, variant=variant, baseline=variant == "base").write(results)
-    assert [sizing.ranking.variant for sizing in content_of(results).sizings] == ["fast", ""]
+    assert [sizing.ranking.variant for sizing in content_in(results).sizings] == ["fast", ""]
 
 
 def test_a_types_price_can_be_added_beside_its_offers(tmp_path):
@@ -239,4 +232,4 @@ def test_a_types_price_can_be_added_beside_its_offers(tmp_path):
 def test_the_lists_from_the_field(reference_data, tmp_path, case, name, usd_per_hour):
     folder = reference_data / "field" / case
     assert import_results([folder / "h100_x_8.json"], tmp_path) == 0
-    assert summary(content_of(tmp_path, file=folder / name), "usd_per_hour") == {"8 × H100": (usd_per_hour,)}
+    assert summary(content_in(tmp_path, prices_file=folder / name), "usd_per_hour") == {"8 × H100": (usd_per_hour,)}

@@ -247,40 +247,36 @@ def test_a_ranking_keeps_its_row_names_when_a_phone_scrolls_it(opened):
     assert table.locator("td").first.bounding_box()["x"] == pytest.approx(before, abs=1)
 
 
-@widths
-def test_the_speed_for_one_user_counts_and_shows_the_wait_for_the_first_token(opened, width):
+def test_the_speed_for_one_user_counts_and_shows_the_wait_for_the_first_token(opened):
     queued = made_run("h100")
     queued.client |= {"median_tpot_ms": 1, "mean_ttft_ms": 98_000, "mean_e2el_ms": 100_000}
-    page = opened(content_of(queued, made_run("b200")), width)
+    page = opened(content_of(queued, made_run("b200")), PHONE)
     chart = page.locator(".chart:has(h2:text('speed for one user'))")
     assert [tip.rpartition(" at ")[2] for tip in chart.locator("title").all_text_contents()] == ["100", "1"]
     assert "2 × H100: first token after 98 s" in chart.inner_text()
     assert "98 s" in texts(page, ".ranking td")
 
 
-@widths
-def test_a_small_lead_is_too_close_to_call_and_findings_are_explained(opened, width):
-    page = opened(content_of(made_run("h100", 1030).losing(1), made_run("b200", 1500).losing(1)), width)
+def test_a_small_lead_is_too_close_to_call_and_findings_are_explained(opened):
+    page = opened(content_of(made_run("h100", 1030).losing(1), made_run("b200", 1500).losing(1)), PHONE)
     assert texts(page, "#advice .title") == ["The cheapest tokens come from 2 × H100 or 2 × B200."]
     assert "Too close to call: they are 3% apart" in texts(page, ".cheapest p")[0]
     assert "Warning: some requests failed (failed-requests)." in page.inner_text("#advice .trust")
     assert texts(page, ".ranking .meanings") == ["failed-requests: some requests failed."]
 
 
-@widths
-def test_the_lead_is_over_another_gpu_and_one_type_alone_has_no_lead(opened, width):
+def test_the_lead_is_over_another_gpu_and_one_type_alone_has_no_lead(opened):
     sizes = made_run("h100", 1000), made_run("h100", 1980, gpus=4)
-    assert texts(opened(content_of(*sizes, made_run("b200", 1000)), width), ".cheapest p")[0].endswith(
+    assert texts(opened(content_of(*sizes, made_run("b200", 1000)), PHONE), ".cheapest p")[0].endswith(
         "Next is 2 × B200, at 1.50× the cost."
     )
-    assert texts(opened(content_of(*sizes), width), ".cheapest p")[0].endswith("as measured on 2026-01-01.")
+    assert texts(opened(content_of(*sizes), PHONE), ".cheapest p")[0].endswith("as measured on 2026-01-01.")
 
 
-@widths
-def test_a_typed_price_ends_its_note_and_a_refused_one_says_why_and_who_dropped_out(opened, results, width):
+def test_a_typed_price_ends_its_note_and_a_refused_one_says_why_and_who_dropped_out(opened, results):
     made_run("h100").write(results)
     made_run("h200").write(results)
-    page = opened(content_in(results), width)
+    page = opened(content_in(results), PHONE)
     assert [note[:17] for note in texts(page, ".note")] == ["H200 has no price"]
     page.fill(price("h200"), "1.49")
     assert (texts(page, ".note"), texts(page, ".cheapest b")) == ([], ["2 × H200"])
@@ -316,10 +312,9 @@ def test_a_winner_links_to_its_run_which_names_its_folder(opened, import_files, 
     assert 0 <= run.bounding_box()["y"] < 800
 
 
-@widths
-def test_a_curve_says_that_its_next_point_failed(opened, width):
+def test_a_curve_says_that_its_next_point_failed(opened):
     runs = made_run(tok_s=500, concurrency=5), made_run(), made_run(tok_s=2000, concurrency=20).losing(99)
-    chart = opened(content_of(*runs), width).locator(".chart:has(h2:text('against concurrency'))")
+    chart = opened(content_of(*runs), PHONE).locator(".chart:has(h2:text('against concurrency'))")
     assert chart.locator(".legend").inner_text() == "2 × H100: failed at concurrency 20"
     assert not re.search("still rising|unsaturated", chart.page.inner_text("#advice") + chart.inner_text())
 

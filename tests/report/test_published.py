@@ -22,7 +22,7 @@ CONSUMER = {
 
 
 @pytest.fixture
-def summary(reference_data, tmp_path):
+def summary(reference_data, tmp_path, no_charts):
     def run(study, **options):
         assert import_results([reference_data / "studies" / study], tmp_path) == 0
         report([tmp_path], **options)

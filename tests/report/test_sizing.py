@@ -6,8 +6,10 @@ from dataclasses import replace
 from fractions import Fraction
 
 import pytest
+from typer.testing import CliRunner
 
 from rentbench.analysis.needs import Needs
+from rentbench.cli import app
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.formats import terminal
 from rentbench.report.sheets.csv_text import to_csv
@@ -64,14 +66,15 @@ def test_the_terminal_and_the_csv_give_the_worked_examples(folder, example, caps
     assert (written, list(written)) == (example.bills, [label for label, *_ in example.shown])
 
 
-def test_the_command_writes_the_sizing_and_ends_with_the_answer(folder, project):
+def test_the_command_writes_the_sizing_and_ends_with_the_answer(folder, tmp_path, no_charts):
     flags = "--demand 96 --average-demand 12,5 --headroom 0% --api acme=0.05/1.1 --objective p99_ttft_ms=500ms"
-    project.env["COLUMNS"] = "80"
-    output = project.rentbench("report", folder, "--out", "out", *flags.split())
-    assert bills_in((project.folder / "out/sizing.csv").read_text()) == EXAMPLES[-2].bills
-    assert "Use the API acme, for $4,106 a month." in output.partition("Sizing:")[2]
-    assert "Use the API acme" in (project.folder / "out/report.md").read_text()
-    assert re.search(r"(?m)^8 × B200 +2 +\$30,368 +20% +60 +300 ms +valid", output)
+    arguments = ["report", str(folder), "--out", str(tmp_path), *flags.split()]
+    result = CliRunner().invoke(app, arguments, env={"COLUMNS": "80"}, catch_exceptions=False)
+    assert result.exit_code == 0
+    assert bills_in((tmp_path / "sizing.csv").read_text()) == EXAMPLES[-2].bills
+    assert "Use the API acme, for $4,106 a month." in result.stdout.partition("Sizing:")[2]
+    assert "Use the API acme" in (tmp_path / "report.md").read_text()
+    assert re.search(r"(?m)^8 × B200 +2 +\$30,368 +20% +60 +300 ms +valid", result.stdout)
 
 
 def cheapest_at(example, demand):
@@ -83,7 +86,8 @@ def test_the_winner_changes_where_trying_every_demand_finds_it(folder, example):
     sizing, step, peak = sizing_of(folder, **example.flags), Fraction(1, 5), Fraction(example.demand)
     winner = sizing.fleets[0].entry.name
     demands = [step * count for count in range(1, 2000)]  # every machine's capacity is a multiple of the step
-    lost = [one for one in demands if cheapest_at(example, one) < example.fleets(one)[winner][1]]
+    bills = {one: example.fleets(one) for one in demands}
+    lost = [one for one, fleets in bills.items() if min(usd for _, usd in fleets.values()) < fleets[winner][1]]
     below, above = max((one for one in lost if one < peak), default=0), next((one for one in lost if one > peak), 0)
     for change, expected, at in zip(sizing.changes, (below, above - step), (below, above), strict=True):
         assert (change.demand if change else None) == (pytest.approx(expected) if at else None)

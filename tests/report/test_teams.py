@@ -88,7 +88,7 @@ def table(path):
     return list(csv.DictReader(path.read_text(encoding="utf-8-sig").splitlines()))
 
 
-def test_every_gpu_is_paid_for_in_each_file(results, tmp_path):
+def test_every_gpu_is_paid_for_in_each_file(results, tmp_path, no_charts):
     report([write_team_results(results)], tmp_path, demand="60", headroom="0")
     found = {
         (row["gpus"], row["nodes"], row["prefill_gpu"]): row["usd_per_hour"] for row in table(tmp_path / "summary.csv")

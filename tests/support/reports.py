@@ -1,9 +1,15 @@
 """What a report would say, without the time that its files and charts take."""
 
+import csv
+
 from rentbench.analysis.needs import Needs
 from rentbench.analysis.pricing.in_force import resolve
 from rentbench.analysis.runs import load
 from rentbench.report.content import compose
+from rentbench.report.formats.markdown import to_markdown
+from rentbench.report.sheets.csv_text import to_csv
+from rentbench.report.sheets.frames import to_frame
+from rentbench.report.sheets.rows import run_row, summary_row
 
 
 def content_in(*folders, prices=(), prices_file=None, include_invalid=False, include_superseded=False, **needs):
@@ -11,3 +17,22 @@ def content_in(*folders, prices=(), prices_file=None, include_invalid=False, inc
     loaded = load(folders)
     in_force = resolve(loaded.runs, folders, prices_file, prices)
     return compose(loaded, in_force, include_invalid, None, include_superseded, Needs.parse(**needs))
+
+
+def summary_of(content):
+    """Return the rows of summary.csv, as text."""
+    return _as_written([summary_row(cell, content.prices) for cell in content.cells])
+
+
+def runs_in(content):
+    """Return the rows of runs.csv, as text."""
+    return _as_written([run_row(run, content.prices) for run in content.runs])
+
+
+def markdown_of(content):
+    """Return the text of report.md, without its backslashes."""
+    return to_markdown(content, images={}).replace("\\", "")
+
+
+def _as_written(rows):
+    return list(csv.DictReader(to_csv(to_frame(rows)).splitlines()))

@@ -16,7 +16,8 @@ class Tariff:
     def of(cls, setup: Setup, offer: str = "") -> "Tariff":
         """Return a setup's tariff. `offer` replaces the one that its runs were made at."""
         own = offer or offer_id(setup.gpu, setup.offer)
-        if not (prefill := setup.foreign_prefill):
+        prefill = setup.foreign_prefill
+        if not prefill:
             return cls((own,))
         return cls((own, offer_id(prefill.gpu, prefill.offer)), (1, prefill.gpus / setup.gpus))
 

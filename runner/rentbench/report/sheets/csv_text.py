@@ -10,10 +10,11 @@ _FORMULA_STARTS = ("=", "+", "-", "@")
 def to_csv(frame: pd.DataFrame) -> str:
     if frame.empty:
         return ""
-    texts = {
-        str(name): frame[name].map({value: _csv_text(value) for value in frame[name].dropna().unique()})
-        for name in frame.select_dtypes(["string", "object"])
-    }
+    texts = {}
+    for name, values in frame.select_dtypes(["string", "object"]).items():
+        written = {value: _csv_text(value) for value in set(values.tolist()) if not pd.isna(value)}
+        if any(text != value for value, text in written.items()):  # mapping a column is slow, and seldom needed
+            texts[str(name)] = values.map(written)
     return frame.assign(**texts).to_csv(index=False, float_format="%.10g", lineterminator="\n")
 
 

@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -58,20 +58,22 @@ def _workbook(content: Content, sheets: Mapping[str, pd.DataFrame]) -> bytes:
             sheet.freeze_panes(1, 0)
             sheet.autofilter(0, 0, len(frame), len(frame.columns) - 1)
             for column, (heading, values) in enumerate(frame.items()):
-                _write_column(sheet, column, str(heading), values.dropna())
+                _write_column(sheet, column, str(heading), values.tolist())
         if content.sizings:
             write_sizing(book, content.sizings, content.offers)
     return data.getvalue()
 
 
-def _write_column(sheet: Any, column: int, heading: str, values: "pd.Series[Any]") -> None:
+def _write_column(sheet: Any, column: int, heading: str, values: Sequence[Any]) -> None:
     """Write each value by its type.
 
     `to_excel` is slow, and XlsxWriter's `write` would take `=A1` and `{=A1}` for formulas.
     """
-    texts = {value: one_line(value) for value in values.unique() if isinstance(value, str)}
+    texts = {value: one_line(value) for value in set(values) if isinstance(value, str)}
     sheet.set_column(column, column, min(80, max(10, max(map(len, (heading, *texts))) + 3)))
-    for row, value in zip((values.index + 1).tolist(), values.tolist(), strict=True):
+    for row, value in enumerate(values, start=1):
+        if pd.isna(value):
+            continue
         if isinstance(value, bool):
             sheet.write_boolean(row, column, value)
         elif not isinstance(value, str) and math.isfinite(value):
