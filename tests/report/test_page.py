@@ -98,7 +98,7 @@ def assert_advice_is_pythons(page, sizing):
     said, table = advice.advise(sizing), sizing_table(sizing)
     shown = texts(page, "#advice :is(.title, .reasons p, .assumptions p, .trust p)")
     assert shown == list(filter(None, (said.title, *said.reasons, said.assumptions, said.trust)))
-    assert (texts(page, "#sizing th"), rows(page, "#sizing")) == (table.columns, table.rows)
+    assert (texts(page, "#sizing th"), rows(page, "#sizing")) == (table.columns if table.rows else [], table.rows)
     assert "".join(texts(page, "#sizing .meanings")) == " ".join(table.legend)
 
 
@@ -336,11 +336,11 @@ def test_the_page_follows_the_price_of_either_side_of_a_separate_prefill(opened,
 
 
 @pytest.mark.parametrize("seed", SEEDS[::10])
-def test_the_page_of_generated_results_shows_every_model(page, tmp_path, seed):
+def test_the_page_of_generated_results_says_what_python_says(page, tmp_path, seed):
     mixed = write_mixed(tmp_path, seed)
     report(mixed.folders, tmp_path / "out", **mixed.flags)
     show(page, tmp_path / "out/report.html")
-    for index, heading in enumerate(page.locator("[name=model] option").all_text_contents()):
+    for index, sizing in enumerate(content_in(*mixed.folders, **mixed.flags).sizings):
         page.select_option("[name=model]", index=index, force=True)
-        assert heading.startswith(page.inner_text("#advice .subject"))
+        assert_advice_is_pythons(page, sizing)
         assert_no_value_leaks(page.inner_text("body"))

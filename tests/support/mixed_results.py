@@ -105,6 +105,8 @@ def write_mixed(root: Path, seed: int) -> Mixed:
     draw = random.Random(seed)
     mixed = Mixed([root / "monday", root / "friday"], _flags(draw))
     cells = _cells(draw)
+    if draw.random() < 0.3:
+        mixed.flags["prices_file"] = _write_price_list(root)
     for day, folder in enumerate(mixed.folders, start=1):
         writer = _Writer(draw, mixed, folder, day, fault_share=draw.choice((0, 0.15, 0.15, 0.5, 1)))
         writer.write(cells if day == 1 else draw.sample(cells, k=1 + len(cells) // 3))
@@ -126,6 +128,14 @@ def _flags(draw):
         "include_invalid": draw.random() < 0.2,
         "include_superseded": draw.random() < 0.2,
     }
+
+
+def _write_price_list(root):
+    """Write a provider's list, in which every type is sold in instances of two GPUs, on demand and as spot."""
+    lines = [f"{gpu}-pair,{gpu},2,5,2\n" for gpu in GPUS]
+    root.mkdir(parents=True, exist_ok=True)
+    (root / "instances.csv").write_text("".join(["Instance,GPU,GPUs,Price,Spot price\n", *lines]))
+    return root / "instances.csv"
 
 
 def _cells(draw):
@@ -180,6 +190,7 @@ class _Writer:
         draw = self.draw
         fields = fields | _source_fields(source, fields)
         peak_tok_s, loss = draw.choice((300, 1000, 1020, 4000)), draw.choice((None, 2, 2, 2.2))
+        text = draw.choice(("shipped", "shipped", "own"))
         loads = LOADS["concurrency" if source == "imported" else load]
         for step, value in enumerate(loads[: draw.randint(1, len(loads))]):
             for repeat in range(draw.choice((1, 1, 2, 3))):
@@ -190,9 +201,13 @@ class _Writer:
                     run = at_rate(rate=value, growth=draw.choice((0, 0, 0.2)), repeat=repeat, **fields)
                 if load == "paced":
                     run.client["request_rate"] = 2
+                if "traffic" in fields["workload"]:
+                    inputs, outputs = run.client["total_input_tokens"], run.client["total_output_tokens"]
+                    sent = {"input_tokens": draw.choice((inputs, None)), "output_tokens": outputs}
+                    run.record["evidence"]["sent"] = sent | {"shared_tokens": draw.choice((0, inputs // 2, None))}
                 if fields["family"] and loss:
                     losses = [100 * loss + passage for passage in range(8)]
-                    run.record["evidence"]["text_score"] = {"text": "t", "tokens": [100] * 8, "losses": losses}
+                    run.record["evidence"]["text_score"] = {"text": text, "tokens": [100] * 8, "losses": losses}
                 self._store_run(self._from_source(run, source))
         if load == "probed" and source not in ("url", "imported"):
             for concurrency in (8, 16, 16, 32):
@@ -206,7 +221,12 @@ class _Writer:
         if source.startswith("prefill"):
             return with_prefill(run, queue=draw.choice((None, "prefill", "replicas")))
         if source == "url":
-            seen = {"round_trip_ms": 3.5, "counts_prompts": True, "rate_limited": 0, "other_tokens": 500}
+            seen = {
+                "round_trip_ms": 3.5,
+                "counts_prompts": True,
+                "rate_limited": draw.choice((0, 1)),
+                "other_tokens": 500,
+            }
             run.record["evidence"] = run.record["evidence"] | {"server": draw.choice(({}, seen)), "answers": None}
         if source == "imported":
             run.record |= {"host": None, "evidence": {}, "provenance": {"source": "study/result.json"}}
