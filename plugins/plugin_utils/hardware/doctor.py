@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from typing import Literal
 
-from ..config.catalogue import FIRST_TYPES, GpuType, gpu_id, gpu_type, gpu_types, lineage
+from ..config.catalogue import GpuType, gpu_id, gpu_type, gpu_types, lineage
 from ..protocol.probe import Probe
 from . import gpu_checks, quotas
 from .diagnosis import HostFinding
@@ -33,8 +33,8 @@ def _gpu_type(probe: Probe, gpu: str, kind: GpuType) -> Iterator[HostFinding]:
         listed = others[0] in gpu_types()
         place = f"the group {others[0]}" if listed else "a group of its own, with a price"
         remedy = f"If that is what you rented, move the host to {place}. Otherwise tell the provider."
-        # The catalogue may lack a form of a newer type, and such groups accepted any card before they were listed.
-        severity: Literal["error", "warning"] = "error" if listed or gpu in FIRST_TYPES or len(cards) > 1 else "warning"
+        # An unlisted card may be a form of this type that the catalogue lacks. It must not get a built-in price.
+        severity: Literal["error", "warning"] = "error" if listed or kind.price or len(cards) > 1 else "warning"
         yield HostFinding("gpu-type", severity, f"The host is in the group {gpu}, and has {names}.", remedy)
     elif len(cards) > 1:
         yield HostFinding("gpu-type", "error", f"The host mixes {names}.", "Rent a machine with one model of GPU.")
