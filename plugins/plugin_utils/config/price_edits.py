@@ -8,7 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from ..files import read_text, write_text
 from .money import Quote, ownership_of
@@ -55,13 +56,13 @@ def _edited(text: str, prices: Mapping[str, object]) -> str:
     table = document.get(WRAPPER, document)
     missing = dict(prices)
     for gpu, value in table.items():
-        if isinstance(value, Mapping) and are_offers(value):
+        if isinstance(value, dict) and are_offers(value):
             places = [(value, name, offer_id(str(gpu), str(name))) for name in value]
         else:
             places = [(table, gpu, str(gpu))]
         for parent, key, spelling in places:
             offer = parse_offer(spelling)
-            if offer in prices and not isinstance(parent[key], Mapping):  # terms of ownership are never overwritten
+            if offer in prices and not isinstance(parent[key], dict):  # terms of ownership are never overwritten
                 parent[key] = prices[offer]
             missing.pop(offer, None)
     table.update(missing)
