@@ -1,65 +1,177 @@
-"""What the release stored keeps its keys and its figures, and resumes without a new run."""
+"""Resuming the results folders that releases wrote. The sweeps are only planned: no host is contacted."""
 
-import csv
+import json
+import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from rentbench.plugins.plugin_utils.files import locked
-from support import engine, hardware
-from support.project import LOCAL_HOME, on_this_computer, rented, standins
+from rentbench.commands import plan as plan_command
+from rentbench.commands import url as url_command
+from rentbench.control.inventory import Overrides
+from rentbench.plugins.action import plan as plan_action
+from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.planning import wanted
+from rentbench.plugins.plugin_utils.planning.machine import OTHERS
+from rentbench.plugins.plugin_utils.records import run_folder
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
+from rentbench.results import load
+from support import hardware, probes
+from support.records import made_run, store_runs
 
 HERE = Path(__file__).parent
-FOLDERS = sorted(path.parent.name for path in HERE.glob("*/results"))
+NOTICE = "runs of an older measuring method"
+URL = "http://127.0.0.1:16384/v1"  # that the stored runs were made at
+TUNE = {"layout": "search", "concurrency": "auto"}
+
+ON_HOSTS = sorted(f"0.2.0/{path.name}" for path in HERE.glob("0.2.0/*") if path.name != "url")
+# Of 0.1.0's folders, these were measured as they would be today. The others give the cells that are measured again.
+UNCHANGED = ["0.1.0/measured", "0.1.0/variants"]
+OUTDATED = {"0.1.0/multi-turn": 1, "0.1.0/stand-in-kv-cache": 2, "0.1.0/stand-in-tuned": 1}
 
 
-def restore(project, name):
-    shutil.copytree(HERE / name, project.folder, dirs_exist_ok=True)
+@pytest.fixture
+def restore(project, monkeypatch):
+    def copy(name):
+        shutil.copytree(HERE / name, project.folder, dirs_exist_ok=True)
+        monkeypatch.chdir(project.folder)
+
+    return copy
 
 
-def assert_same_report(project, name):
-    """Later versions may add columns, and checks that these runs lack the evidence for."""
-    for table in ("runs", "summary"):
-        with (HERE / name / f"results/{table}.csv").open(encoding="utf-8", newline="") as file:
-            released = list(csv.DictReader(file))
-        assert released
-        for before, now in zip(released, project.rows(table), strict=True):
-            assert set(before.pop("not_checked").split(";")) <= {"", *now["not_checked"].split(";")}
-            assert {column: now[column] for column in before} == before
+@pytest.fixture
+def resume(project, restore):
+    """Copy a released folder, and plan its study for the hosts that measured it, before they are probed."""
+
+    def plans(name):
+        restore(name)
+        cells = wanted.read(project.results)
+        shapes = {cell.first.model: cell.shape for cell in cells}
+        machines = [one for cell in cells for one in (cell.machine, *cell.mates)]
+        machines = machines or [
+            run.record.model_dump() for run in run_folder.read_measured(project.results / "runs").values()
+        ]
+        common = {"study": "study.yml", "results": "results"} | (TUNE if name.endswith("tuned") else {})
+        hosts = {
+            one["host"]: {
+                f"rentbench_{key}": value
+                for key, value in (common | {"gpu": one["gpu"], "offer": one["offer"]}).items()
+            }
+            for one in machines
+        }
+        return [
+            HostPlan.of(
+                host, variables | {OTHERS: hosts}, lambda model, _: shapes.get(model) or catalogue.model_shape(model)
+            )
+            for host, variables in hosts.items()
+        ]
+
+    return plans
 
 
-def assert_resumes(project, name, *flags):
-    restore(project, name)
-    stored = {path: path.read_bytes() for path in project.results.glob("runs/*/*")}
-    for table in project.results.glob("*.csv"):
-        table.unlink()
-    project.run(*flags)
-    assert {path: path.read_bytes() for path in project.results.glob("runs/*/*")} == stored
-    assert_same_report(project, name)
+def begin(plan):
+    """Do what a sweep does to the folder before its first run."""
+    for stage in (plan, probed(plan)):
+        stage.begin(os.getpid())
+        stage.publish()
+    return stage
 
 
-@pytest.mark.parametrize("name", FOLDERS)
-def test_a_released_folder_reports_the_same_figures(project, name):
-    restore(project, name)
-    for table in project.results.glob("*.csv"):
-        table.unlink()
-    project.rentbench("report", project.results)
-    assert_same_report(project, name)
+def probed(plan):
+    machines = {"h100": hardware.HGX_H100, "rtx5090": hardware.RTX_5090}
+    return plan.probed(probes.sound(machines.get(plan.machine.gpu, hardware.HGX_H100)))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["measured", "multi-turn", "variants"])
-def test_a_folder_of_real_runs_resumes_without_a_new_run(project, name):
-    """The cases take turns, since this computer holds one sweep at a time. Its other users are tests that run alone."""
-    with locked(LOCAL_HOME.with_suffix(".lock")), on_this_computer(project):
-        assert_resumes(project, name)
+def counted_runs(results):
+    return {run.name for run in load([results]).runs if not run.superseded}
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("name", "flags"), [("stand-in-tuned", ["--tune"]), ("stand-in-kv-cache", [])])
-def test_a_folder_from_a_gpu_host_resumes_without_starting_a_replica(project, name, flags):
-    with rented(hardware.HGX_H100) as machine, standins(project):
-        project.inventory("h100", machine.host)
-        assert_resumes(project, name, *flags)
-        assert engine.calls(machine.host, "serve") == []
+def stored_files(results):
+    return {path: path.read_bytes() for path in results.glob("*/*/*")}
+
+
+@pytest.mark.parametrize("name", [*ON_HOSTS, *UNCHANGED])
+def test_a_folder_resumes_without_a_new_run(project, resume, name):
+    plans = resume(name)
+    runs, files = counted_runs(project.results), stored_files(project.results)
+    for plan in plans:
+        assert (plan.as_last_probed().remaining(), plan.remeasuring()) == ([], None)
+        assert begin(plan).remaining() == []
+    assert any(cell.fits for plan in plans for cell in plan.cells)
+    assert (counted_runs(project.results), stored_files(project.results)) == (runs, files)
+
+
+def url_plan(project, url, gpu, gpus):
+    return url_command.plan_for(url, gpu, gpus, Overrides.parse(str(project.folder / "study.yml"), project.results), {})
+
+
+def test_a_folder_from_a_url_resumes_without_a_request(project, restore, capsys):
+    restore("0.2.0/url")
+    runs, plan = counted_runs(project.results), url_plan(project, URL, "cpu", 1)
+    assert [cell.machine for cell in wanted.read(project.results)] == [None, None]
+    url_command.announce(plan)
+    plan.publish()
+    output = capsys.readouterr().out
+    assert "at most 0 tokens" in output
+    assert output.count("nothing is left to measure") == 2
+    assert counted_runs(project.results) == runs
+
+
+def test_an_edited_study_plans_the_cells_of_a_host_that_is_gone(project, resume):
+    spot, acme = sorted(resume("0.2.0/stand-in-offers"), key=lambda plan: plan.machine.offer, reverse=True)
+    edited = acme.study.model_copy(update={"objective": {"p99_ttft_ms": 900.0}})
+    begin(HostPlan(acme.machine, acme.study_path, edited, acme.shape_of))
+    (theirs,) = (cell for cell in wanted.read(project.results) if cell.first.host == spot.machine.host)
+    assert (theirs.withdrawn, theirs.first.objective) == (False, {"p99_ttft_ms": 900})
+
+
+@pytest.mark.parametrize(("name", "cells"), OUTDATED.items())
+def test_the_plan_says_what_is_measured_again_and_what_that_costs(resume, capsys, name, cells):
+    (plan,) = resume(name)
+    plan_command.print_json([plan])
+    again = json.loads(capsys.readouterr().out)["totals"][0]["measured_again"]
+    assert again["cells"] == [cell.job.label for cell in probed(plan).remaining()]
+    assert len(again["cells"]) == cells
+    assert 0 < again["seconds"][0] < again["seconds"][1]
+    assert again["usd"] == pytest.approx([plan.usd_per_hour * seconds / 3600 for seconds in again["seconds"]])
+
+    plan_command.show([plan])  # as `plan` and `run` both do
+    (line,) = (line for line in capsys.readouterr().out.splitlines() if NOTICE in line)
+    assert (f"{cells} cell" in line, line.count("$")) == (True, 2)
+
+
+def test_site_yml_says_so_too(resume, capsys):
+    (plan,) = resume("0.1.0/multi-turn")
+    plan_action._begin(plan, os.getppid(), announce=True)
+    assert NOTICE in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", OUTDATED)
+def test_older_runs_stay_in_the_report_until_their_cell_has_a_new_one(project, resume, name):
+    (plan,) = resume(name)
+    older, files = counted_runs(project.results), stored_files(project.results)
+    plan = begin(plan)
+    assert counted_runs(project.results) == older
+
+    for cell in plan.cells:
+        setup = cell.job.setup.model_dump()
+        made_run(**setup, error="The host was lost.").write(project.results)
+    assert older < counted_runs(project.results)
+
+    for cell in plan.cells:
+        store_runs(project.results, cell.job.setup, replace(cell.job.schedule, concurrency=[4]))
+    assert {run.name for run in load([project.results]).runs if run.superseded} == older
+    assert files.items() <= stored_files(project.results).items()
+    assert plan.remeasuring() is None
+
+
+def test_a_url_says_what_is_measured_again(project, capsys):
+    workload = {"kind": "multi-turn", "turns": 2, "input_len": 300, "output_len": 100}
+    project.write("study.yml", {"models": ["org/model"], "workload": workload, "prices": {"h100": 36}})
+    made_run(workload=workload, method=1, settings={"url": URL}).write(project.results)  # 200 requests in 20 s
+    url_command.announce(url_plan(project, URL, "h100", 2))
+    told = capsys.readouterr().out
+    assert "1 cell will be measured again. There is no estimate for that. The older runs alone took 20 s, $0.40" in told
+    assert url_plan(project, "http://127.0.0.1:1", "h100", 2).remeasuring() is None

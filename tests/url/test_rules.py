@@ -175,3 +175,9 @@ def test_word_prompts_share_their_prefixes_within_a_run_and_not_between_runs():
     assert len({tuple(prompt.split()[:20]) for prompt in first + second}) == 4
     assert {len(prompt.partition("\n")[0].split()) for prompt in first} == {30}
     assert len(set(first)) == 8
+
+
+def test_a_build_in_a_family_sends_no_text_to_be_scored(tmp_path):
+    """The announced tokens do not include it."""
+    (job,) = jobs(tmp_path, models=[{"id": "acme/one", "family": "one"}])
+    assert (job.bench.setup.family, job.bench.passages) == ("one", [])
