@@ -122,7 +122,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             pause()
 
     def _pauses(self, task_vars: dict[str, Any]) -> Callable[[], None]:
-        """A host that waits for its team must not take its controller for gone."""
+        """Return a function that pauses briefly, and keeps the host's heartbeat fresh.
+
+        A host that waits for its team must not take its controller for gone.
+        """
         heartbeat, playbook, last_beat = f"{task_vars['rentbench_probe']['prefix']}/{idle.FILE}", os.getppid(), 0.0
 
         def pause() -> None:
@@ -140,7 +143,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return bool(self._connection.transport == "local")
 
     def _ssh_arguments(self) -> list[str] | None:
-        """What Ansible gives OpenSSH for this host, from its variables and Ansible's configuration alike."""
+        """Return what Ansible gives OpenSSH for this host, from its variables and Ansible's configuration alike."""
         if self._connection.transport != "ssh":
             return None
         option = self._connection.get_option
@@ -193,7 +196,7 @@ def _instruction(plan: HostPlan, step: Measure | Finish, sweep_id: str) -> dict[
 
 
 def _numbered_job(plan: HostPlan) -> Measure:
-    """The one that rentbench_job_number names, whether or not it has runs left."""
+    """Return the job that rentbench_job_number names, whether or not it has runs left."""
     fitting, number = [cell for cell in plan.cells if cell.fits], plan.machine.variables.job_number
     if number > len(fitting):
         raise InputError(f"rentbench_job_number is {number}, and only {len(fitting)} cells fit. Lower it.")

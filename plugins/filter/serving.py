@@ -19,7 +19,7 @@ def replica_ports(base: int, gpus: int, tp: int, pp: int, dp: int = 1) -> list[i
 
 
 def upstreams(ports: Sequence[int], each_alone: bool) -> dict[str, list[int]]:
-    """NGINX's groups of servers: all replicas, and if asked each one alone."""
+    """Return NGINX's groups of servers: all replicas, and if asked each one alone."""
     alone = {f"replica{index}": [port] for index, port in enumerate(ports) if each_alone}
     return {"replicas": list(ports), **alone}
 
@@ -33,14 +33,20 @@ def replicas(
 
 
 def _decoded(kind: type, given: Mapping[str, Any]) -> object:
-    """Ansible's containers are lazy, and pydantic would read them unevaluated."""
+    """Convert one of Ansible's mappings to a message.
+
+    Ansible's containers are lazy, and pydantic would read them unevaluated.
+    """
     return wire.decode(kind, json.loads(json.dumps(given))) if given else None
 
 
 def router_spec(
     prefix: str, port: int, routing: str, replicas: int, prefill_replicas: int, prefill_urls: Sequence[str]
 ) -> dict[str, Any]:
-    """A host's own prefill replicas have the ports after those that answer."""
+    """Describe the router in front of a host's replicas.
+
+    A host's own prefill replicas have the ports after those that answer.
+    """
     urls = [f"http://127.0.0.1:{own}" for own in Layout(replicas + prefill_replicas).ports(port)]
     return wire.encode(router.router(prefix, port, routing, urls[:replicas], [*urls[replicas:], *prefill_urls]))
 

@@ -36,7 +36,8 @@ def provisioned(plan):
     probe = probes.at(probes.sound(servers.MACHINES[plan.machine.gpu][0]), f"10.0.0.{number}/24")
     plan.results.host_folder(plan.machine.host).mkdir(parents=True, exist_ok=True)
     (plan.results.host_folder(plan.machine.host) / "probe.json").write_text(json.dumps(probe))
-    (plan := plan.probed(probe)).begin(os.getpid())
+    plan = plan.probed(probe)
+    plan.begin(os.getpid())
     plan.publish()
     return plan
 

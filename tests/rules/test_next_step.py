@@ -65,7 +65,8 @@ def test_a_cell_with_only_invalid_runs_fails_and_says_what_to_do(sweep):
 
 def test_an_invalid_run_eliminates_no_layout(sweep, project):
     planned = sweep(SEARCH)
-    first, second, *_ = (cell := planned.cells[0]).jobs
+    cell = planned.cells[0]
+    first, second, *_ = cell.jobs
     made = made_run(tok_s=10_000, concurrency=8, key=first.schedule.key(8, 0), setup=first.setup.setup)
     made.write(project.results, "valid")
     assert schedule_of(second, cell, planned.progress().trials).leader == 10_000

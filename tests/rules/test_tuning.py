@@ -42,7 +42,7 @@ def test_probes_find_the_peak_of_a_layout_and_two_waves_confirm_it(one_layout, s
     assert run.key == replace(job.schedule, waves=2).key(run.concurrency, 0)
 
 
-def test_a_favourite_that_wins_is_loaded_once_and_a_layout_that_cannot_win_never():
+def test_an_expected_winner_that_wins_is_loaded_once_and_a_layout_that_cannot_win_never():
     cell, host = datacenter_cells("h100", 2000)[1], SimulatedHost()
     host.true_speed = lambda job: 1.3 if job is cell.job else 1
     host.tune(cell)
@@ -52,7 +52,7 @@ def test_a_favourite_that_wins_is_loaded_once_and_a_layout_that_cannot_win_never
     assert runs(host) == cell.job.schedule.own(host.trials)
 
 
-def test_a_rival_that_wins_gets_the_run_and_the_favourite_none(cell):
+def test_a_rival_that_wins_gets_the_run_and_the_expected_winner_none(cell):
     host, rival = SimulatedHost(), cell.jobs[2]
     host.true_speed = lambda job: 1.4 if job is rival else 1
     assert host.tune(cell).answer(cell)[0] is rival

@@ -62,7 +62,8 @@ class Fit:
     @cached_property
     def _room(self) -> list[float] | None:
         """What one GPU of each pipeline stage has for weights and KV cache."""
-        if not (memory_mib := self.gpus.memory_mib):
+        memory_mib = self.gpus.memory_mib
+        if not memory_mib:
             return None
         overhead = Overhead(self.shape, self.layout, self.options, self.version, self.gpus.nvlink)
         return [overhead.room(memory_mib, samples=stage == self.layout.pp - 1) for stage in range(self.layout.pp)]
@@ -82,7 +83,10 @@ class Fit:
         return None if self._spare is None else max(0, min(self._spare))
 
     def _blocks_with(self, extra_bytes: float) -> int:
-        """In one engine's pool, if each GPU had so much more. The stage that holds the fewest decides."""
+        """Count the blocks in one engine's pool, if each GPU had so much more.
+
+        The stage that holds the fewest decides.
+        """
         stages = list(zip(self._spare or (), self.paging.block_bytes, strict=True))
         if min(spare for spare, _ in stages) + extra_bytes <= 0:
             return 0
@@ -110,7 +114,7 @@ class Fit:
         return int(self._blocks / self._context_blocks * self._context) * self.layout.dp
 
     def held(self, length: int) -> int | None:
-        """Sequences of this length that one engine's cache holds while they generate."""
+        """Count the sequences of this length that one engine's cache holds while they generate."""
         return None if self._blocks is None else self._blocks // self.paging.blocks(length)
 
     @property
@@ -142,7 +146,7 @@ class Fit:
 
     @property
     def doubt_bytes(self) -> float:
-        fixed = DOUBT_BYTES + VISION_DOUBT_BYTES * self.shape.has_vision
+        fixed = DOUBT_BYTES + (VISION_DOUBT_BYTES if self.shape.has_vision else 0)
         return 0 if self.options.kv_cache_bytes else fixed + DOUBT_SHARE * max(self.weights.by_stage)
 
     def _blocks_at_worst(self) -> int | None:
@@ -151,7 +155,8 @@ class Fit:
     @property
     def in_doubt(self) -> bool:
         """Whether the estimate's own error could leave too little for one sequence."""
-        return (blocks := self._blocks_at_worst()) is not None and blocks < self._context_blocks
+        blocks = self._blocks_at_worst()
+        return blocks is not None and blocks < self._context_blocks
 
     @property
     def thin_margin(self) -> bool:
@@ -160,12 +165,13 @@ class Fit:
         return self.in_doubt or (blocks is not None and 2 * blocks < (self._blocks or 0))
 
     def _beyond_the_card(self) -> str | None:
-        """What cannot fit a GPU's whole memory, whatever flags the planner knows too little of."""
+        """Return what cannot fit a GPU's whole memory, whatever flags the planner knows too little of."""
         total, weights = (self.gpus.memory_mib or math.inf) * 2**20, max(self.weights.by_stage)
         if self.options.converts_in_part:
             weights *= min(1, LEAST_WEIGHT_BYTES / self.weights.bytes_each)
             return f"even at four bits, the weights take {weights / GB:.0f} GB of each GPU" if weights > total else None
-        if weights < total < weights + (stated := self.options.kv_cache_bytes or 0):
+        stated = self.options.kv_cache_bytes or 0
+        if weights < total < weights + stated:
             return (
                 f"the KV cache that server_args asks for, {stated / GB:.0f} GB, is more than"
                 f" the {(total - weights) / GB:.0f} GB that the weights leave of each GPU"
@@ -173,12 +179,16 @@ class Fit:
         return None
 
     def misfit(self) -> str | None:
-        """A model is refused only where the estimate's own error could not make it fit."""
+        """Return why the model does not fit, or None.
+
+        A model is refused only where the estimate's own error could not make it fit.
+        """
         if problem := self._beyond_the_card():
             return problem
         if self._spare is None or self.options.converts_in_part:
             return None
-        if self._room and min(self._spare) + DOUBT_BYTES * (not self.options.kv_cache_bytes) <= 0:
+        doubt = 0 if self.options.kv_cache_bytes else DOUBT_BYTES
+        if self._room and min(self._spare) + doubt <= 0:
             fullest = self._spare.index(min(self._spare))
             taken, room = (each[fullest] * self.layout.size / GB for each in (self.weights.by_stage, self._room))
             replica = f"{self.layout.size} × {self.gpus.name}"

@@ -33,19 +33,22 @@ class UnreadError(Exception):
 
 
 def read(config: Config, depth: int, usual: Attention) -> list[Layer]:
-    """`usual` is the attention of a layer that the config says nothing more about."""
-    for key in (key for key, value in config.items() if value and _OTHER_CACHES.fullmatch(key)):
-        raise UnreadError(key)
+    """List a model's layers. `usual` is the attention of a layer that the config says nothing more about."""
+    _refuse_keys(config, _OTHER_CACHES)
     if "block_configs" in config:
         return [_searched_layer(block["attention"], config, usual) for block in config["block_configs"]]
     kinds = _kinds(config, depth)
     if len(kinds) != depth:
         raise UnreadError(f"{len(kinds)} layer types for {depth} layers")
     if {RECURRENT, BOTH}.isdisjoint(kinds) and not listed_types(config):
-        for key in (key for key, value in config.items() if value and _OF_RECURRENCE.fullmatch(key)):
-            raise UnreadError(key)
+        _refuse_keys(config, _OF_RECURRENCE)
     own = depth - (config.get("num_kv_shared_layers") or 0)  # the others read an earlier layer's cache
     return [_layer(kind if index < own else NEITHER, config, usual) for index, kind in enumerate(kinds)]
+
+
+def _refuse_keys(config: Config, pattern: re.Pattern[str]) -> None:
+    if found := [key for key, value in config.items() if value and pattern.fullmatch(key)]:
+        raise UnreadError(found[0])
 
 
 def listed_types(config: Config) -> list[str]:
@@ -62,8 +65,8 @@ def _kinds(config: Config, depth: int) -> list[str]:
         return [FULL if isinstance(indices, list | range) and index in indices else RECURRENT for index in range(depth)]
 
     if listed := listed_types(config):
-        for unknown in sorted(set(listed) - _LAYER_TYPES.keys()):
-            raise UnreadError(f"the layer type {unknown}")
+        if unknown := set(listed) - _LAYER_TYPES.keys():
+            raise UnreadError(f"the layer type {min(unknown)}")
         return [_LAYER_TYPES[name] for name in listed]
     if period := config.get("full_attention_interval"):
         return every(period, RECURRENT)
@@ -97,7 +100,10 @@ def _layer(kind: str, config: Config, usual: Attention) -> Layer:
 
 
 def _searched_layer(attention: Config, config: Config, usual: Attention) -> Layer:
-    """Nemotron's architecture search describes each layer by itself, and leaves some without attention."""
+    """Read one of `block_configs`.
+
+    Nemotron's architecture search describes each layer by itself, and leaves some without attention.
+    """
     if attention.get("no_op") or attention.get("replace_with_linear"):
         return Layer()
     kv_heads = attention.get("num_key_value_heads") or config["num_attention_heads"] // attention["n_heads_in_group"]
@@ -105,7 +111,7 @@ def _searched_layer(attention: Config, config: Config, usual: Attention) -> Laye
 
 
 def _recurrence(config: Config) -> Recurrence:
-    """The sizes are those of vLLM's `MambaStateShapeCalculator`."""
+    """Work out the size of a recurrent layer's state. The sizes are those of vLLM's `MambaStateShapeCalculator`."""
     width = config["hidden_size"]
     if heads := config.get("linear_num_value_heads"):  # Qwen3-Next, Qwen3.5
         key, value = config["linear_key_head_dim"], config["linear_value_head_dim"]

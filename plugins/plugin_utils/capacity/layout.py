@@ -40,7 +40,7 @@ class Layout:
         return {name: value for name, value in asdict(self).items() if (name, value) not in (("dp", 1), ("nodes", 1))}
 
     def settings_over(self, stated: Layout) -> str:
-        """What to write in a study that has the `stated` layout, such as `tp: 4 and pp: 2`."""
+        """Return what to write in a study that has the `stated` layout, such as `tp: 4 and pp: 2`."""
         names = (name for name in ("nodes", "tp", "pp", "dp") if max(getattr(self, name), getattr(stated, name)) > 1)
         *first, last = [f"{name}: {getattr(self, name)}" for name in names] or [""]
         return f"{', '.join(first)} and {last}" if first else last
@@ -50,7 +50,7 @@ class Layout:
         return self.gpus - self.replicas * self.size
 
     def ports(self, base: int) -> list[int]:
-        """Where the replicas listen, given that NGINX listens on `base`."""
+        """Return where the replicas listen, given that NGINX listens on `base`."""
         return [base + 1 + replica for replica in range(self.replicas)]
 
     def __str__(self) -> str:
@@ -58,17 +58,17 @@ class Layout:
 
 
 def needs_expert_parallel(shape: ModelShape | None, tp: int) -> bool:
-    """Whether TP would cut a quantised expert inside a group of weights, which vLLM refuses."""
+    """Return whether TP would cut a quantised expert inside a group of weights, which vLLM refuses."""
     return bool(shape and shape.expert_width and shape.group_size and shape.expert_width % (tp * shape.group_size))
 
 
 def spreads_experts(shape: ModelShape | None, tp: int, dp: int) -> bool:
-    """What `expert_parallel: auto` comes to."""
+    """Return what `expert_parallel: auto` comes to."""
     return dp > 1 or (tp > 1 and needs_expert_parallel(shape, tp))
 
 
 def flaw(layout: Layout, shape: ModelShape) -> str | None:
-    """Why the model cannot be split this way on any GPU, with the remedy."""
+    """Return why the model cannot be split this way on any GPU, with the remedy."""
     if not heads_split(shape, layout.tp):
         working = ", ".join(str(tp) for tp in range(1, 17) if heads_split(shape, tp))
         return (
@@ -87,7 +87,10 @@ def flaw(layout: Layout, shape: ModelShape) -> str | None:
 
 
 def token_shards_flaw(layout: Layout, shape: ModelShape, shards: int) -> str | None:
-    """Why vLLM refuses decode context parallelism over so many GPUs. It takes the place of copies of KV heads."""
+    """Return why vLLM refuses decode context parallelism over so many GPUs.
+
+    It takes the place of copies of KV heads.
+    """
     copies = max(1, layout.tp // min(layer.attention.kv_heads for layer in shape.stack if layer.attention))
     if copies % shards:
         return f"At TP{layout.tp}, the copies of a KV head ({copies}) cannot be divided into {shards} shards."
@@ -100,7 +103,7 @@ def heads_split(shape: ModelShape, tp: int) -> bool:
 
 
 def every_layout(gpus: int, shape: ModelShape) -> Iterator[Layout]:
-    """Each way to split the model that vLLM accepts and that fills at least one replica.
+    """Yield each way to split the model that vLLM accepts and that fills at least one replica.
 
     DP comes only as vLLM's recipes use it: without PP, and with an equal number of whole experts on each GPU.
     """
@@ -114,7 +117,10 @@ def every_layout(gpus: int, shape: ModelShape) -> Iterator[Layout]:
 
 
 def spanning_layouts(gpus: int, nodes: int, shape: ModelShape) -> Iterator[Layout]:
-    """Those that fill a team of machines with so many GPUs each. Only PP crosses the network, since it sends least."""
+    """Yield the layouts that fill a team of machines with so many GPUs each.
+
+    Only PP crosses the network, since it sends least.
+    """
     for layout in every_layout(gpus * nodes, shape):
         if layout.size == layout.gpus and layout.dp == 1 and layout.pp % nodes == 0:
             yield replace(layout, nodes=nodes)

@@ -18,7 +18,10 @@ _GEMMA_3 |= {"tie_word_embeddings": True}
 
 
 def from_config(config: Config, sizes: Mapping[str, int]) -> ModelShape | None:
-    """None for an architecture with other keys. One that is understood only in part says so in `unread`."""
+    """Work out a model's shape, or return None for an architecture with other keys.
+
+    One that is understood only in part says so in `unread`.
+    """
     try:
         text = {**config, **config.get("text_config", {}), **(config.get("moe") or {})}
         outline = _outline(text, sizes)

@@ -21,7 +21,7 @@ _LATENT_WORKSPACE_TOKENS, _LATENT_HEAD_VALUES = 65536, 256  # the context that a
 
 
 def cuda_bytes(memory_mib: int) -> float:
-    """The total that CUDA sees, from the total in nvidia-smi."""
+    """Return the total that CUDA sees, from the total in nvidia-smi."""
     return memory_mib * MIB * (1 - _RESERVED_SHARE) - _RESERVED_BYTES
 
 
@@ -36,7 +36,7 @@ class Overhead:
     nvlink: bool
 
     def room(self, memory_mib: int, *, samples: bool) -> float:
-        """Bytes for weights and the KV cache. Only the last pipeline stage `samples`."""
+        """Return the bytes that are left for weights and the KV cache. Only the last pipeline stage `samples`."""
         total, peak = cuda_bytes(memory_mib), self._activations(samples)
         everything = total - _CONTEXT_BYTES - max(_MARGIN_BYTES, _MARGIN_SHARE * peak)
         share = self.options.memory_share
@@ -58,7 +58,7 @@ class Overhead:
         return captured * (_GRAPH_BYTES + _GRAPH_BYTES_FOR_EXPERTS * self.shape.weights.expert_layers) / self.layout.pp
 
     def _activations(self, samples: bool) -> float:
-        """The peak of a step at the engine's limits: inside a layer, or in sampling a token for each sequence."""
+        """Return the peak of a step at the engine's limits: inside a layer, or in sampling for each sequence."""
         shape, tp, options = self.shape, self.layout.tp, self.options
         tokens, width = options.step_tokens or 0, shape.width or shape.heads * shape.head_dim
         dense = 3 * (shape.ffn_width or 4 * width) / tp

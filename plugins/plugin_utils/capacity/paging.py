@@ -42,7 +42,7 @@ class Paging:
     token_shards: int  # the GPUs that share out a sequence's tokens
 
     def blocks(self, length: int, in_flight: int = 0) -> int:
-        """For one sequence. A window is exceeded by the tokens of its prompt that are `in_flight`."""
+        """Count the blocks of one sequence. A window is exceeded by the tokens of its prompt that are `in_flight`."""
         return sum(count * self._held(*kind, length, in_flight) for kind, count in self.groups.items())
 
     def _held(self, policy: Policy, tokens: int, length: int, in_flight: int) -> int:
@@ -60,19 +60,19 @@ class Paging:
 
 
 def stages(depth: int, pp: int) -> list[range]:
-    """Each stage's layers. Those left over go to the stages before the last, as in `get_pp_indices`."""
+    """Return each stage's layers. Those left over go to the stages before the last, as in `get_pp_indices`."""
     even, spare = divmod(depth, pp)
     sizes = [even + (pp - 1 - spare <= stage < pp - 1) for stage in range(pp)]
     return [range(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
 
 
 def token_bytes(attention: Attention, tp: int, value_bytes: float) -> float:
-    """In one layer on one GPU. KV heads are copied where TP exceeds them."""
+    """Return a token's size in one layer on one GPU. KV heads are copied where TP exceeds them."""
     return max(1, attention.kv_heads // tp) * attention.head_values * value_bytes + attention.index_bytes
 
 
 def state_bytes(recurrence: Recurrence, tp: int, options: EngineOptions) -> float:
-    """In one layer on one GPU."""
+    """Return the size of a sequence's state in one layer on one GPU."""
     convolution = recurrence.convolution_values + max(recurrence.groups, tp) * recurrence.group_values
     state_value_bytes = options.state_value_bytes or recurrence.state_value_bytes or options.value_bytes
     return (convolution * options.value_bytes + recurrence.state_values * state_value_bytes) / tp

@@ -17,7 +17,7 @@ _QUANTISATION_FILE = "hf_quant_config.json"  # where NVIDIA's older checkpoints 
 
 @cache
 def look_up(model: str, revision: str = "") -> ModelShape | None:
-    """None where the shape cannot be learnt from here: the Hub is out of reach, or the folder is on another machine."""
+    """Find a model's shape. Return None if the Hub is out of reach, or the folder is on another machine."""
     if listed := catalogue.model_shape(model):
         return listed
     try:
@@ -30,7 +30,8 @@ def _from_files(config_name: str, sizes: Mapping[str, int], read: Callable[[str]
     config = json.loads(read(config_name))
     if _QUANTISATION_FILE in sizes and isinstance(config, dict) and not config.get("quantization_config"):
         stated = json.loads(read(_QUANTISATION_FILE))
-        if isinstance(stated, dict) and isinstance(settings := stated.get("quantization"), dict):
+        settings = stated.get("quantization") if isinstance(stated, dict) else None
+        if isinstance(settings, dict):
             # Its group size is left out, since that would change the layouts of stored runs.
             config["quantization_config"] = settings | {"group_size": None}
     return from_config(config, sizes)
@@ -48,7 +49,8 @@ def _from_hub(model: str, revision: str) -> ModelShape | None:
 
     try:
         commit, sizes = listing(model, revision)
-        if not (config := config_file(sizes)):
+        config = config_file(sizes)
+        if not config:
             raise InputError(f"{model} has no config.json or params.json. Choose a repository of safetensors weights.")
         with tempfile.TemporaryDirectory() as scratch:
 

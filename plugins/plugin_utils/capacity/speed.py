@@ -33,7 +33,7 @@ PP_CAUTION = 1.25  # for each doubling on NVLink, where measured runs stand behi
 
 
 def work(fit: Fit, batch: float) -> Work:
-    """One engine's step for `batch` sequences, with its share of the prompts that replace those that finish."""
+    """Return one engine's step for `batch` sequences, with its share of the prompts that replace those that finish."""
     workload = fit.workload
     batch = max(1, batch / fit.layout.pp)  # the stages work on different batches, and each batch passes through all
     prompt = batch * workload.prompt_len / workload.output_len
@@ -41,7 +41,7 @@ def work(fit: Fit, batch: float) -> Work:
 
 
 def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
-    """A step that extends `batch` sequences of a mean `length` by a token, and reads `prompt` tokens of prompts."""
+    """Return the work of a step that extends `batch` sequences of a mean `length`, and reads `prompt` tokens."""
     shape, layout, workload, gpu = fit.shape, fit.layout, fit.workload, fit.gpus.type
     width = shape.width or shape.heads * shape.head_dim
 
@@ -64,7 +64,8 @@ def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
     flops = 2 * (linear + pairs * shape.heads) / layout.tp
 
     # TP sums its GPUs' results twice in a layer. DP gathers all ranks' tokens for the experts, and scatters them back.
-    sums, gathers = 2 * shape.depth * (layout.tp > 1), 2 * shape.weights.expert_layers * (layout.dp > 1)
+    sums = 2 * shape.depth if layout.tp > 1 else 0
+    gathers = 2 * shape.weights.expert_layers if layout.dp > 1 else 0
     copies = sums * 2 * (1 - 1 / layout.tp) + gathers * (layout.dp - 1)
     bandwidth = (gpu.bandwidth_gb_s or UNLISTED_BANDWIDTH_GB_S) * GB
     link = LINK_GB_S["nvlink" if fit.gpus.nvlink else "pcie"] * GB
@@ -79,13 +80,13 @@ def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
 
 
 def batch_at(fit: Fit, concurrency: int) -> float:
-    """The sequences that one engine runs at once. The others wait."""
+    """Return the sequences that one engine runs at once. The others wait."""
     held = fit.held(fit.workload.sequence_len - fit.workload.output_len // 2)
     return min(concurrency / fit.layout.engines, fit.batch_limit, math.inf if held is None else max(1, held))
 
 
 def token_s(fit: Fit, concurrency: int, costs: Iterable[float] = COSTS) -> float:
-    """The time per output token."""
+    """Return the time per output token."""
     return step_s(fit, work(fit, batch_at(fit, concurrency)), costs)
 
 
@@ -96,16 +97,16 @@ def step_s(fit: Fit, step: Work, costs: Iterable[float] = COSTS) -> float:
 
 
 def rate(fit: Fit, concurrency: int) -> float:
-    """Output tokens a second, of all replicas."""
+    """Estimate the output tokens a second of all replicas."""
     return fit.layout.engines * batch_at(fit, concurrency) / token_s(fit, concurrency)
 
 
 def prompt_rate(fit: Fit) -> float:
-    """Prompt tokens a second, of all replicas, while they do nothing else."""
+    """Estimate the prompt tokens a second of all replicas, while they do nothing else."""
     tokens = max(fit.workload.prompt_len, PROMPT_STEP_TOKENS)
     return fit.layout.engines * fit.layout.pp * tokens / step_s(fit, step_work(fit, 0, 0, tokens))
 
 
 def cautious_rate(fit: Fit, concurrency: int) -> float:
-    """The rate by which layouts are compared."""
+    """Return the rate by which layouts are compared."""
     return rate(fit, concurrency) / math.pow(PP_CAUTION if fit.gpus.nvlink else 1, math.log2(fit.layout.pp))

@@ -10,13 +10,13 @@ GB = 1e9
 
 
 def quantised_groups(config: Config) -> list[Mapping[str, Any]]:
-    """The settings of the quantisation as a whole, and of each group of weights."""
+    """Return the settings of the quantisation as a whole, and of each group of weights."""
     quantization = config.get("quantization_config") or {}
     return [quantization, *(group.get("weights") or {} for group in quantization.get("config_groups", {}).values())]
 
 
 def ffn_widths(config: Config, depth: int) -> list[int]:
-    """Of each layer's feed-forward part, as if none had experts."""
+    """Return the width of each layer's feed-forward part, as if none had experts."""
     width = config["hidden_size"]
     if blocks := config.get("block_configs"):
         return [int(2 / 3 * width * ((block.get("ffn") or {}).get("ffn_mult") or 0)) for block in blocks]
@@ -60,7 +60,7 @@ def count(config: Config, shape: ModelShape) -> Weights:
 
 
 def _feed_forward(config: Config, shape: ModelShape) -> tuple[int, Sequence[int]]:
-    """How many layers have experts, and the widths of the dense ones."""
+    """Return how many layers have experts, and the widths of the dense ones."""
     widths, listed = ffn_widths(config, shape.depth), listed_types(config)
     if "mlp" in listed or "moe" in listed:  # Nemotron-H has them as layers of their own
         return listed.count("moe"), widths[: listed.count("mlp")]
@@ -76,9 +76,10 @@ def _latent_inputs(config: Config) -> int:
 
 
 def _mixer(layer: Layer, config: Config, shape: ModelShape) -> int:
-    """The weights of a layer's attention. A recurrent layer's projections are taken as four square matrices."""
+    """Return the weights of a layer's attention. A recurrent layer's projections are taken as four square matrices."""
     recurrent = 4 * shape.width**2 if layer.recurrence else 0
-    if not (attention := layer.attention):
+    attention = layer.attention
+    if not attention:
         return recurrent
     if not attention.latent:
         return recurrent + shape.width * attention.head_values * (shape.heads + attention.kv_heads)
@@ -89,11 +90,18 @@ def _mixer(layer: Layer, config: Config, shape: ModelShape) -> int:
 
 
 def _bytes_each(config: Config, size: float, tables: int, linear: int) -> float:
-    """By the quantisation's settings, with the scales of four-bit groups, or else by the checkpoint's size."""
+    """Work out the size of one weight, from the quantisation's settings or else from the checkpoint's size.
+
+    Four-bit groups count with their scales.
+    """
     groups = quantised_groups(config)
     bits = next((group[key] for group in groups for key in ("num_bits", "bits") if group.get(key)), None)
     method = f"{groups[0].get('quant_method')} {groups[0].get('quant_algo')}".lower()
-    if bits := bits or (4 if "fp4" in method or groups[0].get("load_in_4bit") else 8 if "fp8" in method else None):
+    if not bits and ("fp4" in method or groups[0].get("load_in_4bit")):
+        bits = 4
+    elif not bits and "fp8" in method:
+        bits = 8
+    if bits:
         return float(bits / 8 + (1 / 32 if bits < 8 else 0))
     if size < linear / 4:  # the weights are not there, and will be made up
         return 2

@@ -54,7 +54,7 @@ _VariablesLoader.add_multi_constructor("!", lambda *_: None)
 
 
 def _read(path: Path, variable: str) -> dict[str, Any]:
-    """One variable of a file, or nothing if the file does not set it."""
+    """Return one variable of a file, or nothing if the file does not set it."""
     try:
         variables = yaml.load(read_text(path), _VariablesLoader)
     except (yaml.YAMLError, ValueError) as error:
@@ -65,7 +65,8 @@ def _read(path: Path, variable: str) -> dict[str, Any]:
 @cache
 def gpu_types() -> dict[str, GpuType]:
     paths = sorted((COLLECTION / "group_vars").glob("*.yml"))
-    return {path.stem: GpuType(**entry) for path in paths if (entry := _read(path, "catalogue_gpu"))}
+    entries = {path.stem: _read(path, "catalogue_gpu") for path in paths}
+    return {gpu: GpuType(**entry) for gpu, entry in entries.items() if entry}
 
 
 @cache
@@ -82,14 +83,9 @@ def gpu_type(name: str) -> GpuType:
 
 
 def lineage(gpu: str) -> list[str]:
-    """A type and then the families that it belongs to, such as h100pcie and h100."""
+    """Return a type and then the families that it belongs to, such as h100pcie and h100."""
     family = gpu_type(gpu).family
     return [gpu_id(gpu), *(lineage(family) if family else ())]
-
-
-def first_family(gpu: str) -> str | None:
-    """The type that the first release took this product for. Settings written for that type still apply to it."""
-    return family if (family := gpu_type(gpu).family) in FIRST_TYPES else None
 
 
 def model_shape(model: str) -> "ModelShape | None":
@@ -102,7 +98,7 @@ def _squash(name: str) -> str:
 
 @cache
 def gpu_id(name: str) -> str:
-    """The group name for any spelling of a GPU type: `RTX 5090`, `H100`, `RTXPro6000`, or the name in nvidia-smi.
+    """Return the group name for any spelling of a GPU type, such as `RTX 5090` or the name in nvidia-smi.
 
     A product with a similar name, such as `RTX 5090 D` or `H100 PCIe`, is a separate type.
     """

@@ -13,7 +13,10 @@ _OF_A_KV_STORE = ("kv_memory_gb", "kv_folder", "kv_nfs")
 
 
 def describe(settings: Settings, *, revision: str = "", trust_remote_code: bool = False) -> dict[str, str]:
-    """Each setting that can move the result, but for the workload and the layout. Defaults and secrets are left out."""
+    """Return each setting that can move the result, but for the workload and the layout.
+
+    Defaults and secrets are left out.
+    """
     names = _PLAIN if settings.kv_cache == "none" else _PLAIN + _OF_A_KV_STORE
     plain = settings.model_dump(include=set(names), exclude_defaults=True)
     described = {
@@ -38,17 +41,17 @@ def _flag_texts(given: flags.Flags) -> dict[str, str]:
 
 
 def differing(described: Sequence[Mapping[str, str]]) -> list[str]:
-    """The names of the settings that are not the same in all."""
+    """Return the names of the settings that are not the same in all."""
     names = dict.fromkeys(name for one in described for name in one)
     return [name for name in names if len({one.get(name) for one in described}) > 1]
 
 
 def label(described: Mapping[str, str], names: Iterable[str]) -> str:
-    """Such as `--kv-cache-dtype fp8, without revision`."""
+    """Write the named settings as text, such as `--kv-cache-dtype fp8, without revision`."""
     parts = (f"{name} {_short(described[name])}" if name in described else f"without {name}" for name in names)
     return ", ".join(part.strip() for part in parts)
 
 
 def _short(value: str) -> str:
-    """The hash keeps two long values apart."""
+    """Shorten a long value. A hash keeps two such values apart."""
     return value if len(value) <= MAX_SHOWN else f"{value[: MAX_SHOWN - 8]}…{keys.digest(value)[:6]}"

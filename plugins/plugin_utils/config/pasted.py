@@ -27,7 +27,7 @@ def is_command(text: str) -> bool:
 
 
 def refuse_command(value: object) -> object:
-    """A validator that refuses a whole command, given as one string or as a list of its words or lines."""
+    """Refuse a whole command, given as one string or as a list of its words or lines."""
     text = " ".join(map(str, value)) if isinstance(value, list) else value
     if isinstance(text, str) and is_command(text):
         raise ValueError(_advice(text))
@@ -41,7 +41,8 @@ def _advice(script: str) -> str:
         return "This is a command, not flags. Give the model as an id, and its other flags as server_args."
     *before, after = _PROGRAM.split(commands[servers[0]])
     entry, left_out = _entry(_with_model(shlex.split(after)))
-    left_out += ["Only the first command is shown. Give each an entry of its own."] * (len(servers) > 1)
+    if len(servers) > 1:
+        left_out.append("Only the first command is shown. Give each an entry of its own.")
     earlier = shlex.split(" ".join([*commands[: servers[0]], *before]))
     assignments = (word.partition("=") for word in earlier if re.match(r"[A-Z_][A-Z\d_]*=", word))
     for name, _, text in assignments:
@@ -57,7 +58,10 @@ def _advice(script: str) -> str:
 
 
 def _with_model(words: list[str]) -> flags.Flags:
-    """The flags, with the positional argument as --model. That argument comes first, or after a switch or number."""
+    """Return the flags, with the positional argument as --model.
+
+    That argument comes first, or after a switch or number.
+    """
     for at, (previous, word) in enumerate(zip(["0", *words], words, strict=False)):
         if not word.startswith("-") and not word.isdigit() and (previous.isdigit() or server_flags.is_switch(previous)):
             return flags.from_words(["--model", word, *words[:at], *words[at + 1 :]])
@@ -65,7 +69,7 @@ def _with_model(words: list[str]) -> flags.Flags:
 
 
 def _entry(given: flags.Flags) -> tuple[dict[str, Any], list[str]]:
-    """A model's entry, and a sentence for each flag that was left out of it."""
+    """Return a model's entry, and a sentence for each flag that was left out of it."""
     entry: dict[str, Any] = {"id": "OWNER/NAME"}
     others, left_out = {}, []
     for flag, values in given.items():

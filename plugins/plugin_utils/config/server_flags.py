@@ -57,16 +57,20 @@ def _candidates(spelling: str) -> frozenset[Meaning]:
 
 
 def meaning(flag: str) -> Meaning:
-    """A flag's full name, and whether it turns the option on. An unknown or ambiguous flag keeps its spelling."""
+    """Return a flag's full name, and whether it turns the option on.
+
+    An unknown or ambiguous flag keeps its spelling.
+    """
     spelling, dot, key = flag.partition(".")
-    if len(found := _candidates(spelling)) != 1:
+    found = _candidates(spelling)
+    if len(found) != 1:
         return Meaning(flag)
     (only,) = found
     return Meaning(only.name + dot + key, only.on)
 
 
 def merged(earlier: Flags, later: Flags) -> Flags:
-    """The later flags win, however either side spells them.
+    """Merge two sets of flags. The later flags win, however either side spells them.
 
     Flags are passed in sorted order, and vLLM takes the last. So an earlier flag is removed only if it sorts later.
     """
@@ -74,43 +78,46 @@ def merged(earlier: Flags, later: Flags) -> Flags:
     for flag, values in later.items():
         for other in [other for other in result if meaning(other).name == meaning(flag).name]:
             removal = values is None or result[other] is None
-            if meaning(other) == meaning(flag) if removal else other > flag:
+            is_overridden = meaning(other) == meaning(flag) if removal else other > flag
+            if is_overridden:
                 del result[other]
         result[flag] = values
     return result
 
 
 def in_force(given: Flags) -> Flags:
-    """The flags by their full names. A flag that is turned off has the value None."""
+    """Return the flags by their full names. A flag that is turned off has the value None."""
     passed = ((meaning(flag), values) for flag, values in sorted(given.items()) if values is not None)
     return {name: values if on else None for (name, on), values in passed}
 
 
 def is_switch(flag: str) -> bool:
-    """Whether the flag takes no value."""
+    """Return whether the flag takes no value."""
     return Meaning(meaning(flag).name, on=False) in _spellings().values()
 
 
 def remedy(flag: str) -> str | None:
-    """What to do instead of giving a flag that rentbench sets. None for other flags, and for negated ones."""
+    """Return what to do instead of giving a flag that rentbench sets. None for other flags, and for negated ones."""
     name, on = meaning(re.sub(r"^-(-[tpd]p)(-size)?$", r"\1", flag))  # SGLang's spellings
     return OWNED.get(name) if on else None
 
 
 def of_a_team(given: Flags) -> list[str]:
-    """Those that rentbench must set itself for a replica that spans machines."""
+    """Return the given flags that rentbench must set itself for a replica that spans machines."""
     named = in_force(given)
     ours = ["--nnodes", "--node-rank", "--master-addr", "--master-port", "--headless"]
-    ours += ["--distributed-executor-backend"] * (first(named, "--distributed-executor-backend") != "mp")
+    if first(named, "--distributed-executor-backend") != "mp":
+        ours.append("--distributed-executor-backend")
     return [flag for flag in ours if flag in named]
 
 
 def doubts(given: Flags) -> Iterator[str]:
-    """A sentence for each flag that this version of vLLM would refuse as it starts."""
+    """Yield a sentence for each flag that this version of vLLM would refuse as it starts."""
     for spelling, values in ((flag.partition(".")[0], values) for flag, values in given.items() if values is not None):
+        found = _candidates(spelling)
         if values and is_switch(spelling):
             yield f"{spelling} takes no value, so vLLM will not start. Remove {values[0]}."
-        elif not (found := _candidates(spelling)):
+        elif not found:
             near = "".join(f" Did you mean {one}?" for one in get_close_matches(spelling, _spellings(), n=1))
             yield f"vLLM {VERSION} has no flag {spelling}, and will not start.{near}"
         elif len(found) > 1:
@@ -119,11 +126,12 @@ def doubts(given: Flags) -> Iterator[str]:
 
 
 def logs_prompts(given: Flags, env: Mapping[str, str]) -> str | None:
-    """The setting with which vLLM would log requests or their answers, if there is one."""
+    """Return the setting with which vLLM would log requests or their answers, if there is one."""
     for flag in ("--enable-log-requests", "--enable-log-outputs", "--log-error-stack"):
         if any(values is not None and flag.startswith(spelling) for spelling, values in given.items()):
             return flag
-    if env.get(responses := "VLLM_DEBUG_LOG_API_SERVER_RESPONSE", "").lower() == "true":
+    responses = "VLLM_DEBUG_LOG_API_SERVER_RESPONSE"
+    if env.get(responses, "").lower() == "true":
         return responses
     levels = {"VLLM_LOGGING_LEVEL": env.get("VLLM_LOGGING_LEVEL"), "--log-level": first(given, "--log-level")}
     return next((f"{name} {level}" for name, level in levels.items() if level and level.upper() == "DEBUG"), None)

@@ -31,13 +31,14 @@ _OWN_CLIENT_FLAGS = {
 
 
 def _client_remedy(flag: str) -> str | None:
-    """What to do instead of giving a flag that rentbench sets. The Python client also accepts abbreviations."""
+    """Return what to do instead of giving a flag that rentbench sets. The Python client also accepts abbreviations."""
     return next((text for text, names in _OWN_CLIENT_FLAGS.items() if any(n.startswith(flag) for n in names)), None)
 
 
 def _refusing(remedy_for: Callable[[str], str | None]) -> AfterValidator:
     def check(given: flags.Flags) -> flags.Flags:
-        if clashes := [f"{flag} cannot be given here. {remedy}" for flag in given if (remedy := remedy_for(flag))]:
+        clashes = [f"{flag} cannot be given here. {remedy_for(flag)}" for flag in given if remedy_for(flag)]
+        if clashes:
             raise ValueError(" ".join(clashes))
         return given
 
@@ -156,9 +157,10 @@ def resolve(layers: Iterable[Settings]) -> Settings:
 
 
 def merge(layers: Iterable[Settings]) -> dict[str, Any]:
-    """Later layers win. Flags, env and workloads of one kind merge key by key; everything else is replaced.
+    """Merge layers of settings, so that later layers win.
 
-    A rate and a list of concurrencies replace each other.
+    Flags, env and workloads of one kind merge key by key, and everything else is replaced. A rate and a list of
+    concurrencies replace each other.
     """
     merged: dict[str, Any] = {}
     for layer in layers:

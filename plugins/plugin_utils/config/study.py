@@ -96,7 +96,7 @@ class Study(Settings):
     perplexity_text: str = ""
 
     def layers(self, gpu: str, model: Model, variant: str) -> Iterator[Settings]:
-        """This study's settings for one cell, from the most general to the most specific."""
+        """Yield this study's settings for one cell, from the most general to the most specific."""
         listed = catalogue.gpu_type(gpu)
         names = [listed.family, gpu] if listed.takes_family_settings else [gpu]
         for_study, for_model = ([owner.per_gpu.get(name) for name in names] for owner in (self, model))
@@ -125,7 +125,7 @@ class Study(Settings):
 
 
 def find(name: str) -> Path:
-    """A study by its path, or by the name of one in ./studies or in the collection."""
+    """Find a study by its path, or by the name of one in ./studies or in the collection."""
     shipped = catalogue.COLLECTION / "studies"
     for path in (Path(name).expanduser(), Path("studies", f"{name}.yml"), shipped / f"{name}.yml"):
         if path.is_file():

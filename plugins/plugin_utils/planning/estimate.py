@@ -53,7 +53,7 @@ def time_range(span: Span | None) -> str:
 
 
 def together(parts: Sequence[Span]) -> Span:
-    """The sum of times that go wrong for unrelated reasons, and so are seldom all at their best or worst at once."""
+    """Add up times that go wrong for unrelated reasons, and so are seldom all at their best or worst at once."""
     likely = sum(part.likely for part in parts)
     sooner, later = (math.hypot(*(getattr(part, end) - part.likely for part in parts)) for end in ("low", "high"))
     return Span(likely - sooner, likely + later)
@@ -76,7 +76,7 @@ class Experience:
         return cls([(job, trial, rate / _rate(job, trial.concurrency)) for job, trial, rate in rates])
 
     def correction(self, job: Job, concurrency: int) -> tuple[float, tuple[float, float]] | None:
-        """The factor on a run's estimated throughput, and its spread. Another model's runs say too little."""
+        """Return the factor on a run's estimated throughput, and its spread. Another model's runs say too little."""
         own = [(trial, ratio) for other, trial, ratio in self.runs if other.setup.setup == job.setup.setup]
         if own:
             _, ratio = min(own, key=lambda run: abs(math.log(run[0].concurrency / concurrency)))
@@ -89,7 +89,7 @@ NO_EXPERIENCE = Experience()
 
 
 def is_possible(job: Job) -> bool:
-    """Whether enough is known about the GPUs for an estimate that is worth showing."""
+    """Return whether enough is known about the GPUs for an estimate that is worth showing."""
     gpu = job.machine.type
     return bool(gpu.bandwidth_gb_s and gpu.tflops and (job.machine.memory_mib or gpu.device == "cpu"))
 
@@ -108,7 +108,7 @@ def starting(job: Job) -> Span:
 
 
 def concurrencies(job: Job) -> list[int]:
-    """The runs to expect, the first run first. A search usually takes four."""
+    """List the concurrencies of the runs to expect, in order. A search usually takes four."""
     schedule = job.schedule
     if schedule.rate:
         return [job.load.capacity] * rate_time.run_count(schedule)
@@ -121,7 +121,10 @@ def concurrencies(job: Job) -> list[int]:
 
 
 def _rate(job: Job, concurrency: int) -> float:
-    """Output tokens a second. Without a shape there is only a guess at how they grow, for a run to correct."""
+    """Estimate the output tokens a second.
+
+    Without a shape there is only a guess at how they grow, for a run to correct.
+    """
     if job.fit is None:
         return math.sqrt(concurrency)
     workload = job.settings.workload
@@ -149,7 +152,7 @@ def first_run(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
 
 
 def confirming(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
-    """The run that follows load probes, if it agrees with them."""
+    """Estimate the time of the run that follows load probes, if it agrees with them."""
     load = job.load.highest_concurrency
     if tuning.may_be_brief(job.schedule):
         job = replace(job, settings=job.settings.model_copy(update={"waves": BRIEF_WAVES}))
@@ -157,7 +160,7 @@ def confirming(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
 
 
 def probing(job: Job, experience: Experience = NO_EXPERIENCE) -> Span:
-    """One load probe: reading its long first prompts, and then its window."""
+    """Estimate the time of one load probe: reading its long first prompts, and then its window."""
     load, workload, least_s = job.load.highest_concurrency, job.settings.workload, tuning.least_window_s(job.schedule)
     if job.fit is None:
         return Span(least_s, load_probe.longest_s(least_s, math.inf))

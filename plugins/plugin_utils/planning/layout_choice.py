@@ -19,7 +19,10 @@ _NO_LAYOUT = f"No layout of up to {MAX_GPUS} of them fits"
 
 
 def candidates(job: Job) -> list[Job]:
-    """The most promising first. The stated layout stands where it is fixed, or where no layout fits."""
+    """Choose the layouts to measure, the most promising first.
+
+    The stated layout stands where it is fixed, or where no layout fits.
+    """
     if job.settings.layout == "fixed":
         return [job]
     ranked = fitting_layouts(job) or _grown(job)
@@ -29,9 +32,10 @@ def candidates(job: Job) -> list[Job]:
 
 
 def fitting_layouts(job: Job) -> list[Job]:
-    """The cell at every layout that fits, best first. Expert parallelism comes after its plain twin.
+    """Return the cell at every layout that fits, best first.
 
-    Layouts that may well fail to start are last, and TP goes before PP that promises no more.
+    Expert parallelism comes after the same split without it. Layouts that may well fail to start are last, and TP goes
+    before PP that promises no more.
     """
 
     def merit(one: Job) -> tuple[float, ...]:
@@ -41,7 +45,7 @@ def fitting_layouts(job: Job) -> list[Job]:
 
 
 def _layouts(job: Job) -> Iterator[Layout]:
-    """Those that rentbench may choose for a cell."""
+    """Yield the layouts that rentbench may choose for a cell."""
     if job.shape is None:
         return
     shape, wanted = job.shape, job.settings.expert_parallel
@@ -93,16 +97,19 @@ def machine_misfit(job: Job) -> str | None:
 
 
 def _safest_best(ranked: Sequence[Job], stated: Job) -> Job:
-    """Where no search can fall back on another layout, DP is taken only if the study states it or nothing else fits."""
+    """Choose the one layout to measure.
+
+    Where no search can fall back on another layout, DP is taken only if the study states it or nothing else fits.
+    """
     return next((job for job in ranked if job.layout.dp == 1 or stated.layout.dp > 1), ranked[0])
 
 
 def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
-    """The layouts worth measuring. The one that the study states is among them, if it fits.
+    """Return the layouts worth measuring. The one that the study states is among them, if it fits.
 
     Few measured runs stand behind the estimates for DP, and none behind those for PP. So only the best layout with DP
-    is taken, and neither can push out the best layout of TP alone. Where load probes make a try cheap, so is any
-    layout that the estimate cannot tell from the best.
+    is taken, and neither can push out the best layout of TP alone. Where load probes make a try cheap, so is any layout
+    that the estimate cannot tell from the best.
     """
     with_dp, plain = ([job for job in ranked if (job.layout.dp > 1) == wanted] for wanted in (True, False))
     least = PLAUSIBLE_SHARE * (plain or with_dp)[0].load.cautious_tok_s
@@ -122,13 +129,16 @@ def _in_doubt(job: Job) -> bool:
 
 
 def _grown(job: Job) -> list[Job]:
-    """Where the study leaves the number of machines open, a cell takes as many of the sweep's as it needs."""
+    """Return the layouts of a cell on several machines.
+
+    Where the study leaves the number of machines open, a cell takes as many of the sweep's as it needs.
+    """
     is_open = "nodes" not in job.settings.model_fields_set
     return _in_smallest_team(job, min(MAX_NODES, len(job.mates) + 1)) if is_open else []
 
 
 def _in_smallest_team(job: Job, most: int) -> list[Job]:
-    """The layouts of a cell that is too large for its machine, on the fewest machines that hold it with ease."""
+    """Return the layouts of a cell that is too large for its machine, on the fewest machines that hold it with ease."""
     gpus = job.machine.count
     if not gpus or job.layout.gpus != gpus * job.layout.nodes:
         return []
@@ -143,7 +153,7 @@ def _in_smallest_team(job: Job, most: int) -> list[Job]:
 
 
 def way_to_fit(job: Job) -> str:
-    """Names the smallest layout that holds the model and fills a machine. Like any reason, it has no full stop."""
+    """Name the smallest layout that holds the model and fills a machine. Like any reason, it has no full stop."""
     count = job.machine.count or 0
     whole = replace(job, layout=Layout(count))
     on_one = _way_to_fit_one_machine(job)

@@ -98,22 +98,22 @@ class Machine:
         return keys.machine(self.host, self.uuids)
 
     def is_like(self, other: "Machine") -> bool:
-        """Whether either could take the other's place in a team."""
+        """Return whether either could take the other's place in a team."""
         if (self.gpu, self.offer) != (other.gpu, other.offer):
             return False
         mine, theirs = self.variables, other.variables
         return mine.gpu_count == theirs.gpu_count and merge([mine]) == merge([theirs])
 
     def _offers_price(self, study: Study) -> float | None:
-        """Flags arrive as variables, over the inventory's."""
+        """Return the price of the host's own offer. Flags arrive as variables, over the inventory's."""
         return self.variables.price or study.prices.get(offer_id(self.gpu, self.offer))
 
     def price(self, study: Study) -> float | None:
-        """Dollars per GPU-hour. An offer that has no price of its own takes its type's."""
+        """Return the dollars per GPU-hour. An offer that has no price of its own takes its type's."""
         return self._offers_price(study) or study.price_of(self.gpu)
 
     def priced_as(self, study: Study) -> str:
-        """The offer whose price it has."""
+        """Return the offer whose price it has."""
         return offer_id(self.gpu, self.offer) if self._offers_price(study) else self.gpu
 
     def described_by(self, study: Study) -> "Machine":
@@ -141,7 +141,7 @@ class Machine:
 
 
 def names_to_read(variables: Sequence[str]) -> list[str]:
-    """Those of a host's variables that `from_inventory` needs."""
+    """Return those of a host's variables that `from_inventory` needs."""
     ours = [name for name in variables if name.startswith(PREFIX) and name.removeprefix(PREFIX) not in _INTERNAL]
     return ours + [name for name in ("ansible_host", "group_names") if name in variables]
 
@@ -175,7 +175,7 @@ def from_inventory(host: str, variables: Mapping[str, Any]) -> Machine:
 
 
 def _is_public(address: str) -> bool:
-    """A name with a domain is taken to be public."""
+    """Return whether an address is public. A name with a domain is taken to be."""
     try:
         return ip_address(address).is_global
     except ValueError:
@@ -193,7 +193,7 @@ def _gpu_of(host: str, groups: Sequence[str]) -> str:
 
 
 def misspelt_gpus(study: Study, in_use: set[str]) -> list[str]:
-    """A warning for each GPU type in a study that nothing else knows: its settings and price would go unused."""
+    """Warn of each GPU type in a study that nothing else knows, since its settings and price would go unused."""
     known = in_use | catalogue.gpu_types().keys()
     undescribed = in_use - catalogue.gpu_types().keys() - study.gpu_types.keys()
     # An entry for a GPU of another inventory is no mistake, unless a host here lacks one.
@@ -206,7 +206,7 @@ def misspelt_gpus(study: Study, in_use: set[str]) -> list[str]:
 
 
 def unmatched_products(study: Study, in_use: set[str]) -> list[str]:
-    """A warning where a study names only a product and the inventory only its family, or a price is the family's."""
+    """Warn where a study names only a product and the inventory only its family, or a price is the family's."""
     named, lines = study.gpus_named(), []
     for gpu in sorted(named - in_use):
         family = catalogue.gpu_type(gpu).family

@@ -24,7 +24,7 @@ def least_runs(schedule: Schedule, capacity: int) -> int:
 
 
 def least_s(job: Job) -> float:
-    """For the requests of the mean run to arrive, however fast the replicas are."""
+    """Return how long the requests of the mean run take to arrive, however fast the replicas are."""
     schedule = job.schedule
     if job.traffic and schedule.rate == "recorded":
         return job.traffic.replay_s
@@ -33,7 +33,7 @@ def least_s(job: Job) -> float:
 
 
 def mean_run_s(job: Job, most: float) -> float:
-    """On replicas that serve at `most` so many requests a second."""
+    """Estimate the time of the mean run, on replicas that serve at `most` so many requests a second."""
     schedule = job.schedule
     if schedule.rate == "recorded":
         return max(least_s(job), (schedule.num_prompts or 0) / most)

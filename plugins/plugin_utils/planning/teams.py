@@ -17,7 +17,10 @@ _OWN_SETTINGS = ("server_args", "env")  # all that the prefill takes from its ow
 
 
 def stated_layouts(settings: Settings, machine: Machine, shape: ModelShape | None) -> Iterator[Layout]:
-    """One for each of the study's numbers of GPUs. A team's TP stays inside a machine, unless the study says more."""
+    """Yield a layout for each of the study's numbers of GPUs.
+
+    A team's TP stays inside a machine, unless the study says more.
+    """
     tp, pp, dp, nodes = settings.tp, settings.pp, settings.dp, settings.nodes
     for gpus in sorted(set(settings.gpus), reverse=True) or [_all_gpus(settings, machine)]:
         if nodes > 1:
@@ -37,7 +40,7 @@ def _spreads(settings: Settings, shape: ModelShape | None, tp: int, dp: int = 1)
 
 
 def _all_gpus(settings: Settings, machine: Machine) -> int:
-    """Those of one machine, less any that its own prefill replicas need."""
+    """Count one machine's GPUs, less any that its own prefill replicas need."""
     size, wanted = settings.tp * settings.pp * settings.dp, settings.prefill
     if machine.count is None:
         return max(1, size // settings.nodes)
@@ -51,7 +54,7 @@ def _prefill_type(settings: Settings, machine: Machine) -> str:
 
 
 def with_others(job: Job, others: Sequence[Machine], settings_on: Callable[[Machine], Settings]) -> Job:
-    """The job with its prefill replicas, and with the hosts that could join it."""
+    """Return the job with its prefill replicas, and with the hosts that could join it."""
     machine, wanted = job.machine, job.settings.prefill
     if wanted is None:
         return replace(job, mates=tuple(other for other in others if other.is_like(machine)))
@@ -71,7 +74,7 @@ def with_others(job: Job, others: Sequence[Machine], settings_on: Callable[[Mach
 
 
 def impossibility(job: Job) -> str | None:
-    """Why no machines could serve it, with the remedy."""
+    """Return why no machines could serve it, with the remedy."""
     layout, settings = job.layout, job.settings
     if layout.nodes > 1:
         is_set = {"dp": layout.dp > 1, "prefill": job.prefill is not None, "kv_cache": settings.kv_cache != "none"}
@@ -107,7 +110,10 @@ def impossibility(job: Job) -> str | None:
 
 
 def can_hand_over(prefill: Job, decode: Layout) -> bool:
-    """GPUs that have copies of one KV head cannot pass it to fewer."""
+    """Return whether the prefill can pass its KV cache to a layout.
+
+    GPUs that have copies of one KV head cannot pass it to fewer.
+    """
     tp, layers = prefill.layout.tp, prefill.shape.stack if prefill.shape else []
     attention = [layer.attention for layer in layers if layer.attention and not layer.attention.latent]
     has_copies = any(one.kv_heads < tp for one in attention) and not any(layer.recurrence for layer in layers)
@@ -115,7 +121,7 @@ def can_hand_over(prefill: Job, decode: Layout) -> bool:
 
 
 def misfit(job: Job) -> str | None:
-    """Why these hosts cannot serve it. Like any reason for a skip, it has no full stop."""
+    """Return why these hosts cannot serve it. Like any reason for a skip, it has no full stop."""
     prefill, nodes = job.prefill, job.layout.nodes
     if job.settings.routing == "cache-aware" and (prefill or job).layout.replicas == 1:
         return f"cache-aware routing has only one {'prefill replica' if prefill else 'replica'} to choose from"

@@ -93,10 +93,11 @@ def _restored(described: dict[str, Any]) -> Machine:
 def updated(
     stored: Sequence[WantedCell], planned: Sequence[WantedCell], study: Study, inventory: Collection[str], plan: Planner
 ) -> list[WantedCell]:
-    """A new plan for a cell replaces the host's last, and those of hosts that have left the inventory.
+    """Merge a host's new plan into the stored one.
 
-    Other cells stay for as long as the study still leads to them. So `--only`, or an inventory with one GPU type of
-    several, takes nothing away from the report. Nor does a sweep that lacks the other hosts of a cell's team.
+    A new plan for a cell replaces the host's last, and those of hosts that have left the inventory. Other cells stay
+    for as long as the study still leads to them. So `--only`, or an inventory with one GPU type of several, takes
+    nothing away from the report. Nor does a sweep that lacks the other hosts of a cell's team.
     """
     name, host, edition = planned[0].study, planned[0].first.host, planned[0].edition
     teams = {_before_probe(old.first) for old in stored if old.mates and old.study == name}
@@ -166,5 +167,5 @@ def edition_of(study: Study) -> str:
 
 
 def _before_probe(setup: Setup) -> tuple[object, ...]:
-    """Of a cell, what a probe cannot change."""
+    """Return the parts of a cell that a probe cannot change."""
     return setup.gpu, setup.offer, setup.model, setup.variant, setup.workload, bool(setup.prefill)

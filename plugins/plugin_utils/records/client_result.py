@@ -36,7 +36,7 @@ class ClientResult(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _gather_latencies(cls, given: Any) -> Any:
-        """The client prints 0.0 for a latency that it could not measure."""
+        """Collect the latencies into one mapping. The client prints 0.0 for a latency that it could not measure."""
         if not isinstance(given, dict):
             return given
         return given | {"latency_ms": {name: ms for name, ms in given.items() if name.endswith("_ms") and ms}}

@@ -34,7 +34,7 @@ def cell(
     offer: str = "",
     prefill: Sequence[object] = (),
 ) -> str:
-    """One exact GPU product and count, offer, model, workload and variant, and any GPUs that do the prefill apart."""
+    """Return the key of one exact GPU product and count, offer, model, workload, variant and separate prefill."""
     unless_default = {name: value for name, value in (("offer", offer), ("prefill", prefill)) if value}
     named = {"gpu": gpu, "gpus": gpus, "model": model, "variant": variant} | unless_default
     return digest(named, gpu_name, workload.model_dump(exclude_defaults=True))
@@ -56,7 +56,7 @@ def setup(
     routing: str,
     prefill: Sequence[object] = (),
 ) -> str:
-    """A cell, a layout, and every other setting that can move the result.
+    """Return the key of a cell in a layout, with every other setting that can move the result.
 
     `kv_store` is a size, folder and export. `prefill` is the arguments and environment of separate prefill replicas.
     """
@@ -68,7 +68,7 @@ def setup(
 
 
 def run(setup_key: str, load: int | str, size: int | tuple[int, float], repeat: int) -> str:
-    """One measurement of a setup, at a concurrency or at a rate, which is text.
+    """Return the key of one measurement of a setup, at a concurrency or at a rate, which is text.
 
     `size` is a number of prompts, or the waves and least duration that decide it.
     """
@@ -76,7 +76,7 @@ def run(setup_key: str, load: int | str, size: int | tuple[int, float], repeat: 
 
 
 def url_setup(cell_key: str, url: str, client_args: Mapping[str, object], *, waves_apart: bool) -> str:
-    """Of a server that rentbench did not start, all that is known is its address."""
+    """Return the key of a setup at a URL. All that is known of the server is its address."""
     return digest(cell_key, url, client_args, waves_apart)
 
 
@@ -86,15 +86,21 @@ def machine(host: str, gpu_uuids: Sequence[str]) -> str:
 
 
 def load_probe(setup_key: str) -> str:
-    """All of a setup's load probes have one key, which no run has."""
+    """Return the key that all of a setup's load probes have, and no run has."""
     return f"{LOAD_PROBE}{setup_key}"
 
 
 def imported_setup(cell_facts: Sequence[object], *stated: object) -> str:
-    """A file states less than a study does, so an imported setup never equals a measured one."""
+    """Return the key of an imported setup.
+
+    A file states less than a study does, so an imported setup never equals a measured one.
+    """
     return _hash([cell_facts, *stated], 12)
 
 
 def imported_run(cell_facts: Sequence[object], figures: Sequence[object]) -> str:
-    """The part before the hyphen is the same for one result, however it was labelled on import."""
+    """Return the key of an imported run.
+
+    The part before the hyphen is the same for one result, however it was labelled on import.
+    """
     return f"{_hash(figures, 12)}-{_hash(cell_facts, 6)}"

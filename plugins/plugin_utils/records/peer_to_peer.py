@@ -10,11 +10,17 @@ def is_turned_off(env: Mapping[str, str]) -> bool:
 
 
 def is_off(provenance: Provenance) -> bool:
-    """By rentbench's fallback, or by the study's own env. A replica of one GPU records None, and has no peers."""
+    """Return whether rentbench's fallback or the study's own env turned peer-to-peer off.
+
+    A replica of one GPU records None, and has no peers.
+    """
     fallback = provenance.p2p_disabled
     return fallback is not None and (fallback or is_turned_off(provenance.server_env or {}))
 
 
 def lost_on_nvlink(provenance: Provenance) -> bool:
-    """Its traffic then goes through host memory, so the run does not measure the machine that was rented."""
+    """Return whether an NVLink machine ran without peer-to-peer.
+
+    Its traffic then goes through host memory, so the run does not measure the machine that was rented.
+    """
     return is_off(provenance) and provenance.interconnect == "nvlink"

@@ -50,7 +50,7 @@ class StoredRun:
         return not alone and self.record.provenance.p2p_disabled is None
 
     def counts(self, counter: CounterName, *, prefill: bool = False) -> list[float] | None:
-        """Each replica's count for the whole run, or None if any replica's is missing.
+        """Return each replica's count for the whole run, or None if any replica's is missing.
 
         Both sides of a separate prefill count each prompt, so they are never added up.
         """
@@ -65,18 +65,18 @@ class StoredRun:
         return None if counts is None else sum(counts)
 
     def where_read(self, counter: CounterName) -> float | None:
-        """The total of the replicas that read the prompts."""
+        """Add up a counter over the replicas that read the prompts."""
         return self.total(counter, prefill=bool(self.record.prefill))
 
     def as_seen_on(self, host: str) -> Self:
-        """The same run with the provenance and the samples of another member of its team."""
+        """Return the same run with the provenance and the samples of another member of its team."""
         record = self.record.model_copy(update={"provenance": self.record.provenance.members[host]})
         theirs = self.samples.get("members", {}).get(host) if self.samples else None
         return type(self)(record, self.client, {**self.samples, **theirs} if self.samples and theirs else None)
 
 
 def names(runs: Path) -> list[str]:
-    """Every whole record, failed attempts included."""
+    """Return every whole record, failed attempts included."""
     return sorted(path.name for path in runs.glob("[!.]*") if path.is_dir())
 
 
@@ -93,7 +93,7 @@ def read(folder: Path) -> StoredRun:
 
 
 def read_all(runs: Path) -> tuple[dict[str, StoredRun], list[str]]:
-    """The runs by name, and a sentence for each damaged one. One of a later format is refused."""
+    """Return the runs by name, and a sentence for each damaged one. One of a later format is refused."""
     found, problems = {}, []
     for name in names(runs):
         try:
@@ -106,7 +106,7 @@ def read_all(runs: Path) -> tuple[dict[str, StoredRun], list[str]]:
 
 
 def read_measured(runs: Path) -> dict[str, StoredRun]:
-    """A sweep's own runs, by name. A damaged one does not count, so it is copied or measured again."""
+    """Return a sweep's own runs, by name. A damaged one does not count, so it is copied or measured again."""
     return {name: run for name, run in read_all(runs)[0].items() if run.record.origin == "measured"}
 
 
@@ -115,7 +115,7 @@ def damaged(name: str, cause: str) -> DamagedError:
 
 
 def read_part(path: Path) -> Any:
-    """One JSON file of a folder; None where there is no such file."""
+    """Return one JSON file of a folder; None where there is no such file."""
     try:
         return from_json(path.read_bytes())
     except FileNotFoundError:
@@ -128,7 +128,8 @@ def _read_record(folder: Path) -> Record:
     fields = read_part(folder / RECORD)
     if not isinstance(fields, dict):
         raise damaged(RECORD, "missing or empty")
-    if isinstance(version := fields.get("format"), int) and version > FORMAT:
+    version = fields.get("format")
+    if isinstance(version, int) and version > FORMAT:
         raise InputError(f"It has format {version}, and this rentbench reads format {FORMAT}. Upgrade rentbench.")
     try:
         return upgrade.record(fields)

@@ -79,5 +79,8 @@ class Samples(HostSeries):
 
 
 def transport(tcp_bytes: float, rdma_bytes: float) -> Literal["tcp", "rdma"]:
-    """TCP over InfiniBand counts once in each, so RDMA must have carried clearly more."""
+    """Tell which transport carried a run's traffic.
+
+    TCP over InfiniBand counts once in each, so RDMA must have carried clearly more.
+    """
     return "rdma" if rdma_bytes > 2 * tcp_bytes else "tcp"

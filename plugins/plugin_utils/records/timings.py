@@ -23,20 +23,21 @@ class Timings(TypedDict):
 
 
 def arrivals_s(timings: Timings) -> float:
-    """From the run's start until its last request was due."""
+    """Return the time from the run's start until its last request was due."""
     return round(max(start - held for start, held in zip(timings["start_ms"], timings["held_ms"], strict=True))) / 1000
 
 
 def queue_growth(timings: Timings) -> float:
-    """The share of the arriving requests that only lengthened a queue; 0 where the servers kept up.
+    """Return the share of the arriving requests that only lengthened a queue; 0 where the servers kept up.
 
     The time in which requests arrive is cut in three. The first third is ramp-up, and the other two are compared by
     their mean number of open requests. In a short run ramp-up lasts longer, so requests must also have become slower.
     """
     timed = zip(timings["start_ms"], timings["held_ms"], timings["e2el_ms"], strict=True)
     spans = sorted((start - held, start + ms) for start, held, ms in timed if ms is not None)
-    if len(spans) < 3 or not (third_ms := (spans[-1][0] - spans[0][0]) / 3):
+    if len(spans) < 3 or spans[-1][0] == spans[0][0]:
         return 0
+    third_ms = (spans[-1][0] - spans[0][0]) / 3
 
     def open_in(third: int) -> float:
         begins = spans[0][0] + third * third_ms
@@ -49,13 +50,14 @@ def queue_growth(timings: Timings) -> float:
 
 
 def queued_share(timings: Timings) -> float:
-    """In a replay, the share of the requests that waited in a queue; 0 where the servers kept up.
+    """Return the share of a replay's requests that waited in a queue, or 0 where the servers kept up.
 
     A trace's rate rises and falls, so the number of open requests says nothing. The quickest quarter of the requests
     shows how long a prompt's token takes without a queue.
     """
     timed = zip(timings["held_ms"], timings["ttft_ms"], timings["input_len"], strict=True)
-    if not (waits := [(held + ms, max(1, tokens)) for held, ms, tokens in timed if ms is not None]):
+    waits = [(held + ms, max(1, tokens)) for held, ms, tokens in timed if ms is not None]
+    if not waits:
         return 0
     token_ms = sorted(ms / tokens for ms, tokens in waits)[len(waits) // 4]
     patience_ms = min(max(PATIENCE_SHARE * 1000 * arrivals_s(timings), PATIENCE_MS[0]), PATIENCE_MS[1])

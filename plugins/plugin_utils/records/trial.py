@@ -66,10 +66,10 @@ class Trial:
 
 
 def pace(trials: Sequence[Trial], concurrency: int, *, likely: bool = False) -> float:
-    """Prompts a second to expect at a concurrency, from the nearest run that ended; 0 without one.
+    """Return the prompts a second to expect at a concurrency, from the nearest run that ended; 0 without one.
 
-    Throughput scales with concurrency somewhere between not at all and in full. This takes the slower of the two, as
-    a budget needs, or if `likely` their geometric mean.
+    Throughput scales with concurrency somewhere between not at all and in full. This takes the slower of the two, as a
+    budget needs, or if `likely` their geometric mean.
     """
     timed = (trial for trial in trials if trial.prompts_per_s)
     nearest = min(timed, key=lambda trial: abs(math.log(trial.concurrency / concurrency)), default=None)

@@ -33,7 +33,7 @@ class Finding:
 
 
 def on_every_host(check: Callable[[AnyRun], Finding | Status]) -> Callable[[AnyRun], Finding | Status]:
-    """A check of one machine, made on each member of a team. The worst outcome stands."""
+    """Make a check of one machine on each member of a team. The worst outcome stands."""
 
     def checked(run: AnyRun) -> Finding | Status:
         if not run.record.provenance.members:
@@ -52,7 +52,7 @@ def on_every_host(check: Callable[[AnyRun], Finding | Status]) -> Callable[[AnyR
 
 
 def faults(run: StoredRun) -> dict[str, Finding]:
-    """The findings that make a run invalid, by name. A valid run has none."""
+    """Return the findings that make a run invalid, by name. A valid run has none."""
     outcomes = {name: check(run) for name, check in CHECKS.items()}
     return {
         name: found for name, found in outcomes.items() if isinstance(found, Finding) and found.severity == "invalid"
@@ -60,9 +60,10 @@ def faults(run: StoredRun) -> dict[str, Finding]:
 
 
 def headline(run: StoredRun) -> str:
-    """A run in one line, for whoever watches the sweep."""
+    """Describe a run in one line, for whoever watches the sweep."""
     opening, client = run.record.load, run.client
-    verdict = f"; INVALID ({', '.join(found)})" if (found := faults(run)) else ""
+    found = faults(run)
+    verdict = f"; INVALID ({', '.join(found)})" if found else ""
     if run.record.is_load_probe:
         return f"load probe at {opening}: {_probe_outcome(run, verdict)}"
     if client is None or run.record.error:
@@ -166,13 +167,17 @@ def replica_down(run: StoredRun) -> Finding | Status:
 
 
 def member_lost(run: StoredRun) -> Finding | Status:
-    if not (lost := run.record.evidence.lost):
+    lost = run.record.evidence.lost
+    if not lost:
         return Status.CLEAR
     return Finding("invalid", lost, "Read that host's logs. Run the same command again to resume.")
 
 
 def decoder_prefilled(run: StoredRun) -> Finding | Status:
-    """An engine may compute the last token of a prompt again, since it needs that token's output."""
+    """Check that the decoding replicas left the prompts to the prefill.
+
+    An engine may compute the last token of a prompt again, since it needs that token's output.
+    """
     if not run.record.prefill:
         return Status.CLEAR
     computed, prompts = run.total("computed_tokens"), run.total("prompt_tokens")
@@ -267,7 +272,10 @@ def gpu_fault(run: StoredRun) -> Finding | Status:
 
 
 def no_peer_to_peer(run: StoredRun) -> Finding | Status:
-    """PCIe hosts often lack it for good, so there the figure is true of the machine."""
+    """Check that a replica's GPUs reached each other directly.
+
+    PCIe hosts often cannot at all, so there the figure is true of the machine.
+    """
     made = run.record.provenance
     if peer_to_peer.lost_on_nvlink(made):
         return Finding(

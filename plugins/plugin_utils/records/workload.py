@@ -50,7 +50,10 @@ class TrafficFacts(BaseModel, frozen=True):
         return hash((self.content, self.left_out))
 
     def __eq__(self, other: object) -> bool:
-        """The bound on a text's tokens follows the context, which is no reason to rank two servers apart."""
+        """Compare the requests alone.
+
+        The bound on a text's tokens follows the context, which is no reason to rank two servers apart.
+        """
         return isinstance(other, TrafficFacts) and (self.content, self.left_out) == (other.content, other.left_out)
 
 
@@ -80,10 +83,12 @@ class Workload(BaseModel):
     def _read_ranges(cls, given: Any, info: ValidationInfo) -> Any:
         if not isinstance(given, dict):
             return given
-        if info.context == LAYER and (derived := given.keys() & DERIVED):
+        derived = given.keys() & DERIVED
+        if derived and info.context == LAYER:
             raise ValueError(f"{min(derived)} is not a key of a workload. docs/studies.md lists them.")
         for side in ("input", "output"):
-            if isinstance(written := given.get(f"{side}_len"), dict):
+            written = given.get(f"{side}_len")
+            if isinstance(written, dict):
                 lengths = _range_of(written, f"{side}_len")
                 given = given | {f"{side}_len": (lengths.min + lengths.max) // 2}
                 given |= {f"{side}_range": lengths} if lengths.min < lengths.max else {}
@@ -91,7 +96,10 @@ class Workload(BaseModel):
 
     @model_serializer(mode="wrap")
     def _as_written(self, fields_of: SerializerFunctionWrapHandler):  # type: ignore[no-untyped-def]
-        """A range stands in place of its mean. The keys of a file are left out where unused, as keys hash this."""
+        """Write the workload as a study does.
+
+        A range stands in place of its mean. The keys of a file are left out where unused, as keys hash this.
+        """
         fields = {key: value for key, value in fields_of(self).items() if value or key not in _OWN_KEYS["file"]}
         for side in ("input", "output"):
             if lengths := fields.pop(f"{side}_range", None):
@@ -179,7 +187,7 @@ class Workload(BaseModel):
         return self.prefixes * self.prefix_len
 
     def history_tokens(self, conversations: int) -> int:
-        """Tokens that so many open conversations return to, besides the shared ones."""
+        """Count the tokens that so many open conversations return to, besides the shared ones."""
         return conversations * (self.sequence_len - self.prefix_len) if self.kind == "multi-turn" else 0
 
     @property
@@ -187,7 +195,7 @@ class Workload(BaseModel):
         sides = self.input_bounds, self.output_bounds
         lengths = " / ".join(f"{least}–{most}" if least < most else str(least) for least, most in sides)
         if facts := self.traffic:
-            about, left_out = "about " * facts.estimated, facts.left_out
+            about, left_out = "about " if facts.estimated else "", facts.left_out
             beyond = f", without {about}{left_out:,} over the context" if left_out else ""
             return f"file {facts.content[:8]} of {facts.requests:,} requests, mean {about}{lengths}{beyond}"
         if self.kind == "repeated-prefix":

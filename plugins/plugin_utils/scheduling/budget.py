@@ -30,28 +30,31 @@ class Need:
 def for_step(
     seconds_left: float, step: Measure, later: Sequence[Job], trials: Sequence[Trial], experience: Experience
 ) -> tuple[float, float] | None:
-    """The `allowance` of a step, which the `later` jobs follow. Probing a rival layout is refinement of its cell."""
-    favourite, answered = step.cell.job, is_answered(step.cell, trials)
+    """Return the `allowance` of a step, which the `later` jobs follow.
+
+    Probing a rival layout is refinement of its cell.
+    """
+    expected_best, answered = step.cell.job, is_answered(step.cell, trials)
     need, reserved = Need.of(step.job, trials, experience), [Need.of(job, trials, experience) for job in later]
     if step.is_loaded:
         need = replace(need, first=need.first - estimate.starting(step.job).likely)
-    if step.tuning and not (answered or step.tuning.confirm or step.job is favourite):
-        # The host keeps the time of a run free, and the favourite needs a start and a probe besides.
-        start_s = (estimate.starting(favourite) + estimate.probing(favourite, experience)).likely
+    if step.tuning and not (answered or step.tuning.confirm or step.job is expected_best):
+        # The host keeps the time of a run free, and the expected winner needs a start and a probe besides.
+        start_s = (estimate.starting(expected_best) + estimate.probing(expected_best, experience)).likely
         return allowance(seconds_left, need, [Need(start_s, 0), *reserved], answered=True)
     return allowance(seconds_left, need, reserved, answered=answered)
 
 
 def allowance(seconds_left: float, job: Need, later: Sequence[Need], *, answered: bool) -> tuple[float, float] | None:
-    """How long from now the job's first run, and its others, may go on; None if it should not begin.
+    """Return how long from now the job's first run, and its others, may go on; None if it should not begin.
 
-    A first run for every later cell is set aside. What remains is shared in proportion to the refinement that each
-    cell wants, so a cell is given up only once all refinement has been. For a cell that is `answered` already, even
-    the first run is refinement.
+    A first run for every later cell is set aside. What remains is shared in proportion to the refinement that each cell
+    wants, so a cell is given up only once all refinement has been. For a cell that is `answered` already, even the
+    first run is refinement.
     """
     reserved, wanted_later = MARGIN * sum(need.first for need in later), sum(need.refinement for need in later)
-    wanted = job.refinement + job.first * answered
-    slack = max(0, seconds_left - reserved - job.first * (not answered))
+    essential, wanted = (0.0, job.refinement + job.first) if answered else (job.first, job.refinement)
+    slack = max(0, seconds_left - reserved - essential)
     for_later = min(wanted_later, slack * wanted_later / (wanted + wanted_later)) if wanted_later else 0
     others = seconds_left - reserved - for_later
     first = others if answered else seconds_left

@@ -35,20 +35,23 @@ class Abandon:
 def decide(
     host: str, cells: Sequence[PlannedCell], progress: Progress, booking_id: str
 ) -> Measure | Assist | Wait | Abandon | Finish:
-    """A host waits only for hosts that are on their way, unless it has nothing else to do.
+    """Decide what a host does next.
 
-    A team that it forms gets `booking_id`.
+    A host waits only for hosts that are on their way, unless it has nothing else to do. A team that it forms gets
+    `booking_id`.
     """
     if booked := as_booked(host, progress.bookings):
         return booked
-    hosts, own = _Hosts(host, progress), [step for step in next_step.queue(cells, progress) if step.cell.helpers]
-    for step, helpers in ((step, step.cell.helpers) for step in own if step.cell.helpers):
-        if len(left := hosts.working(helpers)) < helpers.count:
+    hosts = _Hosts(host, progress)
+    own = [(step, step.cell.helpers) for step in next_step.queue(cells, progress) if step.cell.helpers]
+    for step, helpers in own:
+        left, free = hosts.working(helpers), hosts.in_state(helpers, "free")
+        if len(left) < helpers.count:
             gone = ", ".join(name for name in helpers.hosts if name not in left)
             return Abandon(step, f"Its team is incomplete without {gone}. Run again to resume.")
-        if len(free := hosts.in_state(helpers, "free")) >= helpers.count and hosts.may_lead(step.cell.claim):
+        if len(free) >= helpers.count and hosts.may_lead(step.cell.claim):
             return replace(step, booking=Booking(booking_id, step.id, [host, *free[: helpers.count]]))
-    awaited = dict(hosts.awaited({step.cell.claim: step.cell.helpers for step in own if step.cell.helpers}))
+    awaited = dict(hosts.awaited({step.cell.claim: helpers for step, helpers in own}))
     alone = next_step.next_step(cells, progress)
     if soon := [names for names, is_soon in awaited.items() if is_soon]:
         return Wait(f"waiting for {soon[0]}")
@@ -56,20 +59,21 @@ def decide(
 
 
 def as_booked(host: str, bookings: Sequence[Booking]) -> Assist | Wait | None:
-    """What a host does in another's team."""
-    if not (booking := next((one for one in bookings if host in one.hosts[1:]), None)):
+    """Return what a host does in another's team."""
+    booking = next((one for one in bookings if host in one.hosts[1:]), None)
+    if not booking:
         return None
     has_begun = host in booking.reached.get(BEGUN, ())
     return Wait(f"in the team of {booking.hosts[0]}", is_serving=True) if has_begun else Assist(booking)
 
 
 def wants(cells: Sequence[PlannedCell], progress: Progress) -> dict[str, Helpers]:
-    """What a host tells the others."""
+    """Return what a host tells the others."""
     return {step.cell.claim: step.cell.helpers for step in next_step.queue(cells, progress) if step.cell.helpers}
 
 
 def most_steps(cells: Sequence[PlannedCell]) -> int:
-    """How often a host may have to ask what to do.
+    """Return how often a host may have to ask what to do.
 
     A helper waits for its head's runs in the question that follows its own part. It plans the head's cells before the
     head is probed, which may give them other layouts.
@@ -78,7 +82,7 @@ def most_steps(cells: Sequence[PlannedCell]) -> int:
 
 
 def is_stranded(host: str, cells: Sequence[PlannedCell], progress: Progress) -> bool:
-    """Whether all that a host has left needs a team that can no longer be formed."""
+    """Return whether all that a host has left needs a team that can no longer be formed."""
     hosts, left = _Hosts(host, progress), [step.cell.helpers for step in next_step.queue(cells, progress)]
     is_hopeless = all(helpers and len(hosts.working(helpers)) < helpers.count for helpers in left)
     return bool(left) and is_hopeless and not any(hosts.awaited({}))
@@ -106,18 +110,21 @@ class _Hosts:
         return [name for name in unbooked if self._peers[name].state in states]
 
     def may_lead(self, claim: str) -> bool:
-        """The first by name leads, so that a sweep which resumes finds each host in its old place."""
+        """Return whether this host may lead a cell's team.
+
+        The first by name leads, so that a sweep which resumes finds each host in its old place.
+        """
         rivals = (name for name, peer in self._peers.items() if claim in peer.wants and peer.state == "free")
         return all(name > self.me or self._booking_of(name) for name in rivals)
 
     def _is_covered(self, claim: str) -> bool:
-        """Whether a team that stands now can go on to a cell."""
+        """Return whether a team that stands now can go on to a cell."""
         teams = ((self._peers.get(head), rest) for head, *rest in (one.hosts for one in self.progress.bookings))
         wanted = ((head.wants[claim], rest) for head, rest in teams if head and claim in head.wants)
         return any(len(set(rest) & set(helpers.hosts)) >= helpers.count for helpers, rest in wanted)
 
     def awaited(self, own: dict[str, Helpers]) -> Iterator[tuple[str, bool]]:
-        """For each cell that may need this host: the hosts to wait for, and whether they are on their way."""
+        """Yield, for each cell that may need this host, the hosts to wait for and whether they are on their way."""
         for claim, helpers in own.items():
             coming = self.in_state(helpers, "new", "free")
             if len(coming) >= helpers.count or not self._is_covered(claim):

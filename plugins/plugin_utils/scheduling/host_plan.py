@@ -54,7 +54,10 @@ class HostPlan:
         return replace(planned, machine=machines[0]).among(machines)
 
     def _colleagues(self, others: Mapping[str, Mapping[str, Any]]) -> list[Machine]:
-        """A host whose variables are wrong is told so itself."""
+        """Return the other hosts that work on this study and folder.
+
+        A host whose variables are wrong is told so itself.
+        """
         found = []
         for host, variables in others.items():
             with contextlib.suppress(InputError):
@@ -64,13 +67,13 @@ class HostPlan:
         return [one for one in found if one.host != self.machine.host]
 
     def among(self, machines: Sequence[Machine]) -> "HostPlan":
-        """The same, with these descriptions of the roster's hosts."""
+        """Return the same plan, with these descriptions of the roster's hosts."""
         known = {one.host: one for one in (*self.roster, *machines)}
         roster = tuple(known[host] for host in sorted(known))
         return self if roster == self.roster else replace(self, roster=roster)
 
     def of_host(self, host: str) -> "HostPlan":
-        """The plan of a host of the roster, for the GPUs that it was last found to have."""
+        """Return the plan of a host of the roster, for the GPUs that it was last found to have."""
         (other,) = (one for one in self.roster if one.host == host)
         return replace(self, machine=other).as_last_probed()
 
@@ -83,7 +86,7 @@ class HostPlan:
         return [run.record for run in self.results.measured().values()]
 
     def probed(self, probe: Probe) -> "HostPlan":
-        """The same, planned for the GPUs that the host really has."""
+        """Return the plan for the GPUs that the host really has."""
         return replace(self, machine=self.machine.probed(probe), is_probed=True)
 
     @cached_property
@@ -189,11 +192,11 @@ class HostPlan:
         return Remeasuring([cell.job.label for cell in cells], runs, time, self.usd_per_hour)
 
     def to_serve(self) -> list[PlannedCell]:
-        """The cells with runs left that may need this host, in the order to expect them."""
+        """Return the cells with runs left that may need this host, in the order to expect them."""
         return next_step.remaining(self.served, self.progress())
 
     def places_in(self, cell: PlannedCell) -> int:
-        """How many machines like this one a cell keeps busy."""
+        """Return how many machines like this one a cell keeps busy."""
         job = cell.job
         return 1 + job.helpers if all(one.is_like(self.machine) for one in (job.machine, *job.mates)) else 1
 
@@ -256,14 +259,20 @@ class HostPlan:
         return taken
 
     def order(self, step: Measure | Assist, sweep_id: str) -> JobOrder:
-        """Every member of a team works out its own part from the head's plan, so no setting is written to a file."""
+        """Return the roles' inputs for a step.
+
+        Every member of a team works out its own part from the head's plan, so no setting is written to a file.
+        """
         team = {host: self._teammate(host) for host in step.booking.hosts} if step.booking else {}
         led = self._led_by_other(step) if isinstance(step, Assist) else step
         order = orders.measuring(led, self.records(), self.progress().trials, sweep_id)
         return orders.for_member(order, led, team, self.machine.host) if team else order
 
     def order_or_note_failure(self, step: Measure | Assist, sweep_id: str) -> JobOrder | None:
-        """None for a team that cannot work, such as one whose hosts share no network. That costs only its job."""
+        """Return a step's order, or None for a team that cannot work. That costs only its job.
+
+        An example is a team whose hosts share no network.
+        """
         try:
             return self.order(step, sweep_id)
         except InputError as error:
@@ -291,7 +300,7 @@ class HostPlan:
         self.results.note_skipped(setups[:1], failure.reason)
 
     def note_job_failure(self, step_id: str, booking_id: str, failure: Failure, *, leads: bool) -> None:
-        """Of a job that may have a team. Its head records the failure, once the others have told it."""
+        """Note the failure of a job that may have a team. Its head records it, once the others have told it."""
         self.state.break_team(booking_id, f"On host {self.machine.host}: {failure.reason}")
         if leads:
             self.note_failure(step_id, failure)

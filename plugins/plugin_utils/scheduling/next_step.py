@@ -53,7 +53,7 @@ class Booking:
 
 @dataclass(frozen=True)
 class Progress:
-    """Where a sweep stands, as one host sees it."""
+    """A sweep's progress, as one host sees it."""
 
     trials: Sequence[Trial] = ()  # every stored attempt
     tried: Mapping[str, Failure | None] = field(default_factory=dict)  # the steps begun in this invocation, by id
@@ -76,7 +76,7 @@ class Measure:
 
     @classmethod
     def whole(cls, job: Job, cell: PlannedCell, later: Sequence[PlannedCell] = ()) -> "Measure":
-        """All of one job, whatever the cell's other layouts do."""
+        """Return the step that measures all of one job, whatever the cell's other layouts do."""
         return cls(job, cell, later, Tuning(tuning.goals(job.schedule)) if job.load.is_probed else None)
 
     @property
@@ -84,7 +84,7 @@ class Measure:
         return _step_id(self.job, self.tuning)
 
     def made(self, trials: Sequence[Trial]) -> list[Trial]:
-        """The attempts at what it is for."""
+        """Return the attempts at this step's runs, and at its probes where it only probes."""
         only_probes = self.tuning and not self.tuning.confirm
         return tuning.attempts(self.job.schedule, trials) if only_probes else self.job.schedule.own(trials)
 
@@ -97,25 +97,26 @@ class Finish:
 
 
 def next_step(cells: Sequence[PlannedCell], progress: Progress) -> Measure | Finish:
-    """Of the cells that a host serves alone. `forming_teams` decides on those that need a team."""
+    """Choose among the cells that a host serves alone. `forming_teams` decides on those that need a team."""
     return next((step for step in queue(cells, progress) if not step.cell.helpers), None) or finish(cells, progress)
 
 
 def queue(cells: Sequence[PlannedCell], progress: Progress) -> list[Measure]:
-    """The next step of each cell that is open to this host.
+    """Return the next step of each cell that is open to this host.
 
     Each step that has work left is begun once by a host in an invocation, and a cell's steps follow each other.
     """
     free = [cell for cell in remaining(cells, progress) if cell.claim not in progress.taken]
     wanted = (cell for cell in free if not _is_declined(cell, progress))
-    firsts = {cell.claim: step for cell in wanted if (step := _next_in(cell, progress))}
-    return [
-        replace(step, later=[other.cell for other in firsts.values() if other is not step]) for step in firsts.values()
-    ]
+    firsts = list(filter(None, (_next_in(cell, progress) for cell in wanted)))
+    return [replace(step, later=[other.cell for other in firsts if other is not step]) for step in firsts]
 
 
 def finish(cells: Sequence[PlannedCell], progress: Progress) -> Finish:
-    """A cell that this host has not tried is not its failure, unless it has no attempts left to try it with."""
+    """End a host's work, and list its failures.
+
+    A cell that this host has not tried is not its failure, unless it has no attempts left to try it with.
+    """
     untried = [cell for cell in remaining(cells, progress) if not _is_begun(cell, progress)]
     others = {*progress.taken, *(cell.claim for cell in untried)}
     own = (cell for cell in cells if cell.fits and (_is_begun(cell, progress) or cell.claim not in others))
@@ -132,18 +133,23 @@ def finish(cells: Sequence[PlannedCell], progress: Progress) -> Finish:
 
 
 def outcomes(cells: Sequence[PlannedCell], progress: Progress) -> dict[str, bool]:
-    """This host's outcomes, with that of the cell which it has just ended. Running out of budget is no failure."""
+    """Return this host's outcomes, with that of the cell which it has just ended.
+
+    Running out of budget is no failure.
+    """
     found = dict(progress.me.outcomes)
     for cell in cells:
         if cell.claim not in found and _is_begun(cell, progress) and not _next_in(cell, progress):
-            failures = (failure for job in cell.jobs for failure in endings(job, progress.tried))
-            if (answered := is_answered(cell, progress.trials)) or any(not one or one.is_fault for one in failures):
+            ended = [failure for job in cell.jobs for failure in endings(job, progress.tried)]
+            ran_out_of_budget = all(failure and not failure.is_fault for failure in ended)
+            answered = is_answered(cell, progress.trials)
+            if answered or not ran_out_of_budget:
                 found[cell.claim] = answered
     return found
 
 
 def steps(cell: PlannedCell, trials: Sequence[Trial], tried: Mapping[str, Failure | None] = {}) -> Iterator[Measure]:
-    """The steps that a cell has left, the next one first. A layout that had a fault gets no further step."""
+    """Return the steps that a cell has left, the next one first. A layout that had a fault gets no further step."""
 
     def may_begin(job: Job, asked: Tuning | None) -> bool:
         return _step_id(job, asked) not in tried and not any(one and one.is_fault for one in endings(job, tried))
@@ -159,7 +165,10 @@ def steps(cell: PlannedCell, trials: Sequence[Trial], tried: Mapping[str, Failur
 
 
 def most_steps(cell: PlannedCell) -> int:
-    """A layout is probed, and then confirmed for each goal. Whole runs may have to follow."""
+    """Count the steps that a cell can take at most.
+
+    A layout is probed, and then confirmed for each goal. Whole runs may have to follow.
+    """
     return sum(2 + len(tuning.goals(job.schedule)) if job.load.is_probed else 1 for job in cell.jobs)
 
 
@@ -172,7 +181,7 @@ def is_step_of(job: Job, step_id: str) -> bool:
 
 
 def endings(job: Job, tried: Mapping[str, Failure | None]) -> list[Failure | None]:
-    """Of each step of a job that has been begun."""
+    """List how each begun step of a job ended: with a failure, or with None."""
     return [failure for step_id, failure in tried.items() if is_step_of(job, step_id)]
 
 
@@ -185,7 +194,7 @@ def _next_in(cell: PlannedCell, progress: Progress) -> Measure | None:
 
 
 def _is_declined(cell: PlannedCell, progress: Progress) -> bool:
-    """Whether the cell has failed often enough, or this host has and another one can take the cell."""
+    """Return whether the cell has failed often enough, or this host has and another one can take the cell."""
     if _is_begun(cell, progress):
         return False
     able = (peer for peer in progress.peers.values() if peer.working and peer.latest is not False)
@@ -194,7 +203,7 @@ def _is_declined(cell: PlannedCell, progress: Progress) -> bool:
 
 
 def _failures_elsewhere(claim: str, progress: Progress) -> int:
-    """On hosts that have shown that they can measure something."""
+    """Count a cell's failures on other hosts that have shown that they can measure something."""
     return sum(peer.outcomes.get(claim) is False for peer in progress.peers.values() if any(peer.outcomes.values()))
 
 
@@ -204,7 +213,7 @@ def _keeps_failing(progress: Progress) -> bool:
 
 
 def remaining(cells: Sequence[PlannedCell], progress: Progress) -> list[PlannedCell]:
-    """The cells with runs left. Those that need a team are first, while all hosts are free for one.
+    """Return the cells with runs left. Those that need a team are first, while all hosts are free for one.
 
     Then comes the one that this host took last. Those that others did are last.
     """
@@ -216,7 +225,10 @@ def remaining(cells: Sequence[PlannedCell], progress: Progress) -> list[PlannedC
 
 
 def schedule_of(job: Job, cell: PlannedCell, trials: Sequence[Trial]) -> Schedule:
-    """To stay in a search, a layout must come near the best of those before it, unless there is an objective."""
+    """Return a job's schedule, with the throughput that it must come near.
+
+    To stay in a search, a layout must come near the best of those before it, unless there is an objective.
+    """
     earlier = () if job.schedule.objective else cell.jobs[: cell.jobs.index(job)]
     leader = max((trial.rate for other in earlier for trial in other.schedule.own(trials)), default=0)
     if job.schedule.rate:
@@ -233,7 +245,10 @@ def is_answered(cell: PlannedCell, trials: Sequence[Trial]) -> bool:
 
 
 def _failure(cell: PlannedCell, progress: Progress) -> tuple[str, str] | None:
-    """A cell fails if it has no valid run, or its only layout had a fault. A search can lose a layout."""
+    """Return the label and the reason of a cell that has failed, or None.
+
+    A cell fails if it has no valid run, or its only layout had a fault. A search can lose a layout.
+    """
     failures = [(job, failure) for job in cell.jobs for failure in endings(job, progress.tried) if failure]
     if progress.me.outcomes.get(cell.claim, is_answered(cell, progress.trials)):
         failures = [(job, failure) for job, failure in failures if failure.is_fault and len(cell.jobs) == 1]

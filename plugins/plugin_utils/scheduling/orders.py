@@ -77,7 +77,10 @@ class JobOrder:
 
 
 def model(job: Job, records: Iterable[Record]) -> WantedModel:
-    """A model stays at the commit that its results were begun with. Each revision that a study names has its own."""
+    """Describe the model that a job needs.
+
+    A model stays at the commit that its results were begun with. Each revision that a study names has its own.
+    """
     wanted, shape = job.model, job.shape
     begun = (record for record in records if record.model == wanted.id and not record.error)
     same = (record for record in begun if (record.settings or {}).get("revision", "") == wanted.revision)
@@ -147,7 +150,7 @@ def _prefill(job: Job) -> PrefillReplicas:
 
 
 def for_member(order: JobOrder, step: Measure, hosts: Mapping[str, tuple[Machine, Probe]], host: str) -> JobOrder:
-    """One host's part in the order of a team's head, which is the first of `hosts`."""
+    """Return one host's part in the order of a team's head, which is the first of `hosts`."""
     job, server = step.job, digest(order.server, list(hosts))
     team = Team(server, _teammates(hosts), list(hosts).index(host))
     products = {name: gpu["name"] for name, (_, probe) in hosts.items() for gpu in probe["gpus"][:1]}
@@ -179,7 +182,10 @@ def for_member(order: JobOrder, step: Measure, hosts: Mapping[str, tuple[Machine
 
 
 def _link_gpus(job: Job, team: Team) -> int:
-    """A KV cache does not travel by NCCL, so for a prefill the GPUs are needed only to try InfiniBand."""
+    """Count each member's GPUs that check the link.
+
+    A KV cache does not travel by NCCL, so for a prefill the GPUs are needed only to try InfiniBand.
+    """
     if job.machine.type.device != "cuda":
         return 0
     return int(team.has_infiniband) if job.prefill else job.layout.size // job.layout.nodes
@@ -228,7 +234,7 @@ def _bench(step: Measure, trials: Sequence[Trial], server: str) -> BenchJob:
 
 
 def _store_bytes(job: Job) -> int:
-    """What the largest run writes to a shared folder, which evicts nothing."""
+    """Return what the largest run writes to a shared folder, which evicts nothing."""
     workload = job.settings.workload
     prompts = job.schedule.size(max(estimate.concurrencies(job)))
     tokens = workload.shared_tokens + prompts * (workload.sequence_len - workload.prefix_len)

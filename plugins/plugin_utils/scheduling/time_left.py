@@ -19,7 +19,7 @@ def experience_of(cells: Sequence[PlannedCell], trials: Sequence[Trial]) -> Expe
 
 
 def runs_left(job: Job, trials: Sequence[Trial]) -> list[int]:
-    """The concurrencies still to expect of a job that is not finished, the next one first."""
+    """Return the concurrencies still to expect of a job that is not finished, the next one first."""
     expected = estimate.concurrencies(job)
     done = {trial.key: trial.concurrency for trial in job.schedule.own(trials) if trial.valid}
     if job.schedule.concurrency:
@@ -28,7 +28,7 @@ def runs_left(job: Job, trials: Sequence[Trial]) -> list[int]:
 
 
 def of_job(job: Job, trials: Sequence[Trial], experience: Experience) -> tuple[Span, Span]:
-    """The time to its next run, with the load probe that has to come first, and for the rest of its search."""
+    """Return the time to its next run, with the load probe that has to come first, and for the rest of its search."""
     schedule = job.schedule
     if not tuning.is_possible(schedule, trials):
         first, *others = (estimate.running(job, concurrency, experience) for concurrency in runs_left(job, trials))
@@ -37,11 +37,11 @@ def of_job(job: Job, trials: Sequence[Trial], experience: Experience) -> tuple[S
     probes, runs = len(tuning.probes_of(schedule, trials)), sum(trial.valid for trial in schedule.own(trials))
     goals = len(tuning.goals(schedule))
     rest = probe * max(0, goals * USUAL_PROBES - max(1, probes)) + run * max(0, goals * schedule.repeats - runs - 1)
-    return run + probe * (not probes), rest
+    return run if probes else run + probe, rest
 
 
 def of_cell(cell: PlannedCell, trials: Sequence[Trial], experience: Experience) -> tuple[Span, Span]:
-    """The time to start its layouts, and to measure them."""
+    """Return the time to start its layouts, and to measure them."""
     left = [job for job in cell.jobs if cell.fits and has_runs_left(job, cell, trials)]
     if left and layout_search.is_probed(cell.jobs, trials):
         return _of_probed(left, cell, trials, experience)
@@ -57,17 +57,20 @@ def of_cell(cell: PlannedCell, trials: Sequence[Trial], experience: Experience) 
 def _of_probed(
     left: Sequence[Job], cell: PlannedCell, trials: Sequence[Trial], experience: Experience
 ) -> tuple[Span, Span]:
-    """At best, one probe drops each close rival. At worst, all are probed in full, and two are loaded for a run."""
-    favourite, *rivals = left
-    starts, measuring = estimate.starting(favourite), sum(of_job(favourite, trials, experience), Span())
+    """Estimate the times of a search that load probes steer.
+
+    At best, one probe drops each close rival. At worst, all are probed in full, and two are loaded for a run.
+    """
+    expected_best, *rivals = left
+    starts, measuring = estimate.starting(expected_best), sum(of_job(expected_best, trials, experience), Span())
     for job in rivals:
         start, probe = estimate.starting(job), estimate.probing(job, experience)
         is_close = layout_search.is_close(job, cell.jobs)
-        starts += Span(is_close * start.low, start.high)
-        measuring += Span(is_close * probe.low, USUAL_PROBES * probe.high)
-    for job in rivals[:1]:
-        starts += Span(0, estimate.starting(job).high)
-        measuring += Span(0, estimate.confirming(job, experience).high)
+        starts += Span(start.low if is_close else 0, start.high)
+        measuring += Span(probe.low if is_close else 0, USUAL_PROBES * probe.high)
+    if rivals:
+        starts += Span(0, estimate.starting(rivals[0]).high)
+        measuring += Span(0, estimate.confirming(rivals[0], experience).high)
     return starts, measuring
 
 
@@ -77,5 +80,5 @@ def of_cells(cells: Sequence[PlannedCell], trials: Sequence[Trial], experience: 
 
 
 def on_host(cells: Sequence[PlannedCell], left: Sequence[PlannedCell], trials: Sequence[Trial]) -> Span:
-    """For a host that is provisioned, and has the cells `left` of its `cells` to measure. Downloads are not counted."""
+    """Estimate the time that a provisioned host needs for the cells `left` of its `cells`, without downloads."""
     return estimate.together(of_cells(left, trials, experience_of(cells, trials)))

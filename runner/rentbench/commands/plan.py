@@ -49,7 +49,7 @@ class HostGroup:
         return estimate.is_possible(self.sweep.cells[0].job)
 
     def cell_time(self, cell: PlannedCell) -> Span | None:
-        """For all its runs, whether or not some are made already."""
+        """Estimate the time of all a cell's runs, whether or not some are made already."""
         return estimate.together(time_left.of_cell(cell, (), self.experience)) if self.is_estimated else None
 
     @property
@@ -61,11 +61,11 @@ class HostGroup:
         return [cell for cell in self.sweep.served if cell.fits]
 
     def _on_each_machine(self, cells: Sequence[PlannedCell]) -> list[PlannedCell]:
-        """A cell once for each of these hosts that it keeps busy."""
+        """Repeat each cell once for each of these hosts that it keeps busy."""
         return [cell for cell in cells for _ in range(self.sweep.places_in(cell))]
 
     def _time(self, cells: Sequence[PlannedCell], trials: Sequence[Trial]) -> Span | None:
-        """Machine time, added up over the hosts. At best, only the first download is waited for."""
+        """Estimate the machine time, added up over the hosts. At best, only the first download is waited for."""
         if not self.is_estimated:
             return None
         if not cells:
@@ -87,7 +87,7 @@ class HostGroup:
         return self._time(self.resumed.to_serve(), self.trials)
 
     def usd_per_hour(self, cell: PlannedCell | None) -> float | None:
-        """Of one of these hosts, or of all the machines that serve a cell."""
+        """Return the price of one of these hosts, or of all the machines that serve a cell."""
         own = self.sweep.usd_per_hour
         if not (own and cell and cell.helpers):
             return own
@@ -120,7 +120,10 @@ def groups(sweeps: Sequence[HostPlan]) -> list[HostGroup]:
 
 
 def _refuse_two_prices(sweeps: Sequence[HostPlan]) -> None:
-    """A results folder has one price for each offer, at which all its runs are costed."""
+    """Refuse hosts of one offer that differ in price.
+
+    A results folder has one price for each offer, at which all its runs are costed.
+    """
     firsts: dict[str, HostPlan] = {}
     for sweep in (sweep for sweep in sweeps if sweep.price):
         first = firsts.setdefault(sweep.machine.priced_as(sweep.study), sweep)
@@ -255,13 +258,16 @@ def _traffic_line(cell: PlannedCell) -> str:
 
 
 def _name(cell: PlannedCell) -> str:
-    """Without the model's owner."""
+    """Return a cell's name without the model's owner."""
     owner, slash, _ = cell.job.model.id.rpartition("/")
     return cell.job.name.removeprefix(owner + slash)
 
 
 def _notes(sweep: HostPlan, in_use: set[str]) -> list[str]:
-    """A note that a model's variants share is given once, and so is one that all cells share."""
+    """List a host's warnings.
+
+    A note that a model's variants share is given once, and so is one that all cells share.
+    """
     cells_of: dict[str, dict[str, None]] = defaultdict(dict)
     named = [(f"{cell.job.model.id.rpartition('/')[2]} on {cell.job.setup.gpus}", cell) for cell in sweep.cells]
     for name, cell in named:

@@ -44,7 +44,10 @@ _SENSELESS = {
 def plan_for(
     url: str, gpu: str | None, gpus: int | None, overrides: Overrides, others: Mapping[str, object]
 ) -> UrlPlan:
-    """`others` has the command's flags for hosts, by name."""
+    """Check the command's flags, and plan the study for the URL.
+
+    `others` has the command's flags for hosts, by name.
+    """
     if given := [flag for flag, value in others.items() if value]:
         raise InputError(f"{given[0]} cannot be used with --url. {_SENSELESS[given[0]]}")
     name = overrides.variables.get(machine.PREFIX + "study")
@@ -124,7 +127,10 @@ def run_url(plan: UrlPlan, leave_terminal: Callable[[Path], None] | None = None)
 
 @contextlib.contextmanager
 def _interrupting(stopping: threading.Event) -> Iterator[None]:
-    """However rentbench is told to end, the load ends with it. Under nohup, a closed terminal tells it nothing."""
+    """Turn every signal to end into a KeyboardInterrupt, so that the load ends with rentbench.
+
+    Under nohup, a closed terminal sends none.
+    """
 
     def interrupt(*_: object) -> None:
         stopping.set()
@@ -140,7 +146,7 @@ def _interrupting(stopping: threading.Event) -> Iterator[None]:
 
 
 def _measure(plan: UrlPlan, contacts: Sequence[Contact], leave_terminal: Callable[[Path], None] | None) -> bool:
-    """Returns whether every job came to its end."""
+    """Measure each job, and return whether all came to their end."""
     results, earlier = plan.results, ledger.read(plan.results.folder)
     program = downloads.client(_say) if contacts else Path()
     plan.state.acquire(os.getpid(), earlier.sweep)
@@ -172,7 +178,7 @@ def _measure_job(plan: UrlPlan, contact: Contact, program: Path) -> bool:
 
 
 def _report(results: Path) -> bool:
-    """Returns whether every cell has a usable run."""
+    """Write the report, and return whether every cell has a usable run."""
     from ..report.command import Outcome, report
 
     return bool(run_folder.names(results / "runs")) and report([results]) == Outcome(0, 0)

@@ -34,7 +34,10 @@ class Address:
 
 
 def parse(text: str) -> Address:
-    """One server has one address, however it is written. No message repeats the text, which may hold a secret."""
+    """Read a URL.
+
+    One server has one address, however it is written. No message repeats the text, which may hold a secret.
+    """
     try:
         parts = urlsplit(text.strip())
         port = parts.port or _PORTS[parts.scheme]
@@ -57,7 +60,7 @@ def parse(text: str) -> Address:
 
 
 def key_in(environment: Mapping[str, str]) -> str:
-    """Empty where there is none."""
+    """Return the API key, which is empty where there is none."""
     key = environment.get(KEY_VARIABLE, "").strip()
     if not re.fullmatch(r"[!-~]*", key):
         raise InputError(f"{KEY_VARIABLE} has a space or a character that no key has. Set it to the key alone.")

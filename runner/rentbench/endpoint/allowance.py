@@ -49,14 +49,14 @@ WARM_UP = Tokens(TEMPLATE_ALLOWANCE + 2, 4)
 
 
 def asked(workload: Workload) -> Tokens:
-    """For one prompt, or one conversation. Each turn sends the earlier ones again."""
+    """Count the tokens of one prompt, or of one conversation. Each turn sends the earlier ones again."""
     turns = workload.turns
     history = turns * (turns - 1) // 2 * (workload.input_len + workload.output_len)
     return Tokens(turns * workload.prompt_len + history, turns * workload.output_len)
 
 
 def at_most(workload: Workload) -> Tokens:
-    """The same, with room for a template and for a tokenizer that counts a little differently."""
+    """Count the same tokens, with room for a template and for a tokenizer that counts a little differently."""
     exact, messages = asked(workload), workload.turns * (workload.turns + 1) // 2
     return with_room(exact.prompt, exact.output, messages)
 
@@ -66,15 +66,22 @@ def with_room(prompt: int, output: int, messages: int = 1) -> Tokens:
 
 
 def uncounted(request: PooledRequest) -> Tokens:
-    """The most for a request of a file or a range. Until a server has counted a text, each byte may be a token."""
-    if not (prompt := request.prompt):
+    """Return the most tokens that a request of a file or a range can have.
+
+    Until a server has counted a text, each byte may be a token.
+    """
+    prompt = request.prompt
+    if not prompt:
         return with_room(request.input_len, request.output_len)
     size = most_tokens(prompt, len(as_text(prompt).encode()))
     return with_room(size, request.output_len or len(prompt.answer.encode()) + 1)
 
 
 def runs_ahead(job: BenchJob) -> list[PlannedRun]:
-    """The runs that are left, each at its largest. For a search, those that it makes if each gains, and a few more."""
+    """Return the runs that are left, each at its largest.
+
+    For a search, those that it makes if each gains, and a few more.
+    """
     schedule, trials, runs = job.schedule, list(job.earlier), []
     fastest = max((trial.rate for trial in trials), default=0) + 1
     latencies = dict.fromkeys(schedule.objective, 0.0)
@@ -94,7 +101,10 @@ def runs_ahead(job: BenchJob) -> list[PlannedRun]:
 
 
 def _largest_at_rate(schedule: Schedule, run: PlannedRun) -> PlannedRun:
-    """A run grows with the latency of those before it, and in a search with the rate that is found."""
+    """Return a run at the largest size that it can reach.
+
+    A run grows with the latency of those before it, and in a search with the rate that is found.
+    """
     slow = Trial("", "", 0, 0, 1, latencies={"mean_e2el_ms": math.inf}, offered=1.0)
     rate = HIGHEST_RATE if schedule.is_search else run.rate or 1
     size = schedule.size_at(rate, [slow], FIRST_CONCURRENCY, 0)
@@ -103,7 +113,8 @@ def _largest_at_rate(schedule: Schedule, run: PlannedRun) -> PlannedRun:
 
 def needed(job: UrlJob) -> Tokens:
     bench, schedule = job.bench, job.bench.schedule
-    if not (runs := runs_ahead(bench)):
+    runs = runs_ahead(bench)
+    if not runs:
         return Tokens()
     if schedule.rate == "auto":  # the search starts from an unrecorded wave
         wave = max(FIRST_CONCURRENCY, schedule.multiple_of)

@@ -99,7 +99,10 @@ class Contact:
 
 
 def _refuse_too_long(job: UrlJob, context: int | None) -> None:
-    """The plan contacts no server, so it knows only a context that the study states."""
+    """Refuse a workload that exceeds the server's context.
+
+    The plan contacts no server, so it knows only a context that the study states.
+    """
     workload = job.bench.setup.workload
     if context and workload.varies and workload.longest > context:
         remedy = _state_context(context) if workload.traffic else "Shorten the workload's ranges."
@@ -156,7 +159,7 @@ class UrlBench:
         measure_all(self._job, self._job.earlier, self)
 
     def _rehearse(self, first: PlannedRun) -> None:
-        """The fewest prompts that the client can send, unrecorded, so that a mistake costs no whole run."""
+        """Send the fewest prompts that the client can, unrecorded, so that a mistake costs no whole run."""
         count, target = self._job.schedule.multiple_of, replace(self._deployment.target, replicas=())
         watch = Watch(Sampler((), ()), self._job.stall_timeout_s + self._job.setup.workload.think_time_s, lambda: True)
         run = replace(first, concurrency=min(count, first.concurrency), num_prompts=count, rate=None)
@@ -167,7 +170,10 @@ class UrlBench:
             raise AgentError(f"A first request of full length did not work. {execution.error}{remedy}")
 
     def _longest_of(self, run: PlannedRun) -> RunRequests | None:
-        """It shows whether a server that does not state its context refuses or cuts requests."""
+        """Return a run's longest request.
+
+        It shows whether a server that does not state its context refuses or cuts requests.
+        """
         if not self._job.client.takes_requests:
             return None
         try:
@@ -183,7 +189,7 @@ class UrlBench:
         return self._measurement.probe(probe)
 
     def pace(self, run: PlannedRun) -> float:
-        """Only a search for the rate needs it. The other runs' sizes were announced."""
+        """Measure the prompts a second, for a search for the rate. The other runs' sizes were announced."""
         return self._measurement.pace(run) if self._job.schedule.rate == "auto" else 0
 
     def run(self, run: PlannedRun) -> tuple[Trial, str | None]:

@@ -33,14 +33,17 @@ _OF_SYNTHETIC = ("--random-", "--prefix-repetition-", "--timed-trace-", "--no-se
 
 
 def can_use_words(given: flags.Flags) -> bool:
-    """Whether the client would make up single prompts, which words can stand in for. It cannot replay words."""
+    """Return whether the client would make up single prompts, which words can stand in for. It cannot replay words."""
     return flags.first(given, "--dataset-name") in _SYNTHETIC and not given.keys() & {"--multi-turn", "--self-timed"}
 
 
 def adapted(
     given: flags.Flags, address: Address, engine: str | None, dialect: Dialect, workload: Workload, *, words: bool
 ) -> flags.Flags:
-    """The client corrects its prompts through BASE/tokenize, and fails on any but vLLM's. Others get no such base."""
+    """Adapt the client's flags to a server.
+
+    The client corrects its prompts through BASE/tokenize, and fails on any but vLLM's. Others get no such base.
+    """
     url, body = address.api + dialect.route, dialect.body(workload.output_len, Blank.SALT)
     base = address.root if engine == "vllm" else url
     if flags.first(given, "--dataset-name") not in _SYNTHETIC or workload.varies or dialect.route is Route.COMPLETIONS:
@@ -72,8 +75,12 @@ def rate_limited(result: Mapping[str, Any]) -> int:
 
 
 def counted(execution: Execution, each: Sequence[Tokens]) -> Tokens:
-    """`each` has the most for each request. One that failed may have cost that, unless the server turned it away."""
-    if not (result := result_in(execution.files)):
+    """Count the tokens that a run cost.
+
+    `each` has the most for each request. One that failed may have cost that, unless the server turned it away.
+    """
+    result = result_in(execution.files)
+    if not result:
         return allowance.total(each)
     latencies = execution.timings["e2el_ms"] if execution.timings else None
     if latencies is not None and len(latencies) == len(each):
@@ -84,7 +91,10 @@ def counted(execution: Execution, each: Sequence[Tokens]) -> Tokens:
 
 
 def as_sent(workload: Workload, sent: Sent | None, result: Mapping[str, Any]) -> Workload:
-    """With the mean lengths of the requests that succeeded. Where those of prompts are not known, the server's."""
+    """Return the workload with the mean lengths of the requests that succeeded.
+
+    Where the prompts' lengths are not known, the server's counts are used.
+    """
     completed = result.get("completed")
     if not (sent and completed):
         return workload
@@ -93,7 +103,7 @@ def as_sent(workload: Workload, sent: Sent | None, result: Mapping[str, Any]) ->
 
 
 def wrong_lengths(result: Mapping[str, Any], workload: Workload, route: Route) -> str | None:
-    """Whether the server, by its own counts, got another workload than the study's."""
+    """Return an error if the server, by its own counts, got another workload than the study's."""
     prompts = result.get("completed", 0) // workload.turns
     if not prompts or (result.get("failed") and workload.turns > 1):
         return None
@@ -168,7 +178,7 @@ class UrlClient(InstalledClient):
         return replace(execution, files=files, error=error and self.link.hide(error), sent=sent)
 
     def _prepared(self, run: PlannedRun, batch: RunRequests | None) -> tuple[RunRequests | None, list[Tokens]]:
-        """The requests as this server gets them, and the most tokens that each can come to."""
+        """Return the requests as this server gets them, and the most tokens that each can come to."""
         if not batch and self.words:
             batch = prompts.uniform(self.workload, run.num_prompts)
         if not batch:

@@ -65,7 +65,7 @@ class Connection:
         return response
 
     def generate(self, route: Route, text: str, tokens: int, body: Mapping[str, object], timeout: float) -> Completion:
-        """In the form that the client uses, but not streamed."""
+        """Send one request in the form that the client uses, but not streamed."""
         if route is Route.CHAT:
             body = {"messages": [{"role": "user", "content": text}], "max_completion_tokens": tokens, **body}
         else:
@@ -102,7 +102,7 @@ class Connection:
         return Completion(self.hide(text.strip()), prompt_tokens or None)
 
     def round_trip_ms(self) -> float | None:
-        """The quickest of three TCP handshakes with whatever answers at the address."""
+        """Return the quickest of three TCP handshakes with whatever answers at the address."""
         times = []
         try:
             family, kind, _, _, place = socket.getaddrinfo(

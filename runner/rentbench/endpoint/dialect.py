@@ -46,12 +46,15 @@ class Dialect:
 
 
 def optional_fields(tokens: int, salt: str) -> dict[str, object]:
-    """Some chat servers know only `max_tokens`, and llama.cpp has `cache_prompt` in place of a salt."""
+    """Return the fields of a request that a server may refuse.
+
+    Some chat servers know only `max_tokens`, and llama.cpp has `cache_prompt` in place of a salt.
+    """
     return {"ignore_eos": True, "temperature": 0, "cache_salt": salt, "max_tokens": tokens, "cache_prompt": False}
 
 
 def identify(link: Connection, job: UrlJob) -> Identity:
-    """Sends no tokens. A server need not list its models, or have metrics."""
+    """Find out what the server is, without sending tokens. It need not list its models, or have metrics."""
     listed: dict[str, Any] = {}
     with contextlib.suppress(RefusedError, LookupError, TypeError, ValueError):
         listed = {str(model["id"]): model for model in link.request(f"{link.address.api}/models").json()["data"]}
@@ -72,7 +75,7 @@ def identify(link: Connection, job: UrlJob) -> Identity:
 
 
 def tokenizes(link: Connection, job: UrlJob, engine: str | None) -> bool:
-    """Whether it can turn the user's prompts into the text that its model reads, to be sent as completions."""
+    """Return whether it can turn the user's prompts into the text that its model reads, to be sent as completions."""
     if not job.bench.setup.workload.has_prompts or engine != "vllm" or link.address.route is Route.CHAT:
         return False
     try:
@@ -90,7 +93,10 @@ def _unlisted(name: str, listed: Sequence[str]) -> str:
 
 
 def routes(chosen: Route | None, job: UrlJob, engine: str | None, *, tokenized: bool) -> list[Route]:
-    """In the order to try. Completions have exact lengths, and an API's chat model can be asked to write at length."""
+    """List the routes in the order to try.
+
+    Completions have exact lengths, and an API's chat model can be asked to write at length.
+    """
     facts = job.bench.setup.workload.traffic
     if flags.first(job.client_flags, "--backend") == "openai-chat":
         return [Route.CHAT]
@@ -103,7 +109,7 @@ def routes(chosen: Route | None, job: UrlJob, engine: str | None, *, tokenized: 
 
 
 def negotiate(link: Connection, job: UrlJob, engine: str | None, *, tokenized: bool) -> Dialect:
-    """The first route that works, with every optional field that the server does not refuse."""
+    """Return the first route that works, with every optional field that the server does not refuse."""
     wanted = set(optional_fields(1, ""))
     if engine != "llamacpp" or job.bench.setup.workload.kind != "random":
         wanted.remove("cache_prompt")

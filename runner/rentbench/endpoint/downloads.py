@@ -46,8 +46,9 @@ def client(say: Callable[[str], None]) -> Path:
 
 
 def tokenizer(job: UrlJob, source: str) -> str | None:
-    """The study's --tokenizer, or else that of the model as the study or the server names it."""
-    if not (stated := flags.first(job.client_args, "--tokenizer")):
+    """Return the study's --tokenizer, or else that of the model as the study or the server names it."""
+    stated = flags.first(job.client_args, "--tokenizer")
+    if not stated:
         return _found(job.bench.setup.model, job.revision) or _found(source)
     if stated in BUILT_IN_TOKENIZERS:
         return stated

@@ -10,7 +10,7 @@ from ..plugins.plugin_utils.records.run_folder import StoredRun
 
 
 def other_tokens(run: StoredRun) -> int | None:
-    """Output tokens that the server made for others. None if its counters are missing, or are not of all its work.
+    """Count the output tokens that the server made for others, or return None if its counters cannot tell.
 
     Behind a balancer, each reading is that of an arbitrary replica. The counters then fall short, or go backwards.
     """
@@ -27,7 +27,10 @@ def other_tokens(run: StoredRun) -> int | None:
 
 
 def amended(run: StoredRun, server: ServerEvidence) -> StoredRun:
-    """Counters that disagree with the client are not about this run alone, so no check may rest on them."""
+    """Add what is known of the server to a run.
+
+    Counters that disagree with the client are not about this run alone, so no check may rest on them.
+    """
     record, others = run.record, other_tokens(run)
     changes: dict[str, Any] = {"server": server.model_copy(update={"other_tokens": others})}
     if record.evidence.replicas_down:

@@ -35,7 +35,10 @@ class WordPrompts:
     is_counted: bool = False  # whether those two are the server's figures
 
     def of(self, batch: RunRequests) -> RunRequests:
-        """New words each time, so that no run can hit what another left in a cache. Shared blocks stay shared."""
+        """Give a run's requests prompts of words.
+
+        The words are new each time, so that no run can hit what another left in a cache. Shared blocks stay shared.
+        """
         block_words = batch.block_tokens / self.tokens_per_word
         blocks: dict[int, list[str]] = defaultdict(lambda: random.choices(WORDS, k=math.ceil(block_words)))
 
@@ -53,14 +56,14 @@ class WordPrompts:
 
 
 def uniform(workload: Workload, count: int) -> RunRequests:
-    """The requests that the client would make up for a workload of one length. A prefix is one block."""
+    """Return the requests that the client would make up for a workload of one length. A prefix is one block."""
     blocks = ([number % workload.prefixes] if workload.prefix_len else [] for number in range(count))
     requests = [PooledRequest(workload.prompt_len, workload.output_len, blocks=shared) for shared in blocks]
     return RunRequests(random.sample(requests, count), workload.prefix_len)
 
 
 def calibrate(link: Connection, dialect: Dialect, length: int, timeout: float, *, holds_length: bool) -> WordPrompts:
-    """From the server's own counts of two prompts, which fit wherever one of this length does."""
+    """Work out the tokens in a word from the server's counts of two prompts, each shorter than this length."""
     ending = "" if holds_length or length < ROOM_FOR_REQUEST else REQUEST
     further = min(len(WORDS) - 1, max(FEWEST_WORDS, length // MOST_TOKENS_PER_WORD))
     short, long = (dialect.ask(link, " ".join(WORDS[:n]) + ending, 2, timeout).prompt_tokens for n in (1, 1 + further))

@@ -28,7 +28,7 @@ class UrlEngine(Engine):
         return self.link.request(self.url + path, body, timeout).text
 
     def _check_health(self) -> None:
-        """Not by /health, which a gateway may hide and for which SGLang generates a token."""
+        """Ask for /metrics. A gateway may hide /health, and SGLang generates a token for it."""
         try:
             self._request("/metrics", timeout=30)
         except RefusedError as refusal:
@@ -36,7 +36,10 @@ class UrlEngine(Engine):
                 raise
 
     def complete(self, prompt: str | list[int], tokens: int, timeout: float) -> str:
-        """Only a warm-up sends token ids, which many servers refuse. The rehearsal has sent a prompt of full length."""
+        """Continue a text.
+
+        Only a warm-up sends token ids, which many servers refuse. The rehearsal has sent a prompt of full length.
+        """
         if isinstance(prompt, str) or self.warms_up:
             return self.dialect.ask(self.link, prompt if isinstance(prompt, str) else GREETING, tokens, timeout).text
         return ""

@@ -14,7 +14,7 @@ MARK_DIGITS = 7
 
 
 def estimated(requests: Sequence[PooledRequest]) -> list[PooledRequest]:
-    """The client sends only plain text, so a request's messages become one."""
+    """Estimate the lengths of requests. The client sends only plain text, so a request's messages become one."""
     return [_estimated(one, one.prompt or Prompt()) for one in requests]
 
 
@@ -34,7 +34,7 @@ def _tokens(text: str) -> int:
 
 
 def marked(batch: RunRequests) -> RunRequests:
-    """Such a server may ignore cache_salt. A new number before all of a run's prompts does the same work."""
+    """Put a new number before all of a run's prompts, since such a server may ignore cache_salt."""
     mark = random.randrange(10**MARK_DIGITS)
     return replace(
         batch, requests=[replace(one, prompt=one.prompt and one.prompt.marked(mark)) for one in batch.requests]

@@ -30,7 +30,7 @@ def is_same_run(record: Record, stored: Record) -> bool:
 
 
 def says_more(record: Record, stored: Record, given: Given) -> bool:
-    """Whether a new reading of a stored run should replace it. What the user gave counts most."""
+    """Return whether a new reading of a stored run should replace it. What the user gave counts most."""
     if (stored.settings or {}).get(LABEL) != given.label:
         return bool(given.label)
     is_corrected = (

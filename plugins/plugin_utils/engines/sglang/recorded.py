@@ -27,14 +27,17 @@ MAIN_SETTINGS = (
 
 
 def wrote(result: Mapping[str, object]) -> bool:
-    """Whether SGLang's client wrote this JSON. vLLM's client can name SGLang as its backend too."""
+    """Return whether SGLang's client wrote this JSON. vLLM's client can name SGLang as its backend too."""
     if any(key in result for key in _OWN_RESULT_KEYS):
         return True
     return "model_id" not in result and ("dataset_name" in result and "backend" in result)
 
 
 def server_arguments(server_info: Mapping[str, object]) -> dict[str, object]:
-    """A router with separate prefill lists its servers. The first that decodes stands for them."""
+    """Return the settings that a server reported.
+
+    A router with separate prefill lists its servers. The first that decodes stands for them.
+    """
     match server_info:
         case {"decode": [dict(server), *_]}:
             return server | {"disaggregation_mode": "decode"}
@@ -44,7 +47,7 @@ def server_arguments(server_info: Mapping[str, object]) -> dict[str, object]:
 
 
 def is_one_stage(options: Mapping[str, str]) -> bool:
-    """Such a server does only the prefill or only the decoding, so its GPUs are not all that a run used."""
+    """Return whether a server does only the prefill or only the decoding. Its GPUs are then not all that a run used."""
     return options.get("disaggregation-mode") in ("prefill", "decode")
 
 

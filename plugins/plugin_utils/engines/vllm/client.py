@@ -29,7 +29,7 @@ TEMPLATED_BODY = {"add_special_tokens": False}  # a chat template has already pu
 def load_client(
     workload: Workload, wanted: str, stated: flags.Flags, *, trust_remote_code: bool, rate: Rates | None = None
 ) -> LoadClient:
-    """`wanted` is the study's `client`, and `stated` its `client_args`."""
+    """Describe the client that sends a workload. `wanted` is the study's `client`, and `stated` its `client_args`."""
     detailed = bool(rate) or workload.varies
     only = "rust" if workload.kind == "multi-turn" or detailed else wanted
     programs = [(kind, path) for kind, path in _PROGRAMS.items() if only in ("auto", kind)]
@@ -43,13 +43,19 @@ def load_client(
 
 
 def probe_client(workload: Workload, stated: flags.Flags, *, trust_remote_code: bool) -> LoadClient:
-    """The same client, sending the requests of a file at their times. Only the Rust one starts quickly enough."""
+    """Describe the client that sends a load probe's requests at their times.
+
+    Only the Rust client starts quickly enough.
+    """
     given = _from_a_file(_own_flags(workload, trust_remote_code=trust_remote_code), workload, replay=True)
     return LoadClient([("rust", _PROGRAMS["rust"])], ["bench", "serve", *flags.words(given | stated)], _ENV)
 
 
 def can_probe(wanted: str, stated: flags.Flags, server_args: flags.Flags) -> bool:
-    """A probe's prompts stand for earlier output, which misleads a draft model. They cannot go through a template."""
+    """Return whether these settings allow load probes.
+
+    A probe's prompts stand for earlier output, which misleads a draft model. They cannot go through a template.
+    """
     changes_requests = pacing(stated) or any(
         flag.startswith(("--backend", "--endpoint", "--dataset", "--random", "--ignore-eos")) for flag in stated
     )
@@ -58,7 +64,7 @@ def can_probe(wanted: str, stated: flags.Flags, server_args: flags.Flags) -> boo
 
 
 def pacing(given: flags.Flags) -> str:
-    """The flags that make the client wait between requests; empty where it sends as fast as it is answered."""
+    """Return the flags that make the client wait between requests; empty where it sends as fast as it is answered."""
     paced = {
         name: values
         for flag, values in given.items()
@@ -96,7 +102,10 @@ def _from_a_file(given: flags.Flags, workload: Workload, *, replay: bool) -> fla
 
 
 def _request_file_flags(workload: Workload, *, replay: bool) -> dict[str, object]:
-    """The seed decides only the times of arrival here, so it is the same for every run."""
+    """Return the flags that send the requests of a file.
+
+    The seed decides only the times of arrival here, so it is the same for every run.
+    """
     common = {"--dataset-path": Blank.REQUESTS, "--disable-shuffle": True, "--seed": 0}
     facts = workload.traffic
     if facts and workload.has_prompts and not replay:

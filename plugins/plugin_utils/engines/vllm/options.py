@@ -29,7 +29,7 @@ _UNPLANNED = (
 
 
 def to_flags(chosen: EngineOptions, stated: flags.Flags) -> flags.Flags:
-    """rentbench's choices, under a study's own flags."""
+    """Return rentbench's choices, under a study's own flags."""
     ours = {
         "--max-model-len": chosen.context,
         BATCH_LIMIT_FLAG: chosen.batch_limit,
@@ -89,12 +89,12 @@ def release(version: str) -> tuple[int, ...]:
 
 
 def measures_memory(version: str, device: str) -> bool:
-    """Whether vLLM can size its KV cache from the memory that it finds free."""
+    """Return whether vLLM can size its KV cache from the memory that it finds free."""
     return device == "cuda" and release(version) >= (0, 35)
 
 
 def default_limits(options: EngineOptions, device: str, gpu_name: str, memory_mib: int, gpus: int) -> tuple[int, int]:
-    """The sequences and the tokens in one step of an engine of so many GPUs, as in `EngineArgs.get_batch_defaults`."""
+    """Return the most sequences and tokens in a step on so many GPUs, as `EngineArgs.get_batch_defaults` does."""
     gib, name = memory_mib / 1024, gpu_name.lower()
     if device == "cpu":
         sequences, tokens = 128 * gpus, 2048 * gpus
@@ -110,7 +110,7 @@ def default_limits(options: EngineOptions, device: str, gpu_name: str, memory_mi
 def with_defaults(
     options: EngineOptions, limits: tuple[int, int], version: str, device: str, kv_dtype: str, env: Mapping[str, str]
 ) -> EngineOptions:
-    """What vLLM settles on where the flags are silent. `kv_dtype` is the one that the checkpoint asks for."""
+    """Return what vLLM settles on where the flags are silent. `kv_dtype` is the one that the checkpoint asks for."""
     kv_dtype, measures = options.kv_dtype or kv_dtype, options.measures_memory and measures_memory(version, device)
     unknown = [f"a KV cache of {kv_dtype}"] if kv_dtype and kv_dtype not in _KV_BYTES else []
     return replace(

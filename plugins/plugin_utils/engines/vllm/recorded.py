@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from ...config import flags
-from ...records import upgrade
 from ...records.record import Record
 from . import client, options
 
@@ -18,14 +17,10 @@ def _flags_of(command: Sequence[str] | None) -> flags.Flags:
     return flags.from_words(dropwhile(lambda word: not word.startswith("--"), command or ()))
 
 
-def stated_settings(record: Record) -> dict[str, str]:
-    return upgrade.record(record.model_dump()).settings or {}
-
-
 def pacing(record: Record) -> str:
     return client.pacing(_flags_of(record.provenance.client_command))
 
 
 def sized_own_cache(record: Record) -> bool:
-    """Whether vLLM was left to choose its share of the GPUs' memory."""
+    """Return whether vLLM was left to choose its share of the GPUs' memory."""
     return options.MEMORY_SHARE_FLAG not in (record.provenance.server_command or ())

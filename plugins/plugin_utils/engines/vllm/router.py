@@ -14,7 +14,10 @@ _WEEK_S = 7 * 24 * 3600
 
 
 def server_arguments(routing: str) -> list[str]:
-    """The router has a replica tokenise each prompt. Where that is forbidden, it routes by load without a word."""
+    """Return the flags that replicas need for a way of routing.
+
+    The router has a replica tokenise each prompt. Where that is forbidden, it routes by load without a word.
+    """
     return ["--enable-scale-out"] if routing == "cache-aware" else []
 
 
@@ -28,15 +31,13 @@ def router(prefix: str, port: int, routing: str, urls: Sequence[str], prefill_ur
         *("--disable-retries", "--disable-circuit-breaker", "--health-check-interval-secs", str(_WEEK_S)),
     ]
     by_prefix = routing == "cache-aware"
-    argv += _BY_PREFIX * by_prefix
+    if by_prefix:
+        argv += _BY_PREFIX
     if prefill_urls:
         # In this mode, the policies that go by load see none, and so choose at random.
-        argv += [
-            "--vllm-pd-disaggregation",
-            "--policy",
-            "round_robin",
-            *["--prefill-policy", "cache_aware"] * by_prefix,
-        ]
+        argv += ["--vllm-pd-disaggregation", "--policy", "round_robin"]
+        if by_prefix:
+            argv += ["--prefill-policy", "cache_aware"]
         argv += [word for url in prefill_urls for word in ("--prefill", url)]
         argv += [word for url in urls for word in ("--decode", url)]
     else:

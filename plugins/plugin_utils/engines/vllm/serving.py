@@ -39,7 +39,7 @@ _ENV = {
 
 
 def kv_connector(kv_cache: str, device: str, folder: str = "", memory_gb: float = 0) -> list[str]:
-    """The flags for a KV cache beyond the GPU's memory."""
+    """Return the flags for a KV cache beyond the GPU's memory."""
     if kv_cache == "none":
         return []
     extra: dict[str, object] = {"cpu_bytes_to_use": int(memory_gb * 1e9)}
@@ -82,7 +82,10 @@ def replicas(
     team: Team | None = None,
     prefill: PrefillReplicas | None = None,
 ) -> list[Replica]:
-    """Those of one host. `gpus` counts all of the `nodes`, and is zero on a host that does only the prefill."""
+    """Describe the replicas of one host.
+
+    `gpus` counts all of the `nodes`, and is zero on a host that does only the prefill.
+    """
     layout = Layout(gpus, tp, pp, dp=dp, nodes=nodes)
     if not (layout.replicas or (prefill and prefill.gpus)):
         raise InputError(f"TP{tp} × PP{pp} × DP{dp} needs {layout.size} GPUs, and there are {gpus}. Lower one of them.")
@@ -114,7 +117,7 @@ def replicas(
 
 
 def _groups(probe: Probe, device: str, layouts: Sequence[Layout]) -> list[list[GpuGroup]]:
-    """For each layout, those of its replicas on this host. Larger replicas choose first."""
+    """Choose the GPUs of each layout's replicas on this host. Larger replicas choose first."""
     if device == "cpu":
         return [[GpuGroup((), None, (), None)] * layout.replicas for layout in layouts]
     placed: dict[int, list[GpuGroup]] = {}
@@ -139,11 +142,14 @@ def _replica(
 
 
 def _as_rank(replica: Replica, team: Team) -> Replica:
-    """Its workers each open ports, and would race for those that follow a VLLM_PORT."""
+    """Make a replica one rank of a team's.
+
+    It gets no VLLM_PORT, since its workers would race for the ports that follow.
+    """
     argv = [
         *(*replica.argv, "--nnodes", str(len(team.members)), "--node-rank", str(team.rank)),
         *("--master-addr", team.head.address, "--master-port", str(team.head.port + RENDEZVOUS_PORT)),
-        *["--headless"] * bool(team.rank),
+        *(["--headless"] if team.rank else []),
         *(() if replica.gpus else _WITHOUT_COMPILER),
     ]
     env = {name: value for name, value in replica.env.items() if name != "VLLM_PORT"}

@@ -16,7 +16,7 @@ def arguments(*, prefill: bool, device: str) -> list[str]:
 
 
 def environment(prefix: str, port: int, team: Team | None) -> dict[str, str]:
-    """Left alone, UCX would listen on every interface."""
+    """Return the connector's environment variables. Left alone, UCX would listen on every interface."""
     me = team.me if team else None
     devices = [*(me.infiniband if team and me and team.has_infiniband else ()), me.interface if me else "lo"]
     return {
@@ -29,7 +29,7 @@ def environment(prefix: str, port: int, team: Team | None) -> dict[str, str]:
 
 
 def clashes(given: flags.Flags, env: Mapping[str, str]) -> Iterator[str]:
-    """The settings that cannot go with the connector."""
+    """Yield the settings that cannot go with the connector."""
     named = server_flags.in_force(given)
     if any(name.startswith(CONNECTOR_FLAG) for name in named):
         yield CONNECTOR_FLAG
@@ -38,7 +38,10 @@ def clashes(given: flags.Flags, env: Mapping[str, str]) -> Iterator[str]:
 
 
 def doubts(prefill: flags.Flags, decode: flags.Flags) -> Iterator[str]:
-    """For two GPU types. vLLM compares these in its handshake, which comes after both sides have loaded the model."""
+    """Warn of settings in which two GPU types may differ.
+
+    vLLM compares these in its handshake, which comes after both sides have loaded the model.
+    """
     sides = server_flags.in_force(prefill), server_flags.in_force(decode)
     for flag in (_BACKEND_FLAG, "--kv-cache-dtype", "--dtype"):
         if len({flags.first(side, flag) for side in sides}) > 1:

@@ -44,12 +44,12 @@ class Asked:
         return [is_superseded(record) for record, _ in outcomes]
 
     def _sized(self, record: Record) -> bool:
-        """Whether it has as many prompts as a plan asks for now."""
+        """Return whether it has as many prompts as a plan asks for now."""
         schedules = self._schedules.get(record.setup, ())
         return any(record.key == schedule.key(record.concurrency or 0, record.repeat) for schedule in schedules)
 
     def current(self, record: Record) -> Record:
-        """With the parts that a study can change without measuring again."""
+        """Update the parts of a record that a study can change without measuring again."""
         planned = self._setups.get(record.setup)
         if planned is None:
             return record
@@ -58,7 +58,7 @@ class Asked:
         return record.model_copy(update=changes | {"demand": latest.demand, "family": latest.family})
 
     def missing(self, outcomes: Outcomes) -> list[Skipped]:
-        """Cells with no run at all, and the layouts of a search that have no valid run."""
+        """List the cells with no run at all, and the layouts of a search that have no valid run."""
         by_place = defaultdict(list)
         for record, assessment in outcomes:
             if record.origin == "measured":
@@ -97,7 +97,7 @@ def _place(record: Record) -> tuple[str, int | None]:
 
 
 def _entry(setup: Setup) -> tuple[Hashable, ...]:
-    """An entry of a study on some GPUs, as far as that is known before the probe. The settings come last."""
+    """Identify an entry of a study on some GPUs, as far as it is known before the probe. The settings come last."""
     prefill = setup.prefill.keyed if setup.prefill else None
     return *_hardware_and_model(setup), prefill, setup.workload, frozenset((setup.settings or {}).items())
 

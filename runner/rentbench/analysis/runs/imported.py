@@ -22,13 +22,13 @@ _WHOLLY_NAMED = {"sharegpt", "burstgpt", "random", "random-ids", "file"}
 
 
 def row_names(record: Record) -> list[str]:
-    """What gives an imported run a row of its own. Its other settings compete within the row, as layouts do."""
+    """Return what gives an imported run a row of its own. Its other settings compete within the row, as layouts do."""
     settings = record.settings or {}
     return [settings[name] for name in (ENGINE, LABEL) if name in settings]
 
 
 def reconciled(runs: Sequence[Run]) -> list[Run]:
-    """The same runs in the same order, with one workload for each dataset and one setup for each set of repeats."""
+    """Give imported runs one workload for each dataset and one setup for each set of repeats. The order is kept."""
     changed = list(runs)
     for step in (_on_shared_workloads, _apart_from_unlike_runs):
         imported = {index: run for index, run in enumerate(changed) if run.record.origin == "imported" and run.client}
@@ -75,7 +75,7 @@ def _within(one: float, other: float, ratio: float) -> bool:
 
 
 def _on_shared_workloads(runs: dict[int, Run]) -> Iterator[tuple[int, Run]]:
-    """A run with mean lengths takes the workload of a like run: one that states it, or else the largest."""
+    """Give each run with mean lengths the workload of a like run: one that states it, or else the largest."""
 
     def precedence(index: int) -> tuple[bool, bool, int, str]:
         record = runs[index].record
@@ -108,7 +108,10 @@ def _on_shared_workloads(runs: dict[int, Run]) -> Iterator[tuple[int, Run]]:
 
 
 def _apart_from_unlike_runs(runs: dict[int, Run]) -> Iterator[tuple[int, Run]]:
-    """If any two runs at one load disagree, nothing shows which of them are repeats, so none are."""
+    """Give setups of their own to runs that are not known to be repeats.
+
+    If any two runs at one load disagree, nothing shows which of them are repeats, so none are.
+    """
     points: dict[Hashable, dict[int, Run]] = defaultdict(dict)
     for index, run in runs.items():
         if run.verdict != "invalid" and run.metrics.output_tok_s:

@@ -25,9 +25,10 @@ class Loaded:
 
 
 def load(folders: Sequence[Path]) -> Loaded:
-    """Every run in these results folders, oldest first. A copy of a run is not another run."""
+    """Read every run in these results folders, oldest first. A copy of a run is not another run."""
     paths = {folder: _run_folders(folder) for folder in folders}
-    if (count := sum(map(len, paths.values()))) > MAX_RUNS:
+    count = sum(map(len, paths.values()))
+    if count > MAX_RUNS:
         raise InputError(f"{count:,} runs are over the limit of {MAX_RUNS:,}. Report on fewer folders at a time.")
     runs: dict[object, Run] = {}
     asked, problems = [], list[str]()

@@ -53,7 +53,7 @@ def measure(run: Observed) -> Metrics:
 
 
 def _hit_rate(run: Observed, counter: CounterName) -> float | None:
-    """Cached tokens as a share of all prompt tokens."""
+    """Return cached tokens as a share of all prompt tokens."""
     hits, prompts = run.where_read(counter), run.total("prompt_tokens")
     return hits / prompts if hits is not None and prompts else None
 
