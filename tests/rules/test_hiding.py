@@ -58,13 +58,13 @@ def test_a_stored_record_that_holds_secrets_puts_none_in_the_report(tmp_path):
 @pytest.mark.parametrize("word", ["none", "random", "measured", "least-busy"])
 def test_a_secret_that_equals_one_of_a_records_values_leaves_the_record_whole(tmp_path, word):
     made = made_run()
-    plain = run_folder.read(made.write(tmp_path / "plain")).record
+    made.record["provenance"] |= {"client_command": ["--header", "Authorization=Bearer ***"]}
+    expected = run_folder.read(made.write(tmp_path / "masked")).record
     made.record["provenance"] |= {"client_command": ["--header", f"Authorization=Bearer {word}"]}
     path = made.write(tmp_path / "secret") / "record.json"
     path.write_text(secrets.hide_in_file(path.name, path.read_text(), {word}))
-    hidden = run_folder.read(path.parent).record
-    assert hidden.provenance.client_command == ["--header", "Authorization=Bearer ***"]
-    assert hidden.model_dump(exclude={"provenance"}) == plain.model_dump(exclude={"provenance"})
+    assert f"Bearer {word}" not in path.read_text()
+    assert run_folder.read(path.parent).record == expected
 
 
 def test_every_cookie_of_a_header_is_hidden():
