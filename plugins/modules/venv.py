@@ -165,7 +165,9 @@ def main() -> None:
         supports_check_mode=True,
     )
     prefix, path = Path(module.params["prefix"]), Path(module.params["path"])
-    stamp, inputs = path / ".finished", hashlib.sha256(json.dumps(module.params, sort_keys=True).encode()).hexdigest()
+    # The environment is relocatable, so its place is no part of what it was made from.
+    contents = {name: value for name, value in module.params.items() if name not in ("prefix", "path")}
+    stamp, inputs = path / ".finished", hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
 
     def finished() -> bool:
         return stamp.exists() and stamp.read_text() == inputs and (path / "bin/python").exists()
