@@ -10,7 +10,7 @@ ifdef PIP_INDEX_URL
 export UV_DEFAULT_INDEX ?= $(PIP_INDEX_URL)
 endif
 
-.PHONY: setup demo report test test-slow test-extended test-cuda test-gpu lint lint-python lint-ansible pins docs
+.PHONY: setup demo report test test-slow test-cuda test-gpu lint lint-python lint-ansible pins docs
 
 setup: $(VENV)/.runner
 
@@ -21,18 +21,15 @@ demo: setup
 report: setup
 	$(BIN)/rentbench report $(RESULTS) $(ARGS)
 
-# Tests wait for a quarter of their time, so three keep two cores busy. Real vLLM gets both cores to itself.
+# Tests wait for a quarter of their time, so three keep two cores busy. Those that share an engine form a group.
 WORKERS ?= 3
-TOGETHER := --numprocesses $(WORKERS) --dist worksteal
+TOGETHER := --numprocesses $(WORKERS) --dist loadgroup
 test: lint $(VENV)/.system
-	$(BIN)/pytest -m "not slow and not cuda and not alone" $(TOGETHER)
-	$(BIN)/pytest -m "not slow and alone" tests/real
+	$(BIN)/pytest -m "not slow and not cuda" $(TOGETHER)
 
-test-slow: MARKS := slow and not extended
-test-extended: MARKS := extended
-test-slow test-extended: $(VENV)/.dev $(VENV)/.system
-	$(BIN)/pytest -m "$(MARKS) and not alone" $(TOGETHER)
-	$(BIN)/pytest -m "$(MARKS) and alone" tests/real
+test-slow: $(VENV)/.dev $(VENV)/.system
+	$(BIN)/pytest -m "slow and not alone" $(TOGETHER)
+	$(BIN)/pytest -m alone tests/real
 
 # The real CUDA build of vLLM. It needs about 10 GB of disk, and no GPU.
 test-cuda: $(VENV)/.dev $(VENV)/.system
@@ -53,7 +50,7 @@ lint: $(VENV)/.dev
 lint-python: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy -p rentbench -p playbooks -p requirements
 
 lint-ansible: $(VENV)/.dev

@@ -1,5 +1,7 @@
 """The commands. Each imports what it needs when it runs, which keeps `--help` quick."""
 
+import atexit
+import gc
 import io
 import sys
 from pathlib import Path
@@ -32,6 +34,7 @@ Url = Annotated[
 ]
 UrlGpu = Annotated[str | None, typer.Option("--gpu", metavar="TYPE", help="With --url: the server's GPU type.")]
 UrlGpus = Annotated[int | None, typer.Option("--gpus", metavar="N", min=1, help="With --url: its number of GPUs.")]
+ResultsOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder. Default: results/STUDY.")]
 Only = Annotated[
     list[str] | None, typer.Option(metavar="MODEL", help="Only the models whose ids contain this. Repeats.")
 ]
@@ -75,6 +78,7 @@ def init(folder: Annotated[Path, typer.Argument(help="Where to write them.")] = 
 def plan(
     inventories: InventoriesOrUrl = None,
     study: StudyArgument = None,
+    out: ResultsOut = None,
     only: Only = None,
     tune: Tune = False,
     prices: PriceFlags = None,
@@ -91,7 +95,7 @@ def plan(
     from .commands.plan import print_json, show
     from .control import inventory
 
-    overrides = inventory.Overrides.parse(study, None, only, tune, prices, settings)
+    overrides = inventory.Overrides.parse(study, out, only, tune, prices, settings)
     _only_with_rent(rent, {"--provider": provider, "--max-price": max_price})
     if url is not None:
         from .commands.url import announce, plan_for
@@ -134,7 +138,7 @@ def doctor(inventories: Inventories, study: StudyArgument = None, limit: Limit =
 def run(
     inventories: InventoriesOrUrl = None,
     study: StudyArgument = None,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="The results folder. Default: results/STUDY.")] = None,
+    out: ResultsOut = None,
     only: Only = None,
     tune: Tune = False,
     budget: Annotated[str | None, typer.Option(metavar="USD", help="Start nothing past this amount.")] = None,
@@ -348,6 +352,7 @@ def stop(inventories: Inventories, limit: Limit = None) -> None:
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a locale without × is no reason to lose a sweep
+    atexit.register(gc.freeze)  # or the exit would visit every object of pandas and matplotlib
     try:
         app()
     except InputError as error:

@@ -1,7 +1,6 @@
 """The sweep as a whole: plan it, set the hosts to work, keep track of the money, and report."""
 
 import contextlib
-import gc
 import os
 import signal
 import sys
@@ -119,7 +118,6 @@ def _work(workers: Sequence[Worker], screen: Screen, spending: Spending) -> None
         working = [pool.submit(worker.work) for worker in workers]
         with contextlib.suppress(Exception):  # it is imported again for the report, which then says what is wrong
             import_module("..report.command", __package__)  # slow, and the hosts need nothing yet
-        gc.freeze()  # or each full collection, and the exit, would visit all of matplotlib and pandas
         while wait(working, LEDGER_INTERVAL_S).not_done:
             spending.save()
         for work in working:
