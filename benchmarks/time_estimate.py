@@ -3,7 +3,7 @@
     .venv/bin/python benchmarks/time_estimate.py ../shared/data/planner
 
 The folder has `measured-latencies.csv` and `configs/`, both from ai-dynamo/aiconfigurator (commit 095f58a, Apache
-License 2.0). The last fit is the one that `planning/speed.py` ships.
+License 2.0). The last fit is the one that `capacity/speed.py` ships.
 """
 
 import csv

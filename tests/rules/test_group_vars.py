@@ -1,4 +1,7 @@
-"""Variables in the top-level group_vars/ and host_vars/, which are not beside the collection's playbooks."""
+"""Variables in the top-level group_vars/ and host_vars/, which are not beside the collection's playbooks.
+
+Only the real Ansible can show which of them it reads, so most of these tests are slow.
+"""
 
 import json
 import shutil
@@ -41,6 +44,7 @@ def planned(project, *flags):
     return cell
 
 
+@pytest.mark.slow
 def test_they_rank_as_a_playbooks_own_group_vars_do(project, checkout):
     project.write("inv/group_vars/h100.yml", {"rentbench_tp": 1, "rentbench_concurrency": 7})
     project.write("inv/host_vars/a.yml", {"rentbench_pp": 2})
@@ -57,6 +61,7 @@ def test_the_working_folders_variables_are_read_too(project):
     assert (cell["usd_per_gpu_hour"], cell["tp"]) == (5, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [
@@ -75,6 +80,7 @@ def test_every_entry_point_reads_them(project, checkout, command):
     assert "Did you mean 'price'" in project.start(*command, "-i", "inv").finish(status=2)
 
 
+@pytest.mark.slow
 def test_a_users_files_do_not_disturb_the_catalogue(project, checkout):
     project.write("inv/hosts.yml", {"l40s": {"hosts": {"a": None}}})
     append(checkout / "group_vars/l40s.yml", "rentbench_price: 0.8\nrentbench_gpu_count: 2\n")
@@ -83,6 +89,7 @@ def test_a_users_files_do_not_disturb_the_catalogue(project, checkout):
     assert planned(project)["usd_per_gpu_hour"] == 0.8
 
 
+@pytest.mark.slow
 def test_a_working_folder_that_anyone_can_write_to_is_not_trusted(project):
     project.write("group_vars/h100.yml", {"rentbench_price": 5})
     project.folder.chmod(0o777)

@@ -1,15 +1,17 @@
-import csv
 import os
 import re
 
 import pytest
+from typer.testing import CliRunner
 
+from rentbench.cli import app
 from rentbench.plugins.plugin_utils.capacity import speed
 from rentbench.plugins.plugin_utils.capacity.model_config import from_config
 from rentbench.plugins.plugin_utils.capacity.shapes import look_up
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.planning import estimate
 from rentbench.plugins.plugin_utils.planning.plan import refuse_unworkable
+from rentbench.results import load
 from support import hardware, probes
 
 AIR = "cpatonn/GLM-4.5-Air-AWQ-4bit"
@@ -126,14 +128,14 @@ def test_a_key_follows_what_moves_the_result_and_never_a_price(sweep):
 def test_the_estimates_cover_four_in_five_published_cells(sweep, project, shared_data):
     shares = []
     for study, folder, workload in (("datacenter", "datacenter", LONG), ("consumer", "consumer", {})):
-        project.rentbench("import", shared_data / "studies" / folder / "published", "--out", study)
-        project.rentbench("report", study)
-        with (project.folder / study / "runs.csv").open(encoding="utf-8-sig") as file:
-            rows = list(csv.DictReader(file))
-        assert len(rows) >= 12
-        for row in rows:
-            (cell,) = sweep(study, row["gpu"], workload=workload, gpus=row["gpus"], only=row["model"]).cells
-            shares.append(float(row["output_tok_s"]) / speed.rate(cell.job.fit, int(row["concurrency"])))
+        published, results = shared_data / "studies" / folder / "published", project.folder / study
+        assert CliRunner().invoke(app, ["import", str(published), "--out", str(results)]).exit_code == 0
+        runs = load([results]).runs
+        assert len(runs) >= 12
+        for run in runs:
+            record = run.record
+            (cell,) = sweep(study, record.gpu, workload=workload, gpus=record.gpus, only=record.model).cells
+            shares.append(run.metrics.output_tok_s / speed.rate(cell.job.fit, record.concurrency))
     best, worst = estimate.SPREAD
     assert sum(worst <= share <= best for share in shares) >= 0.8 * len(shares)
     assert 1 / 3 < min(shares) < max(shares) < 1.5

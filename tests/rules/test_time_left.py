@@ -75,6 +75,7 @@ def test_the_plan_shows_what_is_left_of_a_probed_hosts_sweep(sweep, project, cap
     assert before["seconds"][1] > lefts[0] > lefts[1] == 0
 
 
+@pytest.mark.slow
 def test_the_time_per_token_of_models_left_out_of_the_fit(shared_data):
     script = [sys.executable, ROOT / "benchmarks/time_estimate.py", shared_data / "planner"]
     printed = subprocess.check_output(script, text=True)

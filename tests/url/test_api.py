@@ -10,6 +10,7 @@ import zipfile
 import psutil
 import pytest
 
+from rentbench import cli
 from rentbench.analysis.runs import load
 from rentbench.plugins.plugin_utils.protocol.traffic import evenly
 from support.nspawn import wait_until
@@ -22,13 +23,31 @@ STUDY = {
 }
 
 
-def start(project, url, *flags, **settings):
+def arguments(project, url, flags, settings):
     project.write("study.yml", STUDY | settings)
-    return project.start("rentbench", "run", "study.yml", "--url", url, "--out", project.results, *flags)
+    return ["run", "study.yml", "--url", url, "--out", str(project.results), *flags]
 
 
-def run(project, url, *flags, status=0, **settings):
-    return start(project, url, *flags, **settings).finish(status)
+@pytest.fixture
+def run(project, monkeypatch, capfd):
+    """Run the command in this process. Its output is also kept in the project, where tests look for secrets."""
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+
+    def run(url, *flags, status=0, **settings):
+        for name, value in ({"COLUMNS": "200"} | project.env).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setattr("tempfile.tempdir", None)  # so that it reads TMPDIR again
+        monkeypatch.setattr("sys.argv", ["rentbench", *arguments(project, url, flags, settings)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        output = "".join(capfd.readouterr())
+        with (project.folder / "output.log").open("a") as log:
+            log.write(output)
+        assert ended.value.code == status, output
+        return output
+
+    return run
 
 
 def tokens(output, opening):
@@ -60,12 +79,12 @@ def certificate(project):
     return context
 
 
-def test_a_strict_chat_api_is_measured_over_https_and_a_second_url_is_kept_apart(project, start_api, certificate):
+def test_a_strict_chat_api_is_measured_over_https_and_a_second_url_is_kept_apart(project, run, start_api, certificate):
     api, priced = start_api(certificate), ("--gpu", "MI300X", "--gpus", "8", "--price", "mi300x=2")
-    assert "certificate verify failed" in run(project, api.url, status=1)
+    assert "certificate verify failed" in run(api.url, status=1)
     project.env["SSL_CERT_FILE"] = str(project.folder / "tls.crt")
 
-    output = run(project, api.url, *priced, tp=4)
+    output = run(api.url, *priced, tp=4)
     assert_within_the_announcement(api, output)
     assert tokens(output, "Sent up to") == (api.prompt_tokens, api.output_tokens)
     assert "the study's tp cannot apply" in output
@@ -80,19 +99,19 @@ def test_a_strict_chat_api_is_measured_over_https_and_a_second_url_is_kept_apart
     assert f"{api.url}/v1 was measured over the network" in (project.results / "report.html").read_text()
 
     other = start_api()
-    run(project, f"{other.url}/v1/", *priced)
+    run(f"{other.url}/v1/", *priced)
     assert sorted((row["settings"].split(";")[0], row["repeats"]) for row in project.rows("summary")) == [
         (f"url {other.url}/v1", "1"),
         (f"url {api.url}/v1", "1"),
     ]
     api.streamed.clear()
-    assert "at most 0 tokens" in run(project, f"{api.url}/v1", *priced)
+    assert "at most 0 tokens" in run(f"{api.url}/v1", *priced)
     assert api.streamed == []
 
 
-def test_a_search_stays_under_a_rate_limit_and_names_it(project, start_api):
+def test_a_search_stays_under_a_rate_limit_and_names_it(project, run, start_api):
     api = start_api(slots=5)
-    output = run(project, api.url, concurrency="auto")
+    output = run(api.url, concurrency="auto")
     assert_within_the_announcement(api, output)
     assert "rate limiting (HTTP 429) refused" in output
     rows = {int(row["concurrency"]): row for row in project.rows()}
@@ -102,9 +121,9 @@ def test_a_search_stays_under_a_rate_limit_and_names_it(project, start_api):
     assert_key_is_nowhere(project, api.key)
 
 
-def test_an_interruption_ends_the_load_and_the_same_command_resumes(project, start_api):
+def test_an_interruption_ends_the_load_and_the_same_command_resumes(project, run, start_api):
     api = start_api(hangs_after=1 + 16)
-    running = start(project, api.url, concurrency=[2, 4])
+    running = project.start("rentbench", *arguments(project, api.url, [], {"concurrency": [2, 4]}))
     wait_until(lambda: len(api.streamed) == 1 + 16 + 2, "the second run")
     (client,) = psutil.Process(running.process.pid).children()
     assert api.key not in " ".join(client.cmdline())
@@ -113,14 +132,14 @@ def test_an_interruption_ends_the_load_and_the_same_command_resumes(project, sta
     assert (client.is_running(), len(project.records())) == (False, 1)
 
     api.hangs_after, api.streamed = 10**9, []
-    assert "1 run at concurrency 2" in run(project, api.url, concurrency=[2, 4])
+    assert "1 run at concurrency 2" in run(api.url, concurrency=[2, 4])
     assert (len(api.streamed), sorted(row["concurrency"] for row in project.rows())) == (1 + 8, ["2", "4"])
 
 
 @pytest.mark.parametrize(("share", "found", "checked"), [(0, False, True), (0.5, True, False), (-0.5, False, False)])
-def test_counters_are_trusted_only_if_they_are_of_this_run(project, start_api, share, found, checked):
+def test_counters_are_trusted_only_if_they_are_of_this_run(project, run, start_api, share, found, checked):
     """Alone on the server, beside other users, and behind a balancer."""
-    assert "sglang, with metrics" in run(project, start_api(others_share=share).url)
+    assert "sglang, with metrics" in run(start_api(others_share=share).url)
     (one,) = load([project.results]).runs
     assert (one.verdict != "invalid", "other-traffic" in one.findings) == (True, found)
     assert ("counter-mismatch" not in one.assessment.not_checked) == checked
@@ -136,16 +155,16 @@ def test_counters_are_trusted_only_if_they_are_of_this_run(project, start_api, s
     ],
     ids=["short", "long", "other tokenizer", "hangs"],
 )
-def test_a_server_that_would_give_a_wrong_number_gets_no_further_load(project, start_api, knobs, told, requests):
+def test_a_server_that_would_give_a_wrong_number_gets_no_further_load(project, run, start_api, knobs, told, requests):
     api = start_api(**knobs)
     patience_s = 1 if "hangs_after" in knobs else 60
-    output = run(project, api.url, status=1, concurrency=[2, 4], stall_timeout_s=patience_s)
+    output = run(api.url, status=1, concurrency=[2, 4], stall_timeout_s=patience_s)
     assert_within_the_announcement(api, output)
     assert (told in output, len(api.streamed)) == (True, requests)
     assert {run.verdict for run in load([project.results]).runs} <= {"invalid"}
 
 
-def test_private_prompts_go_to_an_api_at_a_rate_and_are_kept_nowhere(project, start_api):
+def test_private_prompts_go_to_an_api_at_a_rate_and_are_kept_nowhere(project, run, start_api):
     private, api = "a confidential instruction", start_api(context=200)
     chats = [
         [{"role": "system", "content": private}, {"role": "user", "content": f"{n} " + "why " * size}]
@@ -158,12 +177,12 @@ def test_private_prompts_go_to_an_api_at_a_rate_and_are_kept_nowhere(project, st
     study = {"workload": {"kind": "file", "path": file.name}, "rate": 40, "num_prompts": 8, "repeats": 2}
     study |= {"concurrency": "auto"}
 
-    refused = run(project, api.url, status=1, **study)
+    refused = run(api.url, status=1, **study)
     assert ("HTTP 400" in refused, "--max-model-len" in refused, api.streamed) == (True, True, [])
     assert_key_is_nowhere(project, private, besides=file)
 
     api.prompt_tokens = api.output_tokens = 0
-    output = run(project, api.url, "--set", "server_args=--max-model-len 200", **study)
+    output = run(api.url, "--set", "server_args=--max-model-len 200", **study)
     assert_within_the_announcement(api, output)
     assert tokens(output, "Sent up to") == (api.prompt_tokens, api.output_tokens)
     assert private not in refused + output
@@ -179,10 +198,10 @@ def test_private_prompts_go_to_an_api_at_a_rate_and_are_kept_nowhere(project, st
         assert {"changed-input", "prompt-length", "cache-hits"} <= set(row["not_checked"].split(";"))
 
 
-def test_a_search_for_the_rate_sends_a_range_of_lengths_and_stays_under_a_rate_limit(project, start_api):
+def test_a_search_for_the_rate_sends_a_range_of_lengths_and_stays_under_a_rate_limit(project, run, start_api):
     api = start_api(slots=8, token_s=0.01)
     workload = {"input_len": {"min": 40, "max": 200}, "output_len": {"min": 5, "max": 15}}
-    output = run(project, api.url, workload=workload, concurrency="auto", rate="auto", num_prompts=30)
+    output = run(api.url, workload=workload, concurrency="auto", rate="auto", num_prompts=30)
     assert_within_the_announcement(api, output)
     (best,), limited = project.rows("summary"), [row for row in project.rows() if "rate-limited" in findings(row)]
     assert (best["failed"], float(best["rate"]) < max(float(row["rate"]) for row in limited)) == ("0", True)
@@ -190,18 +209,18 @@ def test_a_search_for_the_rate_sends_a_range_of_lengths_and_stays_under_a_rate_l
     assert {tuple(sorted(one)) for one in lengths} == {tuple(sorted(evenly(40, 200, 30)))}
 
 
-def test_traffic_that_a_server_cannot_take_is_refused_before_any_load(project, start_api):
+def test_traffic_that_a_server_cannot_take_is_refused_before_any_load(project, run, start_api):
     api = start_api(context=100, states_context=True)
     project.write("log.csv", "timestamp,prompt_tokens,completion_tokens\n0,50,5\n1,60,5\n2,500,5\n")
     study = {"workload": {"kind": "file", "path": "log.csv"}, "rate": "recorded", "concurrency": "auto"}
-    assert "--set 'server_args=--max-model-len 100'" in run(project, api.url, status=2, **study)
-    assert "only through /completions" in run(project, api.url, status=2, server_args="--max-model-len 100", **study)
+    assert "--set 'server_args=--max-model-len 100'" in run(api.url, status=2, **study)
+    assert "only through /completions" in run(api.url, status=2, server_args="--max-model-len 100", **study)
     assert api.streamed == []
 
 
-def test_a_wrong_key_or_name_is_bad_input_and_leaves_no_results(project, start_api):
+def test_a_wrong_key_or_name_is_bad_input_and_leaves_no_results(project, run, start_api):
     api = start_api(key="another")
-    assert "Check the key in OPENAI_API_KEY" in run(project, api.url, status=2)
+    assert "Check the key in OPENAI_API_KEY" in run(api.url, status=2)
     assert_key_is_nowhere(project, project.env["OPENAI_API_KEY"])
-    assert "vendor/chat:latest" in run(project, api.url, status=2, models=["acme/other"])
+    assert "vendor/chat:latest" in run(api.url, status=2, models=["acme/other"])
     assert (project.results.exists(), api.prompt_tokens) == (False, 0)
