@@ -122,9 +122,21 @@ def test_a_folder_from_a_url_resumes_without_a_request(project, restore, capsys)
 def test_an_edited_study_plans_the_cells_of_a_host_that_is_gone(project, resume):
     spot, acme = sorted(resume("0.2.0/stand-in-offers"), key=lambda plan: plan.machine.offer, reverse=True)
     edited = acme.study.model_copy(update={"objective": {"p99_ttft_ms": 900.0}})
-    begin(HostPlan(acme.machine, acme.study_path, edited, acme.shape_of))
+    begin(replace(acme, study=edited))
     (theirs,) = (cell for cell in wanted.read(project.results) if cell.first.host == spot.machine.host)
     assert (theirs.withdrawn, theirs.first.objective) == (False, {"p99_ttft_ms": 900})
+
+
+def test_an_edited_study_does_not_withdraw_what_an_older_method_planned(project, resume):
+    """0.2.0 went on with method 1 in a folder of 0.1.0, so a plan.json can have keys that no plan leads to."""
+    acme = next(plan for plan in resume("0.2.0/stand-in-offers") if plan.machine.offer == "acme")
+    cells = json.loads((project.results / "plan.json").read_text())
+    for layout in (layout for cell in cells for layout in cell["layouts"]):
+        layout["setup"]["method"], layout["signature"] = 1, "of method 1"
+    project.write("results/plan.json", json.dumps(cells))
+    runs = counted_runs(project.results)
+    begin(replace(acme, study=acme.study.model_copy(update={"objective": {"p99_ttft_ms": 900.0}})))
+    assert counted_runs(project.results) == runs
 
 
 @pytest.mark.parametrize(("name", "cells"), OUTDATED.items())

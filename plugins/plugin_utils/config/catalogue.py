@@ -21,7 +21,6 @@ COLLECTION = _TOP if (_TOP / "group_vars").is_dir() else _TOP / "collections/ans
 _OTHER_MAKES = re.compile(
     r"(amd)?(instinct|radeon|mi\d{2,3})|(intel)?gaudi|tpuv?\d|(aws)?(trainium|inferentia)|(huawei)?ascend\d"
 )
-FIRST_TYPES = ("b200", "cpu", "h100", "h200", "pro6000", "rtx4090", "rtx5090")  # all that the first release listed
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from ..config.settings import Settings
@@ -28,7 +28,6 @@ class PlannedCell:
     jobs: Sequence[Job]  # more than one in a layout search, the most promising first
     reason: str | None = None  # why it does not fit
     impossible: bool = False  # on any machine, so that the study is at fault
-    warnings: Sequence[str] = ()
 
     @property
     def job(self) -> Job:
@@ -37,6 +36,11 @@ class PlannedCell:
     @property
     def fits(self) -> bool:
         return self.reason is None
+
+    @cached_property
+    def warnings(self) -> list[str]:
+        """They weigh every other layout, so they are worked out only where they are shown."""
+        return list(cell_warnings.warnings(self.job)) if self.fits else []
 
     @property
     def helpers(self) -> Helpers | None:
@@ -101,7 +105,7 @@ def _cell(job: Job) -> PlannedCell:
     reason = job.fit.misfit() if job.fit else None
     if reason:
         return PlannedCell(jobs, f"{reason}. {layout_choice.way_to_fit(job)}")
-    return PlannedCell(jobs, warnings=list(cell_warnings.warnings(job)))
+    return PlannedCell(jobs)
 
 
 def _undriven(machine: Machine) -> str:

@@ -113,8 +113,8 @@ def _file_name(imported: Record) -> str:
 def wanted_cell(entry: object) -> object:
     """Upgrade an entry of plan.json. One that is damaged is passed on, for its reader to refuse."""
     match entry:
-        case {"layouts": [{"setup": {"settings": {"url": _}}}], **rest}:
-            return {**rest, "layouts": entry["layouts"], "machine": None}
+        case {"layouts": [{"setup": {"settings": {"url": _}}}] as layouts, **rest}:
+            return {**rest, "layouts": layouts, "machine": None}
         case {"machine": dict(machine), "mates": list(mates), **rest}:
             return {**rest, "machine": _without_product(machine), "mates": list(map(_without_product, mates))}
     return entry

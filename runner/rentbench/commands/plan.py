@@ -169,7 +169,9 @@ def _cell_json(group: HostGroup, cell: PlannedCell) -> dict[str, Any]:
 
 def _again_json(group: HostGroup) -> dict[str, Any] | None:
     again = group.sweep.remeasuring()
-    return again and {"cells": again.labels, "seconds": _seconds(again.time), "usd": group.usd(again.time)}
+    if again is None:
+        return None
+    return {"cells": again.labels, "seconds": _seconds(again.time), "usd": group.usd(again.time)}
 
 
 def print_json(sweeps: Sequence[HostPlan]) -> None:
