@@ -49,7 +49,9 @@ class Remeasuring:
     @property
     def _cost(self) -> str:
         if self.time:
-            return f"Estimate for that: {self._priced(self.time.low, self.time.high)}."
+            return (
+                f"Estimate for that, without setting up and downloading: {self._priced(self.time.low, self.time.high)}."
+            )
         seconds = sum(run.client.duration for run in self.runs if run.client)
         return f"There is no estimate for that. The older runs alone took {self._priced(seconds)}."
 
