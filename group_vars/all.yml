@@ -1,6 +1,6 @@
 ---
 # The catalogue. The planner reads the catalogue_* variables itself, and ranks them below the study and the inventory.
-# You can add your own variables, such as rentbench_price, to these files. docs/inventory.md gives their precedence.
+# You can add your own variables, such as rentbench_price, to these files. docs/hosts.md gives their precedence.
 #
 # Sizes are from the download logs of CloudRift's studies, shapes from the base models, and the GPUs' prices from
 # those studies. The parts under `weights` are counted from the shapes, as they are for a model from the Hub.

@@ -1,4 +1,4 @@
-"""What a GPU's memory goes to besides weights and the KV cache. docs/planning.md gives the source of each figure."""
+"""What a GPU's memory goes to besides weights and the KV cache. docs/tested.md gives the sources of the figures."""
 
 from dataclasses import dataclass
 

@@ -36,7 +36,7 @@ def _ipv4(text: str) -> str:
 
 
 class HostVariables(Settings):
-    """The rentbench_* variables, less the prefix. docs/inventory.md describes each."""
+    """The rentbench_* variables, less the prefix. docs/hosts.md describes each."""
 
     gpu: Annotated[str, Field(coerce_numbers_to_str=True)] = ""
     gpu_count: GpuCount | None = None
