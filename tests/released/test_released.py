@@ -81,7 +81,10 @@ def begin(plan):
 
 def probed(plan):
     machines = {"h100": hardware.HGX_H100, "rtx5090": hardware.RTX_5090}
-    return plan.probed(probes.sound(machines.get(plan.machine.gpu, hardware.HGX_H100)))
+    probe = probes.sound(machines.get(plan.machine.gpu, hardware.HGX_H100))
+    records = [run.record for run in run_folder.read_measured(plan.results.folder / "runs").values()]
+    name = next((one.gpu_name for one in records if one.gpu == plan.machine.gpu), None)
+    return plan.probed(probe | {"gpus": [gpu | {"name": name or gpu["name"]} for gpu in probe["gpus"]]})
 
 
 def counted_runs(results):
@@ -187,3 +190,22 @@ def test_a_url_says_what_is_measured_again(project, capsys):
     told = capsys.readouterr().out
     assert "1 cell will be measured again. There is no estimate for that. The older runs alone took 20 s, $0.40" in told
     assert url_plan(project, "http://127.0.0.1:1", "h100", 2).remeasuring() is None
+
+
+def test_older_runs_that_are_stored_under_their_gpus_family_are_replaced_too(project, restore):
+    restore("0.1.0/stand-in-kv-cache")
+    for path in project.results.glob("runs/*/record.json"):
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"gpu": "h100", "gpu_name": "NVIDIA H100 PCIe"}))
+    older = counted_runs(project.results)
+    variables = {"rentbench_study": "study.yml", "rentbench_results": "results", "rentbench_gpu": "h100pcie"}
+    probe = probes.sound(hardware.HGX_H100)
+    probe["gpus"] = [gpu | {"name": "NVIDIA H100 PCIe"} for gpu in probe["gpus"]]
+    plan = HostPlan.of("box", variables, lambda model, _: catalogue.model_shape(model)).probed(probe)
+    assert len(plan.remeasuring().labels) == 2
+    plan.begin(os.getpid())
+    plan.publish()
+    assert counted_runs(project.results) == older
+
+    for cell in plan.cells:
+        store_runs(project.results, cell.job.setup, replace(cell.job.schedule, concurrency=[4]))
+    assert {run.name for run in load([project.results]).runs if run.superseded} == older

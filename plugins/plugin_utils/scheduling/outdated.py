@@ -16,14 +16,14 @@ def to_replace(stored: Iterable[StoredRun], setup: Setup, resumed: Collection[st
 
     `resumed` has the keys of the setups whose stored runs count as they are.
     """
-    valid = [run for run in stored if _is_same_cell(run.record, setup) and not validity.faults(run)]
+    valid = [run for run in stored if is_same_cell(run.record, setup) and not validity.faults(run)]
     runs = [run for run in valid if not run.record.is_load_probe]
     if not all(upgrade.is_outdated(run.record) for run in runs):
         return []
     return [run for run in runs if run.record.setup not in resumed]
 
 
-def _is_same_cell(old: Setup, new: Setup) -> bool:
+def is_same_cell(old: Setup, new: Setup) -> bool:
     """Compare two cells. The old one may be stored under its GPUs' family, or under another spelling."""
     same_gpu = new.gpu in (catalogue.gpu_id(old.gpu), catalogue.gpu_id(old.gpu_name or old.gpu))
     same_place = (old.settings or {}).get("url") == (new.settings or {}).get("url")

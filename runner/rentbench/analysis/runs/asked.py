@@ -5,8 +5,10 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from ...plugins.plugin_utils.config import distinctions
 from ...plugins.plugin_utils.planning.wanted import WantedCell
+from ...plugins.plugin_utils.records import upgrade
 from ...plugins.plugin_utils.records.notes import Skipped
 from ...plugins.plugin_utils.records.record import Record, Setup
+from ...plugins.plugin_utils.scheduling.outdated import is_same_cell
 from ..findings import Assessment
 
 Outcomes = Sequence[tuple[Record, Assessment]]
@@ -31,15 +33,18 @@ class Asked:
         """
         valid = [record for record, found in outcomes if found.verdict != "invalid"]
         remade = {_place(record) for record in valid if self._sized(record)}
-        answered = {record.cell_key for record in valid if record.setup in self._setups and not record.is_load_probe}
+        answers = {one.cell_key: one for one in valid if one.setup in self._setups and not one.is_load_probe}
+        new_answers = [record for record in answers.values() if not upgrade.is_outdated(record)]
 
         def is_superseded(record: Record) -> bool:
             if record.setup in self._setups:
                 return not (record.is_load_probe or self._sized(record)) and _place(record) in remade
             if not self._planned_methods or record.origin != "measured":
                 return False
+            if upgrade.is_outdated(record) and any(is_same_cell(record, new) for new in new_answers):
+                return True
             method = self._planned_methods.get(record.cell_key)
-            return method is not None and (record.method >= method or record.cell_key in answered)
+            return method is not None and (record.method >= method or record.cell_key in answers)
 
         return [is_superseded(record) for record, _ in outcomes]
 
