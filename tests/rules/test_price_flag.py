@@ -4,7 +4,7 @@ import pytest
 
 from rentbench.analysis.pricing.in_force import resolve
 from rentbench.control.inventory import Overrides, load
-from rentbench.plugins.plugin_utils.config.price_list import read_price_flags
+from rentbench.plugins.plugin_utils.config.price_list import by_family, read_price_flags
 from rentbench.plugins.plugin_utils.errors import InputError
 from support.records import runs_of
 
@@ -34,3 +34,10 @@ def test_a_type_that_is_not_in_use_is_refused(price_of_h100):
 def test_a_mistake_names_the_flag(flag, told):
     with pytest.raises(InputError, match=f"--price {flag}: .*{told}"):
         read_price_flags([flag], ["h100"], "the inventory has")
+
+
+@pytest.mark.parametrize(
+    ("family", "product", "price"), [("h100", "h100pcie", 1.1), ("a100", "a10040gb", None), ("a100", "a10080gb", None)]
+)
+def test_a_familys_price_goes_only_to_products_that_take_its_settings(family, product, price):
+    assert by_family({family: 1.1}, {product}).get(product) == price

@@ -30,7 +30,7 @@ class GpuType:
     title: str
     device: Literal["cuda", "cpu", "other"] = "cuda"  # results from another device can only be imported
     family: str = ""  # a type whose group also accepts this product
-    takes_family_settings: bool = False  # a study's per_gpu settings for its family apply to it too
+    takes_family_settings: bool = False  # its family's per_gpu settings and --price apply to it too
     names: Sequence[str] = ()  # as nvidia-smi prints them
     pci_ids: Sequence[str] = ()
     aliases: Sequence[str] = ()
@@ -43,6 +43,11 @@ class GpuType:
     price: float | None = None
     price_is_example: bool = False
     settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def stands_for(self) -> str | None:
+        """The family whose settings and price it takes, if any."""
+        return self.family if self.takes_family_settings else None
 
 
 class _VariablesLoader(yaml.SafeLoader):

@@ -115,13 +115,13 @@ def _scalar(node: yaml.Node) -> str:
 
 
 def by_family(flagged: PriceList, types: Collection[str]) -> PriceList:
-    """Return the flags' prices, with a family's price also given to each of its products.
+    """Return the flags' prices, with a family's price also given to each product that takes its settings.
 
     That holds only where the product is among the `types` in use and the family itself is not.
     """
     inherited = {}
     for gpu in types:
-        family = gpu_type(gpu).family
+        family = gpu_type(gpu).stands_for
         if family and family in flagged and family not in types:
             inherited[gpu] = flagged[family]
     return inherited | flagged

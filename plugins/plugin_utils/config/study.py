@@ -98,7 +98,7 @@ class Study(Settings):
     def layers(self, gpu: str, model: Model, variant: str) -> Iterator[Settings]:
         """Yield this study's settings for one cell, from the most general to the most specific."""
         listed = catalogue.gpu_type(gpu)
-        names = [listed.family, gpu] if listed.takes_family_settings else [gpu]
+        names = [listed.stands_for, gpu] if listed.stands_for else [gpu]
         for_study, for_model = ([owner.per_gpu.get(name) for name in names] for owner in (self, model))
         yield from filter(None, (self, *for_study, model, *for_model, self.variants.get(variant)))
 

@@ -124,7 +124,7 @@ def load(inventories: Sequence[Path], overrides: Overrides, limit: str | None = 
 
 def _flagged_prices(flags: Sequence[str], machines: Sequence[machine.Machine]) -> PriceList:
     types, offers = {one.gpu for one in machines}, {offer_id(one.gpu, one.offer) for one in machines}
-    families = filter(None, (catalogue.gpu_type(gpu).family for gpu in types))
+    families = filter(None, (catalogue.gpu_type(gpu).stands_for for gpu in types))
     return by_family(read_price_flags(flags, {*types, *families, *offers}, "the inventory has"), types)
 
 
