@@ -22,8 +22,8 @@ ORDER = (
 OPENING = """# Roles and their variables
 
 Generated from each role's `meta/argument_specs.yml` by `make docs`. The roles come in the order that a sweep runs
-them. [Inventories](hosts.md#inventories) has the `rentbench_*` variables, and [Architecture](architecture.md) a playbook
-that uses the roles."""
+them. [Inventories](hosts.md#inventories) has the `rentbench_*` variables, and [Architecture](architecture.md)
+a playbook that uses the roles."""
 
 
 def cell(text: object) -> str:

@@ -5,3 +5,6 @@
 
 - name: Stop
   ansible.builtin.import_tasks: tasks/stop.yml
+
+- name: Wait for no further step
+  ansible.builtin.meta: end_host

@@ -10,8 +10,8 @@ from .host import kv_folder, state
 from .host.home import AgentError, Home, tail
 from .host.supervisor import Supervisor
 from .measuring.target import Engine, Target
-from .serving import evidence, fleet, routing
-from .serving.fleet import Serving
+from .serving import evidence, replica_set, routing
+from .serving.replica_set import Serving
 from .serving.routing import Routed
 from .team import membership
 from .team.member_evidence import MemberEvidence
@@ -45,7 +45,7 @@ class OwnReplicas:
         servers, router = self._servers, self.routed and self.routed.router
         port = router.port if router else self.home.read("nginx")["port"]
         front = Engine(f"http://127.0.0.1:{port}", servers.model, servers.engine)
-        engines = zip(fleet.engines(servers), servers.replicas, strict=True)
+        engines = zip(replica_set.engines(servers), servers.replicas, strict=True)
         answering = [engine for engine, replica in engines if replica.part == "answers"]
         prefill = [replace(front, url=url) for url in router.prefill_urls] if router else []
         counting = replace(servers.engine, metrics=router.decisions) if router and router.decisions else None
@@ -54,7 +54,7 @@ class OwnReplicas:
 
     @property
     def gpus(self) -> list[int]:
-        return fleet.used_gpus(self._servers)
+        return replica_set.used_gpus(self._servers)
 
     def provenance(self) -> Provenance:
         job, router = self.request.job, self.routed and self.routed.router

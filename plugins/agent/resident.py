@@ -15,7 +15,7 @@ from pathlib import Path
 
 IDLE_S = 60  # after which it ends
 _STREAMS = [0, 1, 2]
-_ACCEPTED, _FAILED = b"+", b"!"
+_ACCEPTED, _ANSWERED = b"+", b"."
 
 
 def _address(archive: Path) -> Path:
@@ -33,7 +33,7 @@ def hand_over(archive: Path, command: str) -> bool:
                 return False
         except OSError:
             return False
-        if connection.recv(1) == _FAILED:
+        if connection.makefile("rb").read() != _ANSWERED:  # the connection closes when the answering process ends
             sys.exit(1)
     return True
 
@@ -94,7 +94,7 @@ def _answer_on(connection: socket.socket, streams: list[int], answer: Callable[[
     connection.sendall(_ACCEPTED)
     try:
         answer()
+        sys.stdout.flush()
+        connection.sendall(_ANSWERED)
     except Exception:  # noqa: BLE001 - the caller shows it, as it would its own
         sys.excepthook(*sys.exc_info())
-        connection.sendall(_FAILED)
-    sys.stdout.flush()

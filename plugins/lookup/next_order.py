@@ -26,7 +26,7 @@ class LookupModule(LookupBase):  # type: ignore[misc]
     def run(self, terms: list[Any], variables: object = None, **kwargs: object) -> list[Any]:
         path, playbook = Path(terms[0]), os.getppid()
         while not path.exists():
-            if os.getppid() != playbook:  # a worker outlives a playbook that was killed
+            if os.getppid() != playbook or not path.parent.exists():  # a worker outlives a playbook that was killed
                 raise SystemExit(1)
             time.sleep(POLL_S)
         order = json.loads(path.read_bytes())

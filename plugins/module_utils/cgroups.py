@@ -41,7 +41,8 @@ def cpu_quota(root: Path = ROOT, own: Path = OWN) -> CpuQuota | None:
     quotas = []
     for folder in _folders("cpu", root, own):
         text = read(folder / "cpu.max") or read(folder / "cpu.cfs_quota_us") + read(folder / "cpu.cfs_period_us")
-        if len(fields := text.split()) == 2 and fields[0].isdigit():  # no quota is `max`, or -1
+        fields = text.split()
+        if len(fields) == 2 and fields[0].isdigit():  # no quota is `max`, or -1
             quotas.append(CpuQuota(int(fields[0]) / int(fields[1]), folder))
     return min(quotas, key=lambda quota: quota.cores, default=None)
 

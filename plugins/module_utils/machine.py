@@ -33,7 +33,8 @@ def parse_distribution(os_release: str) -> str:
 
 def _memory_mib(container: bool) -> int:
     total = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-    limits = [int(limit) for path in _MEMORY_LIMITS if container and (limit := read(path).strip()).isdigit()]
+    stated = [read(path).strip() for path in _MEMORY_LIMITS] if container else []
+    limits = [int(limit) for limit in stated if limit.isdigit()]
     return min([total, *limits]) >> 20
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.analysis.findings import CHECKS, remote
+from rentbench.analysis.findings import CHECKS, endpoint
 from rentbench.analysis.findings.shortfalls import unsaturated
 from rentbench.plugins.plugin_utils.records.validity import Status
 from rentbench.report.wording.meanings import MEANINGS
@@ -192,10 +192,10 @@ def test_a_rising_curve_is_unsaturated():
 
 def test_the_manual_lists_every_finding():
     page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
-    assert set(re.findall(r"^\| `([a-z-]+)`", page, re.MULTILINE)) >= {*CHECKS, *remote.CHECKS, "unsaturated"}
+    assert set(re.findall(r"^\| `([a-z-]+)`", page, re.MULTILINE)) >= {*CHECKS, *endpoint.CHECKS, "unsaturated"}
 
 
 def test_every_finding_in_the_manual_has_a_meaning_for_the_report():
     manual = (Path(__file__).parents[2] / "docs/findings.md").read_text()
     listed = set(re.findall(r"(?m)^\| `([a-z][a-z-]+)` \|", manual))
-    assert listed | CHECKS.keys() | remote.CHECKS.keys() <= MEANINGS.keys()
+    assert listed | CHECKS.keys() | endpoint.CHECKS.keys() <= MEANINGS.keys()

@@ -8,7 +8,8 @@ from support.nspawn import wait_until
 
 
 @pytest.fixture
-def session(project):
+def session(project, monkeypatch):
+    monkeypatch.setenv("ANSIBLE_LOCAL_TEMP", str(project.folder / "ansible"))
     project.inventory("cpu", ("local", {"ansible_connection": "local"}), rentbench_prefix=str(project.folder / "none"))
     started = Session([project.folder / "hosts.yml"], "local")
     yield started
@@ -28,6 +29,7 @@ def test_a_failed_step_says_why_and_the_next_gets_a_new_playbook_which_ends_afte
     stopped = session.run("stop", {}, on_news=news.append)
     assert (stopped.failure("local"), [one.text for one in news]) == (None, ["rentbench is not installed here"])
     wait_until(lambda: not playbooks(project), "the playbook's end")
+    assert not list(project.folder.glob("ansible/*"))
 
 
 def test_a_step_is_cancelled_before_it_begins_or_while_it_runs(session):

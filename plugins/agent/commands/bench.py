@@ -8,8 +8,8 @@ from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor
 from ..measuring.loop import BenchStatus
-from ..serving import fleet
-from ..serving.fleet import Serving
+from ..serving import replica_set
+from ..serving.replica_set import Serving
 from ..team import membership
 
 
@@ -50,7 +50,7 @@ def poll(home: Home, request: BenchRequest) -> Reply:
     if status.done:
         return Reply(progress=status.progress, result={"over_budget": status.over_budget})
     if status.error:
-        fleet.stop(home)
+        replica_set.stop(home)
         raise AgentError(status.error)
     log = tail(home.log("bench"))
     cause = f":\n{logs.cause_of_death(log)}" if log else ", as when the host restarts."

@@ -4,8 +4,8 @@ from ...plugin_utils.protocol.messages import Reply, ServeRequest, Servers
 from ..host import state
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor
-from ..serving import all_reduce, fleet, startup
-from ..serving.fleet import Serving
+from ..serving import all_reduce, replica_set, startup
+from ..serving.replica_set import Serving
 from ..team import membership
 from ..team.membership import LinkOutcome
 
@@ -18,7 +18,7 @@ def begin(home: Home, request: ServeRequest) -> bool:
         if starting or supervisor.running().keys() >= set(current.names):
             return False
 
-    fleet.stop(home)
+    replica_set.stop(home)
     supervisor.launch()
     servers = request.servers
     link_env = _join_or_leave(home, servers)
@@ -47,12 +47,12 @@ def poll(home: Home, request: ServeRequest) -> Reply:
         serving = startup.check(home, request.timeout_s)
     except startup.StartError as error:
         loss = membership.loss(home)
-        fleet.stop(home)
+        replica_set.stop(home)
         raise AgentError(loss or str(error)) from None
     progress = f"{len(serving.ready)} of {len(serving.names)} replicas ready"
     if note := all_reduce.MODES[serving.all_reduce].note:
         progress += f", {note}, since the all-reduce failed with it"
-    exposed = fleet.exposed_ports(home) if serving.all_ready and not request.servers.in_team else []
+    exposed = replica_set.exposed_ports(home) if serving.all_ready and not request.servers.in_team else []
     if exposed:
         progress += f"; the engine also listens on {', '.join(exposed)}, which a firewall should cover"
     return Reply(done=serving.all_ready, progress=progress)

@@ -11,7 +11,7 @@ from ...plugin_utils.protocol.messages import Call, Reply
 from ..host import kv_folder
 from ..host.home import Home
 from ..host.supervisor import Supervisor
-from ..serving import fleet
+from ..serving import replica_set
 from ..team import membership
 
 
@@ -19,7 +19,7 @@ def begin(home: Home, request: Call) -> bool:
     idle.disarm(home.prefix)  # whatever fails below, the controller is here to decide about the machine
     _end_abandoned_starts(home)
     try:
-        stopped = fleet.stop(home) | membership.leave(home) | Supervisor(home).shut_down()
+        stopped = replica_set.stop(home) | membership.leave(home) | Supervisor(home).shut_down()
     finally:
         shutil.rmtree(home.traffic, ignore_errors=True)
     for folder in home.read("kv-stores"):

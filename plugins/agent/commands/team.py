@@ -5,7 +5,7 @@ from ...plugin_utils.protocol.team import WATCHDOG_PORT
 from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor, is_listening, wait_for
-from ..serving import fleet
+from ..serving import replica_set
 from ..team import firewall, membership
 from ..team.membership import Membership
 
@@ -16,7 +16,7 @@ def begin(home: Home, request: TeamRequest) -> bool:
     supervisor, joined, team = Supervisor(home), membership.current(home), request.team
     if joined and joined.team == team and "watchdog" in supervisor.running() and not membership.loss(home):
         return False
-    fleet.stop(home)
+    replica_set.stop(home)
     membership.leave(home)
     unprotected = firewall.put_up(home, team, sudo=request.facts.sudo)
     if unprotected and team.me.needs_firewall:

@@ -31,7 +31,10 @@ def release(home: Home) -> None:
 def require_room(replicas: Sequence[Replica]) -> None:
     """For the KV caches in host memory. The previous replicas must be gone, since theirs count as used."""
     needed = sum(replica.shared_memory_bytes for replica in replicas)
-    if needed and needed > (free := shutil.disk_usage(FOLDER).free):
+    if not needed:
+        return
+    free = shutil.disk_usage(FOLDER).free
+    if needed > free:
         raise AgentError(
             f"The replicas' KV caches in host memory need {needed / 1e9:.1f} GB of {FOLDER}, which has"
             f" {free / 1e9:.1f} GB free. Lower kv_memory_gb, or make room there."

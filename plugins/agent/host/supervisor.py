@@ -45,6 +45,10 @@ class Supervisor:
         except Fault as fault:
             if fault.faultCode in (Faults.NOT_RUNNING, Faults.ALREADY_STARTED, Faults.SHUTDOWN_STATE):
                 return None
+            if fault.faultCode == Faults.BAD_NAME:
+                raise AgentError(
+                    "Another version of rentbench left this host running. Run `rentbench stop`, and run again."
+                ) from None
             raise AgentError(f"supervisord refused {method}: {fault.faultString}") from None
         finally:
             transport.close()

@@ -20,8 +20,8 @@ from ..host.supervisor import Supervisor
 from ..measuring.client import InstalledClient
 from ..measuring.loop import BenchStatus, measure_all
 from ..measuring.measurement import Measurement
-from ..serving import fleet, routing, startup
-from ..serving.fleet import Serving
+from ..serving import replica_set, routing, startup
+from ..serving.replica_set import Serving
 
 READY_POLL_S = 0.5
 
@@ -76,7 +76,7 @@ class HostBench:
         return self._measurement.probe(probe)
 
     def stop_engines(self) -> None:
-        fleet.stop_replicas(self._home)
+        replica_set.stop_replicas(self._home)
 
     def start_engines(self) -> bool:
         startup.require_room(self._serving.requested)

@@ -4,7 +4,7 @@ import os
 
 from ..host import launching, state
 from ..host.home import Home
-from ..serving.fleet import Serving
+from ..serving.replica_set import Serving
 
 
 def run(home: Home, index: str) -> None:

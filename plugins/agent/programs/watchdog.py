@@ -18,7 +18,7 @@ from ..host import state
 from ..host.home import Home
 from ..host.supervisor import Supervisor
 from ..measuring.host_samples import HostSample, HostSampler
-from ..serving import fleet
+from ..serving import replica_set
 from ..team import contact, membership
 from ..team.contact import Pulse
 from ..team.member_evidence import MemberEvidence
@@ -36,7 +36,7 @@ def run(home: Home) -> None:
     while not own.serving():
         time.sleep(INTERVAL_S)
     home.write("team-loss", {"reason": _until_lost(home, team, own)})
-    fleet.kill_replicas(home)
+    replica_set.kill_replicas(home)
 
 
 def _until_lost(home: Home, team: Team, own: OwnPart) -> str:
@@ -78,7 +78,7 @@ class _Answers:
         with self._sampling:
             serving = None if self._sampler else self._own.serving()
             if serving:
-                self._sampler = HostSampler(fleet.used_gpus(serving.requested))
+                self._sampler = HostSampler(replica_set.used_gpus(serving.requested))
             return self._sampler.take(contact.TIMEOUT_S - 1) if self._sampler else None
 
     def _evidence(self) -> MemberEvidence | None:

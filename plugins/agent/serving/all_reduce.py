@@ -44,7 +44,8 @@ class Attempt(Enum):
 
 def choose(attempt: Callable[[str], Attempt], *, nvlink: bool) -> str | None:
     """The first mode that works. One failure may be chance, and CUDA's own failure says nothing about a mode."""
-    for number, mode in enumerate(("usual", "usual", *["no-nvls"] * nvlink, "no-p2p")):
+    modes = ("usual", "usual", "no-nvls", "no-p2p") if nvlink else ("usual", "usual", "no-p2p")
+    for number, mode in enumerate(modes):
         outcome = attempt(mode)
         if outcome is Attempt.WORKED:
             return mode

@@ -6,12 +6,12 @@ from ...plugin_utils.protocol.messages import HostFacts
 from ...plugin_utils.records.record import Provenance
 from ..host import gpus, logs
 from ..host.home import Home
-from . import all_reduce, fleet
-from .fleet import Serving
+from . import all_reduce, replica_set
+from .replica_set import Serving
 
 
 def provenance(serving: Serving, facts: HostFacts) -> Provenance:
-    servers, used = serving.servers, fleet.used_gpus(serving.requested)
+    servers, used = serving.servers, replica_set.used_gpus(serving.requested)
     first, links = servers.replicas[0], {replica.link for replica in servers.replicas}
     installed = max(Path(servers.venv).glob(servers.engine.package), default=None)
     has_peers = any(len(replica.gpus) > 1 for replica in servers.replicas)
@@ -35,4 +35,4 @@ def slow_kernels(home: Home, serving: Serving) -> list[str]:
 
 
 def xid_lines(serving: Serving, facts: HostFacts) -> list[str]:
-    return gpus.xid_lines(facts.sudo) if fleet.used_gpus(serving.requested) else []
+    return gpus.xid_lines(facts.sudo) if replica_set.used_gpus(serving.requested) else []

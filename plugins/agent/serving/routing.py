@@ -7,7 +7,7 @@ from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor, wait_for
 from ..measuring.target import Engine, EngineError
-from .fleet import Serving
+from .replica_set import Serving
 from .startup import refuse_taken
 
 START_S = 60

@@ -9,8 +9,8 @@ from ..host import logs, shared_memory, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor
 from ..measuring.target import Engine, EngineError
-from . import fleet
-from .fleet import Serving
+from . import replica_set
+from .replica_set import Serving
 
 FIRST_ANSWER_S = 60  # at least, however little of the start's time limit is left
 
@@ -33,7 +33,7 @@ def require_room(servers: Servers) -> None:
     """The ports, the GPUs' memory and /dev/shm. Earlier replicas must have been stopped."""
     for replica in servers.replicas:
         refuse_taken(replica.port)
-    fleet.wait_until_free(fleet.used_gpus(servers))
+    replica_set.wait_until_free(replica_set.used_gpus(servers))
     shared_memory.require_room(servers.replicas)
 
 
@@ -47,9 +47,9 @@ def check(home: Home, timeout_s: int) -> Serving:
     """A replica is ready after a real completion: /health is 200 on an engine that dies at its first request."""
     serving, running = state.require(home, "serving", Serving), Supervisor(home).running()
     servers = serving.requested
-    shared_memory.note(home, (process.pid for process in fleet.processes(home)), servers.engine)
+    shared_memory.note(home, (process.pid for process in replica_set.processes(home)), servers.engine)
     time_left = serving.since + timeout_s - time.time()
-    for name, replica, engine in zip(serving.names, servers.replicas, fleet.engines(servers), strict=True):
+    for name, replica, engine in zip(serving.names, servers.replicas, replica_set.engines(servers), strict=True):
         problem = None
         if name not in running:
             problem = "could not start"

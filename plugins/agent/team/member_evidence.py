@@ -6,7 +6,7 @@ from ...plugin_utils.protocol.messages import HostFacts
 from ...plugin_utils.records.record import Provenance
 from ..host.home import Home
 from ..serving import evidence
-from ..serving.fleet import Serving
+from ..serving.replica_set import Serving
 from . import membership
 
 

@@ -8,7 +8,7 @@ from ...plugin_utils import secrets
 from ..host import logs, privacy, state
 from ..host.home import Home, tail
 from ..host.supervisor import Supervisor
-from ..serving.fleet import Serving
+from ..serving.replica_set import Serving
 from .contact import Pulse
 
 SILENCE_S = 8

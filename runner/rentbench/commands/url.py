@@ -110,10 +110,12 @@ def run_url(plan: UrlPlan, leave_terminal: Callable[[Path], None] | None = None)
         exposed = "" if plan.address.api.startswith("https") else ", unencrypted"
         _say(f"The key in {address.KEY_VARIABLE} is sent{exposed}.")
     jobs = [job for job in plan.jobs if not job.is_done]
-    links = [Connection(plan.address, key, job.client_args, Allowance(allowance.needed(job)), stopping) for job in jobs]
+    connections = [
+        Connection(plan.address, key, job.client_args, Allowance(allowance.needed(job)), stopping) for job in jobs
+    ]
     try:
         with _interrupting(stopping):
-            complete = _measure(plan, list(map(Contact.make, jobs, links)), leave_terminal)
+            complete = _measure(plan, list(map(Contact.make, jobs, connections)), leave_terminal)
     except KeyboardInterrupt:
         _say("\nInterrupted. Finished runs are kept, and the same command resumes.")
         return INTERRUPTED
@@ -121,7 +123,7 @@ def run_url(plan: UrlPlan, leave_terminal: Callable[[Path], None] | None = None)
         print(f"error: The server cannot be measured: {error}\nCheck it and the URL, and run again.", file=sys.stderr)
         return 1
     finally:
-        _say(f"Sent up to {allowance.total(link.allowance.sent for link in links)}.")
+        _say(f"Sent up to {allowance.total(connection.allowance.sent for connection in connections)}.")
     return 0 if _report(plan.results.folder) and complete else 1
 
 

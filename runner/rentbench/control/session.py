@@ -67,7 +67,7 @@ class _Playbook:
     def _should_cancel(self) -> bool:
         step = self._step
         if step.succeeded.done():
-            return self._over.is_set() or step.order["step"] == "stop"
+            return self._over.is_set()
         self.is_cancelled = step.should_cancel()
         return self.is_cancelled
 
@@ -109,4 +109,6 @@ class Session(Playbooks):
         if step.succeeded.done() and not self._playbook.is_cancelled:
             return PlayResult(results=step.result.results)  # any failure on the way was rescued
         whole = self._playbook.ended.result()
-        return replace(whole, results=step.result.results)
+        if whole.failures and not step.result.failures:  # they are those of an earlier step, and were rescued
+            whole.crash = "ansible-playbook ended before its step was done."
+        return replace(step.result, cancelled=whole.cancelled, crash=whole.crash)

@@ -1,4 +1,4 @@
-"""The most tokens that a job may send, and the account that keeps it within them."""
+"""The most tokens that a job may send, and the count that keeps it within them."""
 
 import math
 import threading

@@ -50,11 +50,11 @@ class Contact:
     tokenized: bool  # the server counts the user's prompts ahead, and applies its chat template
 
     @classmethod
-    def make(cls, job: UrlJob, link: Connection) -> "Contact":
-        identity = dialect.identify(link, job)
+    def make(cls, job: UrlJob, connection: Connection) -> "Contact":
+        identity = dialect.identify(connection, job)
         _refuse_too_long(job, identity.context)
-        tokenized = dialect.tokenizes(link, job, identity.engine)
-        spoken = dialect.negotiate(link, job, identity.engine, tokenized=tokenized)
+        tokenized = dialect.tokenizes(connection, job, identity.engine)
+        spoken = dialect.negotiate(connection, job, identity.engine, tokenized=tokenized)
         if job.is_replay and spoken.route is Route.CHAT:
             raise InputError(NO_REPLAY)
         has_words = client.can_use_words(job.client_flags)
@@ -71,8 +71,8 @@ class Contact:
         length, timeout = job.bench.setup.workload.prompt_len, job.bench.stall_timeout_s
         words = None
         if has_words and not tokenizer:
-            words = prompts.calibrate(link, spoken, length, timeout, holds_length=holds_length)
-        return cls(job, UrlDeployment(link, identity, spoken, tokenizer or ANY_TOKENIZER), words, tokenized)
+            words = prompts.calibrate(connection, spoken, length, timeout, holds_length=holds_length)
+        return cls(job, UrlDeployment(connection, identity, spoken, tokenizer or ANY_TOKENIZER), words, tokenized)
 
     @property
     def knows_lengths(self) -> bool:
@@ -148,7 +148,7 @@ class UrlBench:
         self._measurement = UrlMeasurement(contact, self._client, runs, scratch)
         self._measurement.server = ServerEvidence(
             engine=self._deployment.identity.engine,
-            round_trip_ms=self._deployment.link.round_trip_ms(),
+            round_trip_ms=self._deployment.connection.round_trip_ms(),
             counts_prompts=contact.knows_lengths,
         )
         self._was_limited = False
@@ -194,7 +194,7 @@ class UrlBench:
 
     def run(self, run: PlannedRun) -> tuple[Trial, str | None]:
         if self._was_limited:  # this waits until the server takes requests again
-            self._deployment.dialect.ask(self._deployment.link, GREETING, 2, self._job.stall_timeout_s)
+            self._deployment.dialect.ask(self._deployment.connection, GREETING, 2, self._job.stall_timeout_s)
         trial, error = self._measurement.run(run)
         stored = self._measurement.latest
         limited = stored.record.evidence.server.rate_limited if stored.record.evidence.server else 0
@@ -220,11 +220,11 @@ class UrlBench:
 
 
 def _client(contact: Contact, program: Path) -> UrlClient:
-    job, link, spoken = contact.job, contact.deployment.link, contact.deployment.dialect
+    job, connection, spoken = contact.job, contact.deployment.connection, contact.deployment.dialect
     order, workload, engine = job.bench.client, job.bench.setup.workload, contact.deployment.identity.engine
     if contact.tokenized and job.sends_text and workload.traffic and workload.traffic.form == "chat":
         spoken = replace(spoken, stated={**TEMPLATED_BODY, **spoken.stated})
-    adapted = client.adapted(job.client_flags, link.address, engine, spoken, workload, words=bool(contact.words))
-    env = order.env | ({KEY_VARIABLE: link.key} if link.key else {})
+    adapted = client.adapted(job.client_flags, connection.address, engine, spoken, workload, words=bool(contact.words))
+    env = order.env | ({KEY_VARIABLE: connection.key} if connection.key else {})
     load = LoadClient(order.programs, [*order.arguments[:2], *flags.words(adapted)], env, order.detailed)
-    return UrlClient("rust", program, load, link, spoken.route, workload, contact.words, contact.knows_lengths)
+    return UrlClient("rust", program, load, connection, spoken.route, workload, contact.words, contact.knows_lengths)

@@ -151,7 +151,7 @@ class UrlWatch(Watch):
 
 @dataclass(frozen=True)
 class UrlClient(InstalledClient):
-    link: Connection
+    connection: Connection
     route: Route
     workload: Workload
     words: WordPrompts | None
@@ -163,19 +163,19 @@ class UrlClient(InstalledClient):
         requests, each = self._prepared(run, requests)
         limit_s = None if target.replicas else self._limit_s(run, requests, watch.patience_s)
         most = allowance.total(each)
-        self.link.allowance.set_aside(most)
+        self.connection.allowance.set_aside(most)
         watch = UrlWatch(watch.sampler, watch.patience_s, watch.replicas_alive, limit_s)
         execution = super().execute(target, run, watch, scratch, requests)
-        self.link.allowance.settle(most, counted(execution, each))
+        self.connection.allowance.settle(most, counted(execution, each))
         result, sent = result_in(execution.files), execution.sent
         if sent and not self.knows_lengths:
             sent = sent.model_copy(update={"input_tokens": None, "shared_tokens": None})
         error = execution.error or wrong_lengths(result, as_sent(self.workload, sent, result), self.route)
         if execution.stalled and limit_s:
             error = f"The run was ended after {limit_s:g} s, which allows stall_timeout_s for each request in turn."
-        known = [self.link.key] if self.link.key else []
+        known = [self.connection.key] if self.connection.key else []
         files = {name: secrets.hide_in_file(name, text, known) for name, text in execution.files.items()}
-        return replace(execution, files=files, error=error and self.link.hide(error), sent=sent)
+        return replace(execution, files=files, error=error and self.connection.hide(error), sent=sent)
 
     def _prepared(self, run: PlannedRun, batch: RunRequests | None) -> tuple[RunRequests | None, list[Tokens]]:
         """Return the requests as this server gets them, and the most tokens that each can come to."""

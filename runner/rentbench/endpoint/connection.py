@@ -109,10 +109,10 @@ class Connection:
                 self.address.host, self.address.port, type=socket.SOCK_STREAM
             )[0]
             for _ in range(3):
-                with socket.socket(family, kind) as link:
-                    link.settimeout(TIMEOUT_S)
+                with socket.socket(family, kind) as connection:
+                    connection.settimeout(TIMEOUT_S)
                     started = time.perf_counter()
-                    link.connect(place)
+                    connection.connect(place)
                     times.append(time.perf_counter() - started)
         except OSError:
             return None

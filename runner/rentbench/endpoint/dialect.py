@@ -40,9 +40,9 @@ class Dialect:
         accepted = {name: value for name, value in optional_fields(tokens, salt).items() if name in self.optional}
         return accepted | dict(self.stated)
 
-    def ask(self, link: Connection, text: str, tokens: int, timeout: float) -> Completion:
+    def ask(self, connection: Connection, text: str, tokens: int, timeout: float) -> Completion:
         body = self.body(tokens, uuid.uuid4().hex) | {"model": self.model}
-        return link.generate(self.route, text, tokens, body, timeout)
+        return connection.generate(self.route, text, tokens, body, timeout)
 
 
 def optional_fields(tokens: int, salt: str) -> dict[str, object]:
@@ -53,33 +53,35 @@ def optional_fields(tokens: int, salt: str) -> dict[str, object]:
     return {"ignore_eos": True, "temperature": 0, "cache_salt": salt, "max_tokens": tokens, "cache_prompt": False}
 
 
-def identify(link: Connection, job: UrlJob) -> Identity:
+def identify(connection: Connection, job: UrlJob) -> Identity:
     """Find out what the server is, without sending tokens. It need not list its models, or have metrics."""
     listed: dict[str, Any] = {}
     with contextlib.suppress(RefusedError, LookupError, TypeError, ValueError):
-        listed = {str(model["id"]): model for model in link.request(f"{link.address.api}/models").json()["data"]}
+        listed = {
+            str(model["id"]): model for model in connection.request(f"{connection.address.api}/models").json()["data"]
+        }
     if listed and job.served_name not in listed and not job.client_args.get(NAME_FLAG):
-        raise InputError(link.hide(_unlisted(job.served_name, list(listed))))
+        raise InputError(connection.hide(_unlisted(job.served_name, list(listed))))
     metrics, version, model = "", None, listed.get(job.served_name, {})
     with contextlib.suppress(EngineError):
-        metrics = link.request(f"{link.address.root}/metrics").text
+        metrics = connection.request(f"{connection.address.root}/metrics").text
     measured = None
     with contextlib.suppress(ValueError):
         measured = next((name for name, profile in PROFILES.items() if parse_metrics(metrics, profile)), None)
     engine = measured or next((name for name in PROFILES if name == model.get("owned_by")), None)
     if engine == "vllm":
         with contextlib.suppress(EngineError, LookupError, TypeError, ValueError):
-            version = str(link.request(f"{link.address.root}/version").json()["version"])
+            version = str(connection.request(f"{connection.address.root}/version").json()["version"])
     context = model["max_model_len"] if isinstance(model.get("max_model_len"), int) else None
     return Identity(engine, bool(measured), version, str(model.get("root") or ""), context)
 
 
-def tokenizes(link: Connection, job: UrlJob, engine: str | None) -> bool:
+def tokenizes(connection: Connection, job: UrlJob, engine: str | None) -> bool:
     """Return whether it can turn the user's prompts into the text that its model reads, to be sent as completions."""
-    if not job.bench.setup.workload.has_prompts or engine != "vllm" or link.address.route is Route.CHAT:
+    if not job.bench.setup.workload.has_prompts or engine != "vllm" or connection.address.route is Route.CHAT:
         return False
     try:
-        link.request(f"{link.address.root}/tokenize", {"model": job.served_name, "prompt": "Hi"})
+        connection.request(f"{connection.address.root}/tokenize", {"model": job.served_name, "prompt": "Hi"})
     except RefusedError:
         return False
     return True
@@ -108,21 +110,21 @@ def routes(chosen: Route | None, job: UrlJob, engine: str | None, *, tokenized: 
     return [Route.CHAT, Route.COMPLETIONS]
 
 
-def negotiate(link: Connection, job: UrlJob, engine: str | None, *, tokenized: bool) -> Dialect:
+def negotiate(connection: Connection, job: UrlJob, engine: str | None, *, tokenized: bool) -> Dialect:
     """Return the first route that works, with every optional field that the server does not refuse."""
     wanted = set(optional_fields(1, ""))
     if engine != "llamacpp" or job.bench.setup.workload.kind != "random":
         wanted.remove("cache_prompt")
     stated, refusals = _extra_body(job.client_args), []
-    for route in routes(link.address.route, job, engine, tokenized=tokenized):
+    for route in routes(connection.address.route, job, engine, tokenized=tokenized):
         try:
-            return Dialect(job.served_name, route, _accepted(link, job, route, wanted, stated), stated)
+            return Dialect(job.served_name, route, _accepted(connection, job, route, wanted, stated), stated)
         except RefusedError as refusal:
             if refusal.status == HTTPStatus.TOO_MANY_REQUESTS:
                 raise
             refusals.append(refusal)
     if denial := next((refusal for refusal in refusals if refusal.status in _DENIED), None):
-        remedy = f"Check the key in {KEY_VARIABLE}." if link.key else f"Set {KEY_VARIABLE} to your key."
+        remedy = f"Check the key in {KEY_VARIABLE}." if connection.key else f"Set {KEY_VARIABLE} to your key."
         raise InputError(f"The server denied access. {remedy}\n  {denial}")
     said = "".join(f"\n  {refusal}" for refusal in refusals)
     if any(refusal.status >= HTTPStatus.INTERNAL_SERVER_ERROR for refusal in refusals):
@@ -131,10 +133,10 @@ def negotiate(link: Connection, job: UrlJob, engine: str | None, *, tokenized: b
 
 
 def _accepted(
-    link: Connection, job: UrlJob, route: Route, wanted: set[str], stated: Mapping[str, object]
+    connection: Connection, job: UrlJob, route: Route, wanted: set[str], stated: Mapping[str, object]
 ) -> frozenset[str]:
     def attempt(*names: str) -> None:
-        Dialect(job.served_name, route, frozenset(names), stated).ask(link, "Hi", 2, job.bench.stall_timeout_s)
+        Dialect(job.served_name, route, frozenset(names), stated).ask(connection, "Hi", 2, job.bench.stall_timeout_s)
 
     def accepts(*names: str) -> bool:
         try:

@@ -62,11 +62,15 @@ def uniform(workload: Workload, count: int) -> RunRequests:
     return RunRequests(random.sample(requests, count), workload.prefix_len)
 
 
-def calibrate(link: Connection, dialect: Dialect, length: int, timeout: float, *, holds_length: bool) -> WordPrompts:
+def calibrate(
+    connection: Connection, dialect: Dialect, length: int, timeout: float, *, holds_length: bool
+) -> WordPrompts:
     """Work out the tokens in a word from the server's counts of two prompts, each shorter than this length."""
     ending = "" if holds_length or length < ROOM_FOR_REQUEST else REQUEST
     further = min(len(WORDS) - 1, max(FEWEST_WORDS, length // MOST_TOKENS_PER_WORD))
-    short, long = (dialect.ask(link, " ".join(WORDS[:n]) + ending, 2, timeout).prompt_tokens for n in (1, 1 + further))
+    short, long = (
+        dialect.ask(connection, " ".join(WORDS[:n]) + ending, 2, timeout).prompt_tokens for n in (1, 1 + further)
+    )
     if not (short and long and long > short):
         return WordPrompts(ending, len(ending.split()))
     each = (long - short) / further

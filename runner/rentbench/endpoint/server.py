@@ -16,7 +16,7 @@ GREETING = "Hi"
 
 @dataclass(frozen=True)
 class UrlEngine(Engine):
-    link: Connection
+    connection: Connection
     dialect: Dialect
     warms_up: bool
 
@@ -25,7 +25,7 @@ class UrlEngine(Engine):
         return self.dialect.route is Route.COMPLETIONS
 
     def _request(self, path: str, body: object = None, timeout: float = 5) -> str:
-        return self.link.request(self.url + path, body, timeout).text
+        return self.connection.request(self.url + path, body, timeout).text
 
     def _check_health(self) -> None:
         """Ask for /metrics. A gateway may hide /health, and SGLang generates a token for it."""
@@ -41,19 +41,21 @@ class UrlEngine(Engine):
         Only a warm-up sends token ids, which many servers refuse. The rehearsal has sent a prompt of full length.
         """
         if isinstance(prompt, str) or self.warms_up:
-            return self.dialect.ask(self.link, prompt if isinstance(prompt, str) else GREETING, tokens, timeout).text
+            return self.dialect.ask(
+                self.connection, prompt if isinstance(prompt, str) else GREETING, tokens, timeout
+            ).text
         return ""
 
     def chat(self, question: str, tokens: int, timeout: float) -> str:
         conversing = replace(self.dialect, route=Route.CHAT, optional=self.dialect.optional - {"ignore_eos"})
-        return conversing.ask(self.link, question, tokens, timeout).text
+        return conversing.ask(self.connection, question, tokens, timeout).text
 
 
 @dataclass(frozen=True)
 class UrlDeployment:
     """A `measurement.Deployment`. Nothing of the server's machine can be seen."""
 
-    link: Connection
+    connection: Connection
     identity: Identity
     dialect: Dialect
     tokenizer: str
@@ -64,7 +66,7 @@ class UrlDeployment:
         """An API is not warmed up: it is never cold, and each request counts against its rate limit."""
         engine, dialect = self.identity.engine, self.dialect
         profile = PROFILES[engine or "vllm"]
-        front = UrlEngine(self.link.address.root, dialect.model, profile, self.link, dialect, bool(engine))
+        front = UrlEngine(self.connection.address.root, dialect.model, profile, self.connection, dialect, bool(engine))
         return Target(front, self.tokenizer, [front] if self.identity.has_metrics else [])
 
     def provenance(self) -> Provenance:

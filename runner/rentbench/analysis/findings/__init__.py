@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ...plugins.plugin_utils.records import validity
 from ...plugins.plugin_utils.records.validity import Finding, Status, on_every_host
-from . import remote, shortfalls, teams, traffic
+from . import endpoint, shortfalls, teams, traffic
 from .verdict import Assessment, Observed, Verdict
 
 __all__ = ["CHECKS", "Assessment", "Finding", "Observed", "Verdict", "assess"]
@@ -32,5 +32,5 @@ CHECKS: dict[str, Callable[[Observed], Finding | Status]] = {
 
 
 def assess(run: Observed) -> Assessment:
-    checks = CHECKS | remote.CHECKS if run.record.evidence.server else CHECKS
+    checks = CHECKS | endpoint.CHECKS if run.record.evidence.server else CHECKS
     return Assessment.of({name: check(run) for name, check in checks.items()})
