@@ -67,7 +67,8 @@ class Journal:
 
     def keep_built_modules(self) -> None:
         """Whatever stops DKMS from building the new driver may stop it from building the old one again."""
-        if not (kept := self._folder / "modules").exists():
+        kept = self._folder / "modules"
+        if not kept.exists():
             kept.mkdir()
             for module in Path("/lib/modules").glob(_BUILT_MODULES):
                 copy = kept / module.relative_to("/lib/modules")

@@ -57,7 +57,8 @@ def watch(prefix: Path, watcher: str, command: str, timeout_s: float) -> None:
     """Silence is timed here, so that setting the host's clock cannot end it. A command that fails is tried again."""
     last_beat, due = None, 0.0
     while read(prefix / FILE) == watcher:
-        if (latest := (prefix / FILE).stat().st_mtime_ns) != last_beat:
+        latest = (prefix / FILE).stat().st_mtime_ns
+        if latest != last_beat:
             last_beat, due = latest, time.monotonic() + timeout_s
         elif time.monotonic() > due and not any(is_locked(prefix / lock) for lock in (BENCH_LOCK, INSTALL_LOCK)):
             if _succeeds(prefix, command):

@@ -161,7 +161,8 @@ class CpuAccount:
         return found
 
     def read(self) -> CpuUse | None:
-        if (now := snapshot(self._root, self._commands_s())) is None:
+        now = snapshot(self._root, self._commands_s())
+        if now is None:
             return None
         if self._last:
             self._total += between(self._last, now)

@@ -9,7 +9,7 @@ from . import peer_to_peer
 from .run_folder import StoredRun
 
 MAX_FAILED_SHARE = 0.01
-MISSING_OUTPUT_SHARE = 0.01
+MISSING_OUTPUT_SHARE = 0.01  # allows for a client that counts tokens by tokenizing the text again
 OUTPUT_COUNT_TOLERANCE = 0.01
 PROMPT_COUNT_TOLERANCE = 0.05
 TEMPLATE_TOKENS = 48  # that a chat template may add to one turn
