@@ -13,6 +13,7 @@ provisioner:
         rented:
           machine: RTX_5090
           container: true
+          debian: true
           dead_source: true
           packages: { nvidia-driver-cuda: 580.95.05-1, nvidia-kernel-open-dkms: 580.95.05-1, libcublas-13-0: 13.0.0.19-1 }
           cpu_quota: 0.5

@@ -7,7 +7,7 @@ provisioner:
   inventory:
     group_vars:
       all:
-        rented: { machine: RTX_5090, ready: true, wheels: /opt/standin }
+        rented: { machine: RTX_5090, ready: true, debian: true, wheels: /opt/standin }
         rentbench_study: ${MOLECULE_SCENARIO_DIRECTORY}/files/study.yml
         rentbench_results: ${MOLECULE_EPHEMERAL_DIRECTORY}/results
     hosts:

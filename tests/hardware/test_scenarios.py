@@ -6,16 +6,18 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from string import Template
 
 import pytest
+import yaml
 
 from support import hardware
 from support.nspawn import CPU_CGROUPS, wait_until
-from support.scenario import apt_state, rented
+from support.scenario import apt_state, as_handed_over, rented
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[2]
-EXTENDED = ("closed_driver", "hgx_h100", "no_driver", "pod", "serve")
-MARKS = {"good_driver": []} | dict.fromkeys(EXTENDED, pytest.mark.extended)
 SCENARIOS = sorted(path.parent.name for path in ROOT.glob("molecule/*/molecule.yml"))
 CLOSED_575 = {"nvidia-driver-cuda": "575.57.08-1", "nvidia-kernel-dkms": "575.57.08-1"}
 LAMBDA_570 = dict.fromkeys(
@@ -55,15 +57,39 @@ def converge(tmp_path):
     return play
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=MARKS.get(name, pytest.mark.slow)) for name in SCENARIOS])
+def test_molecule_provisions_and_serves_and_a_second_time_changes_nothing(tmp_path):
+    done = run("molecule", "test", "--scenario-name", "serve", MOLECULE_EPHEMERAL_DIRECTORY=str(tmp_path))
+    assert done.returncode == 0, done.stdout[-8000:]
+    assert re.search(r"idempotence.*Successful", done.stdout), done.stdout[-8000:]
+
+
+@pytest.mark.parametrize("name", [name for name in SCENARIOS if name != "serve"])
 def test_scenario(name, tmp_path):
+    """It plays the steps that `molecule test` would, with one start of Ansible in place of a dozen."""
     if name == "pod" and not CPU_CGROUPS.is_dir() and not os.environ.get("CI"):
         pytest.skip("its CPU quota needs version 1 of cgroups")
-    done = run("molecule", "test", "--scenario-name", name, MOLECULE_EPHEMERAL_DIRECTORY=str(tmp_path))
+    folder = ROOT / "molecule" / name
+    folders = {"MOLECULE_SCENARIO_DIRECTORY": folder, "MOLECULE_EPHEMERAL_DIRECTORY": tmp_path}
+    own = yaml.safe_load(Template((folder / "molecule.yml").read_text()).substitute(folders))
+    shared = yaml.safe_load((ROOT / ".config/molecule/config.yml").read_text())
+    steps = [step for step in (shared | own)["scenario"]["test_sequence"] if step not in ("create", "destroy")]
+    playbooks = shared["provisioner"]["playbooks"] | own["provisioner"].get("playbooks", {})
+    playbooks["idempotence"] = playbooks["converge"]
+    described = own["provisioner"]["inventory"]
+    common = described["group_vars"]["all"]
+
+    with rented(**common["rented"]) as (gpus, variables):
+        host = {gpus.host.name: variables | as_handed_over(gpus.host)}
+        inventory = tmp_path / "inventory.json"
+        inventory.write_text(json.dumps({"rented": {"hosts": host, "vars": common}, **described.get("hosts", {})}))
+        paths = [folder / playbooks[step] for step in steps]
+        done = run("ansible-playbook", "-i", inventory, *paths, **own["provisioner"].get("env", {}))
     assert done.returncode == 0, done.stdout[-8000:]
+    changes_so_far = dict(zip(steps, re.findall(r"ok=\d+ +changed=(\d+)", done.stdout), strict=True))
+    if "idempotence" in steps:
+        assert changes_so_far["idempotence"] == changes_so_far["converge"], done.stdout[-8000:]
 
 
-@pytest.mark.slow
 def test_the_wrong_machine_and_secure_boot_are_refused_before_any_change(converge):
     with rented("RTX_5090", packages=CLOSED_575, secure_boot=True) as (gpus, variables):
         assert "changed=0" in converge(variables, "b200", fails="move the host to the group rtx5090")
@@ -71,7 +97,6 @@ def test_the_wrong_machine_and_secure_boot_are_refused_before_any_change(converg
         assert "575.57.08" in gpus.host.run("cat /proc/driver/nvidia/version")
 
 
-@pytest.mark.extended
 def test_a_reboot_can_be_left_to_the_user(converge):
     with rented("RTX_4090", packages=CLOSED_575, in_use=["nvidia"]) as (gpus, variables):
         host, boot = gpus.host, gpus.host.run(BOOT_ID)
@@ -89,7 +114,6 @@ def test_a_reboot_can_be_left_to_the_user(converge):
         assert "580.95.05" in host.run("nvidia-smi")
 
 
-@pytest.mark.extended
 def test_libraries_that_were_upgraded_under_the_module_need_only_a_reload(converge):
     with rented("HGX_H100", ready=True) as (gpus, variables):
         host, boot, newer = gpus.host, gpus.host.run(BOOT_ID), "595.71.05"
@@ -103,28 +127,28 @@ def test_libraries_that_were_upgraded_under_the_module_need_only_a_reload(conver
         assert host.run(BOOT_ID) == boot
 
 
-@pytest.mark.extended
-def test_the_role_waits_for_apts_lock(converge):
-    """The lock is held until a while after the role has downloaded its first package."""
+def test_a_half_removed_driver_is_replaced_once_apts_lock_is_free(converge):
+    """Another program holds the lock until it has made dpkg fail."""
     holder = """
 import fcntl, pathlib, time
 lock = open("/var/lib/dpkg/lock-frontend", "w")
 fcntl.lockf(lock, fcntl.LOCK_EX)
 pathlib.Path("/var/locked").touch()
-while not any(pathlib.Path("/root/.ansible/tmp").glob("*/cuda-keyring*")):
-    time.sleep(0.02)
-time.sleep(4)
-pathlib.Path("/var/released").touch()
+while not pathlib.Path("/var/refused").exists():
+    time.sleep(0.05)
 """
-    with rented("RTX_4090") as (gpus, variables):
-        gpus.host.run(["systemd-run", "python3", "-c", holder])
-        wait_until(gpus.host.path("/var/locked").exists, "the lock")
-        converge(variables, "rtx4090", driver_lock_timeout=60)
-        assert gpus.host.path("/var/released").exists()
-        assert hardware.DRIVER in gpus.host.run("nvidia-smi")
+    dpkg = '#!/bin/sh\n/usr/bin/dpkg "$@" && exit\nstatus=$?\ntouch /var/refused\nexit $status\n'
+    with rented("RTX_4090", packages=CLOSED_575) as (gpus, variables):
+        host, boot = gpus.host, gpus.host.run(BOOT_ID)
+        host.run("dpkg --remove --force-depends,hold nvidia-kernel-dkms && rmmod nvidia")
+        host.write("/usr/local/sbin/dpkg", dpkg, 0o755)
+        host.run(["systemd-run", "python3", "-c", holder])
+        wait_until(host.path("/var/locked").exists, "the lock")
+        converge(variables, "rtx4090", driver_lock_timeout=60, rentbench_doctor_ignore=["toolkit"])
+        assert host.path("/var/refused").exists()
+        assert (host.run(READING), host.run(BOOT_ID)) == (f"{hardware.DRIVER}, [N/A]\n", boot)
 
 
-@pytest.mark.extended
 def test_in_a_container_an_old_driver_is_reported_and_can_be_ignored(converge):
     """The held cuBLAS is so old that no source has its headers, so the toolkit cannot be installed."""
     packages = CLOSED_575 | {"libcublas-13-0": "12.9.9-1"}
@@ -138,7 +162,6 @@ def test_in_a_container_an_old_driver_is_reported_and_can_be_ignored(converge):
         assert apt_state(gpus.host) == before
 
 
-@pytest.mark.extended
 def test_an_upgrade_keeps_what_depends_on_the_driver_and_names_what_it_cannot_keep(converge):
     packages = LAMBDA_570 | TORCH | {"gpu-monitor": "1.0"}
     with rented("HGX_H100", ubuntu=True, dead_source=True, packages=packages) as (gpus, variables):
@@ -154,7 +177,6 @@ def test_an_upgrade_keeps_what_depends_on_the_driver_and_names_what_it_cannot_ke
         assert not re.search(r"570\S* \S+ \S+ ok installed|gpu-monitor .* installed|cuda-keyring", after)
 
 
-@pytest.mark.slow
 def test_a_new_driver_that_does_not_load_gives_way_to_the_old_one(converge):
     with rented("HGX_H100", ubuntu=True, packages=LAMBDA_570 | TORCH) as (gpus, variables):
         host, before = gpus.host, apt_state(gpus.host)
@@ -163,7 +185,6 @@ def test_a_new_driver_that_does_not_load_gives_way_to_the_old_one(converge):
         assert (apt_state(host), host.run(READING)) == (before, "570.148.08, Completed\n")
 
 
-@pytest.mark.extended
 def test_the_old_module_comes_back_even_where_nothing_builds(converge):
     with rented("RTX_4090", packages=CLOSED_575, unbuildable=[hardware.DRIVER, "575.57.08"]) as (gpus, variables):
         converge(variables, "rtx4090", fails="dpkg could not finish setting up: nvidia-kernel-dkms.")
@@ -171,15 +192,6 @@ def test_the_old_module_comes_back_even_where_nothing_builds(converge):
         assert gpus.host.run(READING) == "575.57.08, [N/A]\n"
 
 
-@pytest.mark.extended
-def test_a_half_removed_driver_is_replaced(converge):
-    with rented("RTX_4090", packages=CLOSED_575) as (gpus, variables):
-        gpus.host.run("dpkg --remove --force-depends,hold nvidia-kernel-dkms && rmmod nvidia")
-        converge(variables, "rtx4090", rentbench_doctor_ignore=["toolkit"])
-        assert gpus.host.run(READING) == f"{hardware.DRIVER}, [N/A]\n"
-
-
-@pytest.mark.slow
 def test_the_doctor_sees_faults_through_the_probe(converge):
     with rented("HGX_B200", ready=True) as (gpus, variables):
         gpus.occupy(0, 70_000)

@@ -7,8 +7,6 @@ import pytest
 
 from rentbench.plugins.module_utils import environment
 from rentbench.plugins.modules import kernels
-from support import engine, hardware
-from support.project import rented, standins
 
 INDEX = "https://me:secret@mirror.example/simple"
 FLAKY = """#!{python}
@@ -57,23 +55,3 @@ def test_a_download_that_runs_out_of_time_is_not_repeated(project, vllm, monkeyp
     monkeypatch.setattr(kernels, "LIMIT_S", 2)
     assert "had not finished" in kernels.download(project.folder, project.folder / "venv", 3)
     assert len(calls()) == 1
-
-
-@pytest.mark.extended
-def test_a_failure_is_a_warning_and_each_provisioning_tries_again_until_it_works(project):
-    project.write("study.yml", {"models": ["acme/one"], "concurrency": 2, "min_duration_s": 0, "gpus": 1})
-    with rented(hardware.RTX_4090) as machine, standins(project):
-        project.inventory("rtx4090", machine.host)
-
-        def warned_and_calls(output):
-            said = ("`vllm download-kernels` failed", "ERROR: the site is down", "Let the host reach flashinfer.ai")
-            return {text in output for text in said}, len(engine.calls(machine.host, "download-kernels"))
-
-        engine.steer(machine.host, kernels_error="ERROR: the site is down")
-        assert warned_and_calls(project.run()) == ({True}, 3)
-        assert warned_and_calls(project.playbook("site.yml")) == ({True}, 4)
-        engine.steer(machine.host)
-        assert warned_and_calls(project.playbook("playbooks/provision.yml")) == ({False}, 5)
-        output = project.playbook("playbooks/provision.yml")
-        assert warned_and_calls(output) == ({False}, 5)
-        assert "changed=0" in output

@@ -14,6 +14,8 @@ from rentbench.plugins.plugin_utils.config.settings import Settings
 from requirements import pins
 from support.project import ROOT
 
+pytestmark = pytest.mark.slow
+
 # Ubuntu 22.04 has 3.10, so it gets the one that uv downloads.
 HOST_PYTHONS = {"debian12": "3.11", "ubuntu2404": "3.12", "debian13": "3.13", "ubuntu2604": "3.14"}
 TARGETS = list(product(sorted({*HOST_PYTHONS.values(), python.DOWNLOADED, *python.SUPPORTED}), pins.MACHINES))

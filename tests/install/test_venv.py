@@ -85,6 +85,7 @@ def test_without_a_python_or_a_download_the_advice_avoids_the_release_candidate(
         install(prefix, "six")
 
 
+@pytest.mark.slow
 def test_the_module_installs_once(module, prefix):
     first, second = (module("venv", prefix=prefix, path=prefix / "env", requirements=["six"]) for _ in range(2))
     assert (first["changed"], second["changed"]) == (True, False)

@@ -8,6 +8,8 @@ import pytest
 
 from rentbench.plugins.plugin_utils.config.price_csv import csv_entries
 
+pytestmark = pytest.mark.slow
+
 RUN = ("run", "study.yml", "--budget", "50")
 
 

@@ -93,7 +93,7 @@ def test_an_unknown_provider_is_refused():
 def test_skypilot_is_asked_for_a_disk_that_holds_the_two_largest_models(tmp_path):
     variables = {"rentbench_study": "datacenter", "rentbench_results": str(tmp_path), "group_names": ["b200"]}
     cells = HostPlan.of("box", variables).cells
-    sizes = sorted({cell.job.download_gb for cell in cells if cell.fits})
+    sizes = sorted({cell.job.download.size_gb for cell in cells if cell.fits})
     disk_gb = rent.disk_gb(cells)
     assert len(sizes) > 2
     assert 100 < disk_gb - sum(sizes[-2:]) < 120

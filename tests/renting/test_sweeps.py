@@ -13,8 +13,8 @@ import yaml
 from rentbench.plugins.plugin_utils.files import is_locked
 from rentbench.renting.leases import INVENTORY, Lease, enter
 from rentbench.sweep import ledger
-from support import island, provider, rentable
-from support.faults import SECOND_RUN, SLOW, assert_complete, files_with, kill_all, on_disk, status
+from support import engine, island, provider, rentable
+from support.faults import THREE_RUNS, assert_complete, files_with, kill_all, on_disk, status
 from support.nspawn import wait_until
 from support.project import LIMIT_S
 
@@ -47,8 +47,8 @@ def remove_uv(instance):
     shutil.rmtree(instance.gpus.host.path(f"{rentable.HOME}/.local/bin"))
 
 
-def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_again(project, cloud, home, study):
-    study(**SLOW)
+def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_again(project, cloud, home):
+    project.study(**THREE_RUNS)
     settings = project.write("group_vars/all.yml", {"rentbench_idle_timeout_s": 45})
     cloud.stock, cloud.models.stalled = {RTX5090: [FIRST]}, {"acme/one"}
     running = start(project, "rtx5090:4")
@@ -57,8 +57,9 @@ def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_a
     expiry = first.gpus.host.path(f"{rentable.HOME}/.rentbench-lease")
     before = expiry.stat().st_mtime
     wait_until(lambda: expiry.stat().st_mtime > before, "a heartbeat to put the machine's end off")
+    is_held = engine.hold(first.gpus.host, 8)
     cloud.models.stalled = set()
-    running.wait_for(SECOND_RUN)
+    running.wait_until(lambda: is_held() and project.records(), "the second run")
     kill_all(running)
     earlier = on_disk(project)
     assert earlier
@@ -95,7 +96,7 @@ def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_a
     assert "lambda-4x" in (project.results / "report.html").read_text()
     assert [(host["doing"], host["billing"]) for host in status(project)["hosts"]] == [("released", False)]
 
-    written = second.gpus.host.folder / "changes"
+    written = second.gpus.host.changes
     assert files_with(OTHER_KEY, written, home / ".local") == []
     assert f"{written}{rentable.HOME}/.lambda_cloud/lambda_keys" in files_with(provider.KEY, written)
     assert files_with(provider.KEY, *(f"{written}{rentable.HOME}/{name}" for name in (".rentbench", "sky_logs"))) == []
@@ -110,8 +111,8 @@ def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_a
     assert len(cloud.instances) == 2
 
 
-def test_each_way_of_failing_releases_its_own_machine_and_ctrl_c_releases_the_rest(project, cloud, home, study):
-    study("acme/one", "acme/stalled")
+def test_each_way_of_failing_releases_its_own_machine_and_ctrl_c_releases_the_rest(project, cloud, home):
+    project.study("acme/one", "acme/stalled")
     cloud.models.stalled = {"acme/stalled"}
     cloud.defects = {
         "gpu_4x_rtx4090": lambda instance: instance.gpus.occupy(0, 20000),

@@ -6,6 +6,7 @@ import pytest
 
 from support import engine, hardware
 from support.browser import PHONE, chromium, rows, show, tab, texts
+from support.faults import status
 from support.project import rented, standins
 
 STUDY = {
@@ -14,17 +15,22 @@ STUDY = {
     "min_duration_s": 0,
     "gpus": [1, 2],
     "prices": {"rtx5090": {"acme": 0.5, "spot": 0.25}},
-    "models": [{"id": "acme/one", "tp": 2}, {"id": "acme/broken", "gpus": 2}],
+    "models": [{"id": "acme/broken", "gpus": 2}, {"id": "acme/one", "tp": 2}],
+    "on_finish": 'echo "$RENTBENCH_HOST $RENTBENCH_STATUS" >> finished',
 }
 
 
 @pytest.mark.slow
-def test_a_sweep_with_an_offer_and_skipped_cells_reaches_the_page(project):
-    with rented(hardware.RTX_5090) as machine, standins(project):
+def test_a_sweep_with_an_offer_a_misfit_and_a_model_that_cannot_start_reaches_the_page(project):
+    with rented(hardware.RTX_5090, installed=True) as machine, standins(project):
         project.inventory("rtx5090", machine.host, rentbench_offer="Acme")
         project.write("study.yml", STUDY)
         engine.steer(machine.host, die="torch.OutOfMemoryError: CUDA out of memory.", only_model="acme/broken")
-        project.run(status=1)
+        output = project.run(status=1)
+        assert machine.programs() == []
+    assert "could not start. Its log says:\n      torch.OutOfMemoryError: CUDA out of memory." in output
+    assert (project.folder / "finished").read_text() == f"{machine.host.name} failed\n"
+    assert [host["billing"] for host in status(project)["hosts"]] == [False]
     (run,) = project.rows()
     assert (run["offer"], run["usd_per_hour"]) == ("acme", "1")
 

@@ -12,6 +12,7 @@ import hashlib
 import json
 import os
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -67,8 +68,18 @@ def steer(host: Host, **knobs: Any) -> None:
     host.write(STATE / "engine.json", json.dumps(knobs))
 
 
+def hold(host: Host, concurrency: int) -> Callable[[], bool]:
+    """Make the run at this concurrency wait, with its requests in flight, until the engines are steered again.
+
+    Return a function that says whether that run is waiting.
+    """
+    earlier = len(calls(host, "hold"))
+    steer(host, hold_at=concurrency)
+    return lambda: any(call["concurrency"] == concurrency for call in calls(host, "hold")[earlier:])
+
+
 def calls(host: Host, command: str) -> list[dict[str, Any]]:
-    """Each `serve`, `download-kernels`, `all-reduce` or `turn` on a host with stand-in GPUs: argv, env, pid, cpus."""
+    """Each `serve`, `download-kernels`, `all-reduce`, `turn` or `hold` on a host with stand-in GPUs: argv, env, pid."""
     return read_calls(host.path(STATE / "calls.jsonl"), command)
 
 

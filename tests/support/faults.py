@@ -7,10 +7,10 @@ import subprocess
 
 import psutil
 
-# Three runs of about three seconds each, so that a fault can strike the second.
-SLOW = {"concurrency": [4, 8, 16], "env": {"STANDIN_TOKEN_SECONDS": 0.02}}
+from . import engine
+
+THREE_RUNS = {"concurrency": [16, 8, 4]}  # in this order; `engine.hold` lets a fault strike any of them
 ENDING = {"on_finish": 'touch "ended-$RENTBENCH_HOST"'}
-SECOND_RUN = "run 2: concurrency 8"
 
 
 def on_disk(project):
@@ -24,9 +24,21 @@ def assert_complete(project, earlier, runs=3):
     assert all(row["verdict"] != "invalid" for row in project.rows("summary"))
 
 
-def records_on(machine, project):
-    sweep = (project.results / "sweep.json").read_text().split('"id": "')[1][:12]
-    return sorted(machine.host.path(machine.prefix).glob(f"runs/{sweep}/[!.]*"))
+def records_on(machine):
+    return sorted(path.parent for path in machine.host.path(machine.prefix).glob("runs/*/[!.]*/record.json"))
+
+
+def start_until_run(project, machine, concurrency, *flags):
+    """Start a sweep, and return once its run at this concurrency is under way. It stays so until `engine.steer`."""
+    is_held = engine.hold(machine.host, concurrency)
+    running = project.start_run(*flags)
+    running.wait_until(is_held, f"the run at concurrency {concurrency}")
+    return running
+
+
+def forget_endings(project):
+    for path in project.folder.glob("ended-*"):
+        path.unlink()
 
 
 def kill_all(running):

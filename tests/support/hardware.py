@@ -19,7 +19,7 @@ DRIVER = "580.126.20"
 BUILT_MODULE = f"/lib/modules/{platform.release()}/updates/dkms/nvidia.ko"
 CUDA_HEADERS = {"cuda-nvrtc": "nvrtc.h", "libcublas": "cublasLt.h", "libcurand": "curand_kernel.h"}
 HW_THERMAL_SLOWDOWN = 0x48
-_PROGRAMS = Path(__file__).parents[1] / "standins/bin"
+PROGRAMS = Path(__file__).parents[1] / "standins/bin"
 _KERNEL_PROGRAMS = (
     "depmod",
     "dmesg",
@@ -65,7 +65,7 @@ RTX_4090 = Machine("NVIDIA GeForce RTX 4090", "2684", 4, 24564, 450.0)
 
 
 def userland_files(version: str) -> Files:
-    return {"/usr/bin/nvidia-smi": (_PROGRAMS / "nvidia-smi").read_text(), "/usr/lib/standin/userland": version}
+    return {"/usr/bin/nvidia-smi": (PROGRAMS / "nvidia-smi").read_text(), "/usr/lib/standin/userland": version}
 
 
 def module_files(version: str, flavour: str) -> Files:
@@ -242,7 +242,7 @@ def present(
     gpus = Gpus(host, machine, nouveau=nouveau, secure_boot=secure_boot, in_use=in_use)
     files = {f"{STATE}/node/node{node}/cpulist": f"{_node_cpus(node)}\n" for node in (0, 1)}
     files[f"/lib/modules/{platform.release()}/modules.dep"] = "kernel/drivers/infiniband/hw/mlx5/mlx5_ib.ko:\n"
-    files[f"{BOOT_SCRIPTS}/kernel"] = (_PROGRAMS / "kernel").read_text()
+    files[f"{BOOT_SCRIPTS}/kernel"] = (PROGRAMS / "kernel").read_text()
     install(host, files | (_ready_files(host, machine) if ready else {}))
     for program in _KERNEL_PROGRAMS:
         host.path(f"/usr/local/bin/{program}").symlink_to(BOOT_SCRIPTS / "kernel")

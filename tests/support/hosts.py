@@ -12,8 +12,7 @@ import os
 import shlex
 import socket
 import subprocess
-import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -56,6 +55,11 @@ class Host:
     def root(self) -> Path:
         """The host's `/`. Its /tmp, /run and bind mounts are not visible here: use `run`."""
         return self.folder / "root"
+
+    @property
+    def changes(self) -> Path:
+        """All that has been written to the host's `/` since it was made from its image."""
+        return self.folder / "changes"
 
     @property
     def home(self) -> PurePath:
@@ -164,6 +168,18 @@ class Host:
         self.run("systemctl reset-failed; systemctl start ssh" if self.systemd else "/usr/sbin/sshd")
         self.wait_for_ssh()
 
+    def turn_away(self, attempts: int, unless: Callable[[], object] = bool) -> None:
+        """Cut SSH off until this many attempts to connect have failed, or until `unless` holds."""
+        self.cut_ssh()
+        try:
+            wait_until(lambda: not self.answers(), "the end of sshd")
+            with socket.create_server((self.address, self.port)) as listener:
+                listener.setblocking(False)
+                for _ in range(attempts):
+                    wait_until(lambda: _hangs_up(listener) or unless(), "an attempt to connect")
+        finally:
+            self.restore_ssh()
+
     def new_host_key(self) -> None:
         """For sshd's next start."""
         _new_key(self.path("/etc/ssh/ssh_host_ed25519_key"))
@@ -175,6 +191,15 @@ class Host:
 
     def resize_disk(self, inside: str | PurePath, size: str) -> None:
         subprocess.run(["mount", "-o", f"remount,size={size}", self.path(inside)], check=True)
+
+
+def _hangs_up(listener: socket.socket) -> bool:
+    """Close a connection that is waiting, and say whether there was one."""
+    try:
+        listener.accept()[0].close()
+    except BlockingIOError:
+        return False
+    return True
 
 
 def _new_key(path: Path) -> str:
@@ -249,35 +274,26 @@ def _host(
 ) -> Iterator[Host]:
     with contextlib.ExitStack() as stack:
         base_port = stack.enter_context(free_ports())
-        folder = Path(tempfile.mkdtemp(prefix="host-", dir=image.CACHE))
-        stack.callback(subprocess.run, ["rm", "-rf", "--one-file-system", folder], check=True)
+        folder = stack.enter_context(image.scratch())
         name = f"host{base_port}"
         entrypoint = f"run-parts --exit-on-error {BOOT_SCRIPTS}; mkdir /run/sshd; /usr/sbin/sshd; exec sleep infinity"
         init = ["--boot"] if systemd else ["--as-pid2", "sh", "-ec", entrypoint]
         machine = Machine(name, folder / "root", [*_bind_options(binds), *init], folder / "console.log", cpu_quota)
         host = Host(name, folder, USER if systemd else "root", systemd, base_port, machine)
-        image.copy_to(host.root, system)
+        stack.enter_context(image.overlay([image.debian(system)], host.changes, host.root))
+        image.configure(host.root, system)
         _set_up_login(host)
         _set_up_init(host)
         for inside, size in disks.items():
-            mount, owner = host.path(inside), _UID if systemd else 0
-            mount.mkdir(parents=True, exist_ok=True)
-            options = f"size={size},mode=755,uid={owner},gid={owner}"
-            subprocess.run(["mount", "-t", "tmpfs", "-o", options, "disk", mount], check=True)
-            stack.callback(subprocess.run, ["umount", "--lazy", mount], check=True)
+            owner = _UID if systemd else 0
+            tmpfs = ["mount", "-t", "tmpfs", "-o", f"size={size},mode=755,uid={owner},gid={owner}", "disk"]
+            stack.enter_context(image.mounted(tmpfs, host.path(inside)))
         if volume:
-            store, mount = folder / "volume", host.path(volume)
-            for path in (store, mount):
-                path.mkdir()
-            subprocess.run(["bindfs", "--chmod-ignore", "--chown-ignore", "--perms=a+rwX", store, mount], check=True)
-            stack.callback(subprocess.run, ["umount", "--lazy", mount], check=True)
+            (folder / "volume").mkdir()
+            bindfs = ["bindfs", "--chmod-ignore", "--chown-ignore", "--perms=a+rwX", folder / "volume"]
+            stack.enter_context(image.mounted(bindfs, host.path(volume)))
         for number, original in enumerate(copies):
-            changes, work = folder / f"changes-{number}", folder / f"work-{number}"
-            for path in (changes, work, host.path(original)):
-                path.mkdir(parents=True)
-            layers = f"lowerdir={original},upperdir={changes},workdir={work}"
-            subprocess.run(["mount", "-t", "overlay", "-o", layers, "copy", host.path(original)], check=True)
-            stack.callback(subprocess.run, ["umount", "--lazy", host.path(original)], check=True)
+            stack.enter_context(image.overlay([original], folder / f"changes-{number}", host.path(original)))
         stack.callback(host.power_off)
         host.power_on()
         yield host

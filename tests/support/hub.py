@@ -40,6 +40,7 @@ _TOKENIZER = {
         "vocab": {_SPECIAL[at] if at < len(_SPECIAL) else f"w{at}": at for at in range(_VOCABULARY)},
     },
 }
+_TOKENIZER_FILE = json.dumps(_TOKENIZER).encode()
 _TOKENIZER_CONFIG = {
     "tokenizer_class": "PreTrainedTokenizerFast",
     "chat_template": "{% for message in messages %}{{ message.content }} {% endfor %}",
@@ -82,9 +83,12 @@ class Hub:
         if repo in self.repositories:
             return self.repositories[repo]
         config = {**_CONFIG, **self.configs.get(repo, {})}
-        texts = {"config.json": config, "tokenizer.json": _TOKENIZER, "tokenizer_config.json": _TOKENIZER_CONFIG}
-        weights = bytes(self.sizes.get(repo, self.weights_bytes))
-        return {**{name: json.dumps(content).encode() for name, content in texts.items()}, WEIGHTS: weights}
+        return {
+            "config.json": json.dumps(config).encode(),
+            "tokenizer.json": _TOKENIZER_FILE,
+            "tokenizer_config.json": json.dumps(_TOKENIZER_CONFIG).encode(),
+            WEIGHTS: bytes(self.sizes.get(repo, self.weights_bytes)),
+        }
 
     def revision(self, repo: str) -> str:
         return hashlib.sha1(repo.encode()).hexdigest()

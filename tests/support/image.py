@@ -1,9 +1,12 @@
-"""What the tests build once and keep: above all the Debian images that test hosts are copies of."""
+"""What the tests build once and keep: above all the Debian images that test hosts are overlays of."""
 
+import contextlib
 import fcntl
+import hashlib
 import shutil
 import subprocess
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePath
 from typing import Literal
 
@@ -27,6 +30,43 @@ def cached(name: str, build: Callable[[Path], object]) -> Path:
             build(partial)
             partial.rename(folder)
     return folder
+
+
+def digest(paths: Iterable[Path], *words: str) -> str:
+    """Name a cached folder after the files that it is built from, so that a change to any of them builds it again."""
+    contents = [(path.name, path.read_bytes()) for path in sorted(paths) if path.is_file()]
+    return hashlib.sha256(repr((contents, words)).encode()).hexdigest()[:12]
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    """Make a folder for one host, on a disk that can hold the changes of an overlay."""
+    CACHE.mkdir(exist_ok=True)
+    folder = Path(tempfile.mkdtemp(prefix="host-", dir=CACHE))
+    try:
+        yield folder
+    finally:
+        subprocess.run(["rm", "-rf", "--one-file-system", folder], check=True)
+
+
+@contextlib.contextmanager
+def mounted(command: Sequence[str | Path], target: Path) -> Iterator[None]:
+    """Keep a filesystem mounted at `target`, which is added to the command that mounts it."""
+    target.mkdir(parents=True, exist_ok=True)
+    subprocess.run([*command, target], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "--lazy", target], check=True)
+
+
+def overlay(layers: Sequence[Path], changes: Path, target: Path) -> contextlib.AbstractContextManager[None]:
+    """Show the layers at `target`, the first on top. Whatever is written there goes to `changes`."""
+    work = changes.with_name(f"{changes.name}.work")
+    changes.mkdir()
+    work.mkdir()
+    options = f"lowerdir={':'.join(map(str, layers))},upperdir={changes},workdir={work}"
+    return mounted(["mount", "-t", "overlay", "-o", options, "disk"], target)
 
 
 def bootstrap(folder: Path, suite: str, packages: str) -> None:
@@ -63,10 +103,12 @@ def _configure_apt(root: Path) -> None:
     (root / "etc/apt/apt.conf.d/90tests").write_text("\n".join([*network, 'Acquire::Languages "none";', ""]))
 
 
-def copy_to(root: Path, system: System = "debian12") -> None:
-    """A fresh Debian that reaches the package registries as this machine does."""
-    original = cached(system, _debian12 if system == "debian12" else _debian13_bare)
-    subprocess.run(["cp", "-a", "--reflink=auto", original, root], check=True)
+def debian(system: System = "debian12") -> Path:
+    return cached(system, _debian12 if system == "debian12" else _debian13_bare)
+
+
+def configure(root: Path, system: System) -> None:
+    """Let a fresh Debian reach the package registries as this machine does, and spare it work that no test needs."""
     if system == "debian12":
         shutil.copy("/etc/ssl/certs/ca-certificates.crt", root / "etc/ssl/certs")
         python = root / STANDIN_PYTHON.relative_to("/")

@@ -45,6 +45,7 @@ def _with_quota(name: str, cores: float) -> Path:
     cgroup = CPU_CGROUPS / name
     cgroup.mkdir(exist_ok=True)
     (cgroup / "cpu.cfs_quota_us").write_text(str(round(cores * int((cgroup / "cpu.cfs_period_us").read_text()))))
+    (cgroup / "cpu.shares").write_text("65536")  # so that it reaches its quota however busy this machine is
     return cgroup
 
 

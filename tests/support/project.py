@@ -2,10 +2,13 @@
 
 import contextlib
 import csv
+import functools
+import inspect
 import json
 import os
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +23,14 @@ BIN = Path(sys.executable).parent
 LOCAL_HOME = image.CACHE / "home"  # keeps the real vLLM between tests, since it takes a minute to install
 LOCAL_PREFIX = LOCAL_HOME / ".rentbench"
 LIMIT_S = 900
+QUICK = {"workload": {"input_len": 64, "output_len": 32}, "concurrency": [8], "min_duration_s": 0, "gpus": 2}
+_INSTALLED = ("bin", "cache/uv", "nginx/nginx", "tools", "vllm")
+_INSTALLERS = (
+    "plugins/module_utils/*.py",
+    "plugins/modules/*.py",
+    *(f"roles/{role}/**/*" for role in ("nginx", "runtime", "vllm")),
+)
+_COMPILE = ("/usr/bin/python3", "-m", "compileall", "-q")
 
 
 @dataclass
@@ -31,9 +42,13 @@ class Running:
     def output(self):
         return self.log.read_text()
 
+    def wait_until(self, condition, what):
+        """Wait for something that must happen before the command ends."""
+        wait_until(lambda: condition() or self.process.poll() is not None, what, LIMIT_S)
+        assert condition(), f"The command ended before {what}:\n{self.output}"
+
     def wait_for(self, text):
-        wait_until(lambda: text in self.output or self.process.poll() is not None, text, LIMIT_S)
-        assert text in self.output, self.output
+        self.wait_until(lambda: text in self.output, repr(text))
 
     def finish(self, status=0):
         assert self.process.wait(LIMIT_S) == status, self.output
@@ -62,6 +77,10 @@ class Project:
         listed = dict(one if isinstance(one, tuple) else (one.name, one.inventory_vars()) for one in members)
         variables = {"rentbench_study": "study.yml", "rentbench_results": str(self.results)} | variables
         self.write("hosts.yml", {gpu: {"hosts": listed, "vars": variables}})
+
+    def study(self, *models, **settings):
+        """Write a study that takes the stand-in engine no time."""
+        self.write("study.yml", QUICK | settings | {"models": list(models) or ["acme/one"]})
 
     def start(self, program, *arguments):
         log = self.folder / f"output-{len(self.started)}.log"
@@ -160,11 +179,54 @@ class Rented:
 
 
 @contextlib.contextmanager
-def rented(machine, *, container=False, binds=(), system="debian12"):
-    """A real host with stand-in GPUs and a large disk. With `standins`, it installs the stand-in vLLM."""
+def rented(machine, *, container=False, binds=(), system="debian12", installed=False):
+    """A real host with stand-in GPUs and a large disk. With `standins`, it installs the stand-in vLLM.
+
+    Where installing is not what a test is about, `installed` spares it that.
+    """
     kind, home = (hosts.container_host, "/root") if container else (hosts.systemd_host, hosts.HOME)
     with kind(binds=[engine.find_links(), *binds], disks={f"{home}/.rentbench": "2T"}, system=system) as host:
-        yield Rented(host, hardware.present(host, machine))
+        made = Rented(host, hardware.present(host, machine))
+        if installed:
+            install_prefix(host, made.prefix)
+        yield made
+
+
+def provision(host, study, **variables):
+    """Run provision.yml on a host with stand-in RTX 5090s, and leave nothing running there."""
+    with tempfile.TemporaryDirectory() as folder:
+        project = Project(Path(folder))
+        with standins(project):
+            project.write("study.yml", {"models": ["acme/one"], "gpus": 2} | study)
+            project.inventory("rtx5090", (host.name, host.inventory_vars() | variables))
+            project.playbook("playbooks/provision.yml")
+            project.playbook("playbooks/stop.yml")
+
+
+def _build_prefix(folder):
+    with rented(hardware.RTX_5090) as machine:
+        provision(machine.host, {})
+        prefix = machine.host.path(machine.prefix)
+        subprocess.run(
+            ["chroot", machine.host.root, *_COMPILE, machine.prefix / "tools", machine.prefix / "vllm"], check=True
+        )
+        subprocess.run(["cp", "-a", "--parents", *_INSTALLED, folder], cwd=prefix, check=True)
+
+
+@functools.cache
+def installed_prefix():
+    """What provisioning downloads into a prefix, from a real provisioning by this checkout's roles and modules."""
+    sources = [path for pattern in _INSTALLERS for path in ROOT.glob(pattern)]
+    version = image.digest(sources, engine.find_links().name, inspect.getsource(_build_prefix), *_INSTALLED)
+    return image.cached(f"prefix-{version}", _build_prefix)
+
+
+def install_prefix(host, prefix):
+    """Put the tools, the stand-in vLLM and NGINX in an empty prefix. Provisioning checks them, and adds the agent."""
+    folder = host.path(prefix)
+    owner = folder.stat()
+    subprocess.run(["cp", "-a", *installed_prefix().iterdir(), folder], check=True)
+    subprocess.run(["chown", "-hR", f"{owner.st_uid}:{owner.st_gid}", folder], check=True)
 
 
 @contextlib.contextmanager

@@ -152,7 +152,18 @@ class _Handler(BaseHTTPRequestHandler):
 def _certificate(folder: Path) -> tuple[Path, Path]:
     certificate, key = folder / "certificate.pem", folder / "key.pem"
     names = f"subjectAltName={','.join(f'DNS:{name}' for name in NAMES)}"
-    options = ["-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=mock", "-addext", names]
+    options = [
+        "-x509",
+        "-newkey",
+        "ec",
+        "-pkeyopt",
+        "ec_paramgen_curve:P-256",
+        "-nodes",
+        "-subj",
+        "/CN=mock",
+        "-addext",
+        names,
+    ]
     subprocess.run(["openssl", "req", *options, "-out", certificate, "-keyout", key], check=True, capture_output=True)
     return certificate, key
 

@@ -1,22 +1,23 @@
 """A stand-in for NVIDIA's Debian 12 repository, on loopback. Its packages have NVIDIA's names and versions.
 
 It offers a newer branch than the one that should be chosen, and two releases of that one, so a missed pin shows.
-Beside it is a provider's archive, with a driver under Ubuntu's names.
+Beside it is a provider's archive, with a driver under Ubuntu's names, and an empty archive in Debian's layout.
 """
 
 import contextlib
 import hashlib
 import platform
+import shutil
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-from . import hardware
+from . import hardware, image
 from .hosts import Host
 
 VERSIONS = ("575.57.08", "580.95.05", hardware.DRIVER, "595.71.05")
@@ -102,9 +103,12 @@ def _toolkit() -> Iterator[Package]:
             yield Package(f"{name}-dev-13-0", version, files, f"Depends: {name}-13-0 (>= {version})\n")
 
 
-def _nvidias(url: str) -> Iterator[Package]:
+def _keyring(url: str) -> Package:
     source = f"deb [trusted=yes] {url}/{_FOLDER}/ /\n"
-    yield Package("cuda-keyring", "1.1-1", {"/etc/apt/sources.list.d/cuda-debian12.list": source})
+    return Package("cuda-keyring", "1.1-1", {"/etc/apt/sources.list.d/cuda-debian12.list": source})
+
+
+def _nvidias() -> Iterator[Package]:
     yield Package(f"linux-headers-{platform.release()}", "1", {f"{_KERNEL_BUILD}/Makefile": ""})
     yield Package("nvlsm", "2025.06.10-1", hardware.subnet_manager_files())
     yield Package("nvidia-container-toolkit", "1.18.0-1")
@@ -152,6 +156,22 @@ def _build(package: Package, folder: Path) -> str:
     return f"{package.control}Filename: ./{package.filename}\nSize: {len(data)}\nSHA256: {digest}\n"
 
 
+def _add(packages: Iterable[Package], folder: Path) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "Packages").open("a") as index:
+        index.writelines(f"{_build(package, folder)}\n" for package in packages)
+
+
+def _build_all(root: Path) -> None:
+    """Build everything but the keyring, which holds the server's address."""
+    _add(_nvidias(), root / _FOLDER)
+    _add(_ubuntus("580.105.08"), root / "provider")
+    _add(_only_in_images(), root / "images")
+    architecture = subprocess.check_output(["dpkg", "--print-architecture"], text=True).strip()
+    for component in ("main", "contrib"):
+        _add([], root / f"debian/dists/bookworm/{component}/binary-{architecture}")
+
+
 @dataclass(frozen=True)
 class Repository:
     server: str
@@ -161,6 +181,11 @@ class Repository:
     def url(self) -> str:
         """For `driver_repository`."""
         return f"{self.server}/compute/cuda/repos"
+
+    def replace_debians_archive(self, host: Host) -> None:
+        """With an empty one. apt reads the real one's 60,000 packages again after every change to a source."""
+        host.write("/etc/apt/sources.list", f"deb [trusted=yes] {self.server}/debian bookworm main\n")
+        host.run("find /var/lib/apt/lists -type f -delete")
 
     def add_providers_archive(self, host: Host) -> None:
         host.write("/etc/apt/sources.list.d/provider.list", f"deb [trusted=yes] {self.server}/provider/ /\n")
@@ -195,11 +220,9 @@ def serve() -> Iterator[Repository]:
         ThreadingHTTPServer(("127.0.0.1", 0), partial(_QuietHandler, directory=root)) as server,
     ):
         url = f"http://127.0.0.1:{server.server_port}"
-        contents = {_FOLDER: _nvidias(url), "provider": _ubuntus("580.105.08"), "images": _only_in_images()}
-        for name, packages in contents.items():
-            folder = Path(root, name)
-            folder.mkdir(parents=True)
-            (folder / "Packages").write_text("\n".join(_build(package, folder) for package in packages))
+        sources = image.digest([Path(__file__), Path(hardware.__file__), *hardware.PROGRAMS.iterdir()], _KERNEL_BUILD)
+        shutil.copytree(image.cached(f"repository-{sources}", _build_all), root, dirs_exist_ok=True)
+        _add([_keyring(url)], Path(root, _FOLDER))
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield Repository(url, Path(root))

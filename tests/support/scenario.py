@@ -32,8 +32,8 @@ def rented(
     nouveau: bool = False,
     secure_boot: bool = False,
     in_use: Sequence[str] = (),
+    debian: bool = False,
     dead_source: bool = False,
-    empty_lists: bool = False,
     ubuntu: bool = False,
     unbuildable: Sequence[str] = (),
     **host_options: Any,
@@ -42,8 +42,9 @@ def rented(
 
     `machine` is a name in `hardware`, and `wheels` a folder on the host that gets the stand-in vLLM.
     `packages` are installed and held: a driver, or a CUDA library such as `{"libcublas-13-0": "13.0.0.19-1"}`.
-    `dead_source` and `empty_lists` are apt's. With `ubuntu`, the host calls itself Ubuntu 22.04 and has the provider's
-    archive. `unbuildable` names versions of the driver that DKMS fails to build. Other options go to the host.
+    With `debian`, apt has Debian's real archive; otherwise it has no package lists at first. `dead_source` adds a
+    source that fails. With `ubuntu`, the host calls itself Ubuntu 22.04 and has the provider's archive.
+    `unbuildable` names versions of the driver that DKMS fails to build. Other options go to the host.
     """
     with (
         repository.serve() as nvidia,
@@ -52,6 +53,8 @@ def rented(
         gpus = hardware.present(
             host, getattr(hardware, machine), ready=ready, nouveau=nouveau, secure_boot=secure_boot, in_use=in_use
         )
+        if not debian:
+            nvidia.replace_debians_archive(host)
         if compiler:
             hardware.install(host, hardware.compiler_files())
         if packages:
@@ -59,8 +62,6 @@ def rented(
         gpus.fail_to_build(*unbuildable)
         if dead_source:
             nvidia.add_dead_source(host)
-        if empty_lists:
-            host.run("find /var/lib/apt/lists -type f -delete")
         if ubuntu:
             host.write("/etc/os-release", 'ID=ubuntu\nVERSION_ID="22.04"\n')
             nvidia.add_providers_archive(host)
@@ -74,12 +75,20 @@ def apt_state(host: hosts.Host) -> str:
     return host.run(APT_STATE).strip()
 
 
+def as_handed_over(host: hosts.Host) -> dict[str, Any]:
+    """Return the variables that a scenario's verify.yml compares the host with."""
+    return {
+        "first_boot": host.run("cat /proc/sys/kernel/random/boot_id").strip(),
+        "first_packages": host.run("dpkg-query --show --showformat='${Package} '").split(),
+        "first_apt_state": apt_state(host),
+        "apt_state_command": APT_STATE,
+    }
+
+
 def main(folder: Path, description: dict[str, Any]) -> None:
     inventory = folder / "inventory/host.json"
     with rented(**description) as (gpus, variables):
-        variables["first_boot"] = gpus.host.run("cat /proc/sys/kernel/random/boot_id").strip()
-        variables["first_packages"] = gpus.host.run("dpkg-query --show --showformat='${Package} '").split()
-        variables |= {"apt_state_command": APT_STATE, "first_apt_state": apt_state(gpus.host)}
+        variables |= as_handed_over(gpus.host)
         draft = folder / "host.json"
         draft.write_text(json.dumps({"rented": {"hosts": {gpus.host.name: variables}}}))
         draft.replace(inventory)

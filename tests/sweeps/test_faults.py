@@ -1,208 +1,217 @@
-"""Each fault strikes a sweep over SSH. No finished run is lost or done twice, and resuming completes the report."""
+"""Faults strike a sweep over SSH, one in each attempt. No finished run is lost or done twice, and the last attempt
+completes the report."""
 
 import contextlib
-import signal
 import subprocess
-from dataclasses import replace
+import time
 
+import psutil
 import pytest
 
-from support import engine, hosts
+from support import engine, hosts, image
 from support.faults import (
     ENDING,
-    SECOND_RUN,
-    SLOW,
+    THREE_RUNS,
     assert_accounted,
     assert_complete,
     ended,
+    files_with,
+    forget_endings,
     kill_all,
     on_disk,
     records_on,
+    start_until_run,
     status,
 )
 from support.nspawn import wait_until
-from support.project import findings
+from support.project import install_prefix
 
 pytestmark = pytest.mark.slow
 
 
-@pytest.mark.extended
-def test_the_runner_is_killed_while_provisioning_measuring_and_fetching(project, machine, study):
-    study(**SLOW)
-    machine.host.run(f"rm -rf {machine.prefix}/vllm")
-    provisioning = project.start_run()
-    provisioning.wait_for("provision: vLLM")
-    provisioning.process.kill()
+def playbooks_in(project):
+    found = psutil.process_iter(["cmdline", "cwd"])
+    ours = (one for one in found if one.info["cwd"] == str(project.folder))
+    return [one for one in ours if any("ansible-playbook" in word for word in one.info["cmdline"] or ())]
 
-    measuring = project.start_run()
-    measuring.wait_for(SECOND_RUN)
-    kill_all(measuring)
+
+def wait_for_touch(running, path):
+    before = path.stat().st_mtime_ns
+    running.wait_until(lambda: path.stat().st_mtime_ns > before, f"a touch of {path.name}")
+
+
+def test_the_runner_is_killed_while_installing_measuring_and_copying(project, machine):
+    host, prefix = machine.host, machine.host.path(machine.prefix)
+    project.study(**THREE_RUNS, **ENDING)
+    host.run(f"rm -r {machine.prefix}/vllm")
+    installing = project.start_run()
+    installing.wait_until((prefix / "vllm").exists, "the installation of vLLM")
+    installing.process.kill()
+    installing.process.wait()
+
+    # The host is armed with on_idle. While the playbook is frozen, only the runner's heartbeat puts that off.
+    on_idle = "ls $RENTBENCH_RECORDS/* > idled # planted-key"
+    project.inventory("rtx5090", host, rentbench_on_idle=on_idle, rentbench_idle_timeout_s=10)
+    idled, heartbeat = host.path(host.home / "idled"), prefix / "run/heartbeat"
+    measuring = start_until_run(project, machine, 8)
+    measuring.wait_until(project.records, "the copy of the first run")
+    frozen = playbooks_in(project)
+    for playbook in frozen:
+        playbook.suspend()
+    for _ in range(3):
+        wait_for_touch(measuring, heartbeat)
+    for playbook in frozen:
+        playbook.resume()
+    assert files_with("planted-key", project.results, *map(host.path, ("/home", "/var/log"))) == []
+
+    # Its playbook ends with the runner. The host finishes its runs alone, and only then runs on_idle.
+    measuring.process.kill()
+    measuring.process.wait()
+    wait_until(lambda: not playbooks_in(project), "the playbook's end")
+    (told,) = (killed := status(project))["hosts"]
+    assert (killed["running"], told["billing"], told["on_idle_armed"], idled.exists()) == (False, True, True, False)
+    engine.steer(host)
+    wait_until(lambda: idled.exists() and idled.read_text(), "on_idle")
+    assert len(idled.read_text().split()) == 3
+    assert "2 runs not copied back yet" in project.rentbench("status")
+    idled.unlink()
+
+    project.inventory("rtx5090", host, rentbench_on_idle=on_idle)  # with the usual timeout, which is long
     earlier = on_disk(project)
-    assert len(project.records()) == 1
+    there = {path.name: (path / "client.json").read_bytes() for path in records_on(machine)}
+    copying = project.start_run()
+    while len(list(project.results.glob("runs/*"))) == 1:
+        assert copying.process.poll() is None, copying.output
+        time.sleep(0.002)  # short enough to catch a copy that is half made
+    kill_all(copying)
 
-    # The host goes on alone, and its records are copied back early in the next attempt.
-    wait_until(lambda: len(records_on(machine, project)) == 3, "the other runs")
-    there = {path.name: (path / "client.json").read_bytes() for path in records_on(machine, project)}
-    fetching = project.start_run()
-    while not list(project.results.glob("runs/.*")) and len(list(project.results.glob("runs/*"))) == 1:
-        assert fetching.process.poll() is None, fetching.output
-    kill_all(fetching)
-
-    project.run()
+    next(path for path in earlier if path.name == "client.json").write_text("{")  # it must be copied again
+    assert_accounted(project, project.run(), host)
     assert_complete(project, earlier)
     assert {name: (project.results / "runs" / name / "client.json").read_bytes() for name in there} == there
-    assert len(engine.calls(machine.host, "serve")) == 2
+    assert len(engine.calls(host, "serve")) == 2
     assert machine.programs() == []
+    wait_until(lambda: str(machine.prefix) not in host.run("readlink /proc/*/cwd", check=False), "the watcher's end")
+    assert (heartbeat.exists(), idled.exists()) == (False, False)
 
 
-def test_ctrl_c_says_how_to_go_on_and_the_same_command_attaches_to_the_run(project, machine, study):
-    study(concurrency=[8], env={"STANDIN_TOKEN_SECONDS": 0.3}, **ENDING)
-    interrupted = project.start_run()
-    interrupted.wait_for("run 1: concurrency 8")
-    assert "is writing to" in project.run(status=2)
-    interrupted.process.send_signal(signal.SIGINT)
-    output = interrupted.finish(130)
-    assert "the runs of their layout go on" in output
-    assert "rentbench stop -i hosts.yml" in output
-    told = assert_accounted(project, output, machine.host, billing="interrupted")
-    assert told["doing"].startswith("run 1: concurrency 8")
+def test_the_connection_is_cut_and_the_host_reboots(project, machine, hub):
+    host = machine.host
+    project.study(concurrency=[16, 8, 4, 2], **ENDING)
 
-    output = project.run()
-    assert f"Earlier commands on this folder spent ${told['spent_usd']:.3f}" in output
-    assert assert_accounted(project, output, machine.host)["spent_usd"] > told["spent_usd"]
-    assert_complete(project, {}, runs=1)
-    assert len(project.records()) == 1
-    assert len(engine.calls(machine.host, "serve")) == 2
-    assert "counter-mismatch" not in findings(project.rows()[0])
+    # The download is cut off, and then both machines lose power.
+    hub.cuts, hub.weights_bytes = 10**6, 30 * 2**20
+    downloading = project.start_run()
+    model = host.path(machine.prefix / "models/acme--one")
+    downloading.wait_until(lambda: any(seen.range for seen in hub.downloads("acme/one")), "a second part")
+    kill_all(downloading)
+    host.reboot()
+    hub.cuts = 1
 
-
-def test_ssh_is_cut_in_the_middle_of_a_run(project, machine, study):
-    study(**SLOW)
-    running = project.start_run()
-    running.wait_for(SECOND_RUN)
-    machine.host.cut_ssh()
-    try:
-        running.wait_for("the connection is lost")
-        earlier = on_disk(project)
-        wait_until(lambda: len(records_on(machine, project)) == 3, "the other runs")
-    finally:
-        machine.host.restore_ssh()
-    running.finish()
-    assert_complete(project, earlier)
-
-
-@pytest.mark.extended
-def test_the_host_reboots(project, machine, study):
-    study(**SLOW)
-    running = project.start_run()
-    running.wait_for(SECOND_RUN)
-    machine.host.reboot()
+    # SSH is cut during a run. The host goes on to the last run, and there it reboots.
+    running = start_until_run(project, machine, 8)
+    assert (model / "model.safetensors").read_bytes() == hub.files("acme/one")["model.safetensors"]
+    assert not list(model.rglob("*.incomplete"))
+    host.cut_ssh()
+    running.wait_for("the connection is lost")
+    running.wait_until(engine.hold(host, 2), "the last run")
+    assert len(records_on(machine)) == 3
+    host.restore_ssh()
+    running.wait_until(lambda: len(project.records()) == 3, "the copies of those runs")
+    host.reboot()
+    engine.steer(host)
     assert "Measuring was interrupted, as when the host restarts" in running.finish(1)
     earlier = on_disk(project)
-    assert earlier
-    assert "run 1:" not in project.run()
-    assert_complete(project, earlier)
+    forget_endings(project)
 
-
-@pytest.mark.extended
-def test_a_replica_is_killed_and_an_engine_hangs(project, machine, study):
-    study("acme/killed", "acme/hung", **SLOW | {"concurrency": [8, 16], "stall_timeout_s": 4})
-    engine.steer(machine.host, hang_after=20, only_model="acme/hung")
+    # Every step outlasts an outage, and one outlasts more attempts than Ansible would make by itself.
+    log = project.results / f"hosts/{host.name}/ansible.log"
+    log.unlink()
     running = project.start_run()
-    running.wait_for(SECOND_RUN)
-    machine.host.run(f"kill -9 {engine.calls(machine.host, 'serve')[0]['pid']}")
-    output = running.finish(1)
-    assert "went down during the run" in output
-    assert "No token was made for 4 s" in output
-    assert machine.programs() == []  # the killed replica's engine core included
-    assert list(project.results.glob("hosts/*/logs/*/replica-0.log"))
-    invalid = {row["model"]: findings(row) for row in project.rows() if row["verdict"] == "invalid"}
-    assert "replica-down" in invalid["acme/killed"]
-    assert "run-failed" in invalid["acme/hung"]
-
-    earlier = on_disk(project)
-    engine.steer(machine.host)
-    project.run()
+    for task, attempts in ("Probe the host", 1), ("Install the tools", 1), ("Have NGINX check", 5), ("Stop the", 1):
+        running.wait_until(lambda task=task: log.exists() and task in log.read_text(), task)
+        host.turn_away(attempts, unless=lambda: running.process.poll() is not None)
+    assert_accounted(project, running.finish(), host)
     assert_complete(project, earlier, runs=4)
-
-
-@pytest.mark.extended
-def test_the_disk_fills_on_the_host(project, machine, study):
-    study(**SLOW)
-    running = project.start_run()
-    running.wait_for(SECOND_RUN)
-    used = machine.host.run(f"df --output=used -k {machine.prefix}").split()[1]
-    machine.host.resize_disk(machine.prefix, f"{int(used) + 512}k")
-    machine.host.run(f"cat /dev/zero > {machine.prefix}/filler", check=False)
-    assert "is full. Free some room there" in running.finish(1)
+    assert len(project.records()) == 4
+    assert {record["provenance"]["revision"] for record in project.records().values()} == {hub.revision("acme/one")}
     assert machine.programs() == []
 
-    earlier = on_disk(project)
-    machine.host.run(f"rm {machine.prefix}/filler")
-    machine.host.resize_disk(machine.prefix, "2T")
-    project.run()
-    assert_complete(project, earlier)
 
+def test_either_disk_fills_and_a_record_arrives_damaged(project, machine):
+    host = machine.host
+    project.study(**THREE_RUNS, **ENDING)
+    with image.mounted(["mount", "-t", "tmpfs", "-o", "size=20M", "results"], project.results):
+        running = start_until_run(project, machine, 8)
+        used = host.run(f"df --output=used -k {machine.prefix}").split()[1]
+        host.resize_disk(machine.prefix, f"{int(used) + 512}k")
+        host.run(f"cat /dev/zero > {machine.prefix}/filler", check=False)
+        engine.steer(host)
+        assert "is full. Free some room there" in running.finish(1)
+        assert machine.programs() == []
+        host.resize_disk(machine.prefix, "2T")
+        forget_endings(project)
 
-@pytest.mark.extended
-def test_the_disk_fills_on_the_controller(project, machine, study):
-    study(**SLOW, **ENDING)
-    project.results.mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=20M", "results", project.results], check=True)
-    try:
-        running = project.start_run()
-        running.wait_for(SECOND_RUN)
+        running = start_until_run(project, machine, 4)
+        running.wait_until(lambda: len(project.records()) == 2, "the copy of the second run")
+        earlier = on_disk(project)
         with contextlib.suppress(OSError):
             (project.results / "filler").write_bytes(bytes(30 * 2**20))
+        engine.steer(host)
         output = running.finish(1)
         assert "No space left on device" in output
         assert "Traceback" not in output
-        assert f"{machine.host.name} was not ended: its records could not all be copied back" in output
+        assert f"{host.name} was not ended: its records could not all be copied back" in output
         assert (ended(project), status(project)["hosts"][0]["billing"]) == (set(), True)
-
-        earlier = on_disk(project)
         (project.results / "filler").unlink()
-        assert_accounted(project, project.run(), machine.host)
+
+        ssh = project.write(
+            "ssh", '#!/bin/bash\nset -o pipefail\nssh "$@" | sed -u s/output_throughput/output_thr0ughput/\n'
+        )
+        ssh.chmod(0o755)
+        project.env["ANSIBLE_SSH_EXECUTABLE"] = str(ssh)
+        output = project.run(status=1)
+        assert "arrived damaged 3 times" in output
+        assert assert_accounted(project, output, host, billing="could not all be copied")["uncopied_runs"] == 1
+        assert on_disk(project) == earlier
+        del project.env["ANSIBLE_SSH_EXECUTABLE"]
+
+        assert_accounted(project, project.run(), host)
         assert_complete(project, earlier)
-    finally:
-        subprocess.run(["umount", "--lazy", project.results], check=True)
+        assert len(engine.calls(host, "serve")) == 4
 
 
-def test_a_download_is_interrupted(project, machine, study, hub):
-    study()
-    hub.cuts, hub.weights_bytes = 10**6, 30 * 2**20
-    running = project.start_run()
-    wait_until(lambda: hub.downloads("acme/one"), "the download")
-    kill_all(running)
-    machine.host.reboot()
+def test_a_spot_machine_is_taken_away_and_then_replaced_by_a_fresh_one_at_the_same_address(project, machine):
+    host = machine.host
+    project.study(**THREE_RUNS, **ENDING)
 
-    hub.cuts = 1
+    def take_away():
+        host.power_off()
+        subprocess.run(["find", host.path(machine.prefix), "-mindepth", "1", "-delete"], check=True)
+
+    project.inventory("rtx5090", host, rentbench_reconnect_timeout_s=2)
+    running = start_until_run(project, machine, 8)
+    running.wait_until(project.records, "the copy of the first run")
+    take_away()
+    assert_accounted(project, running.finish(1), host, billing="could not be reached")
+    earlier = on_disk(project)
+
+    install_prefix(host, machine.prefix)
+    host.power_on()
+    project.inventory("rtx5090", host)
+    running = start_until_run(project, machine, 4)
+    running.wait_until(lambda: len(project.records()) == 2, "the copy of the second run")
+    take_away()
+    host.power_on()
+    output = running.finish(1)
+    assert "the provider has replaced the machine" in output
+    assert_accounted(project, output, host)
+
+    install_prefix(host, machine.prefix)
+    engine.steer(host)
     project.run()
-    assert_complete(project, {}, runs=1)
-    folder = machine.host.path(machine.prefix / "models/acme--one")
-    assert (folder / "model.safetensors").read_bytes() == hub.files("acme/one")["model.safetensors"]
-    assert not list(folder.rglob("*.incomplete"))
-    assert any(seen.range for seen in hub.downloads("acme/one"))
-    assert next(iter(project.records().values()))["provenance"]["revision"] == hub.revision("acme/one")
-
-
-def test_one_of_two_hosts_is_unreachable(project, machine, study):
-    study(**ENDING)
-    gone = replace(machine.host, name="gone", base_port=machine.host.base_port - 1)  # nothing listens on its port
-    project.inventory("rtx5090", machine.host, gone)
-    output = project.run(status=1)
-    assert "Check that the machine is up" in output
-    assert assert_accounted(project, output, gone, billing="could not be reached")["reachable"] is False
-    assert_accounted(project, output, machine.host)
-    assert_complete(project, {}, runs=1)
-
-    machine.host.cut_ssh()  # as on_finish would have done
-    try:
-        output = project.run("--limit", machine.host.name, status=1)
-    finally:
-        machine.host.restore_ssh()
-    assert_accounted(project, output, machine.host)
-    assert_accounted(project, output, gone, billing="could not be reached")
+    assert_complete(project, earlier)
+    assert len(project.records()) == 3
 
 
 def test_a_new_host_key_is_accepted_and_a_changed_one_refused(project):

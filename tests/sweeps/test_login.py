@@ -8,6 +8,8 @@ import pytest
 from rentbench.control.login import Login, NoContactError
 from support import hosts
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def host():

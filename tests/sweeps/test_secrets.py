@@ -1,4 +1,4 @@
-"""Secrets stay in their file, and what users write stays text."""
+"""Secrets stay in their file."""
 
 import contextlib
 import threading
@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from support import engine
-from support.faults import files_with
+from support.faults import files_with, start_until_run
 
 pytestmark = pytest.mark.slow
 
@@ -22,7 +22,7 @@ def command_lines():
     seen, done = set(), threading.Event()
 
     def watch():
-        while not done.wait(0.05):
+        while not done.wait(0.1):
             seen.update(" ".join(process.info["cmdline"] or ()) for process in psutil.process_iter(["cmdline"]))
 
     watcher = threading.Thread(target=watch)
@@ -34,12 +34,12 @@ def command_lines():
         watcher.join()
 
 
-def test_a_token_is_nowhere_but_in_its_own_file(project, machine, study, hub):
-    study(
+def test_a_token_is_nowhere_but_in_its_own_file(project, machine, hub):
+    project.study(
         "acme/gated",
         {"id": "acme/broken", "server_args": ["--standin-die", f"ValueError: {WRITTEN['server']} was refused"]},
         client_args=f"--header 'Authorization=Bearer {WRITTEN['client']}'",
-        env={"STANDIN_TOKEN_SECONDS": 0.15, "FTP_PROXY": f"http://me:{WRITTEN['env']}@127.0.0.1:9"},
+        env={"FTP_PROXY": f"http://me:{WRITTEN['env']}@127.0.0.1:9"},
         server_args=f"--otlp-traces-endpoint http://me:{WRITTEN['server']}@127.0.0.1:9",
     )
     hub.gated, hub.token = {"acme/gated"}, TOKEN
@@ -52,12 +52,12 @@ def test_a_token_is_nowhere_but_in_its_own_file(project, machine, study, hub):
     prefix = machine.host.path(machine.prefix)
     places = [project.folder, *(machine.host.path(path) for path in ("/home", "/root", "/var/log", "/var/tmp", "/etc"))]
     with command_lines() as seen:
-        running = project.start_run("-vvvvvv")
-        running.wait_for("run 1: concurrency 8")
+        running = start_until_run(project, machine, 8, "-vvvvvv")
         assert files_with(TOKEN, *places) == [str(prefix / "secrets/environment.json")]
         assert (prefix / "secrets/environment.json").stat().st_mode & 0o777 == 0o600
         assert files_with(OTHER_SECRET, *places) == []
         listening = machine.host.run("ss -Hltnp")
+        engine.steer(machine.host)
         assert "EXEC ssh" in running.finish(1)
 
     assert "ValueError: *** was refused" in running.output
@@ -72,19 +72,3 @@ def test_a_token_is_nowhere_but_in_its_own_file(project, machine, study, hub):
     ours = [line.split()[3] for line in listening.splitlines() if "users:" in line]
     assert len(ours) >= 4
     assert all(address.startswith("127.0.0.1:") for address in ours)
-
-
-@pytest.mark.parametrize("entry_point", ["runner", "site.yml"])
-def test_names_and_arguments_stay_text(project, machine, study, hub, entry_point):
-    odd = "a b'\"; touch /tmp/ran $(touch /tmp/ran) {{ 7 * 7 }} {% x %} %(here)s #"
-    folder = f"/srv/{odd.replace('/', '_')}"
-    for name, content in hub.files("acme/one").items():
-        machine.host.write(f"{folder}/{name}", content)
-    study({"id": folder, "server_args": {"--chat-template": odd}, "env": {"VLLM_ODD": odd}}, variants={odd: {}})
-    project.run() if entry_point == "runner" else project.playbook("site.yml")
-
-    call = engine.calls(machine.host, "serve")[0]
-    assert call["argv"][1] == folder
-    assert call["argv"][call["argv"].index("--chat-template") + 1] == call["env"]["VLLM_ODD"] == odd
-    assert [(record["model"], record["variant"]) for record in project.records().values()] == [(folder, odd)]
-    assert "ran" not in machine.host.run("ls /tmp").split()

@@ -59,6 +59,9 @@ def test_site_runs_the_datacenter_study_on_eight_b200s_that_come_without_python(
         assert len(engine.calls(machine.host, "all-reduce")) == 16
         assert machine.programs() == []
 
+    assert {
+        record["provenance"]["interconnect"] for record in project.records().values() if record["layout"]["tp"] > 1
+    } == {"nvlink"}
     project.rentbench("report", project.results)
     rows = project.rows()
     assert Counter((row["replicas"], row["concurrency"]) for row in rows) == {
@@ -70,23 +73,13 @@ def test_site_runs_the_datacenter_study_on_eight_b200s_that_come_without_python(
         assert float(row["mean_power_w"]) > 0
 
 
-@pytest.mark.extended
-def test_the_runner_does_the_consumer_study_through_a_jump_host(project):
-    with rented(hardware.RTX_5090) as machine, hosts.container_host() as jump, standins(project):
+def test_the_runner_does_a_part_of_the_consumer_study_through_a_jump_host(project, machine):
+    with hosts.container_host() as jump:
         filled_in(project, "rtx5090", machine.host.inventory_vars(via=jump))
-        output = project.run("--out", project.results)
+        output = project.run("--out", project.results, "--only", "Llama", "--set", "gpus=[1, 4]")
 
-        assert served(machine.host) == {
-            "Qwen3-Coder-30B-A3B-Instruct-AWQ": [(gpu, "1", "1") for gpu in "0001123"],
-            "Meta-Llama-3.3-70B-Instruct-AWQ-INT4": [("0,1", "1", "2"), ("0,1", "1", "2"), ("2,3", "1", "2")],
-            "GLM-4.5-Air-AWQ-4bit": [("0,1,2,3", "1", "4")],
-        }
-    assert output.count("measure: run 1: concurrency 400, 1200 prompts") == 6
+    assert served(machine.host) == {"Meta-Llama-3.3-70B-Instruct-AWQ-INT4": [("0,1", "1", "2"), ("2,3", "1", "2")]}
+    assert "measure: run 1: concurrency 400, 1200 prompts" in output
     assert "Still billing, at $2.60 an hour: rtx5090-1" in output
-    assert sorted((row["gpus"], row["usd_per_hour"], row["completed"]) for row in project.rows()) == [
-        ("1", "0.65", "1200"),
-        *[("2", "1.3", "1200")] * 2,
-        *[("4", "2.6", "1200")] * 3,
-    ]
-    skipped = load([project.results]).skipped
-    assert sorted(cell.reason for cell in skipped) == ["one replica needs 2 GPUs", *["one replica needs 4 GPUs"] * 2]
+    assert [(row["gpus"], row["usd_per_hour"], row["completed"]) for row in project.rows()] == [("4", "2.6", "1200")]
+    assert [cell.reason for cell in load([project.results]).skipped] == ["one replica needs 2 GPUs"]

@@ -1,12 +1,14 @@
 """The stand-in's model and scheduler. A word is a token, as in the stand-in hub's tokenizer."""
 
 import asyncio
+import contextlib
 import json
 import os
 import re
 from collections import Counter
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from pathlib import Path
 
 from . import knobs
 
@@ -45,6 +47,18 @@ def answer(question: str) -> list[str] | None:
     return next((reply.split() for asked, reply in _ANSWERS.items() if re.search(asked, question.lower())), None)
 
 
+def _is_held() -> bool:
+    """Say whether the client that `hold_at` waits for is running."""
+    concurrency = knobs.read().hold_at
+    if concurrency is None:
+        return False
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if f"\0--max-concurrency\0{concurrency}\0".encode() in path.read_bytes():
+                return True
+    return False
+
+
 class Engine:
     def __init__(self, model: str, tp: int, prefix_caching: bool) -> None:
         settings = knobs.read()
@@ -53,6 +67,7 @@ class Engine:
         self._prefix_caching = prefix_caching
         self._blocks: set[int] = set()
         self._counts: Counter[str] = Counter()
+        self._gate = asyncio.Lock()  # only the first of the requests that are held looks for the end of that
 
     def _look_up(self, request: Request) -> None:
         block = hash(request.salt)
@@ -72,6 +87,15 @@ class Engine:
             os._exit(1)
         if settings.hang_after is not None and self._counts["started"] > settings.hang_after:
             await asyncio.Event().wait()
+        if settings.hold_at is not None:
+            await self._hold()
+
+    async def _hold(self) -> None:
+        async with self._gate:
+            if _is_held():
+                knobs.record("hold", concurrency=knobs.read().hold_at)
+            while _is_held():
+                await asyncio.sleep(0.1)
 
     async def generate(self, request: Request) -> AsyncIterator[list[str]]:
         settings = knobs.read()

@@ -27,6 +27,7 @@ class Knobs:
     die_after: int | None = None  # requests
     die_above: int | None = None  # requests in flight
     hang_after: int | None = None  # requests; /health and /metrics go on answering
+    hold_at: int | None = None  # requests wait while a client with this concurrency runs, until the knob is changed
     records_lengths: bool = False  # of each request, in calls.jsonl
     recomputes: bool = False  # the prompts that another engine has read for it
     nonsense: bool = False
@@ -59,7 +60,9 @@ def read() -> Knobs:
     has_gpu = knobs.only_gpu is None or any(
         gpu == str(knobs.only_gpu) or gpu.startswith(f"GPU-{knobs.only_gpu:08x}") for gpu in gpus
     )
-    return knobs if has_gpu and knobs.only_model in " ".join(sys.argv) else Knobs()
+    if has_gpu and knobs.only_model in " ".join(sys.argv):
+        return knobs
+    return Knobs(kernels_error=knobs.kernels_error)  # kernels belong to no model
 
 
 def record(command: str, **details: object) -> None:
