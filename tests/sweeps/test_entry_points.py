@@ -47,7 +47,7 @@ def test_the_runner_resumes_what_site_began_and_both_judge_it_alike(project, mac
     engine.steer(host, kernels_error=NO_KERNELS[1])
     output = project.run()
     assert warned_and_fetched(output) == ({True}, 4)
-    assert re.search(r"(?s)Not measured.*1 × TP2 .*CUDA out of memory", output)
+    assert re.search(r"(?s)Not measured.*1 × TP2 .*OutOfMemoryError", output)
     odd_rows = {row["verdict"] == "invalid": row for row in project.rows() if row["model"] == folder}
     assert odd_rows.keys() == {True, False}
     assert findings(odd_rows[True]) >= {"short-output", "slow-kernels"}
@@ -82,7 +82,8 @@ def test_the_runner_works_on_the_host_itself_with_an_unlisted_gpu_type(project, 
     """It needs only a group and a price; the probe counts the GPUs. Ending it would delete the results."""
     project.study(gpus=[], on_finish="cp $RENTBENCH_RESULTS/report.html ended-here")
     local = {"ansible_connection": "local", "ansible_python_interpreter": "/usr/bin/python3"}
-    binds = {ROOT, BIN.parent, Path(sys.base_prefix), project.folder} - {Path("/usr")}
+    packages = Path(pytest.__file__).parents[1]
+    binds = {ROOT, BIN.parent, packages, Path(sys.base_prefix), project.folder} - {Path("/usr")}
     unlisted = hardware.Machine("NVIDIA L40", "26b5", 2, 46068, 300.0)
     with rented(unlisted, container=True, binds=sorted(binds), installed=True) as machine:
         given = {"rentbench_price": 0.8, "rentbench_port": machine.host.base_port, "rentbench_on_idle": "true"}
