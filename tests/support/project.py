@@ -6,6 +6,7 @@ import functools
 import inspect
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -28,9 +29,9 @@ _INSTALLED = ("bin", "cache/uv", "nginx/nginx", "tools", "vllm")
 _INSTALLERS = (
     "plugins/module_utils/*.py",
     "plugins/modules/*.py",
-    *(f"roles/{role}/**/*" for role in ("nginx", "runtime", "vllm")),
+    *(f"roles/{role}/**/*" for role in ("driver", "nginx", "runtime", "vllm")),
 )
-_COMPILE = ("/usr/bin/python3", "-m", "compileall", "-q")
+_UPGRADE_EXCLUSIONS = "/etc/apt/apt.conf.d/51rentbench-driver"  # all that the driver role adds to a ready host
 
 
 @dataclass
@@ -206,11 +207,11 @@ def provision(host, study, **variables):
 def _build_prefix(folder):
     with rented(hardware.RTX_5090) as machine:
         provision(machine.host, {})
+        machine.host.run(f"cd {machine.prefix} && python3 -m compileall -q tools vllm")
+        (folder / "prefix").mkdir()
         prefix = machine.host.path(machine.prefix)
-        subprocess.run(
-            ["chroot", machine.host.root, *_COMPILE, machine.prefix / "tools", machine.prefix / "vllm"], check=True
-        )
-        subprocess.run(["cp", "-a", "--parents", *_INSTALLED, folder], cwd=prefix, check=True)
+        subprocess.run(["cp", "-a", "--parents", *_INSTALLED, folder / "prefix"], cwd=prefix, check=True)
+        shutil.copy(machine.host.path(_UPGRADE_EXCLUSIONS), folder / "exclusions")
 
 
 @functools.cache
@@ -225,8 +226,9 @@ def install_prefix(host, prefix):
     """Put the tools, the stand-in vLLM and NGINX in an empty prefix. Provisioning checks them, and adds the agent."""
     folder = host.path(prefix)
     owner = folder.stat()
-    subprocess.run(["cp", "-a", *installed_prefix().iterdir(), folder], check=True)
+    subprocess.run(["cp", "-a", *installed_prefix().glob("prefix/*"), folder], check=True)
     subprocess.run(["chown", "-hR", f"{owner.st_uid}:{owner.st_gid}", folder], check=True)
+    shutil.copy(installed_prefix() / "exclusions", host.path(_UPGRADE_EXCLUSIONS))
 
 
 @contextlib.contextmanager
