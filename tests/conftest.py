@@ -11,8 +11,6 @@ settings.load_profile("seeded")
 
 
 def pytest_itemcollected(item):
-    if item.path.is_relative_to(Path(__file__).parent / "real") and not item.get_closest_marker("together"):
-        item.add_marker(pytest.mark.alone)
     if item.get_closest_marker("extended"):
         item.add_marker(pytest.mark.slow)
 

@@ -78,7 +78,7 @@ def test_every_flag_and_variable_of_the_shipped_studies_is_vllms(source):
         sweep = HostPlan.of(
             "box", {"group_names": [gpu], "rentbench_study": study}, lambda model, _: catalogue.model_shape(model)
         )
-        used |= {flag for cell in sweep.cells for flag in cell.job.server_args}
+        used |= {flag for cell in sweep.cells for flag in cell.job.server.args}
 
     engine_flags = set(re.findall(r'"(--[a-z-]+)"', (source / "engine/arg_utils.py").read_text()))
     front_end = next(

@@ -12,7 +12,7 @@ from aiohttp import web
 
 from support.project import Project, on_this_computer
 
-pytestmark = pytest.mark.together
+pytestmark = pytest.mark.xdist_group("nginx")
 
 WORKERS = 48
 # gpus, tp, pp. The last stays up, with sticky routing, which leaves requests without a session as they are.

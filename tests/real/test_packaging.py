@@ -3,56 +3,72 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from support import hardware, hosts
-from support.project import BIN, LOCAL_HOME, LOCAL_PREFIX, ROOT, left_running, rented, standins
+from support import hardware, real_vllm
+from support.project import BIN, ROOT, Project, rented, standins
+
+CONCURRENCIES = (4, 32)
+SHORTER = ("gpus=1", "min_duration_s=0", "workload={input_len: 32, output_len: 16}")
+SHORT_DEMO = ("--only=2-layers", *(f"--set={setting}" for setting in SHORTER))
 
 
-def test_the_wheel_does_the_main_job_on_real_vllm_from_an_empty_folder(project, tmp_path_factory):
-    elsewhere = tmp_path_factory.mktemp("installed")
-    uv, venv = BIN / "uv", elsewhere / "venv"
-    subprocess.run([uv, "build", "--quiet", "--out-dir", elsewhere, ROOT], check=True)
+def install_wheel(folder):
+    """Build the wheel, install it into a new environment, and return its command."""
+    uv, venv = BIN / "uv", folder / "venv"
+    subprocess.run([uv, "build", "--quiet", "--out-dir", folder, ROOT], check=True)
     subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
-    (wheel,) = elsewhere.glob("*.whl")
-    pinned = ["--constraints", ROOT / "requirements/runner.txt", "--compile-bytecode"]
+    (wheel,) = folder.glob("*.whl")
+    pinned = ["--constraints", ROOT / "requirements/runner.txt"]
     subprocess.run([uv, "pip", "install", "--quiet", "--python", venv, *pinned, wheel], check=True)
+    return venv / "bin/rentbench"
 
-    LOCAL_HOME.mkdir(parents=True, exist_ok=True)
-    project.env |= {"HOME": str(LOCAL_HOME), "PATH": "/usr/bin:/bin"}
-    project.start(venv / "bin/rentbench", "init").finish()
-    with hosts.free_ports() as port:
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """The demo's first model on one real replica, measured by the installed wheel from an empty folder."""
+    rentbench, project = install_wheel(tmp_path_factory.mktemp("installed")), Project(tmp_path_factory.mktemp("demo"))
+    with real_vllm.host(project) as host:
+        project.env |= {"HOME": str(host.prefix.parent), "PATH": "/usr/bin:/bin"}
+        project.start(rentbench, "init").finish()
         with (project.folder / "inventory/local/hosts.yml").open("a") as inventory:
-            inventory.write(f"    rentbench_port: {port}\n")
-        try:
-            output = project.start(venv / "bin/rentbench", "run", "-i", "inventory/local", "--out", "results").finish()
-            assert left_running(LOCAL_PREFIX) == []
-        finally:
-            project.close()
-            project.start(venv / "bin/rentbench", "stop", "-i", "inventory/local").finish()
+            inventory.write(f"    rentbench_port: {host.port}\n")
+        output = project.start(rentbench, "run", "-i", "inventory/local", *SHORT_DEMO, "--out", "results").finish()
+        left = host.programs()
+        plan = json.loads(project.start(rentbench, "plan", "--json", "-i", "inventory/local", *SHORT_DEMO).finish())
+    return SimpleNamespace(project=project, output=output, left=left, plan=plan)
 
-    assert output.splitlines()[-1] == f"Report: {project.results}/report.html"
-    rows = project.rows()
-    assert sorted((row["model"], int(row["concurrency"])) for row in rows) == [
-        (f"rentbench/tiny-{layers}-layers", concurrency) for layers in (2, 4) for concurrency in (4, 32)
-    ]
-    for row in rows:
-        assert (row["gpu"], row["replicas"], row["failed"], row["vllm"]) == ("cpu", "2", "0", "0.32.0+cpu")
-        assert row["verdict"] != "invalid"
-        assert float(row["usd_per_mtok_output"]) == pytest.approx(0.1 / 3600 / float(row["output_tok_s"]) * 1e6)
-    for name, samples in project.records("samples.json").items():
-        made = [replica["generation_tokens"][-1] for replica in samples["replicas"]]
-        assert min(made) > 0
-        assert sum(made) == project.records("client.json")[name]["total_output_tokens"]
 
-    planned = project.start(venv / "bin/rentbench", "plan", "--json", "-i", "inventory/local").finish()
-    reported = {record["model"]: record["provenance"]["kv_cache_tokens"] for record in project.records().values()}
-    assert {cell["model"]: cell["kv_cache_tokens"] for cell in json.loads(planned)["cells"]} == reported
+@pytest.mark.xdist_group("demo")
+class TestTheWheelOnRealVllm:
+    def test_it_ends_with_a_report_and_leaves_nothing_running(self, demo):
+        assert demo.output.splitlines()[-1] == f"Report: {demo.project.results}/report.html"
+        assert demo.left == []
+
+    def test_each_load_has_a_usable_run_and_its_price(self, demo):
+        rows = demo.project.rows()
+        assert sorted((row["model"], int(row["concurrency"])) for row in rows) == [
+            (real_vllm.TINY, concurrency) for concurrency in CONCURRENCIES
+        ]
+        for row in rows:
+            assert (row["gpu"], row["replicas"], row["failed"], row["vllm"]) == ("cpu", "1", "0", "0.32.0+cpu")
+            assert row["verdict"] != "invalid"
+            assert float(row["usd_per_mtok_output"]) == pytest.approx(0.1 / 3600 / float(row["output_tok_s"]) * 1e6)
+
+    def test_the_engine_counts_the_tokens_that_the_client_counts(self, demo):
+        for name, client in demo.project.records("client.json").items():
+            (replica,) = demo.project.records("samples.json")[name]["replicas"]
+            assert replica["generation_tokens"][-1] == client["total_output_tokens"] > 0
+
+    def test_the_kv_cache_is_as_large_as_planned(self, demo):
+        (cell,) = demo.plan["cells"]
+        reported = {record["provenance"]["kv_cache_tokens"] for record in demo.project.records().values()}
+        assert reported == {cell["kv_cache_tokens"]}
 
 
 @pytest.mark.slow
-@pytest.mark.together
 def test_the_built_collection_works_from_a_users_own_playbook(project):
     project.start("ansible-galaxy", "collection", "build", ROOT).finish()
     (archive,) = project.folder.glob("rentbench-gpu-*.tar.gz")

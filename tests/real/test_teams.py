@@ -2,37 +2,38 @@
 
 import re
 import subprocess
-import time
 
 import pytest
 
-from support import hosts, island
+from support import hosts, island, real_vllm
 from support.faults import ENDING, assert_complete, ended, on_disk
-from support.nspawn import wait_until
-from support.project import LOCAL_PREFIX, Project, findings, on_this_computer
+from support.project import LIMIT_S, Project, findings
+from support.real_vllm import TINY, client_held
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("teams")]
 
-TINY = "rentbench/tiny-2-layers"
-STUDY = {"workload": {"input_len": 100, "output_len": 16}, "min_duration_s": 0, "models": [TINY]}
+# No test waits for as long as the stall timeout, so it cannot be what ends a run.
+STUDY = {"workload": {"input_len": 100, "output_len": 16}, "min_duration_s": 0, "stall_timeout_s": 2 * LIMIT_S}
 SPLIT = {"id": TINY, "prefill": {"gpus": 1}}
-# Both hosts share this machine's two cores, and so does the link between them.
-VARIABLES = {"rentbench_prefix": str(LOCAL_PREFIX), "rentbench_gpu_count": 1, "rentbench_min_link_gbit_s": 0}
+
+
+def write_inventory(project, pair):
+    """Both hosts share this machine's two cores, and so does the link between them."""
+    prefix = str(real_vllm.installation())
+    project.inventory("cpu", *pair, rentbench_prefix=prefix, rentbench_gpu_count=1, rentbench_min_link_gbit_s=0)
 
 
 @pytest.fixture(scope="module")
 def _pair(tmp_path_factory):
-    """Each has a copy of this computer's vLLM, and installs its firewall before it leaves this computer's network."""
+    """Each has a copy of this computer's vLLM, and installs the rest before it leaves this computer's network."""
     project = Project(tmp_path_factory.mktemp("pair"))
     project.write("study.yml", STUDY | {"models": [SPLIT]})
-    with on_this_computer(project):
-        project.playbook("playbooks/provision.yml")
     with (
         island.made() as network,
-        hosts.container_host(copies=[LOCAL_PREFIX]) as first,
-        hosts.container_host(copies=[LOCAL_PREFIX]) as second,
+        hosts.container_host(copies=[real_vllm.installation()]) as first,
+        hosts.container_host(copies=[real_vllm.installation()]) as second,
     ):
-        project.inventory("cpu", first, second, **VARIABLES)
+        write_inventory(project, (first, second))
         project.playbook("playbooks/provision.yml")
         for host in (first, second):
             host.move_to(network)
@@ -42,7 +43,7 @@ def _pair(tmp_path_factory):
 @pytest.fixture
 def pair(_pair, project):
     project.wrapper = ["nsenter", f"--net={_pair[0].network.namespace}"]
-    project.inventory("cpu", *_pair, **VARIABLES)
+    write_inventory(project, _pair)
     yield _pair
     project.close()
     if any(map(left_on, _pair)):
@@ -51,7 +52,7 @@ def pair(_pair, project):
 
 def left_on(host):
     lines = host.run("ps -eo stat,args").splitlines()
-    programs = [line for line in lines if line[0] != "Z" and re.search("rentbench|agent.pyz|VLLM::|nginx", line)]
+    programs = [line for line in lines if line[0] != "Z" and re.search("rentbench|VLLM::|nginx", line)]
     return programs + host.run("nft list tables").splitlines()
 
 
@@ -82,25 +83,21 @@ def assert_only_the_team_is_admitted(pair, least):
 
 def test_one_replica_spans_two_hosts_loses_its_worker_and_is_resumed(project, pair):
     head, worker = pair
-    project.write("study.yml", STUDY | ENDING | {"nodes": 2, "concurrency": [2, 4], "min_duration_s": 12})
+    project.write("study.yml", STUDY | ENDING | {"models": [TINY], "nodes": 2, "concurrency": [2, 4], "waves": 6})
     running = project.start_run("--budget", 5)
-    running.wait_for("run 1: concurrency")
-    assert head.base_port + 90 in listening(head)  # vLLM's store, which binds every interface
-    assert listening(head).isdisjoint({head.base_port, head.base_port + 1})  # NGINX and the API
-    assert_only_the_team_is_admitted(pair, least=4)
-    running.wait_for("run 2: concurrency")
-    wait_until(lambda: "vllm-rs" in head.run("ps -eo args"), "the client")
-    (rank,) = worker.run(["pgrep", "-f", "^VLLM::Worker"]).split()
-    worker.run(["kill", "-KILL", rank])
-    killed_at = time.monotonic()
-    running.wait_for("an engine crashed")
-    print(f"The run was failed {time.monotonic() - killed_at:.1f} s after the kill.")
+    with client_held(running, head.machine.processes, concurrency=2):  # the second run
+        assert head.base_port + 90 in listening(head)  # vLLM's store, which binds every interface
+        assert listening(head).isdisjoint({head.base_port, head.base_port + 1})  # NGINX and the API
+        assert_only_the_team_is_admitted(pair, least=4)
+        (rank,) = worker.run(["pgrep", "-f", "^VLLM::Worker"]).split()
+        worker.run(["kill", "-KILL", rank])
     output = running.finish(1)
 
     assert re.search(r"the team's link carries [\d.]+ Gbit/s by TCP on eth0", output)
     assert (left_on(head), left_on(worker), ended(project)) == ([], [], {head.name, worker.name})
     lost = [row for row in project.rows() if row["verdict"] == "invalid"]
     assert ["member-lost" in findings(row) for row in lost] == [True]
+    assert "an engine crashed" in output
     assert f"On host {worker.name}, replica-0 has ended" in output
 
     earlier = on_disk(project)
@@ -123,10 +120,10 @@ def test_one_replica_spans_two_hosts_loses_its_worker_and_is_resumed(project, pa
 
 
 def test_one_host_reads_the_prompts_and_the_other_computes_none(project, pair):
-    project.write("study.yml", STUDY | {"models": [SPLIT], "concurrency": 4, "min_duration_s": 6})
+    project.write("study.yml", STUDY | {"models": [SPLIT], "concurrency": 4, "waves": 12})
     running = project.start_run()
-    running.wait_for("run 1: concurrency")
-    assert_only_the_team_is_admitted(pair, least=3)
+    with client_held(running, lambda: pair[0].machine.processes() + pair[1].machine.processes(), concurrency=4):
+        assert_only_the_team_is_admitted(pair, least=3)
     output = running.finish()
 
     (row,), (samples,) = project.rows(), project.records("samples.json").values()

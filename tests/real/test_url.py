@@ -15,9 +15,9 @@ import pytest
 from rentbench.plugins.agent.host import tiny_model
 from rentbench.plugins.module_utils import index
 from rentbench.plugins.plugin_utils.protocol.traffic import evenly
-from support import engine, hosts, image
+from support import engine, hosts, image, real_vllm
 from support.nspawn import wait_until
-from support.project import LOCAL_PREFIX, on_this_computer
+from support.project import LIMIT_S
 
 pytestmark = pytest.mark.slow
 
@@ -84,7 +84,7 @@ def serving(project, command, env, ready):
         command = [*command, "--host", "127.0.0.1", "--port", str(port)]
         process = subprocess.Popen(command, env=os.environ | env, stdout=output, stderr=output, process_group=0)
         try:
-            wait_until(lambda: ready in log.read_text() or process.poll() is not None, "the server", 240)
+            wait_until(lambda: ready in log.read_text() or process.poll() is not None, "the server", LIMIT_S)
             assert process.poll() is None, log.read_text()
             yield f"http://127.0.0.1:{port}"
         finally:
@@ -117,16 +117,14 @@ def measure(project, url, models, compared):
 
 
 def test_a_vllm_that_rentbench_did_not_start(project):
-    project.write("study.yml", {"models": ["rentbench/tiny-2-layers"]})
-    venv = LOCAL_PREFIX / "vllm/0.32.0"
-    if not list(venv.glob("lib/libnuma.so.1")):  # the last part to be installed
-        with on_this_computer(project):
-            project.playbook("playbooks/provision.yml")
+    installed = real_vllm.installation()
+    (venv,) = installed.glob("vllm/[0-9]*")
     for name, content in tiny_model.files(layers=2, heads=2, head_dim=64, context=8192).items():
         project.write(f"model/{name}", json.dumps(content))
     command = [venv / "bin/vllm", "serve", project.folder / "model", "--served-model-name", "production"]
     command += ["--load-format=dummy", "--enforce-eager", "--dtype=float32", "--kv-cache-memory-bytes=268435456"]
-    env = {"VLLM_API_KEY": KEY, "LD_LIBRARY_PATH": str(venv / "lib"), "VLLM_CACHE_ROOT": str(project.folder / "cache")}
+    env = {"VLLM_API_KEY": KEY, "LD_LIBRARY_PATH": str(venv / "lib")}
+    env |= {"VLLM_CACHE_ROOT": str(installed / "cache/replica-0/vllm")}
     env |= {"VLLM_HOST_IP": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "VLLM_CPU_OMP_THREADS_BIND": "nobind"}
     env |= dict.fromkeys(("OMP_NUM_THREADS", "VLLM_NO_USAGE_STATS", "DO_NOT_TRACK", "HF_HUB_OFFLINE"), "1")
     talk = {"kind": "multi-turn", "turns": 2, "input_len": 32, "conversations": 4}
