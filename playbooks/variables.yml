@@ -5,5 +5,4 @@
   gather_facts: false
   tasks:
     - name: Read the variables
-      rentbench.gpu.plan:
-        step: variables
+      rentbench.gpu.variables:

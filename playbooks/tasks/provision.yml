@@ -38,6 +38,7 @@
 - name: Begin the first download, which goes on while vLLM installs
   ansible.builtin.import_role:
     name: rentbench.gpu.model
+    rolespec_validate: false # the planner made its inputs
   vars:
     model_wanted: "{{ rentbench_plan.models | first }}"
     model_keep: "{{ rentbench_plan.models | map(attribute='id') }}"

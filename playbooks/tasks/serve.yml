@@ -6,6 +6,7 @@
 - name: Download the model
   ansible.builtin.import_role:
     name: rentbench.gpu.model
+    rolespec_validate: false # the planner made its inputs
   vars:
     model_wanted: "{{ rentbench_job.model }}"
     model_next: "{{ rentbench_job.next_model }}"

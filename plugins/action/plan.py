@@ -14,6 +14,7 @@ from ansible.utils.display import Display
 
 from ..module_utils import idle
 from ..plugin_utils.capacity import shapes
+from ..plugin_utils.config import variable_names
 from ..plugin_utils.config.model_shape import ModelShape
 from ..plugin_utils.errors import InputError
 from ..plugin_utils.files import write_json
@@ -25,7 +26,7 @@ from ..plugin_utils.scheduling.host_plan import HostPlan
 from ..plugin_utils.scheduling.next_step import Failure, Finish, Measure
 from ..plugin_utils.scheduling.sweep_state import SweepState
 
-STEPS = ["variables", "address", "describe", "plan", "publish", "next", "outcome", "assign", "note", "meet"]
+STEPS = ["address", "describe", "plan", "publish", "next", "outcome", "assign", "note", "meet"]
 BEAT_S = 20
 
 
@@ -51,9 +52,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         if args["step"] == "meet":
             return self._meet(SweepState(Path(earlier["results"])), args["stage"], task_vars)
         variables = self._variables(task_vars)
-        variables[machine.ALL_HOSTS] = list(task_vars["groups"]["all"])
-        if args["step"] == "variables":
-            return {"variables": variables, "ssh": self._ssh_arguments(), "local": self._is_local()}
+        variables[variable_names.ALL_HOSTS] = list(task_vars["groups"]["all"])
         machine.require_address(host, variables)
         if args["step"] == "address":
             return {}
@@ -61,8 +60,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
             return _description(machine.from_inventory(host, variables)) | {"disk_bytes": 0}
 
         others = (name for name in task_vars["ansible_play_hosts_all"] if name != host)
-        given = task_vars.get(machine.OTHERS)  # the runner has a playbook for each host
-        variables[machine.OTHERS] = given or {name: self._variables(task_vars["hostvars"][name]) for name in others}
+        given = task_vars.get(variable_names.OTHERS)  # the runner has a playbook for each host
+        variables[variable_names.OTHERS] = given or {
+            name: self._variables(task_vars["hostvars"][name]) for name in others
+        }
         known = earlier.get("shapes", {})  # so that the Hub is asked once
 
         def shape_of(model: str, revision: str) -> ModelShape | None:
@@ -96,7 +97,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return _begin(plan, owner, announce=not earlier)
 
     def _variables(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: self._templar.template(given[name]) for name in machine.names_to_read(list(given))}
+        return {name: self._templar.template(given[name]) for name in variable_names.to_read(given)}
 
     def _next(self, plan: HostPlan, task_vars: dict[str, Any]) -> dict[str, Any]:
         pause, told = self._pauses(task_vars), None
@@ -138,21 +139,6 @@ class ActionModule(ActionBase):  # type: ignore[misc]
                 self._low_level_execute_command(shlex.join(["touch", "-c", heartbeat]))
 
         return pause
-
-    def _is_local(self) -> bool:
-        return bool(self._connection.transport == "local")
-
-    def _ssh_arguments(self) -> list[str] | None:
-        """Return what Ansible gives OpenSSH for this host, from its variables and Ansible's configuration alike."""
-        if self._connection.transport != "ssh":
-            return None
-        option = self._connection.get_option
-        words = shlex.split(option("ssh_args") or "")
-        words += [] if option("host_key_checking") else ["-o", "StrictHostKeyChecking=no"]
-        for flag, name in (("-p", "port"), ("-l", "remote_user"), ("-i", "private_key_file")):
-            words += [flag, str(option(name))] if option(name) else []
-        words += shlex.split(f"{option('ssh_common_args') or ''} {option('ssh_extra_args') or ''}")
-        return [*words, "--", str(option("host"))]
 
 
 def _shape_name(model: str, revision: str) -> str:

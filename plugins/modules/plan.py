@@ -9,7 +9,6 @@ description:
 options:
   step:
     description:
-      - V(variables) gives those variables and how the host is connected to.
       - V(address) only refuses a host whose address is not filled in.
       - V(describe) gives the GPU type and count, and writes nothing.
       - V(plan) takes the results folder and lists the jobs with runs left. Register it as C(rentbench_plan).
@@ -21,7 +20,7 @@ options:
       - V(meet) waits until each host in the team of C(rentbench_job) has reached O(stage), and fails if one cannot.
       - V(assign) gives the roles' inputs for the job that C(rentbench_job_number) names.
       - V(note) records why the job that is registered as C(rentbench_assigned) failed.
-    choices: [variables, address, describe, plan, publish, next, outcome, assign, note, meet]
+    choices: [address, describe, plan, publish, next, outcome, assign, note, meet]
     default: plan
     type: str
   failure:

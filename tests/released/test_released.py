@@ -13,8 +13,8 @@ from rentbench.commands import url as url_command
 from rentbench.control.inventory import Overrides
 from rentbench.plugins.action import plan as plan_action
 from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.config.variable_names import OTHERS
 from rentbench.plugins.plugin_utils.planning import wanted
-from rentbench.plugins.plugin_utils.planning.machine import OTHERS
 from rentbench.plugins.plugin_utils.records import run_folder
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.results import load

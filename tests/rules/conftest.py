@@ -1,7 +1,7 @@
 import pytest
 
 from rentbench.plugins.plugin_utils.config import catalogue
-from rentbench.plugins.plugin_utils.planning.machine import OTHERS
+from rentbench.plugins.plugin_utils.config.variable_names import OTHERS
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 
 

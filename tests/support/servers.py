@@ -9,9 +9,9 @@ from rentbench.control import inventory
 from rentbench.plugins.agent.host import tiny_model
 from rentbench.plugins.agent.serving import all_reduce
 from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.config.variable_names import OTHERS
 from rentbench.plugins.plugin_utils.engines.vllm import serving
 from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
-from rentbench.plugins.plugin_utils.planning.machine import OTHERS
 from rentbench.plugins.plugin_utils.scheduling import orders
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.plugins.plugin_utils.scheduling.next_step import Measure

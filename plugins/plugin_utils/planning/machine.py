@@ -14,21 +14,17 @@ from ..config import catalogue, documents
 from ..config.offers import offer_id, offer_name
 from ..config.settings import GpuCount, Settings, WrittenNumber, merge
 from ..config.study import Price, Study
+from ..config.variable_names import OTHERS, PREFIX
 from ..errors import InputError
 from ..hardware.placement import place
 from ..protocol.probe import Probe
 from ..protocol.reconnecting import RECONNECT_TIMEOUT_S
 from ..records import keys
 
-PREFIX = "rentbench_"
-ALL_HOSTS = "inventory_hosts"  # among a host's variables: the name of every host in the inventory
-OTHERS = "rentbench_others"  # likewise: the variables of the sweep's other hosts, by name
 PLACEHOLDER = "REPLACE_ME"
 IDLE_TIMEOUT_S = 1800
 DEFAULT_PORT = 18000  # as in the roles
 _RUNPOD_PROXY = "ssh.runpod.io"
-# Variables that the playbooks set for themselves.
-_INTERNAL = {"plan", "probe", "job", "assigned", "step", "owner", "outcome", "contact", "others"}
 
 
 def _ipv4(text: str) -> str:
@@ -138,12 +134,6 @@ class Machine:
             gpu_name=gpus[0]["name"],
             nvlink=place(probe, len(gpus), len(gpus))[0].link == "nvlink",
         )
-
-
-def names_to_read(variables: Sequence[str]) -> list[str]:
-    """Return those of a host's variables that `from_inventory` needs."""
-    ours = [name for name in variables if name.startswith(PREFIX) and name.removeprefix(PREFIX) not in _INTERNAL]
-    return ours + [name for name in ("ansible_host", "group_names") if name in variables]
 
 
 def require_address(host: str, variables: Mapping[str, Any]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..capacity import shapes
-from ..config import study
+from ..config import study, variable_names
 from ..config.study import Study
 from ..errors import InputError
 from ..files import locked, read_json
@@ -48,8 +48,10 @@ class HostPlan:
         if not described.variables.study:
             raise InputError(f"Host {host} has no study. Set rentbench_study in its inventory, or with -e.")
         path = study.find(described.variables.study)
-        planned = cls(described, path, study.load(path), shape_of, frozenset(variables.get(machine.ALL_HOSTS, ())))
-        machines = [described, *planned._colleagues(variables.get(machine.OTHERS, {}))]
+        planned = cls(
+            described, path, study.load(path), shape_of, frozenset(variables.get(variable_names.ALL_HOSTS, ()))
+        )
+        machines = [described, *planned._colleagues(variables.get(variable_names.OTHERS, {}))]
         machines = [one.described_by(planned.study) for one in machines]
         return replace(planned, machine=machines[0]).among(machines)
 

@@ -19,7 +19,7 @@ from ..endpoint.plan import NO_GPU, UrlPlan
 from ..plugins.agent.host import launching
 from ..plugins.agent.host.home import AgentError
 from ..plugins.agent.measuring.target import EngineError
-from ..plugins.plugin_utils.config import catalogue, study
+from ..plugins.plugin_utils.config import catalogue, study, variable_names
 from ..plugins.plugin_utils.config.price_list import read_price_flags
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import locked
@@ -50,14 +50,14 @@ def plan_for(
     """
     if given := [flag for flag, value in others.items() if value]:
         raise InputError(f"{given[0]} cannot be used with --url. {_SENSELESS[given[0]]}")
-    name = overrides.variables.get(machine.PREFIX + "study")
+    name = overrides.variables.get(variable_names.PREFIX + "study")
     if not name:
         raise InputError("--url needs a study, for the model and the workload: rentbench run STUDY --url URL.")
     if bool(gpu) != bool(gpus):
         raise InputError("--gpu and --gpus together say what the server costs. Give both, or neither.")
     kind, variables = catalogue.gpu_id(gpu) if gpu else NO_GPU, overrides.variables
     if price := read_price_flags(overrides.prices, {kind}, "--gpu names").get(kind):
-        variables = variables | {machine.PREFIX + "price": price}
+        variables = variables | {variable_names.PREFIX + "price": price}
     server = address.parse(url)
     plan = UrlPlan(
         server, Path(name), study.load(Path(name)), machine.own_variables(str(server), variables), kind, gpus or 1

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from ..plugins.plugin_utils.config import catalogue, documents, pasted, study, yaml_text
+from ..plugins.plugin_utils.config import catalogue, documents, pasted, study, variable_names, yaml_text
 from ..plugins.plugin_utils.config.offers import offer_id
 from ..plugins.plugin_utils.config.price_list import PriceList, by_family, read_price_flags
 from ..plugins.plugin_utils.config.settings import FLAG_SETTINGS, MERGED_BY_KEY, Settings, merge
@@ -15,7 +15,7 @@ from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
 from .login import Login
 from .playbooks import Playbooks
 
-_PRIVATE = (machine.OTHERS, "rentbench_on_finish", "rentbench_on_idle")  # these two may hold a provider's key
+_PRIVATE = (variable_names.OTHERS, "rentbench_on_finish", "rentbench_on_idle")  # these two may hold a provider's key
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ class Overrides:
             "results": out and str(out),
             "only": only or None,
         }
-        variables = {machine.PREFIX + name: value for name, value in given.items() if value is not None}
+        variables = {variable_names.PREFIX + name: value for name, value in given.items() if value is not None}
         return cls(variables, prices or (), checked)
 
     def over(self, host: machine.Machine, price: float | None = None) -> dict[str, Any]:
@@ -53,7 +53,7 @@ class Overrides:
         merged = merge([host.variables, self.settings])
         own = {key: merged[key] for key in MERGED_BY_KEY & self.settings.model_fields_set}
         own |= {"price": float(price)} if price else {}
-        return self.variables | {machine.PREFIX + key: value for key, value in own.items()}
+        return self.variables | {variable_names.PREFIX + key: value for key, value in own.items()}
 
 
 def _with_setting(given: dict[str, Any], item: str) -> dict[str, Any]:
@@ -90,7 +90,7 @@ class Host:
     def among(self, hosts: Iterable["Host"]) -> "Host":
         """Told of the sweep's other hosts, with which it may form a team."""
         others = {other.name: other._as_seen() for other in hosts if other.name != self.name}
-        return replace(self, overrides=self.overrides | {machine.OTHERS: others})
+        return replace(self, overrides=self.overrides | {variable_names.OTHERS: others})
 
     def _as_seen(self) -> dict[str, Any]:
         return {name: value for name, value in (self.variables | self.overrides).items() if name not in _PRIVATE}
