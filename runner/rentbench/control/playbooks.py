@@ -27,8 +27,6 @@ Event = Mapping[str, Any]
 BETWEEN_EVENTS_S = 0.1  # how often news is read, and a reason to cancel is looked for
 _SEARCH_PATH = Path(__file__).parents[1] / "collections"
 _CALLBACKS = Path(__file__).parent / "callbacks"
-_OWN_CONFIG = Path(__file__).with_name("ansible.cfg")
-_USERS_CONFIGS = ("ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg")  # where Ansible's manual says it looks
 _DEFAULTS = {
     "ANSIBLE_HOST_KEY_CHECKING": "True",  # which ansible-runner would turn off
     "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
@@ -176,8 +174,6 @@ def _environment() -> dict[str, str]:
     defaults = {name: value for name, value in _DEFAULTS.items() if name not in os.environ}
     if locale.getencoding().lower() != "utf-8":
         defaults["LC_ALL"] = "C.UTF-8"  # Ansible refuses any other encoding
-    if "ANSIBLE_CONFIG" not in os.environ and not any(Path(path).expanduser().exists() for path in _USERS_CONFIGS):
-        defaults["ANSIBLE_CONFIG"] = str(_OWN_CONFIG)
     callbacks = (str(_CALLBACKS), os.environ.get("ANSIBLE_CALLBACK_PLUGINS"))
     return defaults | {
         "ANSIBLE_COLLECTIONS_PATH": str(_SEARCH_PATH),
