@@ -55,7 +55,7 @@ class TestTheWheelOnRealVllm:
         for row in rows:
             assert (row["gpu"], row["replicas"], row["failed"], row["vllm"]) == ("cpu", "1", "0", "0.32.0+cpu")
             assert row["verdict"] != "invalid"
-            assert float(row["usd_per_mtok_output"]) == pytest.approx(0.1 / 3600 / float(row["output_tok_s"]) * 1e6)
+            assert float(row["usd_per_mtok_output"]) == pytest.approx(0.05 / 3600 / float(row["output_tok_s"]) * 1e6)
 
     def test_the_engine_counts_the_tokens_that_the_client_counts(self, demo):
         for name, client in demo.project.records("client.json").items():

@@ -85,7 +85,8 @@ def test_one_replica_spans_two_hosts_loses_its_worker_and_is_resumed(project, pa
     head, worker = pair
     project.write("study.yml", STUDY | ENDING | {"models": [TINY], "nodes": 2, "concurrency": [2, 4], "waves": 6})
     running = project.start_run("--budget", 5)
-    with client_held(running, head.machine.processes, concurrency=2):  # the second run
+    running.wait_for("run 1: concurrency 4")
+    with client_held(running, head.machine.processes, concurrency=2):
         assert head.base_port + 90 in listening(head)  # vLLM's store, which binds every interface
         assert listening(head).isdisjoint({head.base_port, head.base_port + 1})  # NGINX and the API
         assert_only_the_team_is_admitted(pair, least=4)
@@ -122,6 +123,7 @@ def test_one_replica_spans_two_hosts_loses_its_worker_and_is_resumed(project, pa
 def test_one_host_reads_the_prompts_and_the_other_computes_none(project, pair):
     project.write("study.yml", STUDY | {"models": [SPLIT], "concurrency": 4, "waves": 12})
     running = project.start_run()
+    running.wait_for("1 of 1 replicas ready")
     with client_held(running, lambda: pair[0].machine.processes() + pair[1].machine.processes(), concurrency=4):
         assert_only_the_team_is_admitted(pair, least=3)
     output = running.finish()
