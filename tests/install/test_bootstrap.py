@@ -54,11 +54,11 @@ def test_certificates_are_installed_beside_a_python_that_is_there(project):
         project.rentbench("doctor", "-i", "hosts.yml")
         play, sudoers = project.write("play.yml", PROBE), host.path(f"/etc/sudoers.d/{hosts.USER}")
 
-        sudoers.rename(host.folder / "sudoers")
+        sudoers.rename(host.path("/etc/sudoers.away"))
         assert "The host has no ca-certificates, and it could not be installed" in project.playbook(play)
         assert not host.path(CERTIFICATES).exists()
 
-        (host.folder / "sudoers").rename(sudoers)
+        host.path("/etc/sudoers.away").rename(sudoers)
         assert "changed=1" in project.playbook(play)
         assert host.path(CERTIFICATES).stat().st_size > 100_000
 

@@ -197,6 +197,13 @@ def test_a_cell_that_failed_on_one_host_is_no_longer_listed_once_another_has_mea
     assert (good.next().failures, load([project.results]).skipped) == ({}, [])
 
 
+def test_the_datacenter_study_makes_three_runs_of_four_waves_for_each_model(sweep, plan):
+    jobs, failures = sweep("datacenter")
+    assert (jobs, failures) == ([(layout, [256, 128, 64]) for layout in ("8 × TP1", "2 × TP4", "1 × TP8")], {})
+    sizes = {cell.job.schedule.size(256) for cell in plan("datacenter").cells}
+    assert sizes == {4 * 256}
+
+
 def test_the_consumer_study_has_six_jobs_on_four_rtx_5090s(plan):
     cells = plan("consumer", gpu="rtx5090").probed(probes.sound(hardware.RTX_5090)).cells
     found = [(cell.job.model.id.split("/")[1].split("-")[0], cell.reason or str(cell.job.layout)) for cell in cells]

@@ -1,7 +1,6 @@
 """The shipped inventories and studies, on real hosts with stand-in GPUs, engine and hub."""
 
 import json
-from collections import Counter
 
 import pytest
 
@@ -39,7 +38,8 @@ def served(host):
 def test_site_runs_the_datacenter_study_on_eight_b200s_that_come_without_python(project):
     with rented(hardware.HGX_B200, system="debian13-bare") as machine, standins(project):
         filled_in(project, "b200", machine.host.inventory_vars())
-        project.playbook("site.yml", rentbench_results=str(project.results), rentbench_min_duration_s=0)
+        shorter = {"rentbench_concurrency": [64], "rentbench_min_duration_s": 0}
+        project.playbook("site.yml", rentbench_results=str(project.results), **shorter)
 
         assert served(machine.host) == {
             "GLM-4.5-Air-AWQ-4bit": [(str(gpu), "1", "1") for gpu in range(8)],
@@ -64,9 +64,7 @@ def test_site_runs_the_datacenter_study_on_eight_b200s_that_come_without_python(
     } == {"nvlink"}
     project.rentbench("report", project.results)
     rows = project.rows()
-    assert Counter((row["replicas"], row["concurrency"]) for row in rows) == {
-        (replicas, concurrency): 1 for replicas in "821" for concurrency in ("64", "128", "256")
-    }
+    assert sorted((row["replicas"], row["concurrency"]) for row in rows) == [("1", "64"), ("2", "64"), ("8", "64")]
     for row in rows:
         assert (row["verdict"] != "invalid", row["gpu_name"], row["usd_per_hour"]) == (True, "NVIDIA B200", "21.44")
         assert int(row["completed"]) == 4 * int(row["concurrency"])
