@@ -13,12 +13,18 @@ from support.project import left_running
 
 pytestmark = [pytest.mark.slow, pytest.mark.alone]
 
-STUDY = {"models": [real_vllm.TINY], "workload": {"input_len": 300, "output_len": 32}, "min_duration_s": 0}
+STUDY = {
+    "models": [real_vllm.TINY],
+    "workload": {"input_len": 300, "output_len": 32},
+    "concurrency": 8,
+    "min_duration_s": 0,
+    "env": {"NEVER_FORK": 1},  # see support/quick_start.py
+}
 
 
 @pytest.fixture(scope="module")
 def replicas(tmp_path_factory):
-    with real_vllm.served(tmp_path_factory.mktemp("idle"), STUDY | {"concurrency": 8}) as served:
+    with real_vllm.served(tmp_path_factory.mktemp("idle"), STUDY) as served:
         yield served
 
 

@@ -7,6 +7,7 @@ overrules. tests/real/test_fresh_host.py runs vLLM without either change.
 
 import gc
 import multiprocessing
+import os
 import sys
 
 _get_context = multiprocessing.get_context
@@ -19,4 +20,5 @@ def get_context(method=None):
 
 
 gc.set_threshold(100_000)
-multiprocessing.get_context = get_context
+if "NEVER_FORK" not in os.environ:  # a forked engine keeps its API server's port open when that is killed
+    multiprocessing.get_context = get_context

@@ -6,6 +6,7 @@ with real_vllm.host(project) as host:
 """
 
 import contextlib
+import functools
 import hashlib
 import shutil
 import sys
@@ -31,6 +32,7 @@ _INSTALLED = ("bin/*", "cache/uv", "nginx/nginx", "tools", "vllm/*")
 _MODEL_INFOS = "cache/replica-{}/vllm/modelinfos"
 
 
+@functools.cache
 def installation():
     """Return a provisioned prefix in which nothing runs. It is made again when a pinned version changes."""
     inputs = b"".join(path.read_bytes() for path in (_QUICK_START, *sorted(ROOT.glob("roles/*/files/*.txt"))))
