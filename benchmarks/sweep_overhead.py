@@ -20,7 +20,7 @@ from support import engine, hardware
 from support.project import ROOT, rented, standins
 
 RELEASE = "1b1e404"
-ROUNDS = 5
+ROUNDS = 3
 START_S = 5  # long enough for whatever a sweep does while its engine loads
 STUDY = {
     "models": ["acme/one"],

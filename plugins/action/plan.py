@@ -4,7 +4,6 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -64,10 +63,10 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         variables[variable_names.OTHERS] = given or {
             name: self._variables(task_vars["hostvars"][name]) for name in others
         }
-        known = earlier.get("shapes", {})  # so that the Hub is asked once
+        known = earlier.get("shapes") or task_vars.get("__runner_shapes", {})  # so that the Hub is asked once
 
         def shape_of(model: str, revision: str) -> ModelShape | None:
-            name = _shape_name(model, revision)
+            name = shapes.name_of(model, revision)
             return known[name] and ModelShape(**known[name]) if name in known else shapes.look_up(model, revision)
 
         plan, probe = HostPlan.of(host, variables, shape_of), task_vars.get("rentbench_probe")
@@ -141,10 +140,6 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         return pause
 
 
-def _shape_name(model: str, revision: str) -> str:
-    return f"{model}@{revision}" if revision else model
-
-
 def _description(described: machine.Machine) -> dict[str, Any]:
     return {"gpu": described.gpu, "gpus": described.count, "device": described.type.device}
 
@@ -154,14 +149,13 @@ def _begin(plan: HostPlan, owner: int, *, announce: bool) -> dict[str, Any]:
     to_serve = plan.to_serve()
     if announce and owner == os.getppid():  # the runner has shown its own plan
         _announce(plan)
-    downloads = [cell.job.download for cell in plan.cells]
     return {
         **_description(plan.machine),
         **wire.encode(orders.provisioning(to_serve or plan.cells, plan.records())),
         "sweep": sweep_id,
         "results": str(plan.results.folder),
         "idle_timeout_s": plan.machine.variables.idle_timeout_s,
-        "shapes": {_shape_name(one.model, one.revision): one.shape and asdict(one.shape) for one in downloads},
+        "shapes": plan.known_shapes,
         "jobs": [[plan.cells.index(cell), number] for cell in remaining for number in range(len(cell.jobs))],
         "most_steps": forming_teams.most_steps(to_serve),
     }

@@ -63,3 +63,7 @@ def _from_hub(model: str, revision: str) -> ModelShape | None:
         if reason := refusal(model, error):
             raise InputError(reason) from None
         return None
+
+
+def name_of(model: str, revision: str) -> str:
+    return f"{model}@{revision}" if revision else model

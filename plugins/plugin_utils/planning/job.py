@@ -36,14 +36,6 @@ class Job(Entry):
     def fit(self) -> Fit | None:
         return self.server.fit
 
-    @property
-    def server_args(self) -> flags.Flags:
-        return self.server.args
-
-    @property
-    def download_gb(self) -> float:
-        return self.download.size_gb
-
     @cached_property
     def load(self) -> ExpectedLoad:
         return ExpectedLoad(self.settings, self.server, has_prefill=self.prefill is not None)

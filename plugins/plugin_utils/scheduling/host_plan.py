@@ -3,7 +3,7 @@
 import contextlib
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -158,6 +158,12 @@ class HostPlan:
             cells = (self if self.is_probed else self.of_host(self.machine.host)).cells
             wants = forming_teams.wants(cells, Progress(self.progress().trials))
         self.state.join(self.machine.host, Member([cell.claim for cell in fitting], wants=wants))
+
+    @property
+    def known_shapes(self) -> dict[str, dict[str, Any] | None]:
+        """The shapes of its models as plain data, so that a later plan need not ask the Hub again."""
+        downloads = [cell.job.download for cell in self.cells]
+        return {shapes.name_of(one.model, one.revision): one.shape and asdict(one.shape) for one in downloads}
 
     def publish(self, cells: Sequence[PlannedCell] = ()) -> None:
         """Tell the report what is about to be measured: these cells, or else all. This can supersede earlier runs."""

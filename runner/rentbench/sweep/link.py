@@ -33,6 +33,7 @@ class Link:
     ) -> None:
         self.host, self.meter, self.state, self.machine = host, meter, HostState(), plan.machine
         self.variables: dict[str, Any] = host.overrides | {"rentbench_owner": os.getpid()}
+        self.variables["__runner_shapes"] = plan.known_shapes
         self._interrupted, self._closed = interrupted, threading.Event()
         self._plan, self._playbooks, self._screen = plan, playbooks, screen
         settings = [job.settings.model_dump() for cell in plan.cells for job in cell.jobs]
