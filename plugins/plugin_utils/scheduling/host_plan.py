@@ -163,7 +163,7 @@ class HostPlan:
     def known_shapes(self) -> dict[str, dict[str, Any] | None]:
         """The shapes of its models as plain data, so that a later plan need not ask the Hub again."""
         downloads = [cell.job.download for cell in self.cells]
-        return {shapes.name_of(one.model, one.revision): one.shape and asdict(one.shape) for one in downloads}
+        return {shapes.name_of(one.model, one.revision): asdict(one.shape) if one.shape else None for one in downloads}
 
     def publish(self, cells: Sequence[PlannedCell] = ()) -> None:
         """Tell the report what is about to be measured: these cells, or else all. This can supersede earlier runs."""
