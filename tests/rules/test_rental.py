@@ -16,9 +16,9 @@ from rentbench.renting.rental import Rental
 from rentbench.renting.site import Site
 from rentbench.renting.skypilot import SkyPilot, SkyPilotError, SshAccess
 from rentbench.sweep import worker
+from rentbench.sweep.handle import HostHandle
 from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.ledger import Ledger
-from rentbench.sweep.link import Link
 from rentbench.sweep.meter import Meter
 from rentbench.sweep.screen import Screen
 from rentbench.sweep.spending import Spending
@@ -60,9 +60,11 @@ def rent(sweep, project, monkeypatch):
         monkeypatch.setattr(Playbooks, "run", play)
         monkeypatch.setattr(rented_hosts, "load", lambda _, of, *__: {"box": rented_hosts.on_terms(host, of["box"])})
         meter, invocation = Meter("box", 16.0), Invocation(plan.state.acquire(os.getpid()), 50)
-        invocation.links["box"] = Link(host, plan, Playbooks(()), meter, Screen([meter]), invocation.interrupted)
+        invocation.handles["box"] = HostHandle(
+            host, plan, Playbooks(()), meter, Screen([meter]), invocation.interrupted
+        )
         rental = Rental(Wish("box", "h100", 8), host, LISTINGS, Overrides(), 200)
-        seen.worker = worker.Worker(plan, invocation.links["box"], invocation, rental)
+        seen.worker = worker.Worker(plan, invocation.handles["box"], invocation, rental)
         seen.worker.work()
         return seen
 
@@ -82,7 +84,7 @@ def test_the_next_offer_is_rented_and_released_whatever_goes_wrong(rent, project
     seen = rent(provisioning)
     assert message in capsys.readouterr().out
     assert (seen.released, leases.read()) == (["nebius", "lambda"], ([], []))
-    assert (seen.worker.failed, seen.worker.link.meter.billing) == (True, False)
+    assert (seen.worker.failed, seen.worker.handle.meter.billing) == (True, False)
     assert (seen.extra["rentbench_offer"], seen.extra["driver_reboot"]) == ("lambda-8x", False)
     assert (project.results / "prices.yml").read_text().count("h100@") == 1
     assert "h100@lambda-8x: 3" in (project.results / "prices.yml").read_text()
@@ -99,7 +101,7 @@ def test_a_release_that_is_not_confirmed_stays_in_the_ledger_and_the_machine_is_
     seen = rent(provisioning, confirms=False)
     assert "may still be billing: it still lists the machine. Run `rentbench release`" in capsys.readouterr().out
     assert seen.released == ["nebius", "lambda", "lambda"]
-    assert seen.worker.link.meter.billing
+    assert seen.worker.handle.meter.billing
     assert "box (rentbench-" in leases.reminders()[1]
     assert expiry.stat().st_mtime <= time.time()
 
@@ -123,7 +125,9 @@ def test_a_team_goes_to_the_provider_that_has_its_first_machine(project, monkeyp
     rentals = [Rental(Wish(one.name, "h100", 8), one.among(hosts), LISTINGS, Overrides(), 1, site) for one in hosts]
     for rental in rentals:
         meter, plan = Meter(rental.host.name, 16.0), rental.host.sweep()
-        invocation.links[meter.host] = Link(rental.host, plan, Playbooks(()), meter, Screen([]), invocation.interrupted)
+        invocation.handles[meter.host] = HostHandle(
+            rental.host, plan, Playbooks(()), meter, Screen([]), invocation.interrupted
+        )
         invocation.expected[meter.host] = rental.expected
         plan.state.acquire(os.getpid())
         plan.enlist()
@@ -139,7 +143,7 @@ def test_a_team_goes_to_the_provider_that_has_its_first_machine(project, monkeyp
     monkeypatch.setattr(SkyPilot, "release", lambda sky, lease, *_, **__: released.append(lease.provider))
     monkeypatch.setattr(Playbooks, "run", lambda *_: PlayResult({"a": "provisioning was reached"}))
     monkeypatch.setattr(rented_hosts, "load", lambda _, of, *__: {"a": rented_hosts.on_terms(hosts[0], of["a"])})
-    first = worker.Worker(rentals[0].host.sweep(), invocation.links["a"], invocation, rentals[0])
+    first = worker.Worker(rentals[0].host.sweep(), invocation.handles["a"], invocation, rentals[0])
     first.work()
     assert [(cell.fits, cell.job.machine.offer) for cell in first.plan.cells] == [(True, "lambda-8x")]
     assert released == ["nebius", "lambda"] * 2  # the first at Lambda came up in a region that the team cannot use

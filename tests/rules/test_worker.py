@@ -20,8 +20,8 @@ from rentbench.plugins.plugin_utils.protocol import wire
 from rentbench.plugins.plugin_utils.protocol.messages import BenchJob, News
 from rentbench.plugins.plugin_utils.protocol.reconnecting import ssh_retries
 from rentbench.sweep.ending import HostState
+from rentbench.sweep.handle import HostHandle
 from rentbench.sweep.invocation import Invocation
-from rentbench.sweep.link import Link
 from rentbench.sweep.meter import Meter
 from rentbench.sweep.screen import Screen
 from rentbench.sweep.worker import Worker
@@ -65,10 +65,10 @@ def work(sweep):
         plan = sweep(study, **variables)
         meter, invocation = Meter("box", plan.usd_per_hour), Invocation(plan.begin(os.getpid()), budget)
         playbooks = MadePlaybooks(plan, trouble)
-        invocation.links["box"] = Link(
+        invocation.handles["box"] = HostHandle(
             Host("box", (), {}, {}), plan, playbooks, meter, Screen([meter]), invocation.interrupted
         )
-        worker = Worker(plan, invocation.links["box"], invocation)
+        worker = Worker(plan, invocation.handles["box"], invocation)
         worker.playbooks, worker.meter = playbooks, meter
         plan.publish()
         worker.work()

@@ -24,8 +24,8 @@ from ..plugins.plugin_utils.scheduling.sweep_state import SweepState
 from ..renting import leases
 from ..renting.rental import Rental
 from ..sweep import detach, ledger
+from ..sweep.handle import HostHandle
 from ..sweep.invocation import Invocation
-from ..sweep.link import Link
 from ..sweep.meter import Meter
 from ..sweep.screen import Screen
 from ..sweep.spending import Spending
@@ -78,15 +78,17 @@ def run_sweep(
     screen, workers = Screen(meters), []
     for (host, rental), meter in zip(members, meters, strict=True):
         playbooks = Session(host.inventories, host.name, verbosity, invocation.over)
-        invocation.links[host.name] = Link(host, sweeps[host.name], playbooks, meter, screen, invocation.interrupted)
-        workers.append(Worker(sweeps[host.name], invocation.links[host.name], invocation, rental))
+        invocation.handles[host.name] = HostHandle(
+            host, sweeps[host.name], playbooks, meter, screen, invocation.interrupted
+        )
+        workers.append(Worker(sweeps[host.name], invocation.handles[host.name], invocation, rental))
     spending = Spending(results.folder, invocation, workers, earlier)
     with locked(results.folder / ledger.LOCK), _interrupting(invocation.interrupted):
         screen.announce(spending.open() + leases.reminders() + _damaged(results.runs))
         screen.console.print()
-        for link in invocation.links.values():
-            if link.host.login.local:
-                link.note_results_on_host()
+        for handle in invocation.handles.values():
+            if handle.host.login.local:
+                handle.note_results_on_host()
         if leave_terminal:
             leave_terminal(results.folder)
         try:
@@ -129,7 +131,7 @@ def conclude(workers: Sequence[Worker], results: Path) -> int:
     """Write the report, and then end a host that holds the results, however the report went."""
     is_complete = _report(results)
     for worker in workers:
-        if worker.link.state.holds_results and not worker.rental:
+        if worker.handle.state.holds_results and not worker.rental:
             worker.end()
     return 0 if is_complete and not any(worker.failed for worker in workers) else 1
 

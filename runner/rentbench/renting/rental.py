@@ -11,8 +11,8 @@ from ..control.login import Login, NoContactError
 from ..plugins.plugin_utils.files import locked
 from ..plugins.plugin_utils.text import dollars
 from ..sweep import heartbeat
+from ..sweep.handle import HostFailedError, HostHandle
 from ..sweep.invocation import Invocation
-from ..sweep.link import HostFailedError, Link
 from . import expiry, leases, releasing, rented_hosts, skypilot
 from .choice import Wish
 from .leases import Lease
@@ -38,7 +38,7 @@ class Rental:
     _held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
     _released: threading.Event = field(default_factory=threading.Event)
 
-    def rent(self, link: Link, invocation: Invocation, results: Path, idle_timeout_s: float) -> Host:
+    def rent(self, handle: HostHandle, invocation: Invocation, results: Path, idle_timeout_s: float) -> Host:
         """Try each listing in turn, and return the machine once it is up. If this raises, `release` must follow."""
 
         def left_s() -> float:
@@ -54,21 +54,21 @@ class Rental:
             if must_end():
                 raise HostFailedError("The budget ran out before the machine was rented.")
             sky = SkyPilot(PROVIDERS[listing.provider])
-            link.meter.usd_per_hour = listing.usd_per_hour
+            handle.meter.usd_per_hour = listing.usd_per_hour
             lease = self._open_lease(listing, results)
-            link.say(f"Renting {lease.name} at {listing.provider}, for {dollars(listing.usd_per_hour)} an hour.")
+            handle.say(f"Renting {lease.name} at {listing.provider}, for {dollars(listing.usd_per_hour)} an hour.")
             try:
                 access = sky.launch(lease, skypilot.task(listing, self.disk_gb, expiry.job(left_s())), must_end)
             except SkyPilotError as error:
                 refusals.append(self._refusal(error, listing, sky, lease))
-                if not self._close(link):
+                if not self._close(handle):
                     raise HostFailedError(refusals[-1]) from None
-                link.meter.usd_per_hour = None
+                handle.meter.usd_per_hour = None
                 continue
             self._was_launching = False
             if self.site and not self.site.settle(listing.provider, access.region):
-                link.say(f"It came up in {access.region}, apart from its team, so it is exchanged for one there.")
-                if not self._close(link):
+                handle.say(f"It came up in {access.region}, apart from its team, so it is exchanged for one there.")
+                if not self._close(handle):
                     raise HostFailedError("The machine is not in its team's region.")
                 untried = list(self.listings)
                 continue
@@ -76,9 +76,9 @@ class Rental:
             (host,) = rented_hosts.load(lease.folder, {self.wish.host: listing}, self.overrides, variables).values()
             self._login = host.login
             heartbeat.repeat(
-                host.login, lambda: expiry.renewal(left_s()), idle_timeout_s, self._released, link.say, NO_HEARTBEAT
+                host.login, lambda: expiry.renewal(left_s()), idle_timeout_s, self._released, handle.say, NO_HEARTBEAT
             )
-            link.say(f"It is up at {access.address}, and ends itself if it hears nothing for {idle_timeout_s} s.")
+            handle.say(f"It is up at {access.address}, and ends itself if it hears nothing for {idle_timeout_s} s.")
             return host
         raise HostFailedError("\n".join([f"No {self.wish} could be rented.", *refusals]))
 
@@ -87,12 +87,12 @@ class Rental:
         possible = self.site.narrowed(self.listings) if self.site else []
         return rented_hosts.on_terms(self.host, possible[0]) if possible else self.host
 
-    def release(self, link: Link) -> bool:
+    def release(self, handle: HostHandle) -> bool:
         """Release the machine, and return whether it is gone. If that is not confirmed, tell it to end itself."""
         lease = self.lease
-        is_gone = self._close(link)
+        is_gone = self._close(handle)
         if lease and is_gone:
-            link.say(f"Released: {lease.provider} lists no {lease.name}.")
+            handle.say(f"Released: {lease.provider} lists no {lease.name}.")
         elif lease and self._login:
             with contextlib.suppress(NoContactError):
                 self._login.run(expiry.renewal(0), heartbeat.TIMEOUT_S)
@@ -101,11 +101,11 @@ class Rental:
     def was_released_elsewhere(self) -> bool:
         return self.lease is not None and not self.lease.folder.exists()
 
-    def _close(self, link: Link) -> bool:
+    def _close(self, handle: HostHandle) -> bool:
         """Stop the heartbeat and end the lease. Return whether no lease is left open."""
         self._released.set()
         with self._held:
-            if self.lease and releasing.release(self.lease, link.say, was_launching=self._was_launching):
+            if self.lease and releasing.release(self.lease, handle.say, was_launching=self._was_launching):
                 self.lease = None
         return not self.lease
 

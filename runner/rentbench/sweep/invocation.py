@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ..control.inventory import Host
 from ..plugins.plugin_utils.scheduling.next_step import Member
-from .link import Link
+from .handle import HostHandle
 from .meter import seconds_left
 
 
@@ -14,7 +14,7 @@ from .meter import seconds_left
 class Invocation:
     sweep_id: str
     budget_usd: float | None = None
-    links: dict[str, Link] = field(default_factory=dict)
+    handles: dict[str, HostHandle] = field(default_factory=dict)
     # For each machine that is not up yet: the host that it is expected to become.
     expected: dict[str, Callable[[], Host]] = field(default_factory=dict)
     interrupted: threading.Event = field(default_factory=threading.Event)
@@ -22,22 +22,24 @@ class Invocation:
 
     @property
     def seconds_left(self) -> float:
-        return seconds_left(self.budget_usd, [link.meter for link in self.links.values()])
+        return seconds_left(self.budget_usd, [handle.meter for handle in self.handles.values()])
 
     def hosts(self) -> list[Host]:
-        return [expect() if (expect := self.expected.get(name)) else link.host for name, link in self.links.items()]
+        return [
+            expect() if (expect := self.expected.get(name)) else handle.host for name, handle in self.handles.items()
+        ]
 
     def at_work(self, gpu: str) -> int:
-        return sum(link.machine.gpu == gpu and link.meter.step != "idle" for link in self.links.values())
+        return sum(handle.machine.gpu == gpu and handle.meter.step != "idle" for handle in self.handles.values())
 
     def in_doubt(self, peers: Mapping[str, Member]) -> str | None:
         """One of these hosts that looks likely to give up its cell, and why. Waiting for any other would waste rent."""
         for name, member in peers.items() if self.seconds_left > 0 else ():
-            step = self.links[name].meter.step
+            step = self.handles[name].meter.step
             if member.latest is False and step != "measure":
                 return f"{name}, which failed its last one"
             if member.latest is None and step == "start":
                 return f"{name}, which has not started a model yet"
-            if not self.links[name].answers():
+            if not self.handles[name].answers():
                 return f"{name}, which does not answer"
         return None

@@ -38,9 +38,9 @@ class Spending:
         for worker in self.workers:
             if worker.rental:
                 continue
-            access = logins.Access(worker.link.host.login, worker.plan.machine.variables.home_prefix)
+            access = logins.Access(worker.handle.host.login, worker.plan.machine.variables.home_prefix)
             earlier, before = self.earlier.hosts.get(worker.name), logins.recall(self.invocation.sweep_id, worker.name)
-            worker.link.state.was_ended = bool(earlier and earlier.ended and before == access)
+            worker.handle.state.was_ended = bool(earlier and earlier.ended and before == access)
             logins.remember(self.invocation.sweep_id, worker.name, access)
         self.save()
         if not self.earlier.usd:
@@ -53,7 +53,7 @@ class Spending:
     def closing(self) -> list[str]:
         total = self.save()
         lines = ["Interrupted. Finished runs are kept."] if self.invocation.interrupted.is_set() else []
-        if running := [worker for worker in self.workers if worker.link.state.claimed]:
+        if running := [worker for worker in self.workers if worker.handle.state.claimed]:
             lines += _left_running(running)
         if self.earlier.usd:
             lines.append(f"With earlier commands, this folder has cost {dollars(total.usd)}.")
@@ -61,8 +61,8 @@ class Spending:
 
 
 def _entry(worker: Worker) -> Entry:
-    meter, machine = worker.link.meter, worker.plan.machine
-    is_own_computer = worker.link.host.login.local and machine.type.device == "cpu" and not worker.plan.on_finish
+    meter, machine = worker.handle.meter, worker.plan.machine
+    is_own_computer = worker.handle.host.login.local and machine.type.device == "cpu" and not worker.plan.on_finish
     return Entry(
         usd_per_hour=meter.usd_per_hour,
         billing=meter.billing and not is_own_computer,
@@ -77,14 +77,14 @@ def _entry(worker: Worker) -> Entry:
 
 def _left_running(workers: list[Worker]) -> list[str]:
     names = ", ".join(worker.name for worker in workers)
-    inventories = [word for path in workers[0].link.host.inventories for word in ("-i", str(path))]
+    inventories = [word for path in workers[0].handle.host.inventories for word in ("-i", str(path))]
     return [
         f"On {names}, replicas that were up stay up, and the runs of their layout go on.",
         *(
             f"  {worker.name} runs on_idle when they are done and it has heard nothing for"
             f" {worker.plan.machine.variables.idle_timeout_s} s."
             for worker in workers
-            if worker.link.state.armed
+            if worker.handle.state.armed
         ),
         f"  To resume, and copy those runs back: {shlex.join(secrets.hide_in(sys.argv))}",
         f"  To stop, and leave them on the host: {shlex.join([sys.argv[0], 'stop', *inventories])}",

@@ -22,8 +22,8 @@ from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
 from ..plugins.plugin_utils.scheduling.next_step import Failure, Finish, Measure, is_answered
 from ..plugins.plugin_utils.scheduling.orders import JobOrder
 from . import ending, logins, on_finish
+from .handle import HostFailedError, HostHandle
 from .invocation import Invocation
-from .link import HostFailedError, Link
 from .rental import Rental
 
 STAND_BY_POLL_S = 5
@@ -37,7 +37,7 @@ NO_REBOOT = (
 @dataclass
 class Worker:
     plan: HostPlan
-    link: Link
+    handle: HostHandle
     invocation: Invocation
     rental: Rental | None = None  # for a machine that rentbench rents
     failed: bool = False
@@ -45,15 +45,15 @@ class Worker:
 
     @property
     def name(self) -> str:
-        return self.link.host.name
+        return self.handle.host.name
 
     def work(self) -> None:
         if self.rental:
             self._work_on_rented(self.rental)
         else:
             self._work_on_given()
-        self.link.meter.enter("idle")
-        self.link.meter.detail = "failed" if self.failed else "done"
+        self.handle.meter.enter("idle")
+        self.handle.meter.detail = "failed" if self.failed else "done"
 
     def _work_on_rented(self, rental: Rental) -> None:
         """Nothing holds its release back."""
@@ -62,52 +62,52 @@ class Worker:
                 self._rent(rental)
                 self._provision()
                 self._measure_cells()
-            if self.link.state.claimed and not (self.invocation.interrupted.is_set() or self.link.state.lost):
+            if self.handle.state.claimed and not (self.invocation.interrupted.is_set() or self.handle.state.lost):
                 with self._failing_the_host():
                     self._stop()
         finally:
-            self.link.close()
-            self.link.meter.enter("release")
-            released = rental.release(self.link)
-            self.link.meter.enter("idle")
-            self.link.meter.billing, self.link.state.claimed = not released, False
+            self.handle.close()
+            self.handle.meter.enter("release")
+            released = rental.release(self.handle)
+            self.handle.meter.enter("idle")
+            self.handle.meter.billing, self.handle.state.claimed = not released, False
             self.failed |= not released
             self.why_billing = "" if released else "its provider did not confirm the release"
 
     def notice_release(self) -> None:
         """`rentbench release` may confirm what this worker could not, while other hosts work on."""
         if self.why_billing and self.rental and self.rental.was_released_elsewhere():
-            self.link.meter.enter("idle")
-            self.link.meter.billing, self.why_billing = False, ""
+            self.handle.meter.enter("idle")
+            self.handle.meter.billing, self.why_billing = False, ""
 
     def _rent(self, rental: Rental) -> None:
         """It joins the sweep only once it is up, since its offer may not be the planned one."""
         given = self.plan.machine.variables
-        host = rental.rent(self.link, self.invocation, self.plan.results.folder, given.idle_timeout_s)
+        host = rental.rent(self.handle, self.invocation, self.plan.results.folder, given.idle_timeout_s)
         host = host.among(self.invocation.hosts())
         self.plan = host.sweep()
-        self.link = self.invocation.links[self.name] = self.link.to(host, self.plan)
+        self.handle = self.invocation.handles[self.name] = self.handle.to(host, self.plan)
         self.invocation.expected.pop(self.name, None)
         logins.remember(self.invocation.sweep_id, self.name, logins.Access(host.login, given.home_prefix))
         self.plan.begin(os.getpid())
         self.plan.publish()
         if self.plan.is_stranded():
             raise HostFailedError("All its cells need a team, and the other machines for one could not be had.")
-        self.link.meter.enter("provision")
+        self.handle.meter.enter("provision")
 
     def _work_on_given(self) -> None:
         """However measuring ends, the host is stopped. One that holds the results is ended after the report."""
-        link, state = self.link, self.link.state
+        handle, state = self.handle, self.handle.state
         with self._failing_the_host():
             self._provision()
             self._measure_cells()
         if not (self.invocation.interrupted.is_set() or state.lost or state.in_use):
             with self._failing_the_host():
                 self._stop()
-        link.close()
+        handle.close()
         if state.lost and state.was_ended:
-            link.say("An earlier command ended this host, so it is not counted, unless you have rented it again.")
-            link.meter.usd_per_hour, link.meter.billing = None, False
+            handle.say("An earlier command ended this host, so it is not counted, unless you have rented it again.")
+            handle.meter.usd_per_hour, handle.meter.billing = None, False
         elif state.holds_results:
             self.why_billing = self._why_held() or "it holds the results folder, and waits for the report"
         else:
@@ -119,40 +119,40 @@ class Worker:
         if reason:
             self.why_billing = reason
             if self.plan.on_finish and not self.invocation.interrupted.is_set():
-                self.link.say(f"on_finish is held back: {reason}.", "yellow")
+                self.handle.say(f"on_finish is held back: {reason}.", "yellow")
             return
-        ended, told = on_finish.run(self.plan.on_finish, self.link.host, self.plan.results.folder, failed=self.failed)
-        self.link.say(told, "" if ended else "red")
+        ended, told = on_finish.run(self.plan.on_finish, self.handle.host, self.plan.results.folder, failed=self.failed)
+        self.handle.say(told, "" if ended else "red")
         self.failed |= not ended
         self.why_billing = "" if ended else "on_finish failed"
-        self.link.meter.enter("idle")
-        self.link.meter.billing = not ended
+        self.handle.meter.enter("idle")
+        self.handle.meter.billing = not ended
 
     def _why_held(self) -> str | None:
         return ending.why_held(
-            self.link.state,
+            self.handle.state,
             interrupted=self.invocation.interrupted.is_set(),
             has_command=bool(self.plan.on_finish),
             saves_results=self.plan.machine.variables.on_finish_saves_results,
         )
 
     def _provision(self) -> None:
-        outcome = self.link.play("provision", self._provisioning_must_end)
-        self.link.state.refused = outcome.failed_roles.get(self.name) == "doctor"
+        outcome = self.handle.play("provision", self._provisioning_must_end)
+        self.handle.state.refused = outcome.failed_roles.get(self.name) == "doctor"
         if outcome.cancelled:
             raise HostFailedError("The budget ran out during provisioning.")
         if failure := outcome.failure(self.name):
             raise HostFailedError(NO_REBOOT if self.rental and NEEDS_REBOOT in failure else failure)
         probe = read_json(self.plan.results.host_folder(self.name) / "probe.json")
-        self.link.variables |= {"rentbench_probe": probe, "rentbench_plan": self._sweep}
+        self.handle.variables |= {"rentbench_probe": probe, "rentbench_plan": self._sweep}
         self.plan = self.plan.probed(probe)
         self.plan.publish()
-        self.link.meter.usd_per_hour = self.plan.usd_per_hour
+        self.handle.meter.usd_per_hour = self.plan.usd_per_hour
 
     def _provisioning_must_end(self) -> bool:
         """A machine that bills on anyway gains nothing from a driver that is left half changed."""
-        will_be_ended = bool(self.rental or (self.plan.on_finish and not self.link.state.holds_results))
-        return self.invocation.seconds_left <= 0 and (will_be_ended or self.link.narrator.role != "driver")
+        will_be_ended = bool(self.rental or (self.plan.on_finish and not self.handle.state.holds_results))
+        return self.invocation.seconds_left <= 0 and (will_be_ended or self.handle.narrator.role != "driver")
 
     def _measure_cells(self) -> None:
         step = self._next()
@@ -160,9 +160,9 @@ class Worker:
             self._do(step)
             step = self._next()
         for label, reason in step.failures.items():
-            self.link.say(f"Failed: {label}: {reason.splitlines()[0]}", "red")
+            self.handle.say(f"Failed: {label}: {reason.splitlines()[0]}", "red")
         if step.stepped_aside:
-            self.link.say("This host keeps failing, so the other hosts take its remaining cells.", "red")
+            self.handle.say("This host keeps failing, so the other hosts take its remaining cells.", "red")
         self.failed |= bool(step.failures)
 
     def _do(self, step: Measure | Assist) -> None:
@@ -171,7 +171,7 @@ class Worker:
             return
         failure = self._measure(step, order) if isinstance(step, Measure) else self._serve(order)
         if failure:
-            self.link.say(f"Giving up {order.label}: {failure.reason}", "red")
+            self.handle.say(f"Giving up {order.label}: {failure.reason}", "red")
             self.plan.note_job_failure(order.id, order.booking, failure, leads=isinstance(step, Measure))
 
     def _next(self) -> Measure | Assist | Finish:
@@ -195,16 +195,16 @@ class Worker:
     def _keep_up_with_others(self) -> None:
         """A rented machine may have come up at another offer than was planned."""
         known = {one.host for one in self.plan.roster} - set(self.invocation.expected)
-        plan = self.plan.among([link.machine for name, link in self.invocation.links.items() if name in known])
+        plan = self.plan.among([handle.machine for name, handle in self.invocation.handles.items() if name in known])
         if plan is not self.plan:
             self.plan = plan
             plan.publish()
 
     def _wait(self, step: str, reason: str, seconds: float) -> None:
-        if (self.link.meter.step, self.link.meter.detail) != (step, reason):
-            self.link.meter.enter(step)
-            self.link.meter.detail = reason
-            self.link.say(f"{reason[0].upper()}{reason[1:]}.")
+        if (self.handle.meter.step, self.handle.meter.detail) != (step, reason):
+            self.handle.meter.enter(step)
+            self.handle.meter.detail = reason
+            self.handle.say(f"{reason[0].upper()}{reason[1:]}.")
         if self.invocation.interrupted.wait(seconds):
             raise HostFailedError
 
@@ -219,18 +219,18 @@ class Worker:
 
     def _serve(self, order: JobOrder, step: Measure | None = None, trials: Sequence[Trial] = ()) -> Failure | None:
         """Without a `step`, this host only serves its part in another's job."""
-        link = self.link
-        link.say(order.label, "bold")
+        handle = self.handle
+        handle.say(order.label, "bold")
         if step:
             self._tell_time_left(step, trials)
-        link.meter.enter("download")
-        outcome = link.play("measure", self._waiting_must_end, rentbench_job=wire.encode(order))
+        handle.meter.enter("download")
+        outcome = handle.play("measure", self._waiting_must_end, rentbench_job=wire.encode(order))
         if outcome.cancelled:
-            return Failure(f"the budget ran out during its {link.meter.step}", is_fault=False)
+            return Failure(f"the budget ran out during its {handle.meter.step}", is_fault=False)
         if failure := outcome.failure(self.name):
-            if link.state.in_use or outcome.says(self.name, "not_installed"):
+            if handle.state.in_use or outcome.says(self.name, "not_installed"):
                 raise HostFailedError(failure)
-            return Failure(secrets.hide(failure, link.secrets))
+            return Failure(secrets.hide(failure, handle.secrets))
         if step and outcome.says(self.name, "over_budget") and not step.made(self.plan.progress().trials):
             return Failure("its first run is not expected to fit what is left of the budget", is_fault=False)
         return None
@@ -240,16 +240,16 @@ class Worker:
         cells = self.plan.cells
         if estimate.is_possible(step.job) and any(is_answered(cell, trials) for cell in cells):
             left = time_left.on_host(cells, [step.cell, *self._my_share(step)], trials)
-            self.link.say(f"Left on this host, besides downloads: {time_range(left)}.")
+            self.handle.say(f"Left on this host, besides downloads: {time_range(left)}.")
 
     def _my_share(self, step: Measure) -> Sequence[PlannedCell]:
         """Of the cells that follow, those that will probably fall to this host."""
-        peers = self.invocation.at_work(self.link.machine.gpu)
+        peers = self.invocation.at_work(self.handle.machine.gpu)
         return step.later[peers - 1 :: peers]
 
     def _waiting_must_end(self) -> bool:
         """Runs are never cut short. The host keeps to their deadlines itself."""
-        return self.link.meter.step != "measure" and self.invocation.seconds_left <= 0
+        return self.handle.meter.step != "measure" and self.invocation.seconds_left <= 0
 
     def _deadlines(self, step: Measure, trials: Sequence[Trial]) -> Deadlines | None:
         experience = time_left.experience_of(self.plan.cells, trials)
@@ -259,9 +259,9 @@ class Worker:
 
     def _stop(self) -> None:
         """Stopping also verifies the records. If it fails after that, as on a hung GPU, the host can still be ended."""
-        self.link.meter.enter("stop")
-        outcome = self.link.play("stop", rentbench_plan=self._sweep)
-        self.link.state.claimed, self.link.state.collected = False, outcome.says(self.name, "collected")
+        self.handle.meter.enter("stop")
+        outcome = self.handle.play("stop", rentbench_plan=self._sweep)
+        self.handle.state.claimed, self.handle.state.collected = False, outcome.says(self.name, "collected")
         if failure := outcome.failure(self.name):
             raise HostFailedError(failure)
 
@@ -275,9 +275,9 @@ class Worker:
                 reason = (
                     str(error) if isinstance(error, HostFailedError | InputError | OSError) else traceback.format_exc()
                 )
-                self.link.say(reason, "red")
+                self.handle.say(reason, "red")
                 with contextlib.suppress(InputError, OSError):  # the results folder may be the very thing that failed
-                    self.plan.note_lost(secrets.hide(reason, self.link.secrets))
+                    self.plan.note_lost(secrets.hide(reason, self.handle.secrets))
 
     @property
     def _sweep(self) -> dict[str, str]:

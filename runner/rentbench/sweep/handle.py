@@ -1,4 +1,4 @@
-"""The runner's link to one host: it plays playbooks there, and keeps what they reveal."""
+"""The runner's handle on one host: it plays playbooks there, and keeps what they reveal."""
 
 import os
 import threading
@@ -21,7 +21,7 @@ class HostFailedError(Exception):
     """Nothing more can be measured on this host."""
 
 
-class Link:
+class HostHandle:
     def __init__(
         self,
         host: Host,
@@ -41,10 +41,10 @@ class Link:
         transcript, has_gpus = plan.results.host_folder(host.name) / "ansible.log", plan.machine.type.device != "cpu"
         self.narrator = Narrator(meter, screen, transcript, bool(playbooks.verbosity), has_gpus, self.secrets)
 
-    def to(self, host: Host, plan: HostPlan) -> "Link":
-        """The link to a rented machine, now that it has an address."""
+    def to(self, host: Host, plan: HostPlan) -> "HostHandle":
+        """The handle on a rented machine, now that it has an address."""
         playbooks = replace(self._playbooks, inventories=host.inventories)
-        return Link(host, plan, playbooks, self.meter, self._screen, self._interrupted)
+        return HostHandle(host, plan, playbooks, self.meter, self._screen, self._interrupted)
 
     def play(self, name: str, must_end: Callable[[], bool] = bool, **variables: object) -> PlayResult:
         def should_cancel() -> bool:
