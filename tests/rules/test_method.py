@@ -29,10 +29,10 @@ def job_of(sweep, gpu="h100", **settings):
 
 
 def test_the_memory_share_is_left_to_vllm_where_rentbench_chooses_the_layout(sweep):
-    assert job_of(sweep).server_args[SHARE] == ["0.9"]
+    assert job_of(sweep).server.args[SHARE] == ["0.9"]
     assert not any(SHARE in job.server.args for job in sweep({"models": [QWEN], **TUNE}).cells[0].jobs)
-    assert job_of(sweep, **TUNE, server_args={SHARE: 0.8}).server_args[SHARE] == ["0.8"]
-    assert job_of(sweep, **TUNE, vllm_version="0.34.0").server_args[SHARE] == ["0.9"]
+    assert job_of(sweep, **TUNE, server_args={SHARE: 0.8}).server.args[SHARE] == ["0.8"]
+    assert job_of(sweep, **TUNE, vllm_version="0.34.0").server.args[SHARE] == ["0.9"]
 
 
 def test_the_plan_counts_the_cache_that_vllm_then_has(sweep):

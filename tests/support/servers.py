@@ -50,7 +50,7 @@ def _replicas(job: orders.JobOrder, probe: dict[str, Any], port: int) -> list[An
         venv=f"{prefix}/vllm/{job.vllm_version}",
         model=job.model.id,
         path=f"{prefix}/configs/{job.model.id}",
-        args=job.server.args + connector,
+        args=job.server_args + connector,
         env=job.env,
         team=job.team or None,
         prefill=job.prefill or None,
