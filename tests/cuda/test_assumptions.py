@@ -50,7 +50,7 @@ STORE = """
 import itertools, json, mmap, os, pathlib, sys, tempfile, threading, uuid
 sys.path.insert(0, sys.argv[1])
 from plugins.agent.host import home, kv_folder, shared_memory
-from plugins.plugin_utils.shared.serving import EngineProfile
+from plugins.plugin_utils.protocol.serving import EngineProfile
 PROFILE = EngineProfile(**json.loads(sys.argv[2]))
 from vllm.v1.kv_offload.cpu.shared_offload_region import SharedOffloadRegion
 from vllm.v1.kv_offload.tiering.fs import io

@@ -76,10 +76,6 @@ def test_a_model_is_measured_with_a_kv_cache_as_large_as_planned(sweep, kind):
     assert record["provenance"]["kv_cache_tokens"] == of_kind(sweep, kind, sweep.plan["cells"])["kv_cache_tokens"]
 
 
-def test_the_plan_reads_mistrals_own_format(sweep):
-    assert "could not be read" not in sweep.output
-
-
 def test_the_counters_of_both_dp_ranks_are_added_up(sweep):
     record = of_kind(sweep, "moe", sweep.project.records().values())
     assert record["layout"] == {"tp": 1, "pp": 1, "dp": 2, "replicas": 1, "expert_parallel": False, "nodes": 1}

@@ -1,4 +1,4 @@
-"""Real vLLM, installed over SSH on a host that has nothing yet. The other tests of real vLLM share an installation."""
+"""Real vLLM, installed over SSH on hosts that have nothing yet. The other tests of real vLLM share an installation."""
 
 import pytest
 
@@ -18,3 +18,15 @@ def test_a_login_with_sudo_installs_vllm_and_measures_with_the_python_client(pro
     assert (record["host"], record["provenance"]["client"]) == (host.name, "python")
     assert (client["completed"], client["total_output_tokens"]) == (16, 16 * 16)
     assert (row["failed"], row["verdict"] != "invalid") == ("0", True)
+
+
+def test_root_in_a_container_installs_vllm_and_the_rust_client(project):
+    """tests/real/test_teams.py measures in such containers."""
+    project.write("study.yml", BRIEF | {"models": [TINY], "gpus": 1})
+    with hosts.container_host() as host:
+        project.inventory("cpu", host)
+        project.playbook("playbooks/provision.yml")
+        (venv,) = host.run("ls -d /root/.rentbench/vllm/*").split()
+        assert "--max-concurrency" in host.run(f"{venv}/lib/*/site-packages/vllm/vllm-rs bench serve --help")
+        version = host.run([f"{venv}/bin/python", "-c", "from importlib.metadata import version; print(version('vllm'))"])
+        assert version.strip() == "0.32.0+cpu"

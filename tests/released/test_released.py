@@ -1,4 +1,4 @@
-"""Resuming the results folders that releases wrote. The sweeps are only planned: no host is contacted."""
+"""Resuming the results folders that releases wrote. All but one of the sweeps are only planned."""
 
 import json
 import os
@@ -18,7 +18,9 @@ from rentbench.plugins.plugin_utils.planning import wanted
 from rentbench.plugins.plugin_utils.records import run_folder
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.results import load
-from support import hardware, probes
+from support import engine, hardware, probes
+from support.faults import status
+from support.project import rented, standins
 from support.records import made_run, store_runs
 
 HERE = Path(__file__).parent
@@ -92,7 +94,7 @@ def counted_runs(results):
 
 
 def stored_files(results):
-    return {path: path.read_bytes() for path in results.glob("*/*/*")}
+    return {path: path.read_bytes() for path in results.glob("*/*/*") if path.is_file()}
 
 
 @pytest.mark.parametrize("name", [*ON_HOSTS, *UNCHANGED])
@@ -104,6 +106,19 @@ def test_a_folder_resumes_without_a_new_run(project, resume, name):
         assert begin(plan).remaining() == []
     assert any(cell.fits for plan in plans for cell in plan.cells)
     assert (counted_runs(project.results), stored_files(project.results)) == (runs, files)
+
+
+@pytest.mark.slow
+def test_a_folder_resumes_on_a_host_without_starting_a_replica(project, restore):
+    restore("0.2.0/stand-in-probes")
+    files, (best,) = stored_files(project.results), project.rows("summary")
+    with rented(hardware.RTX_5090, installed=True) as machine, standins(project):
+        project.inventory("rtx5090", ("rtx5090-1", machine.host.inventory_vars()))
+        assert "Earlier commands on this folder spent" in project.run()
+        assert engine.calls(machine.host, "serve") == []
+        assert status(project)["hosts"][0]["uncopied_runs"] == 0
+    assert files.items() <= stored_files(project.results).items()
+    assert [row["output_tok_s"] for row in project.rows("summary")] == [best["output_tok_s"]]
 
 
 def url_plan(project, url, gpu, gpus):

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partialmethod
 from unittest.mock import Mock
 
@@ -97,6 +97,18 @@ def test_a_cell_that_fails_costs_only_itself_and_the_report_says_why(work, proje
     assert (worker.failed, [run.record.model for run in loaded.runs]) == (True, [AIR])
     assert [(cell.model, cell.reason) for cell in loaded.skipped] == [(QWEN, "it broke")]
     assert "finished: failed" in capsys.readouterr().out
+
+
+def test_a_host_that_keeps_failing_leaves_its_cells_to_a_working_one_and_is_ended(work, sweep, capsys):
+    study = STUDY | {"models": [f"acme/{name}" for name in ("one", "two", "three", "four")]}
+    planned = sweep(study).probed(PROBE)
+    peer = replace(planned, machine=replace(planned.machine, host="peer"))
+    peer.begin(os.getpid())
+    peer.next()
+    worker = work(study, failing(lambda name, job: job))
+    assert worker.playbooks.played == ["provision", "measure", "measure", "stop"]
+    assert (worker.failed, worker.meter.billing) == (True, False)
+    assert "the other hosts take its remaining cells" in capsys.readouterr().out
 
 
 def test_a_layout_that_fails_in_a_search_is_listed_and_fails_nothing(work, project):

@@ -7,7 +7,6 @@ with real_vllm.host(project) as host:
 
 import contextlib
 import functools
-import hashlib
 import shutil
 import sys
 import tempfile
@@ -20,7 +19,7 @@ from rentbench.analysis.runs import load
 
 from . import hosts, image
 from .nspawn import wait_until
-from .project import LIMIT_S, ROOT, Project
+from .project import LIMIT_S, Project, installers
 
 TINY = "rentbench/tiny-2-layers"
 BRIEF = {"workload": {"input_len": 32, "output_len": 16}, "concurrency": 4, "min_duration_s": 0}
@@ -34,9 +33,8 @@ _MODEL_INFOS = "cache/replica-{}/vllm/modelinfos"
 
 @functools.cache
 def installation():
-    """Return a provisioned prefix in which nothing runs. It is made again when a pinned version changes."""
-    inputs = b"".join(path.read_bytes() for path in (_QUICK_START, *sorted(ROOT.glob("roles/*/files/*.txt"))))
-    return image.cached(f"real-vllm-{hashlib.sha256(inputs).hexdigest()[:8]}", _provision)
+    """Return a provisioned prefix in which nothing runs. It is made again when what installs it changes."""
+    return image.cached(f"real-vllm-{image.digest([_QUICK_START, *installers()])}", _provision)
 
 
 def _provision(prefix):
