@@ -39,6 +39,9 @@ options:
     type: list
     elements: str
     default: []
+  stamp:
+    description: A digest of the other options, which the action sets.
+    type: str
 """
 
 EXAMPLES = r"""
@@ -56,8 +59,6 @@ site_packages:
   type: str
 """
 
-import hashlib
-import json
 import os
 import platform
 import shutil
@@ -161,13 +162,12 @@ def main() -> None:
             "excludes": {**lines, "default": []},
             "python": {"type": "str", "default": python.SUPPORTED[0]},
             "fallback_args": {**lines, "default": []},
+            "stamp": {"type": "str"},
         },
         supports_check_mode=True,
     )
     prefix, path = Path(module.params["prefix"]), Path(module.params["path"])
-    # The environment is relocatable, so its place is no part of what it was made from.
-    contents = {name: value for name, value in module.params.items() if name not in ("prefix", "path")}
-    stamp, inputs = path / ".finished", hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
+    stamp, inputs = path / ".finished", module.params["stamp"]
 
     def finished() -> bool:
         return stamp.exists() and stamp.read_text() == inputs and (path / "bin/python").exists()

@@ -86,9 +86,10 @@ def test_without_a_python_or_a_download_the_advice_avoids_the_release_candidate(
 
 
 @pytest.mark.slow
-def test_the_module_installs_once(module, prefix):
-    first, second = (module("venv", prefix=prefix, path=prefix / "env", requirements=["six"]) for _ in range(2))
-    assert (first["changed"], second["changed"]) == (True, False)
+def test_the_module_installs_once_for_the_same_requirements(module, prefix):
+    wanted = (["idna"], ["six"], ["six"])
+    first, other, second = (module("venv", prefix=prefix, path=prefix / "env", requirements=one) for one in wanted)
+    assert (first["changed"], other["changed"], second["changed"]) == (True, True, False)
     assert subprocess.check_output([prefix / "env/bin/python", "-c", "import six; print(six.__file__)"], text=True) == (
         f"{second['site_packages']}/six.py\n"
     )

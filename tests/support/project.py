@@ -27,6 +27,7 @@ LIMIT_S = 900
 QUICK = {"workload": {"input_len": 64, "output_len": 32}, "concurrency": [8], "min_duration_s": 0, "gpus": 2}
 _INSTALLED = ("bin", "cache/uv", "nginx/nginx", "tools", "vllm")
 _INSTALLERS = (
+    "plugins/action/venv.py",
     "plugins/module_utils/*.py",
     "plugins/modules/*.py",
     *(f"roles/{role}/**/*" for role in ("driver", "nginx", "runtime", "vllm")),

@@ -111,6 +111,7 @@ class Supervisor:
         if pid is None:
             return False
         process = psutil.Process(pid)
+        self.stop(self.running())  # by itself, supervisord would take a second over each program in its file
         self._call("shutdown")
         wait_for(lambda: not alive(process), 60)
         return True
