@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import hosts
+from support import hosts, real_vllm
 from support.real_vllm import BRIEF, TINY
 
 pytestmark = pytest.mark.slow
@@ -21,9 +21,12 @@ def test_a_login_with_sudo_installs_vllm_and_measures_with_the_python_client(pro
 
 
 def test_root_in_a_container_installs_vllm_and_the_rust_client(project):
-    """tests/real/test_teams.py measures in such containers."""
+    """uv links to the wheels that it has already unpacked. tests/real/test_teams.py measures in such containers."""
     project.write("study.yml", BRIEF | {"models": [TINY], "gpus": 1})
-    with hosts.container_host() as host:
+    wheels = real_vllm.installation() / "cache/uv"
+    project.env["UV_CACHE_DIR"] = str(wheels)
+    with hosts.container_host(copies=[wheels]) as host:
+        host.write("/etc/uv/uv.toml", 'link-mode = "symlink"\n')
         project.inventory("cpu", host)
         project.playbook("playbooks/provision.yml")
         (venv,) = host.run("ls -d /root/.rentbench/vllm/*").split()

@@ -215,14 +215,11 @@ def _build_prefix(folder):
         shutil.copy(machine.host.path(_UPGRADE_EXCLUSIONS), folder / "exclusions")
 
 
-def installers():
-    return [path for pattern in _INSTALLERS for path in ROOT.glob(pattern)]
-
-
 @functools.cache
 def installed_prefix():
     """What provisioning downloads into a prefix, from a real provisioning by this checkout's roles and modules."""
-    version = image.digest(installers(), engine.find_links().name, inspect.getsource(_build_prefix), *_INSTALLED)
+    sources = [path for pattern in _INSTALLERS for path in ROOT.glob(pattern)]
+    version = image.digest(sources, engine.find_links().name, inspect.getsource(_build_prefix), *_INSTALLED)
     return image.cached(f"prefix-{version}", _build_prefix)
 
 

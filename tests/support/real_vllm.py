@@ -19,7 +19,7 @@ from rentbench.analysis.runs import load
 
 from . import hosts, image
 from .nspawn import wait_until
-from .project import LIMIT_S, Project, installers
+from .project import LIMIT_S, ROOT, Project
 
 TINY = "rentbench/tiny-2-layers"
 BRIEF = {"workload": {"input_len": 32, "output_len": 16}, "concurrency": 4, "min_duration_s": 0}
@@ -33,8 +33,8 @@ _MODEL_INFOS = "cache/replica-{}/vllm/modelinfos"
 
 @functools.cache
 def installation():
-    """Return a provisioned prefix in which nothing runs. It is made again when what installs it changes."""
-    return image.cached(f"real-vllm-{image.digest([_QUICK_START, *installers()])}", _provision)
+    """Return a provisioned prefix in which nothing runs. It is made again when a pinned version changes."""
+    return image.cached(f"real-vllm-{image.digest([_QUICK_START, *ROOT.glob('roles/*/files/*.txt')])}", _provision)
 
 
 def _provision(prefix):
