@@ -1,11 +1,13 @@
-"""Make the forks of ansible-playbook cheap, in the way that Python's manual gives for `gc.freeze`.
+"""Make the forks of ansible-playbook cheap.
 
-Each task runs in a fork, where a garbage collection would copy every page that it visits.
+Each task runs in a fork, which would load the usual filters and tests again. A garbage collection there would copy
+every page that it visits, which `gc.freeze` prevents.
 """
 
 import gc
 
 from ansible.plugins.callback import CallbackBase
+from ansible.plugins.loader import filter_loader, test_loader
 
 OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -16,6 +18,8 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     CALLBACK_NEEDS_ENABLED = False
 
     def v2_playbook_on_start(self, playbook: object) -> None:
+        filter_loader.get("default")  # and with it, every other
+        test_loader.get("defined")
         gc.freeze()
         gc.set_threshold(OBJECTS_BETWEEN_COLLECTIONS)
 

@@ -26,6 +26,7 @@
 - name: Install rentbench's own tools
   ansible.builtin.import_role:
     name: rentbench.gpu.runtime
+    rolespec_validate: false # it has no inputs
 
 - name: Collect the runs that finished meanwhile
   rentbench.gpu.agent:

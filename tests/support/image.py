@@ -92,6 +92,7 @@ def _debian13_bare(folder: Path) -> None:
         apt-get download python3.13-minimal libpython3.13-minimal libpython3.13-stdlib
         for package in *.deb; do dpkg-deb -x $package {STANDIN_PYTHON}.d; done
         ln -s {STANDIN_PYTHON}.d/usr/bin/python3.13 {STANDIN_PYTHON}
+        {STANDIN_PYTHON} -m compileall -q {STANDIN_PYTHON}.d/usr/lib/python3.13
         rm -r *.deb /var/lib/apt/lists/* /var/cache/apt/*.bin
     """
     subprocess.run(["chroot", folder, "sh", "-ec", unpack], check=True)

@@ -118,13 +118,19 @@ def _damaged(runs: Path) -> list[str]:
 def _work(workers: Sequence[Worker], screen: Screen, spending: Spending) -> None:
     with screen.live(), ThreadPoolExecutor(len(workers) or 1) as pool:
         working = [pool.submit(worker.work) for worker in workers]
-        with contextlib.suppress(Exception):  # it is imported again for the report, which then says what is wrong
-            import_module("..report.command", __package__)  # slow, and the hosts need nothing yet
         while wait(working, LEDGER_INTERVAL_S).not_done:
             spending.save()
+            if any(worker.handle.meter.step in ("start", "measure") for worker in workers):
+                _import_report()
         for work in working:
             work.result()
     screen.show_spending()
+
+
+def _import_report() -> None:
+    """Do the report's slow imports while the runner only waits for an engine."""
+    with contextlib.suppress(Exception):  # the report imports it again, and then says what is wrong
+        import_module("..report.command", __package__)
 
 
 def conclude(workers: Sequence[Worker], results: Path) -> int:
