@@ -3,12 +3,12 @@
 Asking the shell takes a tenth of the time of sending a module.
 """
 
-import hashlib
-import json
 import shlex
 from typing import Any
 
 from ansible.plugins.action import ActionBase
+
+from ..plugin_utils.records.keys import digest
 
 _SITE_PACKAGES_IF_FINISHED = (
     'cd {path} && test -e bin/python && grep -qxF {stamp} .finished && ls -d "$PWD"/lib/python*/site-packages'
@@ -20,8 +20,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         super().run(tmp, task_vars)
         args = dict(self._task.args)
         # The environment is relocatable, so its place is no part of what it was made from.
-        contents = {name: value for name, value in args.items() if name not in ("prefix", "path")}
-        stamp = hashlib.sha256(json.dumps(contents, sort_keys=True).encode()).hexdigest()
+        stamp = digest({name: value for name, value in args.items() if name not in ("prefix", "path")})
         question = _SITE_PACKAGES_IF_FINISHED.format(path=shlex.quote(args.get("path", "")), stamp=stamp)
         found = self._low_level_execute_command(question)
         if found["rc"] == 0:
