@@ -103,9 +103,8 @@ def test_a_trace_is_replayed_with_its_lengths_times_and_prefixes(replica):
         assert engine[counter][-1] == sum(timings[f"{side}_len"])
     late_ms = [sent - (row["timestamp"] - 5000) for sent, row in zip(timings["start_ms"], trace, strict=True)]
     # A busy machine delays a few requests. A wrong origin moves them all, and a wrong pace moves the halves apart.
-    first_half, second_half = median(late_ms[:20]), median(late_ms[20:])
-    assert abs(first_half) < 1000
-    assert abs(second_half - first_half) < 300
+    assert abs(median(late_ms)) < 1000
+    assert abs(median(late_ms[20:]) - median(late_ms[:20])) < 300
     assert engine["prefix_hits"][-1] == 39 * 2 * BLOCK_TOKENS
     assert (run.verdict, "left-out" in run.findings) == ("warning", True)
 

@@ -81,7 +81,7 @@ def test_the_budget_bounds_a_slow_download_a_hung_start_and_provisioning(project
         assert_accounted(project, output, machine.host)
         assert machine.programs() == []
     stopping = float(re.search(r"stop +\d+ s +\$([\d.]+)", output)[1])
-    assert 1000 <= status(project)["spent_usd"] <= 1000 + stopping + 15  # less than one wait for news
+    assert 1000 <= status(project)["spent_usd"] <= 1000 + stopping + 5
 
     forget_endings(project)
     output = project.run("--price", "rtx5090=450", "--budget", "2", status=1)
