@@ -145,7 +145,7 @@ def install(prefix: Path, path: Path, params: dict[str, Any]) -> None:
         _create(prefix, work / "new", chosen)
         _fill(prefix, work / "new", chosen, params)
         if path.exists():
-            path.rename(work / "old")
+            shutil.move(path, work / "old")  # a folder from a container's image cannot be renamed
         (work / "new").rename(path)
     finally:
         shutil.rmtree(work, ignore_errors=True)

@@ -8,7 +8,7 @@ import pytest
 
 from rentbench.plugins.module_utils import cgroups, environment, index, python
 from rentbench.plugins.modules import venv
-from support import hosts
+from support import hosts, image
 from support.project import BIN
 
 
@@ -60,6 +60,14 @@ def test_an_environment_is_replaced_only_by_one_that_installs(prefix, nowhere):
     assert {path.name for path in prefix.glob("env/lib/*/site-packages/*")} & {"idna", "six.py"} == {"six.py"}
     assert supervisord_version(prefix) == "4.3.0"
     assert not list(prefix.glob(".env*"))
+
+
+def test_an_environment_from_a_containers_image_is_replaced(prefix):
+    install(prefix, "six")
+    with image.scratch() as folder, image.overlay([prefix], folder / "changes", folder / "prefix"):
+        install(folder / "prefix", "supervisor==4.3.0")
+        assert supervisord_version(folder / "prefix") == "4.3.0"
+        assert not list(folder.glob("prefix/env/lib/*/site-packages/six.py"))
 
 
 def test_a_conflict_is_still_named_when_the_second_attempt_cannot_connect(prefix, nowhere):

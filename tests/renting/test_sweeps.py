@@ -35,11 +35,15 @@ def leases(project):
 
 
 def assert_none_left(project, cloud, home):
-    """Neither at the provider, nor in the ledger, nor a process of SkyPilot. Its ssh ends by itself."""
+    """Neither at the provider, nor in the ledger, nor a process of SkyPilot.
+
+    Its ssh ends by itself, and so does the detached daemon that outlives each of its commands by 30 seconds.
+    """
     assert (cloud.listed(), leases(project)) == ([], [])
     found = (one.info for one in psutil.process_iter(["environ", "cmdline", "name"]))
     own = (one for one in found if (one["environ"] or {}).get("HOME", "").startswith(f"{home}/.local/state"))
-    assert [one["cmdline"] for one in own if one["name"] != "ssh"] == []
+    commands = [" ".join(one["cmdline"]) for one in own if one["name"] != "ssh"]
+    assert [command for command in commands if "sky/skylet/subprocess_daemon.py" not in command] == []
 
 
 def remove_uv(instance):

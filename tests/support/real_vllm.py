@@ -27,14 +27,16 @@ BRIEF = {"workload": {"input_len": 32, "output_len": 16}, "concurrency": 4, "min
 _LOCAL = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
 _QUICK_START = Path(__file__).with_name("quick_start.py")
 _INSTALLED = ("bin/*", "cache/uv", "nginx/nginx", "tools", "vllm/*")
+_INSTALLERS = ("plugins/action/venv.py", *(f"roles/{role}/**/*" for role in ("nginx", "runtime", "vllm")))
 # vLLM imports itself in a process of its own to inspect each architecture, unless this folder has the answer.
 _MODEL_INFOS = "cache/replica-{}/vllm/modelinfos"
 
 
 @functools.cache
 def installation():
-    """Return a provisioned prefix in which nothing runs. It is made again when a pinned version changes."""
-    return image.cached(f"real-vllm-{image.digest([_QUICK_START, *ROOT.glob('roles/*/files/*.txt')])}", _provision)
+    """Return a provisioned prefix in which nothing runs. It is made again when the roles would not accept it."""
+    sources = [path for pattern in _INSTALLERS for path in ROOT.glob(pattern)]
+    return image.cached(f"real-vllm-{image.digest([_QUICK_START, *sources])}", _provision)
 
 
 def _provision(prefix):

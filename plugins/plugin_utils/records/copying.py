@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shutil
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -36,7 +37,7 @@ def keep(runs: Path, name: str, texts: Mapping[str, str], expected: str) -> Path
     if _is_another_attempt(folder, texts):
         folder = folder.with_name(f"{folder.name}-{arrived[:6]}")
     if folder.exists() and digest(folder) != arrived:
-        folder.rename(folder.with_name(f".damaged-{folder.name}-{uuid.uuid4().hex[:6]}"))
+        shutil.move(folder, folder.with_name(f".damaged-{folder.name}-{uuid.uuid4().hex[:6]}"))
     write_folder(folder, texts)
     return folder if digest(folder) == arrived else None
 

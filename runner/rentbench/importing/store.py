@@ -1,7 +1,7 @@
 """Storing imported runs, each of them once."""
 
 import shutil
-import tempfile
+import uuid
 from collections import defaultdict
 from pathlib import Path
 from typing import Literal
@@ -87,7 +87,7 @@ class RunStore:
                 with results.locked():
                     price_edits.add_prices(results.prices, {record.gpu: price})
             # The old copy is hidden first, so that an interrupted import never leaves the run twice.
-            hidden = replacing and replacing.rename(tempfile.mkdtemp(prefix=".", dir=replacing.parent))
+            hidden = replacing and shutil.move(replacing, replacing.with_name(f".{uuid.uuid4().hex}"))
             write_folder(folder, {name: hide_in_file(name, text) for name, text in files.items()})
             if hidden:
                 shutil.rmtree(hidden)
