@@ -14,6 +14,7 @@ from rentbench.importing.printed import read_tables
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.records.client_result import ClientResult
 from rentbench.plugins.plugin_utils.records.record import StatedLayout
+from support import image
 from support.printed import COMMAND, client_json, cloudrift, table, timed_json
 
 JSON = json.dumps(client_json())
@@ -67,6 +68,13 @@ def test_a_run_is_stored_once_whatever_its_form(imported, tmp_path):
     assert imported(files)[0] == 0
     assert len(list(tmp_path.glob("out/runs/*"))) == 1
     assert "h100: 1.91" in (tmp_path / "out/prices.yml").read_text()
+
+
+def test_a_run_from_a_containers_image_is_updated(imported, tmp_path):
+    imported({"4xH100.json": JSON})
+    with image.scratch() as folder, image.overlay([tmp_path / "out"], folder / "changes", folder / "out"):
+        assert import_results([tmp_path / "4xH100.json"], folder / "out", input_len=320, output_len=100) == 0
+        assert [run.record.workload.label for run in load([folder / "out"]).runs] == ["320 / 100"]
 
 
 def test_the_same_figures_under_another_gpu_are_pointed_out(imported, capsys):

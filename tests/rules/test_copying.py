@@ -3,6 +3,7 @@
 import pytest
 
 from rentbench.plugins.plugin_utils.records import copying, run_folder
+from support import image
 from support.records import made_run
 
 
@@ -35,6 +36,13 @@ def test_a_damaged_copy_is_replaced_and_set_aside(sent, damage):
     assert copying.digest(runs / name) != digest
     assert copying.digest(copying.keep(*sent)) == digest
     assert (run_folder.names(runs), len(list(runs.glob(".damaged-*")))) == ([name], 1)
+
+
+def test_a_damaged_copy_from_a_containers_image_is_replaced(sent):
+    runs, name, files, digest = sent
+    (copying.keep(*sent) / "client.json").unlink()
+    with image.scratch() as folder, image.overlay([runs], folder / "changes", folder / "runs"):
+        assert copying.digest(copying.keep(folder / "runs", name, files, digest)) == digest
 
 
 def test_a_file_managers_own_file_is_no_damage(sent):
