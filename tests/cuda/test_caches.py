@@ -34,7 +34,7 @@ def test_the_capacity_and_the_weights_of_real_configs_are_vllms(build, shared_da
         (folder / "config.json").write_text(json.dumps({key: config[key] for key in config.keys() - {"auto_map"}}))
         sized = f"{settings.get('server_args', '')} --max-model-len 32768 --kv-cache-memory-bytes {CACHE_BYTES}"
         job = planning.cell(planning.real_shape(shared_data, name), "h200", **settings | {"server_args": sized}).job
-        fits.append(replace(job.fit, machine=replace(job.machine, memory_mib=AMPLE_MIB)))
+        fits.append(replace(job.fit, gpus=replace(job.fit.gpus, memory_mib=AMPLE_MIB)))
         words = ["--model", str(folder), "--skip-tokenizer-init", "--language-model-only"]
         words += ["-tp", str(job.layout.tp), "-dp", str(job.layout.dp), *flags.words(job.server.args)]
         asked.append({"argv": words, "cache_bytes": CACHE_BYTES})
