@@ -57,8 +57,12 @@ def test_other_traffic_on_a_replica_makes_a_run_invalid(replica):
 
 
 def test_a_kv_cache_that_is_too_small_keeps_requests_waiting(replica):
-    """Each request takes 8 of the 48 blocks. A queue is seen only in samples, which are a second apart."""
-    run = replica.measure_for(5, num_prompts=200, concurrency=16, workload={"input_len": 900})
+    """Each request takes 8 of the 48 blocks. A queue is seen only in samples, which are a second apart.
+
+    vLLM sets its gauges when a step ends, so during a prefill they still show the room that the last requests freed.
+    Long answers make most samples fall in decode steps, when they show a full cache.
+    """
+    run = replica.measure_for(8, num_prompts=200, concurrency=16, workload={"input_len": 900, "output_len": 120})
     assert "kv-starved" in run.findings
     assert run.record.evidence.backlog is True
 
