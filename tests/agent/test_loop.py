@@ -11,6 +11,7 @@ from rentbench.plugins.agent.measuring import loop
 from rentbench.plugins.plugin_utils.protocol.messages import Deadlines
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.records.workload import Workload
+from rentbench.plugins.plugin_utils.search.attempts import MAX_RESTARTS
 from support.jobs import bench_job
 
 
@@ -41,7 +42,8 @@ class MadeBench:
         self.sizes.append(run.num_prompts)
         trial = Trial("", run.key, run.concurrency, run.repeat, tok_s, tok_s, is_search=run.is_search, faults=faults)
         trial = replace(trial, crashed=crashed, machine="")
-        self.trials += [trial] if keep(trial) else []
+        if keep(trial):
+            self.trials.append(trial := replace(trial, name=run.key))
         return trial, "out of memory" if crashed else self.error
 
     def stop_engines(self):
@@ -91,7 +93,7 @@ def test_restarts_are_bounded():
     bench = MadeBench(lambda run: run.repeat > 0)
     with pytest.raises(AgentError):
         loop.measure_all(bench_job([8], repeats=100), [], bench)
-    assert bench.log.count("restart") == loop.MAX_RESTARTS
+    assert bench.log.count("restart") == MAX_RESTARTS
 
 
 @pytest.mark.parametrize("limit", [5, 20, 50, 100, 300])
@@ -100,7 +102,7 @@ def test_a_search_ends_with_an_answer_near_what_the_engine_survives(limit, held)
     bench = MadeBench(dies_above(limit), held=held)
     assert loop.measure_all(bench_job([]), [], bench).done
     assert max(trial.tok_s for trial in bench.trials if not trial.is_search) >= 0.6 * min(limit, 64)
-    assert bench.log.count("restart") <= loop.MAX_RESTARTS
+    assert bench.log.count("restart") <= MAX_RESTARTS
 
 
 @pytest.mark.parametrize(("limit", "retries"), [(200, 0), (40, 2)], ids=["past the peak", "short of it"])

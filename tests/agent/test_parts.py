@@ -45,8 +45,8 @@ def test_real_metrics_are_read(shared_data):
 def test_gpu_readings_keep_gaps_as_gaps_and_name_faults():
     text = "0, 69.85, 345, 0, 31, 0x0000000000000004\n1, [N/A], [GPU requires reset], 0, 31, [N/A]\n"
     reading = gpus.parse(text, [0, 1, 2])
-    assert (reading.values[0]["power.draw"], reading.values[0]["clocks_event_reasons.active"]) == (69.85, 4)
-    assert reading.values[1]["power.draw"] is None
+    assert (reading.values[0]["power_w"], reading.values[0]["throttle"]) == (69.85, 4)
+    assert reading.values[1]["power_w"] is None
     assert ["requires reset" in reading.faults[0], "GPU 2" in reading.faults[1]] == [True, True]
     assert gpus.parse(text.splitlines()[0], [0]).faults == []
 

@@ -57,7 +57,8 @@ class SlottedBench:
         else:
             pace = self.peak_share * min(run.concurrency, self.slots) / self.service_s
             trial = replace(trial, tok_s=pace, requests_s=pace, latency_s=self.service_s, fills_at=self.slots)
-        self.trials += [trial] if keep(trial) else []
+        if keep(trial):
+            self.trials.append(trial := replace(trial, name=run.key))
         return trial, None
 
     def _at_rate(self, run, trial):

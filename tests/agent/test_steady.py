@@ -11,7 +11,7 @@ from rentbench.analysis.runs import load
 from rentbench.plugins.agent.measuring import details, script, window
 from rentbench.plugins.agent.measuring.client import InstalledClient
 from rentbench.plugins.agent.measuring.measurement import Measurement
-from rentbench.plugins.agent.measuring.script import Engines, Script
+from rentbench.plugins.agent.measuring.script import Engines
 from rentbench.plugins.agent.measuring.window import Stream
 from rentbench.plugins.plugin_utils.protocol.traffic import PooledRequest
 from rentbench.plugins.plugin_utils.records.workload import Workload
@@ -25,7 +25,7 @@ QUICK = Engines(1, 10**9)
 
 def lengths(run, engines, requests=None):
     written = script.write(run, requests or [PooledRequest(100, 1000)] * run.num_prompts, engines)
-    return [(one.input_len, one.output_len) for one in written.requests]
+    return [(one.input_len, one.output_len) for one in written]
 
 
 def test_the_first_requests_are_evenly_far_along_and_the_last_end_together():
@@ -58,9 +58,15 @@ def test_long_answers_are_under_way_more_often_than_short_ones():
     assert sum(prompt + output == 920 for prompt, output in first) == pytest.approx(90, abs=10)
 
 
+def test_a_request_that_is_under_way_twice_shares_only_what_others_share_with_it():
+    run = PlannedRun("", 4, 0, 6, ramp=4, under_way=4)
+    requests = [PooledRequest(100, 10 if place else 1000, blocks=[0, place + 1]) for place in range(6)]
+    assert [one.blocks for one in script.write(run, requests, QUICK)] == [*[[0]] * 4, [0, 5], [0, 6]]
+
+
 def test_arrivals_follow_the_first_requests_at_their_rate_and_are_cut_to_end_with_the_last():
     run = PlannedRun("", 4096, 0, 410, rate=4.0, ramp=20, under_way=10, lead_s=3, latency_s=10)
-    later = script.write(run, [PooledRequest(100, 1000)] * 410, QUICK).requests[10:]
+    later = script.write(run, [PooledRequest(100, 1000)] * 410, QUICK)[10:]
     assert (later[0].at_s, later[-1].at_s) == pytest.approx((3, 103), abs=1)
     assert {one.output_len for one in later if one.at_s < 90} == {1000}
     assert max(one.at_s + one.output_len / 100 for one in later) < 106
@@ -75,8 +81,7 @@ def read(requests=40, chunk=1, token_s=lambda at: 0.01, ramp_ttft_s=5.0):
             times.append(times[-1] + chunk * token_s(times[-1]))
         streams.append(Stream(place, now, times, 202, 101))
         now = times[-1]
-    asked = [PooledRequest(202, 101)] * requests
-    return window.read(PlannedRun("", 1, 0, requests, ramp=1, under_way=1), Script(asked, asked), streams)
+    return window.read(PlannedRun("", 1, 0, requests, ramp=1, under_way=1), streams)
 
 
 @pytest.mark.parametrize("chunk", [1, 4])
@@ -106,16 +111,14 @@ def test_a_window_says_when_its_throughput_keeps_changing():
 def test_a_window_gives_the_rate_that_was_served_and_not_the_one_that_arrived(service_s):
     starts = [max(place, place * service_s) for place in range(300)]
     streams = [Stream(place, place, [at + 0.1, at + service_s], 10, 2) for place, at in enumerate(starts)]
-    asked = [PooledRequest(10, 2)] * 300
-    found = window.read(PlannedRun("", 4096, 0, 300, rate=1.0, ramp=5), Script(asked, asked), streams)
+    found = window.read(PlannedRun("", 4096, 0, 300, rate=1.0, ramp=5), streams)
     assert found.requests_s == pytest.approx(min(1, 1 / service_s), rel=0.01)
 
 
 @pytest.mark.parametrize(("cuts", "is_known"), [(True, False), (False, True)])
 def test_where_lengths_vary_the_time_of_a_whole_answer_is_known_only_if_none_is_cut(cuts, is_known):
-    asked = [PooledRequest(10, 2 + place % 2) for place in range(20)]
-    streams = [Stream(n, n, [n + 0.1, n + 0.9], 10, one.output_len) for n, one in enumerate(asked)]
-    found = window.read(PlannedRun("", 1, 0, 20, ramp=1, cuts=cuts), Script(asked, asked), streams)
+    streams = [Stream(n, n, [n + 0.1, n + 0.9], 10, 2 + n % 2) for n in range(20)]
+    found = window.read(PlannedRun("", 1, 0, 20, ramp=1, cuts=cuts), streams)
     assert ("mean_e2el_ms" in found.latency_ms) == is_known
 
 
@@ -124,7 +127,7 @@ def test_a_detailed_result_is_read_in_less_memory_than_it_has(tmp_path):
     each |= {"output_lens": [2001] * 20, "errors": [""] * 20, "generated_texts": ["word " * 20_000] * 20}
     (path := tmp_path / "client.json").write_text(json.dumps(each | {"itls": [[0.012345678] * 2000] * 20}))
     tracemalloc.start()
-    found = details.read(path, private=False)
+    found = details.read(path, [], private=False)
     _, most = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert (found.streams[0].last, most < path.stat().st_size / 2) == (pytest.approx(2 + 24.69, abs=0.01), True)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.scheduling.budget import MARGIN, Need, allowance
 from rentbench.plugins.plugin_utils.search import limit, sizes
-from rentbench.plugins.plugin_utils.search.noise import Estimate, estimates
+from rentbench.plugins.plugin_utils.search.noise import Estimate
 from rentbench.plugins.plugin_utils.search.schedule import PlannedRun, Schedule
 from rentbench.plugins.plugin_utils.search.search import MAX_RUNS, Search, Stage
 
@@ -158,9 +158,8 @@ def test_listed_loads_are_left_out_in_a_layout_that_is_far_behind(tok_s, runs):
     assert len(follow(replace(AUTO, concurrency=[4, 8]), lambda _: tok_s, stage=Stage(leader=Estimate(100)))) == runs
 
 
-def test_repeats_that_disagree_widen_the_noise_of_every_point():
-    calm, rough = estimates([[100, 100], [110]]), estimates([[80, 120], [110]])
-    assert (calm[1].gains_on(calm[0]), rough[1].gains_on(rough[0])) == (True, False)
+def test_a_lead_counts_once_there_are_enough_runs_behind_it():
+    assert [Estimate(104, runs).gains_on(Estimate(100, runs)) for runs in (1, 2)] == [False, True]
 
 
 def test_a_budget_cuts_refinement_before_a_cell():

@@ -82,18 +82,17 @@ class NoiseFree:
         requests = [PooledRequest(self._workload.input_len, self._workload.output_len)] * run.num_prompts
         if run.ramp:
             engines = script.Engines(1, self.job.server.step_tokens)
-            laid_out = script.write(run, requests, engines if self.job.schedule.start == "mid-stream" else None)
-            requests = laid_out.requests
+            requests = script.write(run, requests, engines if self.job.schedule.start == "mid-stream" else None)
         engine = self._engine(run.concurrency, [(one.input_len, one.output_len, one.at_s) for one in requests]).run()
         found, growth = self._whole(engine), 0
         if run.ramp:
             every = 1 + max(one.output_len for one in requests) // CHUNKS
             timed = zip(engine.sent, engine.chunks(every), requests, strict=True)
             streams = [
-                window.Stream(place, sequence.sent_s, chunks, one.input_len, one.output_len)
+                window.Stream(place, sequence.sent_s, chunks, one.input_len, one.output_len, one.cut)
                 for place, (sequence, chunks, one) in enumerate(timed)
             ]
-            found = window.read(run, laid_out, streams)
+            found = window.read(run, streams)
         if run.rate and found:
             growth = queue_growth(_timings(engine.sent), found.ramp_s, found.ramp_s + found.seconds)
         seen = fullness.under_load(_samples(engine.moments), run, found)

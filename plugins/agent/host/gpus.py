@@ -19,7 +19,7 @@ _FAULT = re.compile("requires reset|Unknown Error|GPU is lost|Unable to determin
 
 @dataclass(frozen=True)
 class Reading:
-    values: dict[int, dict[str, float | None]]  # by GPU, then by nvidia-smi's field
+    values: dict[int, dict[str, float | None]]  # by GPU, then by the name of the series
     faults: list[str]
     answered: bool
 
@@ -35,7 +35,8 @@ def parse(text: str, used: Sequence[int]) -> Reading:
     rows = {int(row["index"]): row for row in smi.parse_rows(text, _FIELDS) if row["index"].isdigit()}
     faults = [f"nvidia-smi: {line.strip()}" for line in text.splitlines() if _FAULT.search(line)]
     faults += [f"nvidia-smi no longer lists GPU {index}" for index in used if index not in rows]
-    values = {index: {field: _number(cell) for field, cell in rows[index].items()} for index in used if index in rows}
+    listed = (index for index in used if index in rows)
+    values = {index: {name: _number(rows[index][field]) for field, name in SERIES.items()} for index in listed}
     return Reading(values, faults, answered=True)
 
 

@@ -6,20 +6,22 @@ import subprocess
 import tempfile
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import psutil
 
 from ...plugin_utils.protocol.messages import Blank, Client, LoadClient
-from ...plugin_utils.records import run_folder
+from ...plugin_utils.records.client_result import ClientResult
 from ...plugin_utils.records.record import Sent
+from ...plugin_utils.records.run_folder import CLIENT
 from ...plugin_utils.records.timings import Timings
 from ...plugin_utils.search.schedule import PlannedRun
 from ..host import launching, logs
 from ..host.home import AgentError
-from . import details, script
+from . import details
+from .details import Details
 from .feed import RunRequests
 from .sampler import Sample, Sampler
 from .target import Target
@@ -38,7 +40,13 @@ class Execution:
     stalled: bool = False
     timings: Timings | None = None
     sent: Sent | None = None
-    streams: list[Stream] = field(default_factory=list)
+    streams: Sequence[Stream] = ()
+
+    @property
+    def result(self) -> ClientResult | None:
+        with contextlib.suppress(KeyError, ValueError):
+            return ClientResult.model_validate(json.loads(self.files[CLIENT]))
+        return None
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class InstalledClient:
             Blank.MODEL: target.front.model,
             Blank.TOKENIZER: target.tokenizer,
             Blank.CONCURRENCY: run.concurrency,
-            Blank.RATE: run.rate or (script.sending_rate(run) if run.ramp else "inf"),
+            Blank.RATE: run.rate or (run.sending_rate if run.ramp else "inf"),
             Blank.PROMPTS: run.num_prompts,
             Blank.SEED: attempt.int % 2**31,
             Blank.SALT: attempt.hex,
@@ -80,42 +88,33 @@ class InstalledClient:
     def execute(
         self, target: Target, run: PlannedRun, watch: "Watch", scratch: Path, requests: RunRequests | None = None
     ) -> Execution:
-        profile = target.front.profile
+        profile, asked = target.front.profile, requests.requests if requests else []
+        private = bool(requests and requests.private)
         with tempfile.TemporaryDirectory(dir=scratch) as name:
             folder = Path(name)
             if requests:
                 requests.write(folder / REQUESTS)
-                run = replace(run, num_prompts=len(requests.requests))
+                run = replace(run, num_prompts=len(asked))
             command, env = self.command(target, run, folder), launching.environment(self.order.env, profile)
             watch.sampler.take(0, patient=True)
             with (folder / LOG).open("w") as log:
                 process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
             stalled = watch.until_ended(process)
             (folder / REQUESTS).unlink(missing_ok=True)
-            private = bool(requests and requests.private)
-            asked = [one.output_len for one in requests.requests] if requests else []
-            result_path = folder / run_folder.CLIENT
-            found = details.read(result_path, private=private, asked=asked) if self.order.detailed else None
             kept = [folder / LOG] if self.order.detailed else folder.iterdir()
             files = {path.name: path.read_bytes().decode(errors="replace") for path in kept}
-        if private:
-            files[LOG] = details.without_servers_words(files[LOG])
-        if found:
-            files[LOG] += found.log
-            files[run_folder.CLIENT] = found.result
-            files[run_folder.TIMINGS] = json.dumps(found.timings, separators=(",", ":"))
-        error = None
+            found = details.read(folder / CLIENT, asked, private=private) if self.order.detailed else Details({})
+        files |= found.files | {LOG: details.without_servers_words(files[LOG]) if private else files[LOG]}
+        sent = requests.sent(found.timings) if requests and found.timings else None
+        done, error = Execution(command, files, None, stalled, found.timings, sent, found.streams), None
         if stalled:
             error = f"No token was made for {watch.patience_s:g} s (stall_timeout_s), so the run was ended."
-        elif run_folder.CLIENT not in files:
-            error = f"The client gave no result:\n{logs.cause_of_death(files[LOG], profile)}"
-        elif not (result := json.loads(files[run_folder.CLIENT]))["completed"]:
-            reasons = "\n".join(failed["error"] for failed in result.get("failed_requests", ())[:1])
-            error = f"Every request failed:\n{logs.cause_of_death(reasons or files[LOG], profile)}"
-        if not found:
-            return Execution(command, files, error, stalled)
-        sent = requests.sent(found.timings) if requests else None
-        return Execution(command, files, error, stalled, found.timings, sent, found.streams)
+        elif not (result := done.result):
+            error = f"The client gave no result that can be read:\n{logs.cause_of_death(files[LOG], profile)}"
+        elif not result.completed:
+            reasons = (failed["error"] for failed in json.loads(files[CLIENT]).get("failed_requests", ()))
+            error = f"Every request failed:\n{logs.cause_of_death(next(reasons, files[LOG]), profile)}"
+        return replace(done, error=error)
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,14 @@ import json
 import re
 from array import array
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import ijson
 
+from ...plugin_utils.protocol.traffic import PooledRequest
+from ...plugin_utils.records.run_folder import CLIENT, TIMINGS
 from ...plugin_utils.records.timings import Timings
 from . import broken_streams
 from .window import Stream
@@ -19,12 +20,10 @@ _EACH_REQUEST = ("start_times", "queue_times", "ttfts", "latencies", "input_lens
 _SERVERS_WORDS = re.compile(r"(HTTP \d{3})\b.*", re.DOTALL)
 
 
-@dataclass(frozen=True, repr=False)
-class Details:
-    result: str  # the rest of the client's JSON, to be stored
-    timings: Timings
-    streams: list[Stream]
-    log: str  # a line for each failure that the client did not notice
+class Details(NamedTuple):
+    files: dict[str, str]  # to store
+    timings: Timings | None = None
+    streams: Sequence[Stream] = ()
 
 
 def without_servers_words(text: str) -> str:
@@ -32,23 +31,24 @@ def without_servers_words(text: str) -> str:
     return _SERVERS_WORDS.sub(r"\1. What follows is not kept, since it can quote a prompt.", text)
 
 
-def read(path: Path, *, private: bool, asked: Sequence[int] = ()) -> Details | None:
-    """Return None where the result is missing or not whole. `asked` has each request's output tokens."""
+def read(path: Path, asked: Sequence[PooledRequest], *, private: bool) -> Details:
+    """A result that is not whole gives nothing. `asked` is empty where the client made requests of one length."""
     try:
         result, gaps = _parse(path)
         each = {name: result.pop(name) for name in _EACH_REQUEST}
     except (FileNotFoundError, KeyError, ijson.JSONError):
-        return None
+        return Details({})
+    asked = asked or [PooledRequest(0, max(each["output_lens"], default=0))] * len(gaps)
     for failed in result.get("failed_requests", ()):
         failed["error"] = without_servers_words(failed["error"]) if private else failed["error"]
-    log = broken_streams.fail(result, each, asked, [1 + len(one) for one in gaps])
+    broken_streams.fail(result, each, [one.output_len for one in asked], [1 + len(one) for one in gaps])
 
     def milliseconds(name: str) -> list[float | None]:
         return [None if error else round(1000 * s, 1) for s, error in zip(each[name], each["errors"], strict=True)]
 
     def stream(place: int, sent: float) -> Stream:
         chunks = array("d", accumulate(gaps[place], initial=sent + each["ttfts"][place]))
-        return Stream(place, sent, chunks, each["input_lens"][place], each["output_lens"][place])
+        return Stream(place, sent, chunks, each["input_lens"][place], each["output_lens"][place], asked[place].cut)
 
     timings: Timings = {
         "start_ms": [round(1000 * s, 1) for s in each["start_times"]],
@@ -59,7 +59,8 @@ def read(path: Path, *, private: bool, asked: Sequence[int] = ()) -> Details | N
         "output_len": each["output_lens"],
     }
     streams = [stream(place, sent) for place, sent in enumerate(each["start_times"]) if not each["errors"][place]]
-    return Details(json.dumps(result, indent=2) + "\n", timings, streams, log)
+    files = {CLIENT: json.dumps(result, indent=2) + "\n", TIMINGS: json.dumps(timings, separators=(",", ":"))}
+    return Details(files, timings, streams)
 
 
 def _parse(path: Path) -> tuple[dict[str, Any], list["array[float]"]]:

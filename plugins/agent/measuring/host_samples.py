@@ -1,14 +1,16 @@
 """Samples of one machine's GPUs and cores."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import cast
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import psutil
 
 from ...module_utils import cgroups
-from ...plugin_utils.records.samples import CpuSharingSeries, GpuSeries, HostSeries, QuotaSeries
+from ...plugin_utils.records.samples import CpuSharingSeries, HostSeries
 from ..host import cpu_sharing, gpus
+
+PERIODS = ("periods", "throttled")
 
 
 @dataclass(frozen=True)
@@ -17,9 +19,8 @@ class HostSample:
     gpus: gpus.Reading
     cores: int
     cpu_s: tuple[float, float]  # of all cores since the boot: busy, and in all
-    cpu_quota: float | None = None  # in cores
-    cpu_periods: tuple[int, int] | None = None  # all, and those in which the CPU quota ran out
-    cpu_use: cpu_sharing.CpuUse | None = None  # since the first sample
+    cpu_quota: float | None  # in cores
+    counters: dict[str, float]  # of the quota's periods, and of `CpuSharingSeries`
 
 
 class HostSampler:
@@ -29,28 +30,26 @@ class HostSampler:
 
     def take(self, timeout_s: float) -> HostSample:
         cpu_use, quota, times = self._cpu_account.read(), self._quota, psutil.cpu_times()
+        counters = {name: round(seconds, 2) for name, seconds in asdict(cpu_use).items()} if cpu_use else {}
+        counters.update(zip(PERIODS, (quota and quota.periods()) or (), strict=False))
         total_s = sum(times[:8])  # the guests' time is counted in the users'
-        return HostSample(
-            self._gpus,
-            gpus.read(self._gpus, timeout_s),
-            cores=len(psutil.Process().cpu_affinity() or ()),
-            cpu_s=(total_s - times.idle - times.iowait, total_s),
-            cpu_quota=quota.cores if quota else None,
-            cpu_periods=quota.periods() if quota else None,
-            cpu_use=cpu_use,
-        )
+        cpu_s, cores = (total_s - times.idle - times.iowait, total_s), len(psutil.Process().cpu_affinity() or ())
+        reading = gpus.read(self._gpus, timeout_s)
+        return HostSample(self._gpus, reading, cores, cpu_s, quota.cores if quota else None, counters)
 
 
 def series(samples: Sequence[HostSample | None]) -> HostSeries | None:
     """None for a host that never answered."""
     if not (first := next(filter(None, samples), None)):
         return None
+    counters = [one.counters if one else {} for one in samples]
+    readings = {index: [one.gpus.values.get(index, {}) if one else {} for one in samples] for index in first.used_gpus}
     return {
-        "gpus": [_gpu(samples, index) for index in first.used_gpus],
+        "gpus": [_columns(rows, gpus.SERIES.values(), index=index) for index, rows in readings.items()],
         "host_cpu": [None, *map(_busy_share, samples, samples[1:])],
         "cores": first.cores,
-        "cpu_quota": _cpu_quota(samples, first.cpu_quota) if first.cpu_quota else None,
-        "cpu_sharing": _cpu_sharing([sample.cpu_use if sample else None for sample in samples]),
+        "cpu_quota": _columns(counters, PERIODS, cores=first.cpu_quota) if first.cpu_quota else None,
+        "cpu_sharing": _columns(counters, CpuSharingSeries.__annotations__),
     }
 
 
@@ -61,17 +60,5 @@ def _busy_share(before: HostSample | None, after: HostSample | None) -> float | 
     return round(busy_s / total_s, 3) if total_s else 0
 
 
-def _gpu(samples: Sequence[HostSample | None], index: int) -> GpuSeries:
-    readings = [sample.gpus.values.get(index, {}) if sample else {} for sample in samples]
-    found = {name: [one.get(field) for one in readings] for field, name in gpus.SERIES.items()}
-    return cast(GpuSeries, {"index": index, **found})
-
-
-def _cpu_quota(samples: Sequence[HostSample | None], cores: float) -> QuotaSeries:
-    periods, throttled = zip(*((sample and sample.cpu_periods) or (None, None) for sample in samples), strict=True)
-    return {"cores": cores, "periods": list(periods), "throttled": list(throttled)}
-
-
-def _cpu_sharing(uses: Sequence[cpu_sharing.CpuUse | None]) -> CpuSharingSeries:
-    names = CpuSharingSeries.__annotations__
-    return cast(CpuSharingSeries, {name: [use and round(getattr(use, name), 2) for use in uses] for name in names})
+def _columns(rows: Sequence[Mapping[str, float | None]], names: Iterable[str], **constants: object) -> Any:
+    return constants | {name: [row.get(name) for row in rows] for name in names}

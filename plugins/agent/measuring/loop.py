@@ -3,19 +3,17 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from ...plugin_utils.protocol.messages import BenchJob, Deadlines
-from ...plugin_utils.records.load import load_label
 from ...plugin_utils.records.trial import Trial
 from ...plugin_utils.search import sizes
 from ...plugin_utils.search.schedule import PlannedRun
 from ...plugin_utils.search.search import Search, Stage
 from ..host import launching
 from ..host.home import AgentError
-from . import script
 
-MAX_RESTARTS = 3
 RESERVE = 1.25  # times the expected time of the ranked run, which a search run must leave
 MAX_RESIZINGS = 2  # of one run
 
@@ -46,23 +44,24 @@ def measure_all(job: BenchJob, earlier: list[Trial], bench: Bench) -> BenchStatu
     """After a crash the engines are started again, if there is anything left to measure. A team's are not."""
     search = Search(job.schedule, earlier, (), bench.capacity(), job.stage)
     crashes: list[str] = []
-    over_budget = False
-    while len(crashes) <= MAX_RESTARTS and (run := search.next()):
-        crashed = next((trial for trial in search.just_made[-1:] if trial.crashed), None)
-        if not _affordable(job, run, search, bench.deadlines(), bench.start_s() if crashed else 0):
+    over_budget, crashed = False, None
+    while run := search.next():
+        if not (search.too_short or _affordable(job, run, search, bench, bench.start_s() if crashed else 0)):
             over_budget = True
             if search.hurry or not run.is_search:
                 break
             search = replace(search, hurry=True)  # what is left goes to the ranked run
             continue
         if crashed:
-            bench.say(f"starting the replicas again, after a crash at {load_label(crashed.concurrency, crashed.rate)}")
-            if not (bench.start_engines() and _affordable(job, run, search, bench.deadlines(), 0)):
+            bench.say(f"starting the replicas again, after a crash at {crashed.load}")
+            if not (bench.start_engines() and _affordable(job, run, search, bench)):
                 over_budget = True
                 break
-        trial, error = _measure(job, run, search, bench)
-        search = replace(search, just_made=[*search.just_made, trial])
-        if trial.crashed:
+        launching.require_files(min(run.concurrency, run.num_prompts))
+        bench.say(_announcement(run, search))
+        trial, error = bench.run(run, partial(_is_kept, job, run, search, bench))
+        search, crashed = search.after(trial), run if trial.crashed else None
+        if crashed:
             crashes.append(f"At {run.load}: {error}")
             bench.stop_engines()  # a hung engine must not be taken for a ready one
             if job.setup.helpers:
@@ -77,40 +76,26 @@ def measure_all(job: BenchJob, earlier: list[Trial], bench: Bench) -> BenchStatu
     return BenchStatus(progress, done=True, over_budget=over_budget)
 
 
-def _measure(job: BenchJob, run: PlannedRun, search: Search, bench: Bench) -> tuple[Trial, str | None]:
-    """Make a run. One that turns out far too short leaves no record, and gives the size of the next try."""
-    known = list(search.trials)
-    name = f"{'search run' if run.is_search else 'run'} {sum(one.is_search == run.is_search for one in known) + 1}"
+def _announcement(run: PlannedRun, search: Search) -> str:
+    number = sum(one.is_search == run.is_search for one in search.trials) + 1
     repeat = f", repeat {run.repeat + 1}" if run.repeat else ""
-    tries = [run]
-
-    def keep(trial: Trial) -> bool:
-        known.append(trial)
-        again = sizes.sized(run, job.schedule, known, search.capacity)
-        was_paced = run.ramp and not run.rate and 2 * trial.requests_s > script.sending_rate(tries[-1])
-        is_short = trial.valid and (was_paced or sizes.is_outgrown(tries[-1], again))
-        is_wanted = (is_short or trial.faults == ("no-window",)) and len(tries) <= MAX_RESIZINGS
-        if is_wanted and _affordable(job, again, search, bench.deadlines()):
-            tries.append(again)
-        return tries[-1] is not again
-
-    while True:
-        planned = tries[-1]
-        launching.require_files(min(planned.concurrency, planned.num_prompts))
-        bench.say(f"{name}: {run.load}, {planned.num_prompts} prompts{repeat}")
-        outcome = bench.run(planned, keep)
-        if tries[-1] is planned:
-            return outcome
+    return f"{'search run' if run.is_search else 'run'} {number}: {run.load}, {run.num_prompts} prompts{repeat}"
 
 
-def _affordable(
-    job: BenchJob, run: PlannedRun, search: Search, deadlines: Deadlines | None, start_s: float = 0
-) -> bool:
+def _is_kept(job: BenchJob, run: PlannedRun, search: Search, bench: Bench, trial: Trial) -> bool:
+    """A run that turns out far too short leaves no record, if it can be made again."""
+    again = search.after(trial).next()
+    if not again or len(search.too_short) >= MAX_RESIZINGS or not sizes.is_too_short(run, trial, again):
+        return True
+    return not _affordable(job, again, search, bench)
+
+
+def _affordable(job: BenchJob, run: PlannedRun, search: Search, bench: Bench, start_s: float = 0) -> bool:
     """A layout's first ranked run may use all that is left. Later ones must leave enough for the other cells.
 
     The same holds for the runs of a search, which must also leave enough for the ranked one.
     """
-    if deadlines is None:
+    if not (deadlines := bench.deadlines()):
         return True
     expected_s = run.seconds or job.first_run_s
     if run.is_search and not search.hurry:

@@ -1,6 +1,5 @@
 """One run against a target, from warm-up to record."""
 
-import contextlib
 import json
 import math
 import uuid
@@ -16,7 +15,6 @@ from ...plugin_utils.files import write_folder
 from ...plugin_utils.protocol.messages import BenchJob
 from ...plugin_utils.protocol.traffic import Pool
 from ...plugin_utils.records import peer_to_peer, run_folder
-from ...plugin_utils.records.client_result import ClientResult
 from ...plugin_utils.records.record import Evidence, Provenance, Record, TextScore
 from ...plugin_utils.records.run_folder import StoredRun
 from ...plugin_utils.records.timings import arrivals_s, queue_growth, queued_share
@@ -28,9 +26,8 @@ from .client import Execution, InstalledClient, Watch
 from .feed import Feed, Tokenize, UnsendableError, longest_gap_s
 from .questions import Examiner
 from .sampler import Sample, Sampler
-from .script import Engines, Script
 from .target import Engine, EngineError, NoAnswerError, Target, each
-from .tokenizing import Tokenizer
+from .tokenizing import tokenize
 
 WARM_UP_EACH = 64  # short requests for each replica, at most
 LOADED_SHARE = 0.8  # of the requests that a run keeps in flight
@@ -63,7 +60,7 @@ class Measurement:
     ) -> None:
         """`pool` is a traffic file's `Pool` as JSON. The client works in its folder, so prompts stay in one place."""
         self._job, self._deployment, self._client, self._runs = job, deployment, client, runs
-        self._target, self._workload = deployment.target, job.setup.workload
+        self._target, self._workload, self._dp = deployment.target, job.setup.workload, job.setup.layout.dp or 1
         self._engines = list(self._target.replicas) or [self._target.front]
         # A separate prefill is warmed up and asked through the router, so that a KV cache is handed over.
         handovers = len(self._target.prefill) * len(self._engines)
@@ -79,7 +76,7 @@ class Measurement:
         runs.mkdir(parents=True, exist_ok=True)
 
     def _tokenizer(self) -> Tokenize:
-        return Tokenizer(self._engines[0], self._patience).each
+        return partial(tokenize, self._engines[0], self._patience)
 
     def capacity(self) -> int:
         return fullness.capacity(self._job, self._kv_tokens, len(self._engines))
@@ -92,7 +89,7 @@ class Measurement:
         started_at = datetime.now(UTC).isoformat(timespec="milliseconds")
         made, xids_before = self._deployment.provenance(), self._deployment.xid_lines()
         decided, others = self._decisions(), self._target.others
-        execution, laid_out = self._execute(run, sampler)
+        execution = self._execute(run, sampler)
         lost, every = others.loss() if others else None, [*self._target.replicas, *self._target.prefill]
         down = [] if lost else [index for index, healthy in enumerate(each(every, Engine.healthy)) if not healthy]
         asked_tokens = 0 if lost or down or execution.stalled else self._examiner.finish()
@@ -126,10 +123,10 @@ class Measurement:
                 text_score=self._text_score,
                 sent=execution.sent,
                 peak_requests_s=run.peak_requests_s,
-                **self._load_seen(run, laid_out, execution, sampler),
+                **self._load_seen(run, execution, sampler),
             ),
         )
-        stored = self._amended(StoredRun(record, _result_of(execution), sampler.series()), execution.files)
+        stored = self._amended(StoredRun(record, execution.result, sampler.series()), execution.files)
         trial = Trial.of("", stored)
         return self._store(stored, trial, execution.files) if keep(trial) else trial, record.error
 
@@ -137,20 +134,16 @@ class Measurement:
         """Add what only another kind of target knows."""
         return run
 
-    def _load_seen(
-        self, run: PlannedRun, laid_out: Script | None, execution: Execution, sampler: Sampler
-    ) -> dict[str, Any]:
+    def _load_seen(self, run: PlannedRun, execution: Execution, sampler: Sampler) -> dict[str, Any]:
         """Return the fields of `Evidence` that say what the load was, and how the replicas took it."""
-        steady, timings = window.read(run, laid_out, execution.streams) if laid_out else None, execution.timings
+        steady, timings = window.read(run, execution.streams) if run.ramp else None, execution.timings
         if not run.rate:
             samples = [] if self._target.prefill else fullness.under_load(sampler.samples, run, steady)
             fills_at = fullness.fills_at(samples, self._job.batch_limit) if steady else None
             return {"window": steady, "backlog": fullness.backlog(samples), "fills_at": fills_at}
         if steady and timings:
-            return {
-                "window": steady,
-                "queue_growth": queue_growth(timings, steady.ramp_s, steady.ramp_s + steady.seconds),
-            }
+            behind = queue_growth(timings, steady.ramp_s, steady.ramp_s + steady.seconds)
+            return {"window": steady, "queue_growth": behind}
         if run.ramp or not timings:
             return {}
         last_s = arrivals_s(timings)  # the first third of a batch is its ramp-up
@@ -180,36 +173,29 @@ class Measurement:
         if down:
             cause = logs.cause_of_death(self._deployment.log(down[0]), self._target.front.profile)
             return f"replica-{down[0]} went down during the run. Its log says:\n{cause}"
-        if not (execution.error or _result_of(execution)):
-            return "The client's result cannot be read. See client.json in the run's folder."
         return execution.error or (NO_NVLINK if made.p2p_disabled and peer_to_peer.lost_on_nvlink(made) else None)
 
-    def _execute(self, run: PlannedRun, sampler: Sampler) -> tuple[Execution, Script | None]:
+    def _execute(self, run: PlannedRun, sampler: Sampler) -> Execution:
         self._deployment.prepare_run()
         try:
             if nonsense := self._examiner.nonsense():
-                return Execution(error=nonsense), None
+                return Execution(error=nonsense)
             requests = self.feed.requests(run) if self._job.client.takes_requests else None
             if self._cold and self._job.passages:
                 self._text_score = scoring.score(self._engines[0], self._job.passages, self._patience)
             self._warm_up(run)
         except UnsendableError as failure:
-            return Execution(error=str(failure)), None
+            return Execution(error=str(failure))
         except EngineError as failure:
             stalled = isinstance(failure, NoAnswerError)
-            return Execution(error=f"A replica failed before the run began: {failure}", stalled=stalled), None
+            return Execution(error=f"A replica failed before the run began: {failure}", stalled=stalled)
         patience_s = self._patience + longest_gap_s(run, requests)
         watch = Watch(sampler, patience_s, self._deployment.replicas_alive, notice=partial(self._notice, run))
-        laid_out = None
         if requests and run.ramp:
-            engines = Engines(
-                len(self._engines) * (self._job.setup.layout.dp or 1), self._job.step_tokens, requests.block_tokens
-            )
-            laid_out = script.write(
-                run, requests.requests, engines if self._job.schedule.start == "mid-stream" else None
-            )
-            requests = replace(requests, requests=laid_out.requests)
-        return self._client.execute(self._target, run, watch, self._scratch, requests), laid_out
+            engines = script.Engines(len(self._engines) * self._dp, self._job.step_tokens, requests.block_tokens)
+            mid_stream = engines if self._job.schedule.start == "mid-stream" else None
+            requests = replace(requests, requests=script.write(run, requests.requests, mid_stream))
+        return self._client.execute(self._target, run, watch, self._scratch, requests)
 
     def _notice(self, run: PlannedRun, sample: Sample) -> None:
         """Ask the known questions once the run has its load. A shared server gets only what was announced."""
@@ -222,14 +208,7 @@ class Measurement:
         """A full-length prompt compiles the prefill kernels, once. Short ones then fill the batch."""
         if self._cold:
             prompt = [10] * min(self._workload.prompt_len, self._workload.longest - 1)
-            ranks = self._entrances * (self._job.setup.layout.dp or 1)
-            each(ranks, lambda engine: engine.complete(prompt, 1, self._patience))
+            each(self._entrances * self._dp, lambda engine: engine.complete(prompt, 1, self._patience))
             self._cold = False
         count = min(WARM_UP_EACH, math.ceil(min(run.concurrency, run.num_prompts) / len(self._entrances)))
         each(self._entrances * count, lambda engine: engine.complete([10] * 4, 4, self._patience))
-
-
-def _result_of(execution: Execution) -> ClientResult | None:
-    with contextlib.suppress(KeyError, ValueError):
-        return ClientResult.model_validate(json.loads(execution.files[run_folder.CLIENT]))
-    return None

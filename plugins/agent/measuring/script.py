@@ -17,7 +17,8 @@ from statistics import fmean
 from ...plugin_utils.protocol.traffic import PooledRequest
 from ...plugin_utils.search.schedule import PlannedRun
 
-LEAST_SENDING_RATE = 500  # requests a second. Those that fall due in one millisecond race for the client's slots.
+Opening = list[tuple[PooledRequest, int]]  # the first requests, each with the steps that it has left once all are read
+
 CUT_ALLOWANCE = 1.25  # at a rate, for steps that are quicker than expected
 
 
@@ -28,42 +29,24 @@ class Engines:
     block_tokens: int = 0  # in a block that prompts share, which is read only once
 
 
-@dataclass(frozen=True, repr=False)
-class Script:
-    requests: Sequence[PooledRequest]  # in the order of sending
-    whole: Sequence[PooledRequest]  # the same, before any was cut short to end with the run
-
-    def is_cut(self, place: int) -> bool:
-        return self.requests[place].output_len < self.whole[place].output_len
-
-
-def sending_rate(run: PlannedRun) -> float:
-    """Return how fast requests fall due at a concurrency. That keeps them in order, and must not be the limit."""
-    return round(max(LEAST_SENDING_RATE, run.concurrency, 4 * run.num_prompts / run.seconds if run.seconds else 0))
-
-
-def write(run: PlannedRun, requests: Sequence[PooledRequest], mid_stream: Engines | None) -> Script:
+def write(run: PlannedRun, requests: Sequence[PooledRequest], mid_stream: Engines | None) -> list[PooledRequest]:
     """Lay out a run. Without `mid_stream` no prompt is changed, and the first requests only end apart."""
     first, later = requests[: run.under_way], requests[run.under_way :]
-    opened = (
-        _mid_stream(first, mid_stream)
-        if mid_stream
-        else _apart(first, max(one.input_len + one.output_len for one in requests))
-    )
+    longest = max(one.input_len + one.output_len for one in requests)
+    opened = _mid_stream(first, later, mid_stream) if mid_stream else _apart(first, longest)
     whole, steps_left = [*(one for one, _ in opened), *later], [steps for _, steps in opened]
-    times = [place / sending_rate(run) for place in range(len(whole))]
+    times = [place / run.sending_rate for place in range(len(whole))]
     if isinstance(run.rate, float):
         times[len(first) :] = [run.lead_s + at_s for at_s in _arrivals(len(later), run.rate, run.repeat)]
         token_s = run.latency_s / fmean(one.output_len for one in later) / CUT_ALLOWANCE
         room = [(times[-1] - at_s) / token_s if token_s else math.inf for at_s in times]
     else:
         room = _steps_to_the_end(whole, steps_left, run.concurrency)
-    lengths = (
-        int(min(one.output_len, max(1, steps if run.cuts else math.inf)))
-        for one, steps in zip(whole, room, strict=True)
-    )
-    sent = [replace(one, output_len=n, at_s=at_s) for one, n, at_s in zip(whole, lengths, times, strict=True)]
-    return Script(sent, whole)
+    sent = []
+    for one, steps, at_s in zip(whole, room, times, strict=True):
+        length = int(min(one.output_len, max(1, steps))) if run.cuts else one.output_len
+        sent.append(replace(one, output_len=length, cut=one.output_len - length, at_s=at_s))
+    return sent
 
 
 def _in_flight(first: Sequence[PooledRequest]) -> list[PooledRequest]:
@@ -72,26 +55,27 @@ def _in_flight(first: Sequence[PooledRequest]) -> list[PooledRequest]:
     return [first[bisect(ends, (place + 0.5) / len(first) * ends[-1])] for place in range(len(first))]
 
 
-def _apart(first: Sequence[PooledRequest], longest: int) -> list[tuple[PooledRequest, int]]:
+def _apart(first: Sequence[PooledRequest], longest: int) -> Opening:
     """Give each prompt what is left of an answer in flight, with evenly spread ages."""
     left = (math.ceil(one.output_len * place / len(first)) for place, one in enumerate(_in_flight(first), 1))
     lengths = (min(tokens, longest - one.input_len) for one, tokens in zip(first, left, strict=True))
     return [(replace(one, output_len=length), length) for one, length in zip(first, lengths, strict=True)]
 
 
-def _mid_stream(first: Sequence[PooledRequest], engines: Engines) -> list[tuple[PooledRequest, int]]:
-    """Return requests of evenly spread ages, the oldest first, each with the steps that it has left once all are read.
+def _mid_stream(first: Sequence[PooledRequest], later: Sequence[PooledRequest], engines: Engines) -> Opening:
+    """Return requests of evenly spread ages, the oldest first.
 
     What a request has "already written" is added to its prompt. It goes on writing while the prompts behind it are
     read, so it is sent that much younger.
     """
-    opened, lag, uses = [], 0.0, Counter(block for one in first for block in one.blocks)
+    opened, lag, uses = [], 0.0, Counter(block for one in (*first, *later) for block in one.blocks)
     for place, one in enumerate(_in_flight(first)):
         written = int(max(0, place / len(first) * one.output_len - lag))
-        sent = replace(one, input_len=one.input_len + written, output_len=one.output_len - written)
+        shared = [block for block in one.blocks if uses[block] > 1]  # one that is drawn twice must not share its own
+        sent = replace(one, input_len=one.input_len + written, output_len=one.output_len - written, blocks=shared)
         opened.append((sent, max(1, round(sent.output_len - lag))))
         writing = (len(first) - place) / engines.count
-        unread = max(0, sent.input_len - engines.block_tokens * sum(uses[block] > 1 for block in one.blocks))
+        unread = max(0, sent.input_len - engines.block_tokens * len(shared))
         lag += unread / engines.count / max(1, engines.step_tokens - writing)
     return opened[::-1]
 

@@ -100,10 +100,12 @@ class Engine:
     def models(self) -> list[str]:
         return [model["id"] for model in json.loads(self._request("/v1/models"))["data"]]
 
+    def post(self, path: str, timeout: float, **body: object) -> Any:
+        return json.loads(self._request(path, body | {"model": self.model}, timeout))
+
     def _generate(self, path: str, timeout: float, **body: object) -> Any:
         """The salt keeps these requests out of every other's prefix cache."""
-        body |= {"model": self.model, "temperature": 0, "cache_salt": uuid.uuid4().hex}
-        return json.loads(self._request(path, body, timeout))["choices"][0]
+        return self.post(path, timeout, **body, temperature=0, cache_salt=uuid.uuid4().hex)["choices"][0]
 
     def complete(self, prompt: str | list[int], tokens: int, timeout: float) -> str:
         return str(self._generate("/v1/completions", timeout, prompt=prompt, max_tokens=tokens)["text"])

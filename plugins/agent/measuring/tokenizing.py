@@ -1,10 +1,9 @@
 """Users' prompts as the served model reads them, by the server's own tokenizer and chat template."""
 
-import json
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
+from functools import partial
 
 from ...plugin_utils.protocol.traffic import TEXT_BLOCK_TOKENS, PooledRequest, Prompt
 from .target import Engine, EngineError, NoAnswerError
@@ -22,38 +21,24 @@ def blocks_of(tokens: Sequence[int], size: int) -> list[int]:
     return blocks[1:]
 
 
-@dataclass(frozen=True)
-class Tokenizer:
-    engine: Engine
-    timeout_s: float
+def tokenize(engine: Engine, timeout_s: float, requests: Sequence[PooledRequest]) -> list[Tokenized]:
+    with ThreadPoolExecutor(THREADS) as threads:
+        return list(threads.map(partial(_tokenized, engine, timeout_s), requests))
 
-    def each(self, requests: Sequence[PooledRequest]) -> list[Tokenized]:
-        with ThreadPoolExecutor(THREADS) as threads:
-            return list(threads.map(self._or_status, requests))
 
-    def _or_status(self, request: PooledRequest) -> Tokenized:
-        """The body of a refusal can quote the prompt."""
-        try:
-            return self._tokenized(request, request.prompt or Prompt())
-        except NoAnswerError:
-            raise
-        except EngineError as error:
-            return str(error).partition(" from ")[0]
-
-    def _tokenized(self, request: PooledRequest, prompt: Prompt) -> PooledRequest:
-        """The client sends only plain text, so messages become the text that their template makes of them."""
+def _tokenized(engine: Engine, timeout_s: float, request: PooledRequest) -> Tokenized:
+    """The client sends only plain text, so messages become the text that their template makes of them."""
+    prompt, ask = request.prompt or Prompt(), partial(engine.post, timeout=timeout_s)
+    try:
         if prompt.messages:
-            tokens = self._ask("/tokenize", messages=prompt.messages, tools=prompt.tools or None)["tokens"]
-            text = self._ask("/detokenize", tokens=tokens)["prompt"]
+            tokens = ask("/tokenize", messages=prompt.messages, tools=prompt.tools or None)["tokens"]
+            text = ask("/detokenize", tokens=tokens)["prompt"]
         else:
-            text, tokens = prompt.text, self._ask("/tokenize", prompt=prompt.text)["tokens"]
-        output_len = (
-            request.output_len or self._ask("/tokenize", prompt=prompt.answer, add_special_tokens=False)["count"]
-        )
-        blocks = blocks_of(tokens, TEXT_BLOCK_TOKENS)
-        return replace(
-            request, input_len=len(tokens), output_len=max(1, output_len), blocks=blocks, prompt=Prompt(text)
-        )
-
-    def _ask(self, path: str, **body: object) -> Any:
-        return json.loads(self.engine._request(path, body | {"model": self.engine.model}, self.timeout_s))
+            text, tokens = prompt.text, ask("/tokenize", prompt=prompt.text)["tokens"]
+        output_len = request.output_len or ask("/tokenize", prompt=prompt.answer, add_special_tokens=False)["count"]
+    except NoAnswerError:
+        raise
+    except EngineError as error:
+        return str(error).partition(" from ")[0]  # the body of a refusal can quote the prompt
+    blocks = blocks_of(tokens, TEXT_BLOCK_TOKENS)
+    return replace(request, input_len=len(tokens), output_len=max(1, output_len), blocks=blocks, prompt=Prompt(text))

@@ -5,11 +5,10 @@ from bisect import bisect
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from statistics import fmean, median
+from statistics import fmean, median, quantiles
 
 from ...plugin_utils.records.window import PERCENTILES, Window, share_above
 from ...plugin_utils.search.schedule import PlannedRun
-from .script import Script
 
 LEAST_ABOVE = 2  # values above a percentile, without which it is not known
 DRIFT, LEAST_DRIFT_S = 0.1, 4  # between a window's first and last quarter; in a shorter window that is only noise
@@ -24,6 +23,7 @@ class Stream:
     chunks: Sequence[float]  # when each arrived. A server may put several tokens into one.
     input_len: int
     output_len: int
+    cut: int = 0  # the tokens taken off its answer
 
     @property
     def first(self) -> float:
@@ -44,14 +44,14 @@ class Stream:
         return self.chunks[bisect(self.chunks, opens) : bisect(self.chunks, closes)]
 
 
-def read(run: PlannedRun, script: Script, streams: Sequence[Stream]) -> Window | None:
+def read(run: PlannedRun, streams: Sequence[Stream]) -> Window | None:
     """Return the window, or None if the load fell before the ramp had ended.
 
     It opens when the ramp's last request has its first token, and closes at the last first token under the full load.
     So it holds whole prompts, in their right share.
     """
     last_sent = max((one.sent for one in streams), default=0)
-    falls = min((one.last for one in streams if script.is_cut(one.place) or one.last > last_sent), default=0)
+    falls = min((one.last for one in streams if one.cut or one.last > last_sent), default=0)
     opens = max((one.first for one in streams if one.place < run.ramp), default=math.inf)
     edges = [opens, *sorted(one.first for one in streams if opens < one.first <= falls)]
     ordinary = [one for one in streams if one.place >= run.under_way]
@@ -62,12 +62,12 @@ def read(run: PlannedRun, script: Script, streams: Sequence[Stream]) -> Window |
     tokens = [sum(one.tokens_by(moment) for one in streams) for moment in quarters]
     output_tok_s = (tokens[-1] - tokens[0]) / (closes - opens)
     # A short window sees few requests begin or end, so its tokens are a finer count of them.
-    requests_s = output_tok_s / fmean(script.whole[one.place].output_len for one in ordinary)
+    lengths = [one.output_len + one.cut for one in ordinary]
+    requests_s = output_tok_s / fmean(lengths)
     settled = max((one.first for one in streams if one.place < run.under_way), default=0)
     begun = [one for one in streams if one.place >= run.ramp and one.sent >= settled and opens < one.first <= closes]
     # Where lengths vary, a cut would leave only the short answers. The last ones end under a lighter load.
-    is_fair = not run.cuts or len({script.whole[one.place].output_len for one in ordinary}) == 1
-    whole = [one for one in begun if is_fair and not script.is_cut(one.place)]
+    whole = [one for one in begun if not one.cut] if not run.cuts or len(set(lengths)) == 1 else []
     usual_s = median(one.last - one.sent for one in whole) if whole else 0
     return Window(
         ramp_s=opens,
@@ -87,17 +87,13 @@ def read(run: PlannedRun, script: Script, streams: Sequence[Stream]) -> Window |
 
 
 def _statistics(latency: str, seconds: Iterable[float]) -> dict[str, float]:
-    values = sorted(seconds)
+    """Percentiles are interpolated, as the client's are."""
+    values = list(seconds)
     known = [name for name in PERCENTILES if round(len(values) * share_above(name), 6) >= LEAST_ABOVE]
-    found = {name: _percentile(values, 1 - share_above(name)) for name in known}
+    cuts = quantiles(values, n=100, method="inclusive") if known else []
+    found = {name: cuts[-round(100 * share_above(name))] for name in known}
     found |= {"mean": fmean(values)} if values else {}
     return {f"{name}_{latency}_ms": round(1000 * value, 3) for name, value in found.items()}
-
-
-def _percentile(values: Sequence[float], share: float) -> float:
-    """Interpolate between sorted values, as the client does."""
-    below, part = divmod(share * (len(values) - 1), 1)
-    return values[int(below)] * (1 - part) + values[int(below) + 1] * part
 
 
 def _token_times(streams: Sequence[Stream], opens: float, closes: float) -> list[float]:

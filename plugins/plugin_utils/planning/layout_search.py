@@ -6,7 +6,7 @@ from functools import cached_property
 from statistics import geometric_mean
 
 from ..records.trial import Trial
-from ..search import peak
+from ..search import limit, peak
 from ..search.noise import Estimate
 from ..search.search import Search, Stage
 from . import estimate
@@ -35,7 +35,10 @@ class LayoutSearch:
             wanted = ((job, Stage(leader=self._leader_before(job))) for job in self.jobs)
             yield from (step for step in wanted if self._is_open(*step))
             return
-        unsettled = (job for job in self._order if not (self.cannot_win(job) or self._is_settled(job)))
+        # Once a cell is ranked, a change in the leader's figure is no reason to start a layout again.
+        ranked = (run for job in self.jobs for run in job.schedule.ranked(self.trials))
+        is_ranked = any(limit.is_met(run, self.jobs[0].schedule.objective) for run in ranked)
+        unsettled = (job for job in self._order if not (is_ranked if self._points(job) else self.cannot_win(job)))
         comparing = ((job, Stage(ranks=False, leader=self._leader_before(job))) for job in unsettled)
         yield from (step for step in comparing if self._is_open(*step))
         # The runner-up stands in for a winner that cannot be ranked.
@@ -43,15 +46,14 @@ class LayoutSearch:
             if self._is_open(job, Stage()) and not self._has_only_failed(job):
                 yield job, Stage()
                 return
-            if job.schedule.is_answered(self.trials):
+            if job.schedule.ranked(self.trials):
                 return
 
     def cannot_win(self, job: Job) -> bool:
         """Return whether a layout that has not been started is behind the leader even at its best."""
-        if not self._compares or job is self.jobs[0] or job.schedule.objective or self._searches[job.id].points:
+        if not self._compares or job is self.jobs[0] or job.schedule.objective or self._points(job):
             return False
-        curves = ((other, self._searches[other.id].points) for other in self._before(job))
-        peaks = [(other, peak.best(points).tok_s.value) for other, points in curves if points]
+        peaks = [(one, peak.best(self._points(one)).tok_s.value) for one in self._before(job) if self._points(one)]
         if not peaks:
             return False
         leader, plain = max(tok_s for _, tok_s in peaks), replace(job.layout, expert_parallel=False)
@@ -90,13 +92,11 @@ class LayoutSearch:
         fastest = max((point.tok_s.value for point in search.points), default=0)
         return search.standing.value if search.standing else 0, fastest
 
-    def _is_settled(self, job: Job) -> bool:
-        """Once a cell is ranked, a change in the leader's figure is no reason to start a layout again."""
-        return any(search.is_ranked for search in self._searches.values()) and bool(self._searches[job.id].points)
+    def _points(self, job: Job) -> list[peak.Point]:
+        return self._searches[job.id].points
 
     def _has_only_failed(self, job: Job) -> bool:
-        own = job.schedule.own(self.trials)
-        return bool(own) and not any(trial.valid for trial in own)
+        return {trial.valid for trial in self._searches[job.id].trials} == {False}
 
     def _is_open(self, job: Job, stage: Stage) -> bool:
         return self.may_begin(job, stage) and replace(self._searches[job.id], stage=stage).next() is not None

@@ -1,6 +1,5 @@
 """What a plan refuses and warns of in an entry's workload and load, on a host and at a URL alike."""
 
-import math
 from collections.abc import Iterator, Mapping
 
 from ..config import flags, server_flags
@@ -17,7 +16,7 @@ SMALL_FILE = 100  # requests
 
 def least_runs(schedule: Schedule, capacity: int) -> int:
     loads = schedule.rate if isinstance(schedule.rate, list) else schedule.concurrency or [capacity]
-    return sum(schedule.runs_at(math.ceil(load)) for load in set(loads))
+    return sum(schedule.runs_at(load) for load in set(loads))
 
 
 def refuse_too_many(runs: int, host: str) -> None:

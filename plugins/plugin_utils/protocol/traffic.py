@@ -60,6 +60,7 @@ class PooledRequest:
     at_s: float = 0
     blocks: list[int] = field(default_factory=list)  # its first ones, by numbers that other requests may have too
     prompt: Prompt | None = None
+    cut: int = 0  # the tokens taken off its answer, so that it ends with its run
 
 
 class Pool(BaseModel, hide_input_in_errors=True):

@@ -144,7 +144,7 @@ def wrong_answers(run: StoredRun) -> Finding | Status:
 def failed_requests(run: StoredRun) -> Finding | Status:
     if run.client is None or (run.failed is None and run.client.completed):
         return Status.NOT_CHECKED
-    remedy = "Read the errors in client.log. Timeouts mean that the concurrency is more than this layout can hold."
+    remedy = "Read the errors in client.log and client.json. Timeouts mean that the layout cannot hold this load."
     if not run.client.completed:
         return Finding("invalid", f"No request succeeded{f' of {run.failed}' if run.failed else ''}.", remedy)
     if not run.failed:

@@ -210,7 +210,7 @@ def remaining(cells: Sequence[PlannedCell], progress: Progress) -> list[PlannedC
 
 
 def is_answered(cell: PlannedCell, trials: Sequence[Trial]) -> bool:
-    return any(job.schedule.is_answered(trials) for job in cell.jobs)
+    return any(job.schedule.ranked(trials) for job in cell.jobs)
 
 
 def _failure(cell: PlannedCell, progress: Progress) -> tuple[str, str] | None:

@@ -10,7 +10,7 @@ from .schedule import Schedule
 
 # Once a concurrency has overloaded the engines, a search starts again from one share of it and stays under another.
 RETREAT_SHARE, SAFE_SHARE = 0.25, 0.75
-MAX_CRASHES = 3  # of a search. Each costs a restart, and the last one is needed for the ranked run.
+MAX_RESTARTS = 3  # after crashes. A search leaves the last one for its ranked run.
 MAX_UNEXPLAINED = 2  # faults that a lower load would not prevent, after which a search ends
 
 
@@ -32,12 +32,14 @@ class Attempts:
         return sum(trial.key == key for trial in self._failed_here) < self.schedule.max_attempts
 
     @property
-    def keep_failing(self) -> bool:
-        return sum(not (trial.valid or trial.overloaded) for trial in self.just_made) >= MAX_UNEXPLAINED
+    def are_spent(self) -> bool:
+        """Whether this command gives the layout up."""
+        unexplained = sum(not (trial.valid or trial.overloaded) for trial in self.just_made)
+        return self.crashes > MAX_RESTARTS or (self.schedule.is_search and unexplained >= MAX_UNEXPLAINED)
 
     @property
-    def keep_crashing(self) -> bool:
-        return sum(trial.crashed for trial in self.just_made) >= MAX_CRASHES
+    def crashes(self) -> int:
+        return sum(trial.crashed for trial in self.just_made)
 
     @property
     def may_search(self) -> bool:

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from ..grouping import group
 from ..records.trial import Trial
-from .noise import MARGIN, Estimate, estimates
+from .noise import MARGIN, Estimate
 
 STEP = 1.4  # between the best concurrency and its neighbours
 
@@ -21,16 +21,8 @@ class Point:
     runs: Sequence[Trial]
 
     @property
-    def backlog(self) -> bool:
-        return all(run.backlog for run in self.runs)
-
-    @property
-    def fills_at(self) -> float:
-        return fmean(run.fills_at or math.inf for run in self.runs)
-
-    @property
     def is_full(self) -> bool:
-        return fills(self.concurrency, self.fills_at, backlog=self.backlog)
+        return fills(self.concurrency, self.runs[-1].fills_at, backlog=self.runs[-1].backlog)
 
 
 def fills(concurrency: int, fills_at: float | None, *, backlog: bool | None) -> bool:
@@ -41,8 +33,7 @@ def fills(concurrency: int, fills_at: float | None, *, backlog: bool | None) -> 
 def curve(runs: Sequence[Trial]) -> list[Point]:
     """Return the points of these runs, by rising concurrency."""
     repeats = sorted(group(runs, lambda run: run.concurrency).items())
-    means = estimates([[run.tok_s for run in alike] for _, alike in repeats])
-    return [Point(load, mean, alike) for (load, alike), mean in zip(repeats, means, strict=True)]
+    return [Point(load, Estimate(fmean(run.tok_s for run in alike), len(alike)), alike) for load, alike in repeats]
 
 
 def best(points: Sequence[Point]) -> Point:
@@ -61,10 +52,10 @@ def is_rising(points: Sequence[Point]) -> bool:
 
 def towards_full(points: Sequence[Point], allowed: range) -> int | None:
     """Return the next concurrency on the way to where the replicas are just full, or None once it has been tried."""
-    top = points[-1]
-    if top.backlog:
-        return _untried(top.fills_at, points, allowed, 1 + MARGIN) if top.fills_at < top.concurrency else None
-    return _untried(min(top.fills_at, 2 * top.concurrency), points, allowed, 1 + MARGIN) if is_rising(points) else None
+    top = points[-1].runs[-1]
+    full = top.fills_at or math.inf
+    is_wanted = full < top.concurrency if top.backlog else is_rising(points)
+    return _untried(min(full, 2 * top.concurrency), points, allowed, 1 + MARGIN) if is_wanted else None
 
 
 def beside_best(points: Sequence[Point], allowed: range) -> int | None:

@@ -13,7 +13,9 @@ from ..records.trial import Trial
 MAX_ATTEMPTS = 3
 MAX_CONCURRENCY = 16_384  # one client has about 28,000 ports
 LEAST_LIMIT, LIMIT_EACH = 4096, 2048  # of the concurrency, in all and for each engine
+LEAST_SENDING_RATE = 500  # requests a second. Those that fall due in one millisecond race for the client's slots.
 
+Load = int | Rate  # a whole number is a concurrency
 Start = Literal["together", "apart", "mid-stream"]  # how a run's first requests begin. Together, they are a batch.
 
 
@@ -41,6 +43,11 @@ class PlannedRun:
     @property
     def load(self) -> str:
         return load_label(self.concurrency, self.rate)
+
+    @property
+    def sending_rate(self) -> float:
+        """How fast requests fall due at a concurrency. That keeps them in order, and must not be the limit."""
+        return round(max(LEAST_SENDING_RATE, self.concurrency, 4 * self.num_prompts / (self.seconds or math.inf)))
 
 
 @dataclass(frozen=True)
@@ -87,11 +94,11 @@ class Schedule:
         load = f"rate {rate}" if rate else concurrency
         return keys.run(self.setup, f"search {load}" if is_search else load, size, repeat)
 
-    def runs_at(self, concurrency: int) -> int:
+    def runs_at(self, load: Load) -> int:
         """Count the ranked runs that a load gets."""
-        if not self.waves_apart:
+        if not (self.waves_apart and isinstance(load, int)):
             return self.repeats
-        return self.repeats * (math.ceil(self.num_prompts / concurrency) if self.num_prompts else self.waves)
+        return self.repeats * (math.ceil(self.num_prompts / load) if self.num_prompts else self.waves)
 
     def own(self, trials: Iterable[Trial]) -> list[Trial]:
         """Return the attempts at this schedule's runs."""
@@ -99,5 +106,5 @@ class Schedule:
         alike = (t for t in trials if (t.is_search and not t.rate) or (t.rate is None, t.rate == "recorded") == kind)
         return [t for t in alike if t.key == self.key(t.concurrency, t.repeat, t.rate, is_search=t.is_search)]
 
-    def is_answered(self, trials: Iterable[Trial]) -> bool:
-        return any(trial.valid and not trial.is_search for trial in self.own(trials))
+    def ranked(self, trials: Iterable[Trial]) -> list[Trial]:
+        return [trial for trial in self.own(trials) if trial.valid and not trial.is_search]

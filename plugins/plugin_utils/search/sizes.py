@@ -36,18 +36,16 @@ def sized(run: PlannedRun, schedule: Schedule, known: Sequence[Trial], capacity:
     return _at_concurrency(run, schedule, known, held)
 
 
-def is_outgrown(run: PlannedRun, again: PlannedRun) -> bool:
-    """Return whether a run was too small, given its size by what it has shown itself."""
-    return again.num_prompts >= OUTGROWN * run.num_prompts or _window(again) >= OUTGROWN * _window(run)
+def is_too_short(run: PlannedRun, made: Trial, again: PlannedRun) -> bool:
+    """Return whether a run has to be made again. `again` is its size by what it has shown itself."""
+    was_paced = bool(run.ramp) and not run.rate and 2 * made.requests_s > run.sending_rate
+    growth = max(again.num_prompts / run.num_prompts, (again.num_prompts - again.ramp) / (run.num_prompts - run.ramp))
+    return made.faults == ("no-window",) or (made.valid and (was_paced or growth >= OUTGROWN))
 
 
 def most_at_a_rate(schedule: Schedule) -> int:
     """Return the most requests in a run at a rate: as many as the highest concurrency would call for."""
     return schedule.num_prompts or WINDOW_LATENCIES * schedule.waves * schedule.max_concurrency
-
-
-def _window(run: PlannedRun) -> int:
-    return run.num_prompts - run.ramp
 
 
 def _at_concurrency(run: PlannedRun, schedule: Schedule, known: Sequence[Trial], held: int) -> PlannedRun:
@@ -66,9 +64,7 @@ def _at_concurrency(run: PlannedRun, schedule: Schedule, known: Sequence[Trial],
 
     queue = load - held if load > (1 + MARGIN) * held else 0
     is_apart = schedule.start == "apart"
-    ramp = max(
-        load + (math.ceil(SETTLING_WAVES * _slowness(schedule) * load) if is_apart else 0), _prefix_ramp(schedule)
-    )
+    ramp = _ramp(schedule, load, SETTLING_WAVES * load if is_apart else 0)
     longest = LONGEST * least_s * (pace or load / (USUAL_TOKEN_S * schedule.output_len))
     timed = share * max(least_s * pace, min(WAVE_SHARE * load, longest))
     least = min(LEAST_WAVES * load, max(LEAST_EACH * schedule.replicas, LEAST_STEPS * load / schedule.output_len))
@@ -98,8 +94,7 @@ def _at_rate(run: PlannedRun, rate: float, schedule: Schedule, known: Sequence[T
         return replace(run, num_prompts=count, seconds=count / served + latency_s)
 
     under_way = min(round(in_flight), held) if schedule.start == "mid-stream" else 0
-    settling = RAMP_LATENCIES[schedule.start] * _slowness(schedule) * in_flight
-    ramp = under_way + max(LEAST_RAMP + math.ceil(settling), _prefix_ramp(schedule))
+    ramp = under_way + _ramp(schedule, LEAST_RAMP, RAMP_LATENCIES[schedule.start] * in_flight)
     seconds = max(LONGEST * schedule.min_duration_s, WINDOW_LATENCIES * latency_s)
     # A clear miss shows in few requests. A rate that they leave open is tried again, with enough for its percentile.
     judging = _for_objective(schedule, in_flight) if run.repeat or not run.is_search else 0
@@ -127,12 +122,11 @@ def _for_objective(schedule: Schedule, in_flight: float) -> float:
     return max(counts, default=0)
 
 
-def _slowness(schedule: Schedule) -> float:
-    return LONG_TAIL if schedule.varies and schedule.start == "apart" else 1
-
-
-def _prefix_ramp(schedule: Schedule) -> int:
-    return PREFIX_ROUNDS * schedule.multiple_of if schedule.multiple_of > 1 else 0
+def _ramp(schedule: Schedule, first: int, settling: float) -> int:
+    """Count the requests before a window: the first ones, and those that it takes to settle or to see the prefixes."""
+    slowness = LONG_TAIL if schedule.varies and schedule.start == "apart" else 1
+    for_prefixes = PREFIX_ROUNDS * schedule.multiple_of if schedule.multiple_of > 1 else 0
+    return max(first + math.ceil(slowness * settling), for_prefixes)
 
 
 def _whole(count: int, schedule: Schedule) -> int:

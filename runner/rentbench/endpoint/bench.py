@@ -12,7 +12,6 @@ from ..plugins.agent.measuring.feed import RunRequests, Tokenize, UnsendableErro
 from ..plugins.agent.measuring.loop import measure_all
 from ..plugins.agent.measuring.measurement import Measurement
 from ..plugins.agent.measuring.sampler import Sampler
-from ..plugins.agent.measuring.script import Script
 from ..plugins.agent.measuring.target import NoAnswerError
 from ..plugins.plugin_utils.config import flags
 from ..plugins.plugin_utils.engines.vllm.client import TEMPLATED_BODY
@@ -138,14 +137,14 @@ class UrlMeasurement(Measurement):
     def _tokenizer(self) -> Tokenize:
         return super()._tokenizer() if self._tokenized else texts.estimated
 
-    def _execute(self, run: PlannedRun, sampler: Sampler) -> tuple[Execution, Script | None]:
-        execution, laid_out = super()._execute(run, sampler)
+    def _execute(self, run: PlannedRun, sampler: Sampler) -> Execution:
+        execution = super()._execute(run, sampler)
         times = token_times.judge(execution.streams, knows_engine=bool(self.server.engine))
         self.server = self.server.model_copy(update={"token_times": times})
         if self.server.is_untimed:
             result = json.dumps(token_times.left_out_of(client.result_in(execution.files)), indent=2) + "\n"
             execution = replace(execution, files=execution.files | {run_folder.CLIENT: result})
-        return execution, laid_out
+        return execution
 
     def _amended(self, run: StoredRun, client_files: dict[str, str]) -> StoredRun:
         limited = client.rate_limited(client.result_in(client_files)) if run.client else None
