@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 
 from rentbench.analysis.runs import load
+from rentbench.plugins.agent.host.home import AgentError
 from rentbench.plugins.agent.measuring.client import InstalledClient
 from rentbench.plugins.plugin_utils.engines.vllm.client import load_client
 from rentbench.plugins.plugin_utils.protocol.traffic import Pool, PooledRequest, Prompt
@@ -63,6 +64,16 @@ def test_a_study_can_choose_between_the_installed_clients(tmp_path, wanted, kind
         program.touch()
     client = InstalledClient.find(tmp_path, load_client(WORKLOAD, wanted, {}, trust_remote_code=False))
     assert (client.kind, client.program) == (kind, programs[kind])
+
+
+def test_the_client_that_was_added_to_an_older_vllm_comes_before_its_own(tmp_path):
+    order = load_client(WORKLOAD, "auto", {}, trust_remote_code=False, start="mid-stream")
+    with pytest.raises(AgentError, match="vllm_rust_client"):
+        InstalledClient.find(tmp_path, order)
+    for name in ("lib/python3.12/site-packages/vllm/vllm-rs", "bin/vllm-rs"):
+        (tmp_path / name).parent.mkdir(parents=True)
+        (tmp_path / name).touch()
+        assert InstalledClient.find(tmp_path, order).program == tmp_path / name
 
 
 def test_nonsense_is_no_crash(server):

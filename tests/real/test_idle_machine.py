@@ -52,6 +52,16 @@ def test_healthy_runs_have_no_untrue_finding(healthy_runs):
     assert any("cpu-contention" not in run.assessment.not_checked for run in healthy_runs)
 
 
+@pytest.mark.parametrize("load", [{"concurrency": 16}, {"rate": [8]}], ids=["concurrency", "rate"])
+def test_healthy_steady_runs_pass_every_check_of_their_window(replicas, load):
+    runs = replicas.measure(min_duration_s=2, **load)
+    for run in runs:
+        ours = [name for name, found in run.assessment.findings.items() if "hypervisor" not in found.evidence]
+        assert (run.record.measure, ours) == ("steady", [])
+        assert not {"counter-mismatch", "window-mismatch", "cache-hits"} & set(run.assessment.not_checked)
+    assert not runs[-1].record.is_search
+
+
 def test_busy_loops_beside_a_run_are_found(replicas):
     with contextlib.ExitStack() as stack:
 

@@ -23,13 +23,8 @@ from .hardware import STATE
 from .hosts import Host
 
 VERSION = f"{index.VLLM_RS.version}+standin"  # `==0.35.0` admits it, and prefers it to the index's
+OLDER = "0.28.0"  # its wheel has no Rust client
 _SOURCES = Path(__file__).parents[1] / "standins"
-_INFO = f"vllm-{VERSION}.dist-info"
-_METADATA = {
-    f"{_INFO}/METADATA": f"Metadata-Version: 2.1\nName: vllm\nVersion: {VERSION}\n",
-    f"{_INFO}/WHEEL": "Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-    f"{_INFO}/entry_points.txt": "[console_scripts]\nvllm = vllm.cli:main\n",
-}
 
 
 def rust_client() -> Path:
@@ -41,14 +36,19 @@ def rust_client() -> Path:
     )
 
 
-def _write_wheel(folder: Path, files: dict[str, bytes]) -> None:
-    files = {**files, "vllm/vllm-rs": rust_client().read_bytes()}
+def _write_wheel(folder: Path, version: str, files: dict[str, bytes]) -> None:
+    info = f"vllm-{version}.dist-info"
+    files = files | {
+        f"{info}/METADATA": f"Metadata-Version: 2.1\nName: vllm\nVersion: {version}\n".encode(),
+        f"{info}/WHEEL": b"Wheel-Version: 1.0\nGenerator: tests\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+        f"{info}/entry_points.txt": b"[console_scripts]\nvllm = vllm.cli:main\n",
+    }
     record = [
         f"{name},sha256={base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip('=')},{len(data)}\n"
         for name, data in files.items()
     ]
-    files[f"{_INFO}/RECORD"] = "".join([*record, f"{_INFO}/RECORD,,\n"]).encode()
-    with zipfile.ZipFile(folder / f"vllm-{VERSION}-py3-none-any.whl", "w") as wheel:
+    files[f"{info}/RECORD"] = "".join([*record, f"{info}/RECORD,,\n"]).encode()
+    with zipfile.ZipFile(folder / f"vllm-{version}-py3-none-any.whl", "w") as wheel:
         for name, data in files.items():
             entry = zipfile.ZipInfo(name)
             entry.external_attr = (0o100755 if name.endswith("vllm-rs") else 0o100644) << 16
@@ -56,11 +56,15 @@ def _write_wheel(folder: Path, files: dict[str, bytes]) -> None:
 
 
 def find_links() -> Path:
-    """A folder with the wheel in it."""
+    """A folder with the wheels in it."""
     files = {str(path.relative_to(_SOURCES)): path.read_bytes() for path in sorted(_SOURCES.glob("*/*.py"))}
-    files |= {name: text.encode() for name, text in _METADATA.items()}
-    digest = hashlib.sha256(repr(files).encode()).hexdigest()[:12]
-    return image.cached(f"wheel-{digest}", lambda folder: _write_wheel(folder, files))
+    digest = hashlib.sha256(repr((files, VERSION, OLDER)).encode()).hexdigest()[:12]
+
+    def write(folder: Path) -> None:
+        _write_wheel(folder, VERSION, files | {"vllm/vllm-rs": rust_client().read_bytes()})
+        _write_wheel(folder, f"{OLDER}+standin", files)
+
+    return image.cached(f"wheel-{digest}", write)
 
 
 def steer(host: Host, **knobs: Any) -> None:

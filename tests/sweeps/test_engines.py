@@ -86,3 +86,11 @@ def test_a_port_that_someone_else_has_is_named_and_nothing_is_measured(project, 
     assert set(map(int, re.findall(r"Port (\d+) cannot be used \(Address already in use", output))) == taken
     assert "Set rentbench_port" in output
     assert (project.records(), machine.programs()) == ({}, [])
+
+
+def test_an_older_vllm_is_given_a_client_that_can_send_steady_runs(project, machine):
+    project.study(vllm_version=engine.OLDER)
+    project.run()
+    (record,) = project.records().values()
+    client = record["provenance"]["client_command"][0]
+    assert (record["measure"], client) == ("steady", f"{machine.prefix}/vllm/{engine.OLDER}/bin/vllm-rs")

@@ -60,10 +60,9 @@ class InstalledClient:
         for kind, pattern in order.programs:
             if program := next(venv.glob(pattern), None):
                 return cls(kind, program, order)
-        kinds = " or ".join(kind.title() for kind, _ in order.programs)
         raise AgentError(
-            f"This study needs the {kinds} client, which {venv} lacks. Choose a version that has it. The Python client"
-            " can send only one length, with measure: batch."
+            f"{venv} lacks the client that this study needs. Set vllm_rust_client to true. Without the Rust client,"
+            " only one length can be sent, with measure: batch."
         )
 
     def command(self, target: Target, run: PlannedRun, folder: Path) -> list[str]:

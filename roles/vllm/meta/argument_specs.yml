@@ -17,7 +17,7 @@ argument_specs:
         type: str
         default: ""
       vllm_rust_client:
-        description: Add vLLM's Rust benchmark client to a CPU build, from the official wheel.
+        description: Add the Rust benchmark client of vLLM 0.35.0 to a CPU build or an older version. Steady runs need it.
         type: bool
         default: true
       vllm_kernels:

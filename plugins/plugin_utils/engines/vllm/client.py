@@ -10,8 +10,12 @@ from ...records.load import Rates
 from ...records.workload import Workload
 from ...search.schedule import Start
 
-# The Rust client comes first: it starts at once, and is lighter under load.
-_PROGRAMS: dict[Client, str] = {"rust": "lib/python*/site-packages/vllm/vllm-rs", "python": "bin/vllm"}
+# The Rust client comes first: it starts at once, and is lighter under load. The role gives an older vLLM one in bin.
+_PROGRAMS: list[tuple[Client, str]] = [
+    ("rust", "bin/vllm-rs"),
+    ("rust", "lib/python*/site-packages/vllm/vllm-rs"),
+    ("python", "bin/vllm"),
+]
 _ENV = {"HF_HUB_OFFLINE": "1", "VLLM_NO_USAGE_STATS": "1", "NO_COLOR": "1"}
 _PERCENTILES_FLAG, _PERCENTILES = "--metric-percentiles", ("90", "95", "99")
 _PACING_FLAGS = ("--request-rate", "--ramp-up-strategy", "--ramp-up-start-rps", "--ramp-up-end-rps")
@@ -41,7 +45,7 @@ def load_client(
     is_steady, is_timed = start != "together", start == "mid-stream" or rate == "recorded"
     detailed = is_steady or bool(rate) or workload.varies
     only = "rust" if workload.kind == "multi-turn" or detailed else wanted
-    programs = [(kind, path) for kind, path in _PROGRAMS.items() if only in ("auto", kind)]
+    programs = [(kind, path) for kind, path in _PROGRAMS if only in ("auto", kind)]
     given = _own_flags(workload, trust_remote_code=trust_remote_code)
     if is_steady or (detailed and workload.kind != "repeated-prefix"):
         given = _from_a_file(given, workload, replay=is_timed)
