@@ -159,6 +159,11 @@ def test_whatever_the_budget_leaves_for_rivals_the_cell_gets_its_run(cell, minut
         assert host.starting_s + host.measuring_s < 1.1 * host.budget_s
 
 
+@pytest.mark.parametrize("minutes", range(24, 72, 4))
+def test_slow_starts_of_rivals_do_not_cost_a_cell_its_answer(cell, minutes):
+    assert runs(SimulatedHost(budget_s=60 * minutes, starts="high").tune(cell))
+
+
 def test_an_objective_that_is_added_later_is_searched_in_every_layout():
     plain, limited = (datacenter_cells("h100", 2000, **more)[1] for more in ({}, {"objective": {"mean_tpot_ms": 10}}))
     hosts = SimulatedHost(noise=0).tune(limited), SimulatedHost(noise=0).tune(plain).tune(limited)

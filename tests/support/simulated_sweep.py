@@ -159,6 +159,7 @@ class SimulatedHost:
     plan_error: float = 0.05  # how far a layout's true speed is from the plan's, as a standard deviation
     crashes_above: float = math.inf
     budget_s: float = math.inf
+    starts: str = "likely"  # or as slow as the plan allows for: high
     trials: list = field(default_factory=list)
     started: list = field(default_factory=list)  # the jobs, each time that one was loaded
     measuring_s: float = 0
@@ -238,7 +239,7 @@ class SimulatedHost:
         return True
 
     def start_s(self):
-        return estimate.starting(self.job).likely
+        return getattr(estimate.starting(self.job), self.starts)
 
     def deadlines(self):
         """The budget is in virtual seconds, and the loop compares deadlines with the real clock."""

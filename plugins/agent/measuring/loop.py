@@ -45,7 +45,7 @@ def measure_all(job: BenchJob, earlier: list[Trial], bench: Bench) -> BenchStatu
     search = Search(job.schedule, earlier, (), bench.capacity(), job.stage)
     crashes: list[str] = []
     over_budget, crashed = False, None
-    while run := search.next():
+    while run := (search := _ranking_if_late(search, bench.deadlines())).next():
         if not (search.too_short or _affordable(job, run, search, bench, bench.start_s() if crashed else 0)):
             over_budget = True
             if search.hurry or not run.is_search:
@@ -74,6 +74,11 @@ def measure_all(job: BenchJob, earlier: list[Trial], bench: Bench) -> BenchStatu
         raise AgentError("\n".join(crashes))
     progress = "the budget allows no further run of this layout" if over_budget else ""
     return BenchStatus(progress, done=True, over_budget=over_budget)
+
+
+def _ranking_if_late(search: Search, deadlines: Deadlines | None) -> Search:
+    is_late = deadlines and deadlines.leaving and time.time() > deadlines.leaving
+    return replace(search, stage=Stage()) if is_late else search
 
 
 def _announcement(run: PlannedRun, search: Search) -> str:

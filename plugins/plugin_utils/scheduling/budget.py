@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ..planning import estimate
-from ..planning.estimate import Experience
+from ..planning.estimate import Experience, Span
 from ..planning.job import Job
 from ..records.trial import Trial
 from . import time_left
@@ -29,21 +29,29 @@ class Need:
 
 def for_step(
     seconds_left: float, step: Measure, later: Sequence[Job], trials: Sequence[Trial], experience: Experience
-) -> tuple[float, float] | None:
-    """Return the `allowance` of a step, which the `later` jobs follow.
+) -> tuple[float, ...] | None:
+    """Return the `Deadlines` of a step in seconds from now, or None if it should not begin. The `later` jobs follow it.
 
-    Trying a rival layout is refinement of its cell.
+    Trying a rival layout is refinement of its cell. But a cell with no answer gets it from the layout that is loaded,
+    once there is no longer time for another at its slowest.
     """
     expected_best, answered = step.cell.job, is_answered(step.cell, trials)
     need, reserved = Need.of(step.job, trials, experience), [Need.of(job, trials, experience) for job in later]
     if step.is_loaded:
         need = replace(need, first=need.first - estimate.starting(step.job).likely)
-    if not (answered or step.stage.ranks or step.job is expected_best):
-        # The host keeps the time of a ranked run free, and the expected winner needs a start and a search run besides.
-        compared = estimate.running(expected_best, estimate.search_runs(expected_best)[0], experience)
-        start_s = (estimate.starting(expected_best) + compared).likely
-        return allowance(seconds_left, need, [Need(start_s, 0), *reserved], answered=True)
-    return allowance(seconds_left, need, reserved, answered=answered)
+    if answered or step.stage.ranks:
+        return allowance(seconds_left, need, reserved, answered=answered)
+    slowest_s = max((_to_compare(job, experience) + estimate.first_run(job, experience)).high for job in step.cell.jobs)
+    leaving = seconds_left - slowest_s - MARGIN * sum(need.first for need in reserved)
+    if step.job is not expected_best:  # the host itself keeps the time of a ranked run free
+        reserved.append(Need(_to_compare(expected_best, experience).likely, 0))
+    allowed = allowance(seconds_left, need, reserved, answered=step.job is not expected_best)
+    return allowed and (seconds_left, allowed[1], leaving)
+
+
+def _to_compare(job: Job, experience: Experience) -> Span:
+    """Return the time for a layout's start and its first search run."""
+    return estimate.starting(job) + estimate.running(job, estimate.search_runs(job)[0], experience)
 
 
 def allowance(seconds_left: float, job: Need, later: Sequence[Need], *, answered: bool) -> tuple[float, float] | None:

@@ -5,7 +5,7 @@ import os
 import time
 import traceback
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from ..plugins.plugin_utils import secrets
 from ..plugins.plugin_utils.errors import InputError
@@ -42,6 +42,7 @@ class Worker:
     rental: Rental | None = None  # for a machine that rentbench rents
     failed: bool = False
     why_billing: str = ""
+    _given_up: set[str] = field(default_factory=set)
 
     @property
     def name(self) -> str:
@@ -171,7 +172,9 @@ class Worker:
             return
         failure = self._measure(step, order) if isinstance(step, Measure) else self._serve(order)
         if failure:
-            self.handle.say(f"Giving up {order.label}: {failure.reason}", "red")
+            if not (failure.is_refusal and order.label in self._given_up):  # to compare it, and then to rank it
+                self.handle.say(f"Giving up {order.label}: {failure.reason}", "red")
+            self._given_up.add(order.label)
             self.plan.note_job_failure(order.id, order.booking, failure, leads=isinstance(step, Measure))
 
     def _next(self) -> Measure | Assist | Finish:
@@ -255,7 +258,7 @@ class Worker:
         experience = time_left.experience_of(self.plan.cells, trials)
         later = [cell.job for cell in self._my_share(step)]
         allowed = budget.for_step(self.invocation.seconds_left, step, later, trials, experience)
-        return allowed and Deadlines(*(time.time() + seconds for seconds in allowed))
+        return Deadlines(*(time.time() + seconds for seconds in allowed)) if allowed else None
 
     def _stop(self) -> None:
         """Stopping also verifies the records. If it fails after that, as on a hung GPU, the host can still be ended."""
