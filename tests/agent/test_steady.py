@@ -42,6 +42,11 @@ def test_a_prefix_that_is_cached_takes_no_steps_to_read():
     assert lengths(replace(RUN, num_prompts=20), Engines(1, 14, 100), shared)[2] == (350, 750)
 
 
+def test_a_prefix_that_only_later_requests_share_is_still_to_be_read():
+    recurring = [PooledRequest(100, 1000, blocks=[place % 4]) for place in range(20)]
+    assert lengths(replace(RUN, num_prompts=20), Engines(1, 14, 100), recurring)[2] == (340, 760)
+
+
 def test_requests_that_start_apart_have_what_is_left_of_answers_in_flight_within_the_context():
     run = PlannedRun("", 100, 0, 1000, ramp=100, under_way=100)
     first = lengths(run, None, [PooledRequest(500, 100), PooledRequest(20, 900)] * 500)[:100]
@@ -61,7 +66,7 @@ def test_long_answers_are_under_way_more_often_than_short_ones():
 def test_a_request_that_is_under_way_twice_shares_only_what_others_share_with_it():
     run = PlannedRun("", 4, 0, 6, ramp=4, under_way=4)
     requests = [PooledRequest(100, 10 if place else 1000, blocks=[0, place + 1]) for place in range(6)]
-    assert [one.blocks for one in script.write(run, requests, QUICK)] == [*[[0]] * 4, [0, 5], [0, 6]]
+    assert [one.blocks for one in script.write(run, requests, QUICK)] == [*[[0]] * 3, [0, 1], [0, 5], [0, 6]]
 
 
 def test_arrivals_follow_the_first_requests_at_their_rate_and_are_cut_to_end_with_the_last():
@@ -79,7 +84,7 @@ def read(requests=40, chunk=1, token_s=lambda at: 0.01, ramp_ttft_s=5.0):
         times = [now + (0.1 if place else ramp_ttft_s)]
         for _ in range(100 // chunk):
             times.append(times[-1] + chunk * token_s(times[-1]))
-        streams.append(Stream(place, now, times, 202, 101))
+        streams.append(Stream(place, now, times, 202, 101, 101))
         now = times[-1]
     return window.read(PlannedRun("", 1, 0, requests, ramp=1, under_way=1), streams)
 
@@ -110,16 +115,21 @@ def test_a_window_says_when_its_throughput_keeps_changing():
 @pytest.mark.parametrize("service_s", [0.9, 1.5])
 def test_a_window_gives_the_rate_that_was_served_and_not_the_one_that_arrived(service_s):
     starts = [max(place, place * service_s) for place in range(300)]
-    streams = [Stream(place, place, [at + 0.1, at + service_s], 10, 2) for place, at in enumerate(starts)]
+    streams = [Stream(place, place, [at + 0.1, at + service_s], 10, 2, 2) for place, at in enumerate(starts)]
     found = window.read(PlannedRun("", 4096, 0, 300, rate=1.0, ramp=5), streams)
     assert found.requests_s == pytest.approx(min(1, 1 / service_s), rel=0.01)
 
 
 @pytest.mark.parametrize(("cuts", "is_known"), [(True, False), (False, True)])
 def test_where_lengths_vary_the_time_of_a_whole_answer_is_known_only_if_none_is_cut(cuts, is_known):
-    streams = [Stream(n, n, [n + 0.1, n + 0.9], 10, 2 + n % 2) for n in range(20)]
+    streams = [Stream(n, n, [n + 0.1, n + 0.9], 10, 2 + n % 2, 2 + n % 2) for n in range(20)]
     found = window.read(PlannedRun("", 1, 0, 20, ramp=1, cuts=cuts), streams)
     assert ("mean_e2el_ms" in found.latency_ms) == is_known
+
+
+def test_an_answer_that_is_a_token_short_does_not_hide_the_time_of_whole_answers():
+    streams = [Stream(n, n, [n + 0.1, n + 0.9], 10, 99 if n == 5 else 100, 100) for n in range(20)]
+    assert window.read(PlannedRun("", 1, 0, 20, ramp=1), streams).latency_ms["mean_e2el_ms"] == 900
 
 
 def test_a_detailed_result_is_read_in_less_memory_than_it_has(tmp_path):

@@ -105,6 +105,19 @@ def test_a_ranked_run_says_why_the_search_stopped(knee, stop):
     assert follow(STEADY, lambda concurrency: min(concurrency, knee))[-1].name == stop
 
 
+def test_listed_rates_at_a_shared_server_know_a_peak_that_was_measured_before():
+    searched = follow(replace(STEADY, is_shared=True), lambda concurrency: min(concurrency, 64), holds=64)
+    assert Search(replace(STEADY, is_shared=True, rate=[5.0]), searched).next().peak_requests_s == 0.64
+
+
+def test_a_search_does_not_depend_on_the_order_in_which_its_runs_are_read():
+    runs = [
+        Trial("", STEADY.key(100, repeat, is_search=True), 100, repeat, 9, 9, is_search=True, fills_at=fills_at)
+        for repeat, fills_at in enumerate((104, 120))
+    ]
+    assert [Search(STEADY, order).next().concurrency for order in (runs, runs[::-1])] == [120, 120]
+
+
 def test_in_a_hurry_the_best_point_so_far_is_ranked():
     (first, *_) = follow(STEADY, float)
     assert [(one.concurrency, one.name) for one in follow(STEADY, float, points=[first], hurry=True)[1:]] == [

@@ -160,8 +160,15 @@ def test_whatever_the_budget_leaves_for_rivals_the_cell_gets_its_run(cell, minut
 
 
 @pytest.mark.parametrize("minutes", range(24, 72, 4))
-def test_slow_starts_of_rivals_do_not_cost_a_cell_its_answer(cell, minutes):
-    assert runs(SimulatedHost(budget_s=60 * minutes, starts="high").tune(cell))
+def test_slow_starts_of_rivals_do_not_cost_the_best_layout_so_far_its_ranked_run(cell, minutes):
+    host = SimulatedHost(minutes, plan_error=0.15, budget_s=60 * minutes, starts="high").tune(cell)
+    assert host.answer(cell)[1].tok_s >= (1 - 2 * MARGIN) * max(trial.tok_s for trial in host.trials)
+
+
+def test_a_layout_that_was_put_off_for_the_answer_is_tried_after_it(cell):
+    host = SimulatedHost(budget_s=60 * 30).tune(cell)
+    first_ranked = next(place for place, trial in enumerate(host.trials) if not trial.is_search)
+    assert any(trial.is_search for trial in host.trials[first_ranked:])
 
 
 def test_an_objective_that_is_added_later_is_searched_in_every_layout():

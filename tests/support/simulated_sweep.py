@@ -89,7 +89,9 @@ class NoiseFree:
             every = 1 + max(one.output_len for one in requests) // CHUNKS
             timed = zip(engine.sent, engine.chunks(every), requests, strict=True)
             streams = [
-                window.Stream(place, sequence.sent_s, chunks, one.input_len, one.output_len, one.cut)
+                window.Stream(
+                    place, sequence.sent_s, chunks, one.input_len, one.output_len, one.output_len + one.cut, one.cut > 0
+                )
                 for place, (sequence, chunks, one) in enumerate(timed)
             ]
             found = window.read(run, streams)

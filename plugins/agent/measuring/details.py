@@ -48,7 +48,8 @@ def read(path: Path, asked: Sequence[PooledRequest], *, private: bool) -> Detail
 
     def stream(place: int, sent: float) -> Stream:
         chunks = array("d", accumulate(gaps[place], initial=sent + each["ttfts"][place]))
-        return Stream(place, sent, chunks, each["input_lens"][place], each["output_lens"][place], asked[place].cut)
+        lengths, one = (each["input_lens"][place], each["output_lens"][place]), asked[place]
+        return Stream(place, sent, chunks, *lengths, whole_len=one.output_len + one.cut, is_cut=one.cut > 0)
 
     timings: Timings = {
         "start_ms": [round(1000 * s, 1) for s in each["start_times"]],

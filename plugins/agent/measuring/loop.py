@@ -9,7 +9,7 @@ from typing import Protocol
 from ...plugin_utils.protocol.messages import BenchJob, Deadlines
 from ...plugin_utils.records.trial import Trial
 from ...plugin_utils.search import sizes
-from ...plugin_utils.search.schedule import PlannedRun
+from ...plugin_utils.search.schedule import LEAST_LIMIT, PlannedRun
 from ...plugin_utils.search.search import Search, Stage
 from ..host import launching
 from ..host.home import AgentError
@@ -45,7 +45,7 @@ def measure_all(job: BenchJob, earlier: list[Trial], bench: Bench) -> BenchStatu
     search = Search(job.schedule, earlier, (), bench.capacity(), job.stage)
     crashes: list[str] = []
     over_budget, crashed = False, None
-    while run := (search := _ranking_if_late(search, bench.deadlines())).next():
+    while run := search.next():
         if not (search.too_short or _affordable(job, run, search, bench, bench.start_s() if crashed else 0)):
             over_budget = True
             if search.hurry or not run.is_search:
@@ -57,7 +57,7 @@ def measure_all(job: BenchJob, earlier: list[Trial], bench: Bench) -> BenchStatu
             if not (bench.start_engines() and _affordable(job, run, search, bench)):
                 over_budget = True
                 break
-        launching.require_files(min(run.concurrency, run.num_prompts))
+        launching.require_files(min(LEAST_LIMIT if run.rate else run.concurrency, run.num_prompts))
         bench.say(_announcement(run, search))
         trial, error = bench.run(run, partial(_is_kept, job, run, search, bench))
         search, crashed = search.after(trial), run if trial.crashed else None
@@ -74,11 +74,6 @@ def measure_all(job: BenchJob, earlier: list[Trial], bench: Bench) -> BenchStatu
         raise AgentError("\n".join(crashes))
     progress = "the budget allows no further run of this layout" if over_budget else ""
     return BenchStatus(progress, done=True, over_budget=over_budget)
-
-
-def _ranking_if_late(search: Search, deadlines: Deadlines | None) -> Search:
-    is_late = deadlines and deadlines.leaving and time.time() > deadlines.leaving
-    return replace(search, stage=Stage()) if is_late else search
 
 
 def _announcement(run: PlannedRun, search: Search) -> str:

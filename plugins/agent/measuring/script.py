@@ -33,7 +33,7 @@ def write(run: PlannedRun, requests: Sequence[PooledRequest], mid_stream: Engine
     """Lay out a run. Without `mid_stream` no prompt is changed, and the first requests only end apart."""
     first, later = requests[: run.under_way], requests[run.under_way :]
     longest = max(one.input_len + one.output_len for one in requests)
-    opened = _mid_stream(first, later, mid_stream) if mid_stream else _apart(first, longest)
+    opened = _mid_stream(first, mid_stream) if mid_stream else _apart(first, longest)
     whole, steps_left = [*(one for one, _ in opened), *later], [steps for _, steps in opened]
     times = [place / run.sending_rate for place in range(len(whole))]
     if isinstance(run.rate, float):
@@ -62,17 +62,19 @@ def _apart(first: Sequence[PooledRequest], longest: int) -> Opening:
     return [(replace(one, output_len=length), length) for one, length in zip(first, lengths, strict=True)]
 
 
-def _mid_stream(first: Sequence[PooledRequest], later: Sequence[PooledRequest], engines: Engines) -> Opening:
+def _mid_stream(first: Sequence[PooledRequest], engines: Engines) -> Opening:
     """Return requests of evenly spread ages, the oldest first.
 
     What a request has "already written" is added to its prompt. It goes on writing while the prompts behind it are
     read, so it is sent that much younger.
     """
-    opened, lag, uses = [], 0.0, Counter(block for one in (*first, *later) for block in one.blocks)
-    for place, one in enumerate(_in_flight(first)):
+    opened, lag, uses = [], 0.0, Counter(block for one in first for block in one.blocks)
+    drawn = _in_flight(first)
+    for place, one in enumerate(drawn):
         written = int(max(0, place / len(first) * one.output_len - lag))
-        shared = [block for block in one.blocks if uses[block] > 1]  # one that is drawn twice must not share its own
-        sent = replace(one, input_len=one.input_len + written, output_len=one.output_len - written, blocks=shared)
+        shared = [block for block in one.blocks if uses[block] > 1]
+        blocks = shared if place and one is drawn[place - 1] else one.blocks  # a second draw is another request
+        sent = replace(one, input_len=one.input_len + written, output_len=one.output_len - written, blocks=blocks)
         opened.append((sent, max(1, round(sent.output_len - lag))))
         writing = (len(first) - place) / engines.count
         unread = max(0, sent.input_len - engines.block_tokens * len(shared))

@@ -23,7 +23,8 @@ class Stream:
     chunks: Sequence[float]  # when each arrived. A server may put several tokens into one.
     input_len: int
     output_len: int
-    cut: int = 0  # the tokens taken off its answer
+    whole_len: int = 1  # of the answer that the workload asks for
+    is_cut: bool = False  # it was asked for less, to end with the run
 
     @property
     def first(self) -> float:
@@ -51,7 +52,7 @@ def read(run: PlannedRun, streams: Sequence[Stream]) -> Window | None:
     So it holds whole prompts, in their right share.
     """
     last_sent = max((one.sent for one in streams), default=0)
-    falls = min((one.last for one in streams if one.cut or one.last > last_sent), default=0)
+    falls = min((one.last for one in streams if one.is_cut or one.last > last_sent), default=0)
     opens = max((one.first for one in streams if one.place < run.ramp), default=math.inf)
     edges = [opens, *sorted(one.first for one in streams if opens < one.first <= falls)]
     ordinary = [one for one in streams if one.place >= run.under_way]
@@ -62,12 +63,12 @@ def read(run: PlannedRun, streams: Sequence[Stream]) -> Window | None:
     tokens = [sum(one.tokens_by(moment) for one in streams) for moment in quarters]
     output_tok_s = (tokens[-1] - tokens[0]) / (closes - opens)
     # A short window sees few requests begin or end, so its tokens are a finer count of them.
-    lengths = [one.output_len + one.cut for one in ordinary]
+    lengths = [one.whole_len for one in ordinary]
     requests_s = output_tok_s / fmean(lengths)
     settled = max((one.first for one in streams if one.place < run.under_way), default=0)
     begun = [one for one in streams if one.place >= run.ramp and one.sent >= settled and opens < one.first <= closes]
     # Where lengths vary, a cut would leave only the short answers. The last ones end under a lighter load.
-    whole = [one for one in begun if not one.cut] if not run.cuts or len(set(lengths)) == 1 else []
+    whole = [one for one in begun if not one.is_cut] if not run.cuts or len(set(lengths)) == 1 else []
     usual_s = median(one.last - one.sent for one in whole) if whole else 0
     return Window(
         ramp_s=opens,

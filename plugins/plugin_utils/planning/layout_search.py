@@ -39,11 +39,15 @@ class LayoutSearch:
         ranked = (run for job in self.jobs for run in job.schedule.ranked(self.trials))
         is_ranked = any(limit.is_met(run, self.jobs[0].schedule.objective) for run in ranked)
         unsettled = (job for job in self._order if not (is_ranked if self._points(job) else self.cannot_win(job)))
-        comparing = ((job, Stage(ranks=False, leader=self._leader_before(job))) for job in unsettled)
+        by_merit = sorted(self.jobs, key=self._merit, reverse=True)
+        best = by_merit[0]
+        is_owed = bool(self._points(best)) and not best.schedule.ranked(self.trials) and self._is_open(best, Stage())
+        comparing = ((job, Stage(False, self._leader_before(job), delays_answer=is_owed)) for job in unsettled)
         yield from (step for step in comparing if self._is_open(*step))
         # The runner-up stands in for a winner that cannot be ranked.
-        for job in sorted(self.jobs, key=self._merit, reverse=True):
-            if self._is_open(job, Stage()) and not self._has_only_failed(job):
+        for job in by_merit:
+            tried = self._searches[job.id].trials
+            if self._is_open(job, Stage()) and (not tried or any(trial.valid for trial in tried)):
                 yield job, Stage()
                 return
             if job.schedule.ranked(self.trials):
@@ -94,9 +98,6 @@ class LayoutSearch:
 
     def _points(self, job: Job) -> list[peak.Point]:
         return self._searches[job.id].points
-
-    def _has_only_failed(self, job: Job) -> bool:
-        return {trial.valid for trial in self._searches[job.id].trials} == {False}
 
     def _is_open(self, job: Job, stage: Stage) -> bool:
         return self.may_begin(job, stage) and replace(self._searches[job.id], stage=stage).next() is not None

@@ -155,7 +155,6 @@ class Deadlines:
 
     first_run: float  # for a layout that has no valid run yet
     later_runs: float
-    leaving: float | None = None  # after this, the cell's answer cannot wait for the start of another layout
 
 
 @dataclass(frozen=True)

@@ -29,24 +29,25 @@ class Need:
 
 def for_step(
     seconds_left: float, step: Measure, later: Sequence[Job], trials: Sequence[Trial], experience: Experience
-) -> tuple[float, ...] | None:
-    """Return the `Deadlines` of a step in seconds from now, or None if it should not begin. The `later` jobs follow it.
+) -> tuple[float, float] | None:
+    """Return the `allowance` of a step, which the `later` jobs follow. Trying a rival layout is refinement of its cell.
 
-    Trying a rival layout is refinement of its cell. But a cell with no answer gets it from the layout that is loaded,
-    once there is no longer time for another at its slowest.
+    The best layout so far is left without its ranked run only if that is safe even when everything is at its slowest.
     """
     expected_best, answered = step.cell.job, is_answered(step.cell, trials)
     need, reserved = Need.of(step.job, trials, experience), [Need.of(job, trials, experience) for job in later]
     if step.is_loaded:
         need = replace(need, first=need.first - estimate.starting(step.job).likely)
-    if answered or step.stage.ranks:
+    if step.stage.delays_answer:
+        to_return_s = max((estimate.starting(job) + estimate.first_run(job, experience)).high for job in step.cell.jobs)
+        need = replace(need, first=_to_compare(step.job, experience).high)
+        return allowance(seconds_left - to_return_s, need, reserved, answered=True)
+    if answered or step.stage.ranks or step.job is expected_best:
         return allowance(seconds_left, need, reserved, answered=answered)
-    slowest_s = max((_to_compare(job, experience) + estimate.first_run(job, experience)).high for job in step.cell.jobs)
-    leaving = seconds_left - slowest_s - MARGIN * sum(need.first for need in reserved)
-    if step.job is not expected_best:  # the host itself keeps the time of a ranked run free
-        reserved.append(Need(_to_compare(expected_best, experience).likely, 0))
-    allowed = allowance(seconds_left, need, reserved, answered=step.job is not expected_best)
-    return allowed and (seconds_left, allowed[1], leaving)
+    # The host keeps the time of a ranked run free, and the expected winner needs a start and a search run besides.
+    reserved.append(Need(_to_compare(expected_best, experience).likely, 0))
+    allowed = allowance(seconds_left, need, reserved, answered=True)
+    return allowed and (seconds_left, allowed[1])  # however slow its start was, it may still give the only answer
 
 
 def _to_compare(job: Job, experience: Experience) -> Span:

@@ -140,10 +140,15 @@ def outcomes(cells: Sequence[PlannedCell], progress: Progress) -> dict[str, bool
 
 
 def steps(cell: PlannedCell, trials: Sequence[Trial], tried: Mapping[str, Failure | None] = {}) -> Iterator[Measure]:
-    """Return the steps that a cell has left, the next one first. A layout that had a fault gets no further step."""
+    """Return the steps that a cell has left, the next one first. A layout that had a fault gets no further step.
+
+    A layout that the budget put off, for the sake of the cell's answer, comes up again once there is one.
+    """
 
     def may_begin(job: Job, stage: Stage) -> bool:
-        return _step_id(job, stage) not in tried and not any(one and one.is_fault for one in endings(job, tried))
+        begun = [ending for ending in endings(job, tried) if not (ending and ending.is_refusal)]
+        has_had_its_turn = any(ending and ending.is_fault for ending in begun) if stage.ranks else bool(begun)
+        return _step_id(job, stage) not in tried and not has_had_its_turn
 
     done = [(step_id, failure) for step_id, failure in tried.items() if not (failure and failure.is_refusal)]
     last = done[-1] if done else ("", None)
@@ -158,7 +163,9 @@ def most_steps(cell: PlannedCell) -> int:
 
 
 def _step_id(job: Job, stage: Stage) -> str:
-    return job.id if stage.ranks else f"{job.id}-search"
+    if stage.ranks:
+        return job.id
+    return f"{job.id}-early-search" if stage.delays_answer else f"{job.id}-search"
 
 
 def is_step_of(job: Job, step_id: str) -> bool:

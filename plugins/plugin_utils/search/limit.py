@@ -46,7 +46,8 @@ class Bracket:
     @property
     def nearest_miss(self) -> float:
         """The highest rate that lasted, at which a run is quickest to show by how much it misses the objective."""
-        return max((run.load for run in self.runs if run.valid and run.lasts), default=self.tried and self.missed)
+        lasting = (run.load for run in self.runs if run.valid and run.lasts)
+        return max(lasting, default=self.missed if self.tried else 0)
 
     def next_rate(self, peak: float, to_beat: float) -> float | None:
         """Begin near the peak. After a miss, a layout must serve the rate `to_beat`, or it is dropped."""

@@ -32,7 +32,7 @@ def fills(concurrency: int, fills_at: float | None, *, backlog: bool | None) -> 
 
 def curve(runs: Sequence[Trial]) -> list[Point]:
     """Return the points of these runs, by rising concurrency."""
-    repeats = sorted(group(runs, lambda run: run.concurrency).items())
+    repeats = sorted(group(sorted(runs, key=lambda run: run.repeat), lambda run: run.concurrency).items())
     return [Point(load, Estimate(fmean(run.tok_s for run in alike), len(alike)), alike) for load, alike in repeats]
 
 

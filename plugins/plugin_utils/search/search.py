@@ -26,6 +26,7 @@ class Stage:
 
     ranks: bool = True  # if not, it only finds out how the layout compares
     leader: Estimate | None = None  # the best `standing` of the layouts before it
+    delays_answer: bool = False  # the best layout so far still lacks its ranked run
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,8 @@ class Search:
     @cached_property
     def points(self) -> list[Point]:
         """The runs at a concurrency that steer it: those of its search, or else the listed ones."""
-        runs = (run for run in self.trials if run.is_search == self.schedule.finds_peak and not run.rate)
-        return peak.curve([run for run in runs if run.tok_s and run.concurrency < self._attempts.too_much])
+        runs = (run for run in self.trials if run.is_search != bool(self.schedule.concurrency))
+        return peak.curve([run for run in runs if run.tok_s and 0 < run.concurrency < self._attempts.too_much])
 
     @cached_property
     def trials(self) -> list[Trial]:
@@ -88,7 +89,7 @@ class Search:
         # An overload may have been chance. A later command tries it again, if it kept the search from going higher.
         overload, is_fresh = self._attempts.overload, any(trial.overloaded for trial in self.just_made)
         if overload and schedule.is_search and self._peak_stop == "failure" and not (is_fresh or self.hurry):
-            yield (self._search_at if overload.is_search else self._at)(overload.concurrency)
+            yield self._search_at(overload.concurrency) if overload.is_search else self._at(overload.concurrency)
 
     def _at(self, load: Load, repeat: int = 0, stop: Stop | None = None, *, is_search: bool = False) -> PlannedRun:
         concurrency, rate = (load, None) if isinstance(load, int) else (self.schedule.most_open, load)

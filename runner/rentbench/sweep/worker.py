@@ -172,9 +172,10 @@ class Worker:
             return
         failure = self._measure(step, order) if isinstance(step, Measure) else self._serve(order)
         if failure:
-            if not (failure.is_refusal and order.label in self._given_up):  # to compare it, and then to rank it
+            is_put_off = failure.is_refusal and isinstance(step, Measure) and step.stage.delays_answer
+            if not (is_put_off or (failure.is_refusal and order.label in self._given_up)):
                 self.handle.say(f"Giving up {order.label}: {failure.reason}", "red")
-            self._given_up.add(order.label)
+                self._given_up.add(order.label)
             self.plan.note_job_failure(order.id, order.booking, failure, leads=isinstance(step, Measure))
 
     def _next(self) -> Measure | Assist | Finish:
