@@ -23,7 +23,7 @@ from ...plugin_utils.search.schedule import PlannedRun
 from ..host import logs
 from . import fullness, scoring, script, window
 from .client import Execution, InstalledClient, Watch
-from .feed import Feed, Tokenize, UnsendableError, longest_gap_s
+from .feed import Feed, UnsendableError, longest_gap_s
 from .questions import Examiner
 from .sampler import Sample, Sampler
 from .target import Engine, EngineError, NoAnswerError, Target, each
@@ -72,11 +72,8 @@ class Measurement:
         self._text_score: TextScore | None = None
         self._cold = True
         pooled, self._scratch = (Pool.model_validate_json(pool.read_bytes()) if pool else None), (pool or runs).parent
-        self.feed = Feed(self._workload, pooled, self._tokenizer())
+        self.feed = Feed(self._workload, pooled, partial(tokenize, self._engines[0], self._patience))
         runs.mkdir(parents=True, exist_ok=True)
-
-    def _tokenizer(self) -> Tokenize:
-        return partial(tokenize, self._engines[0], self._patience)
 
     def capacity(self) -> int:
         return fullness.capacity(self._job, self._kv_tokens, len(self._engines))

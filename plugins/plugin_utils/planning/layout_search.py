@@ -92,9 +92,8 @@ class LayoutSearch:
 
     def _merit(self, job: Job) -> tuple[float, float]:
         """Where no layout meets the objective, the fastest shows by how much."""
-        search = self._searches[job.id]
-        fastest = max((point.tok_s.value for point in search.points), default=0)
-        return search.standing.value if search.standing else 0, fastest
+        standing = self._searches[job.id].standing
+        return standing.value if standing else 0, max((one.tok_s.value for one in self._points(job)), default=0)
 
     def _points(self, job: Job) -> list[peak.Point]:
         return self._searches[job.id].points

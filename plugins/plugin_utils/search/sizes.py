@@ -26,8 +26,7 @@ OUTGROWN = 2  # a run is made again if its own pace calls for so many times its 
 
 def sized(run: PlannedRun, schedule: Schedule, known: Sequence[Trial], capacity: int) -> PlannedRun:
     """Fill in a run's size. `capacity` is the sequences that the replicas hold, until a run shows how many they do."""
-    filled = _nearest([trial for trial in known if trial.fills_at and not trial.rate], run.concurrency)
-    held = (filled and filled.fills_at) or capacity
+    held = _nearest([trial for trial in known if trial.fills_at], run.concurrency).fills_at or capacity
     run = replace(run, cuts=not any("e2el" in name for name in schedule.objective))
     if run.rate == "recorded":
         return replace(run, num_prompts=schedule.num_prompts or 1)
@@ -50,12 +49,11 @@ def most_at_a_rate(schedule: Schedule) -> int:
 
 def _at_concurrency(run: PlannedRun, schedule: Schedule, known: Sequence[Trial], held: int) -> PlannedRun:
     load, share = run.concurrency, SEARCH_SHARE if run.is_search else 1
-    nearest = _nearest([trial for trial in known if trial.requests_s and not trial.rate], load)
+    nearest = _nearest([trial for trial in known if trial.requests_s], load)
     # Throughput grows with the concurrency somewhere between not at all and in full, and only while there is room.
     # A budget needs the slower of the two, and the size is for at most twice that pace.
-    ratio = min(load, held) / min(nearest.concurrency, held) if nearest else 0
-    pace = nearest.requests_s * min(math.sqrt(ratio), OUTGROWN * ratio) if nearest else 0
-    slowest = nearest.requests_s * min(1, ratio) if nearest else 0
+    ratio = min(load, held) / min(nearest.concurrency, held)
+    pace, slowest = nearest.requests_s * min(math.sqrt(ratio), OUTGROWN * ratio), nearest.requests_s * min(1, ratio)
     least_s = 0 if schedule.is_shared else schedule.min_duration_s  # there, the tokens are announced beforehand
     if not schedule.is_steady:
         waves = math.ceil(share * max(schedule.waves, least_s * pace / load))
@@ -76,8 +74,7 @@ def _at_concurrency(run: PlannedRun, schedule: Schedule, known: Sequence[Trial],
     window = max(timed, least, load if schedule.varies else 0, for_objective)
     unit = load if is_apart else 1  # requests that start apart are not evenly so, and only whole waves even that out
     count = ramp + queue + math.ceil(window / unit) * unit
-    ramp_s = nearest.ramp_s * load / nearest.concurrency if nearest else 0
-    seconds = ramp_s + (count - ramp) / slowest if pace else 0
+    seconds = nearest.ramp_s * load / nearest.concurrency + (count - ramp) / slowest if pace else 0
     return replace(run, num_prompts=count, ramp=ramp, under_way=load if is_apart else load - queue, seconds=seconds)
 
 
@@ -101,8 +98,8 @@ def _at_rate(run: PlannedRun, rate: float, schedule: Schedule, known: Sequence[T
     window = max(LEAST_ARRIVALS, share * max(served * seconds, judging))
     ramp = min(ramp, most_at_a_rate(schedule) // 2)
     count = min(ramp + math.ceil(window), most_at_a_rate(schedule))
-    full = next((trial for trial in reversed(known) if trial.ramp_s and not trial.rate), None)
-    lead_s = under_way * full.ramp_s / full.concurrency if full else 0
+    full = _nearest([trial for trial in known if trial.ramp_s], held)
+    lead_s = under_way * full.ramp_s / full.concurrency
     planned = replace(run, num_prompts=count, ramp=ramp, under_way=under_way, lead_s=lead_s)
     return replace(planned, latency_s=latency_s, seconds=lead_s + (count - under_way) / served)
 
@@ -133,6 +130,7 @@ def _whole(count: int, schedule: Schedule) -> int:
     return math.ceil(count / schedule.multiple_of) * schedule.multiple_of
 
 
-def _nearest(trials: Sequence[Trial], concurrency: int) -> Trial | None:
-    """Of those that are equally near, return the latest."""
-    return min(reversed(trials), key=lambda trial: abs(math.log(trial.concurrency / concurrency)), default=None)
+def _nearest(trials: Sequence[Trial], load: int) -> Trial:
+    """Return the latest of the runs at the nearest concurrency, or else one that shows nothing."""
+    found = (trial for trial in reversed(trials) if not trial.rate)
+    return min(found, key=lambda trial: abs(math.log(trial.concurrency / load)), default=Trial("", "", load, 0))

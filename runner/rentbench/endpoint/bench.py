@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ..plugins.agent.host.home import AgentError
 from ..plugins.agent.measuring.client import Execution, Watch
-from ..plugins.agent.measuring.feed import RunRequests, Tokenize, UnsendableError
+from ..plugins.agent.measuring.feed import Feed, RunRequests, UnsendableError
 from ..plugins.agent.measuring.loop import measure_all
 from ..plugins.agent.measuring.measurement import Measurement
 from ..plugins.agent.measuring.sampler import Sampler
@@ -127,15 +127,14 @@ class UrlMeasurement(Measurement):
     latest: StoredRun
 
     def __init__(self, contact: Contact, load: UrlClient, runs: Path, scratch: Path) -> None:
-        self._tokenized, pool = contact.tokenized, None
+        pool = None
         if contact.job.pool:
             pool = scratch / "pool.json"
             pool.touch(0o600)
             pool.write_text(contact.job.pool.model_dump_json(), encoding="utf-8")
         super().__init__(contact.job.bench, contact.deployment, load, runs, pool)
-
-    def _tokenizer(self) -> Tokenize:
-        return super()._tokenizer() if self._tokenized else texts.estimated
+        if not contact.tokenized:
+            self.feed = Feed(self._workload, contact.job.pool, texts.estimated)
 
     def _execute(self, run: PlannedRun, sampler: Sampler) -> Execution:
         execution = super()._execute(run, sampler)
