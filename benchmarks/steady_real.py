@@ -1,7 +1,7 @@
 """Steady runs on real vLLM, on this computer's CPU, with a full KV cache. Nothing else should be running.
 
 steady_real.py equal|long-prompts [ROUNDS]   a steady run beside a long run and a batch of two waves
-steady_real.py rate [ROUNDS]                 the rate that is found for an objective, in a run five times as long
+steady_real.py rate [ROUNDS] [MS]            the rate that is found for a P95 TTFT, in a run five times as long
 """
 
 import sys
@@ -19,16 +19,16 @@ from rentbench.plugins.agent.measuring.loop import measure_all
 from rentbench.plugins.agent.programs.bench import HostBench
 from rentbench.plugins.plugin_utils.engines.vllm.client import load_client
 from rentbench.plugins.plugin_utils.protocol.messages import BenchRequest
-from rentbench.plugins.plugin_utils.records.load import Rates
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.search import sizes
+from rentbench.plugins.plugin_utils.search.limit import is_met
 from rentbench.plugins.plugin_utils.search.schedule import PlannedRun, Start
 from support.project import LOCAL_PREFIX
 
 LENGTHS = {"equal": (512, 512), "long-prompts": (2000, 250), "rate": (256, 64)}
 SEQUENCES, TOKEN_BYTES = 48, 4096  # the KV cache holds so many whole sequences
 MIN_DURATION_S = 2  # a request takes seconds here, and minutes on a GPU
-OBJECTIVE = {"p95_ttft_ms": 150.0}
+LATENCY, LIMIT_MS = "p95_ttft_ms", 50
 LONG_WAVES, LONGER = 2, 5
 
 
@@ -51,10 +51,10 @@ class Way:
     bench: HostBench
 
     @classmethod
-    def of(cls, start: Start, rate: Rates | None = None) -> "Way":
+    def of(cls, start: Start, limit_ms: float = 0) -> "Way":
         home = Home(LOCAL_PREFIX)
         request = state.require(home, "bench", BenchRequest)
-        job, objective = request.job, OBJECTIVE if rate else {}
+        job, rate, objective = request.job, "auto" if limit_ms else None, {LATENCY: limit_ms} if limit_ms else {}
         job = replace(
             job,
             setup=job.setup.model_copy(update={"measure": "batch" if start == "together" else "steady"}),
@@ -79,7 +79,7 @@ def interval(ratios: Sequence[float]) -> str:
     return f"{fmean(ratios):.3f} ± {fmean(ratios) * (margin(ratios) or 0):.3f}"
 
 
-def windows(rounds: int) -> None:
+def windows(rounds: int = 10) -> None:
     """The long run changes no prompt. Its requests start apart, settle for a wave, and are read over two more."""
     steady, apart, batch = Way.of("mid-stream"), Way.of("apart"), Way.of("together")
     full = PlannedRun("", steady.bench.capacity(), 0)
@@ -103,21 +103,23 @@ def windows(rounds: int) -> None:
         print(f"  {name}: {interval(values)}")
 
 
-def rates(rounds: int) -> None:
-    way, ((latency, limit),) = Way.of("mid-stream", "auto"), OBJECTIVE.items()
+def rates(rounds: int = 6, limit: float = LIMIT_MS) -> None:
+    way, objective = Way.of("mid-stream", limit), {LATENCY: limit}
     for _ in range(rounds):
         before = {trial.name for trial in way.bench.earlier()}
         measure_all(way.request.job, [], way.bench)
         made = [trial for trial in way.bench.earlier() if trial.name not in before]
-        found = max((t for t in made if not t.is_search and t.latencies[latency] <= limit), key=lambda t: t.load)
+        found = max((one for one in made if not one.is_search and is_met(one, objective)), key=lambda one: one.load)
         run = way.sized(PlannedRun("", way.request.job.schedule.most_open, 1, rate=found.rate), made)
         longer, seconds = way.timed(replace(run, num_prompts=run.ramp + LONGER * (run.num_prompts - run.ramp)))
-        peak = max(trial.requests_s for trial in made if not trial.rate)
-        outcome = "met" if longer.lasts and longer.latencies[latency] <= limit else "MISSED"
+        peak = max((trial for trial in made if not trial.rate), key=lambda trial: trial.requests_s)
+        afterwards, _ = way.timed(way.sized(PlannedRun("", peak.concurrency, 0), made))  # shared cores vary
+        outcome = "met" if is_met(longer, objective) else "MISSED"
         print(
-            f"{len(made)} runs found {found.rate} requests/s, of a peak of {peak:.1f}, with {latency}"
-            f" {found.latencies[latency]:.0f}."
-            f" Over {seconds:.0f} s: {longer.latencies[latency]:.0f}, {outcome} {limit:g}.",
+            f"{len(made)} runs found {found.rate} requests/s, of a peak of {peak.requests_s:.1f}, with {LATENCY}"
+            f" {found.latencies[LATENCY]:.0f}."
+            f" Over {seconds:.0f} s: {longer.latencies[LATENCY]:.0f}, {outcome} {limit:g}."
+            f" The peak was then {afterwards.requests_s:.1f}.",
             flush=True,
         )
 
@@ -126,4 +128,4 @@ if __name__ == "__main__":
     kind = sys.argv[1]
     with real_vllm(study(*LENGTHS[kind])) as (project, _):
         project.playbook("playbooks/bench.yml")  # leaves the job on the host, and warms the engine up
-        (rates if kind == "rate" else windows)(int([*sys.argv, 10][2]))
+        (rates if kind == "rate" else windows)(*map(int, sys.argv[2:]))
