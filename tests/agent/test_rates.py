@@ -99,6 +99,16 @@ def test_a_queue_grows_only_above_capacity(load, growing):
     assert {bool(growth(simulated(20 * load, 1600, 200, 10, seed))) for seed in range(20)} == {growing}
 
 
+def test_below_a_measured_peak_a_cluster_of_arrivals_is_no_queue_and_real_waits_still_are():
+    """After 1.5 s they come a third faster, and each takes longer in the larger batch, as real vLLM's do."""
+    starts = [*range(0, 1500, 30), *range(1500, 3000, 22)]
+    ttft_ms = [15 if start < 1500 else 21 for start in starts]
+    e2el_ms = [15 * ms for ms in ttft_ms]
+    clustered = {"start_ms": starts, "held_ms": [0] * len(starts), "ttft_ms": ttft_ms, "e2el_ms": e2el_ms}
+    assert [bool(queue_growth(clustered, 0, 3, has_peak=known)) for known in (False, True)] == [True, False]
+    assert queue_growth(simulated(23, 1600, 200, 10), 20, 69, has_peak=True) > 0
+
+
 def test_the_ramp_up_of_a_short_run_is_no_growing_queue():
     assert growth(simulated(10, 100, 200, 10)) == 0
 

@@ -139,7 +139,8 @@ class Measurement:
             fills_at = fullness.fills_at(samples, self._job.batch_limit) if steady else None
             return {"window": steady, "backlog": fullness.backlog(samples), "fills_at": fills_at}
         if steady and timings:
-            behind = queue_growth(timings, steady.ramp_s, steady.ramp_s + steady.seconds)
+            closes_s = steady.ramp_s + steady.seconds
+            behind = queue_growth(timings, steady.ramp_s, closes_s, has_peak=bool(run.peak_requests_s))
             return {"window": steady, "queue_growth": behind}
         if run.ramp or not timings:
             return {}

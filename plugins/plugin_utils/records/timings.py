@@ -7,6 +7,7 @@ from typing import TypedDict
 GROWTH_SHARE = 0.05  # of the requests that arrive; a queue that takes more than this is growing
 LEAST_GROWTH = 3  # requests
 SLOWER = 1.2  # the second half's time to first token over the first's
+WAITED_SHARE = 0.25  # of the wait that a queue's growth implies
 # A request has queued if it waited this share of a replay, within these bounds, beyond its prompt's time.
 PATIENCE_SHARE, PATIENCE_MS = 0.05, (1000, 30_000)
 PROMPT_ALLOWANCE, QUEUED_SHARE = 3, 0.1
@@ -28,11 +29,12 @@ def arrivals_s(timings: Timings) -> float:
     return round(max(start - held for start, held in zip(timings["start_ms"], timings["held_ms"], strict=True))) / 1000
 
 
-def queue_growth(timings: Timings, opens_s: float, closes_s: float) -> float:
+def queue_growth(timings: Timings, opens_s: float, closes_s: float, *, has_peak: bool = False) -> float:
     """Return the share of the arrivals between two times that only lengthened a queue; 0 where the servers kept up.
 
     The two halves are compared by their mean number of open requests. That also varies by chance, so the requests must
-    have come to wait longer too.
+    have come to wait longer too. An overload can show first as a larger batch, with hardly a wait. But so does a
+    cluster of arrivals, so where a measured peak rules an overload out, the waits must be those of a real queue.
     """
     timed = zip(timings["start_ms"], timings["held_ms"], timings["ttft_ms"], timings["e2el_ms"], strict=True)
     spans = [(start - held, start + first, start + last) for start, held, first, last in timed if first and last]
@@ -45,7 +47,8 @@ def queue_growth(timings: Timings, opens_s: float, closes_s: float) -> float:
         for begins in (1000 * opens_s, 1000 * opens_s + half_ms)
     )
     is_growing = late - early > max(LEAST_GROWTH, GROWTH_SHARE * each, math.sqrt(early))
-    is_slower = fmean(waits[-each:]) > SLOWER * fmean(waits[:each])
+    queue_ms = WAITED_SHARE * (late - early) / each * half_ms if has_peak else 0
+    is_slower = fmean(waits[-each:]) > SLOWER * fmean(waits[:each]) + queue_ms
     return round(min(1, (late - early) / each), 3) if is_growing and is_slower else 0
 
 
