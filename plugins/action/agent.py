@@ -22,7 +22,8 @@ from ..plugin_utils.files import write_text
 from ..plugin_utils.protocol import wire
 from ..plugin_utils.protocol.messages import NEWS_FILE, REQUESTS, BenchRequest, Call, News, Reply, TrafficRequest
 from ..plugin_utils.protocol.reconnecting import RECONNECT_TIMEOUT_S
-from ..plugin_utils.records import copying, run_folder, validity
+from ..plugin_utils.records import copying, run_folder
+from ..plugin_utils.records.progress import headline
 from ..plugin_utils.records.results_folder import ResultsFolder
 from ..plugin_utils.scheduling.sweep_state import SweepState
 from ..plugin_utils.text import first_problem
@@ -220,4 +221,4 @@ def _headline(folder: Path) -> str:
         run = run_folder.read(folder)
     except InputError as error:
         return f"The record {folder} cannot be read, on the host either. {error}"
-    return validity.headline(run)
+    return headline(run)

@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import product
 
 import pytest
+import yaml
 from packaging.requirements import Requirement
 
-from rentbench.plugins.module_utils import python
+from rentbench.plugins.module_utils import index, python
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.config.settings import Settings
 from requirements import pins
@@ -65,3 +66,8 @@ def test_renewing_moves_only_the_pin_that_some_host_cannot_use():
     idna, numpy = pins.renewed(pins.Inputs(["idna", "numpy"], old, []))
     assert idna == "idna==3.10"
     assert numpy.startswith("numpy==2.4.")
+
+
+def test_the_role_knows_which_version_of_the_client_it_adds():
+    variables = yaml.safe_load((ROOT / "roles/vllm/vars/main.yml").read_text())
+    assert variables["__vllm_client_version"] == index.VLLM_RS.version

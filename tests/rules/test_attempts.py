@@ -7,7 +7,8 @@ import pytest
 
 from rentbench.analysis.runs import load
 from rentbench.plugins.plugin_utils.errors import InputError
-from rentbench.plugins.plugin_utils.records import run_folder, validity
+from rentbench.plugins.plugin_utils.records import run_folder
+from rentbench.plugins.plugin_utils.records.progress import headline
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.search.schedule import Schedule
 from rentbench.plugins.plugin_utils.search.search import Search
@@ -83,7 +84,7 @@ def test_a_run_of_a_later_format_is_refused_and_not_measured_again(tmp_path):
 
 
 def test_whoever_watches_is_told_of_an_invalid_run(tmp_path):
-    told = validity.headline(stored(spoilt("failed-requests"), tmp_path))
+    told = headline(stored(spoilt("failed-requests"), tmp_path))
     assert told.endswith("but 5 of 105 requests FAILED; INVALID (failed-requests)")
 
 
@@ -91,7 +92,7 @@ def test_whoever_watches_is_told_of_an_invalid_run(tmp_path):
 def test_whoever_watches_is_told_the_latency_and_whether_it_met_the_objective(tmp_path, limit, outcome):
     made = made_run()
     made.record["objective"] = {"p99_ttft_ms": limit}
-    told = validity.headline(stored(made, tmp_path))
+    told = headline(stored(made, tmp_path))
     assert told.endswith(f", p99_ttft_ms {made.client['p99_ttft_ms']:,.0f}; {outcome} the objective")
 
 

@@ -23,7 +23,7 @@ from .hardware import STATE
 from .hosts import Host
 
 VERSION = f"{index.VLLM_RS.version}+standin"  # `==0.35.0` admits it, and prefers it to the index's
-OLDER = "0.28.0"  # its wheel has no Rust client
+OLDER = "0.28.0"  # its stand-in has no Rust client
 _SOURCES = Path(__file__).parents[1] / "standins"
 
 

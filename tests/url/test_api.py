@@ -184,6 +184,7 @@ def test_a_stream_that_ends_in_an_error_is_a_failed_request(project, run, start_
     assert all(error.startswith("The stream broke off after") for error in broken)
     assert (row["verdict"], findings(row), row["failed"]) == ("invalid", {"failed-requests"}, str(len(broken)))
     assert "ends its answers early" not in output
+    assert broken[0] in next(project.results.glob("runs/*/client.log")).read_text()
     if size:
         assert (client["completed"], client["failed"], client["total_output_tokens"]) == (17, 2, 17 * 20)
 

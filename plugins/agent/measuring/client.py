@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from ...plugin_utils.protocol.messages import Blank, Client, LoadClient
+from ...plugin_utils.protocol.serving import EngineProfile
 from ...plugin_utils.records.client_result import ClientResult
 from ...plugin_utils.records.record import Sent
 from ...plugin_utils.records.run_folder import CLIENT
@@ -103,17 +104,23 @@ class InstalledClient:
             kept = [folder / LOG] if self.order.detailed else folder.iterdir()
             files = {path.name: path.read_bytes().decode(errors="replace") for path in kept}
             found = details.read(folder / CLIENT, asked, private=private) if self.order.detailed else Details({})
-        files |= found.files | {LOG: details.without_servers_words(files[LOG]) if private else files[LOG]}
+        log_text = details.without_servers_words(files[LOG]) if private else files[LOG]
+        files |= found.files | {LOG: log_text + found.log}
         sent = requests.sent(found.timings) if requests and found.timings else None
-        done, error = Execution(command, files, None, stalled, found.timings, sent, found.streams), None
-        if stalled:
-            error = f"No token was made for {watch.patience_s:g} s (stall_timeout_s), so the run was ended."
-        elif not (result := done.result):
-            error = f"The client gave no result that can be read:\n{logs.cause_of_death(files[LOG], profile)}"
-        elif not result.completed:
-            reasons = (failed["error"] for failed in json.loads(files[CLIENT]).get("failed_requests", ()))
-            error = f"Every request failed:\n{logs.cause_of_death(next(reasons, files[LOG]), profile)}"
-        return replace(done, error=error)
+        done = Execution(command, files, stalled=stalled, timings=found.timings, sent=sent, streams=found.streams)
+        return replace(done, error=_why_it_failed(done, watch.patience_s, profile))
+
+
+def _why_it_failed(done: Execution, patience_s: float, profile: EngineProfile) -> str | None:
+    if done.stalled:
+        return f"No token was made for {patience_s:g} s (stall_timeout_s), so the run was ended."
+    result, log = done.result, done.files[LOG]
+    if not result:
+        return f"The client gave no result that can be read:\n{logs.cause_of_death(log, profile)}"
+    if result.completed:
+        return None
+    reasons = (failed["error"] for failed in json.loads(done.files[CLIENT]).get("failed_requests", ()))
+    return f"Every request failed:\n{logs.cause_of_death(next(reasons, log), profile)}"
 
 
 @dataclass(frozen=True)

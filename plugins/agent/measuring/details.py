@@ -4,9 +4,10 @@ import json
 import re
 from array import array
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import accumulate
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import ijson
 
@@ -20,10 +21,12 @@ _EACH_REQUEST = ("start_times", "queue_times", "ttfts", "latencies", "input_lens
 _SERVERS_WORDS = re.compile(r"(HTTP \d{3})\b.*", re.DOTALL)
 
 
-class Details(NamedTuple):
+@dataclass(frozen=True, repr=False)
+class Details:
     files: dict[str, str]  # to store
     timings: Timings | None = None
     streams: Sequence[Stream] = ()
+    log: str = ""  # a line for each failure that the client did not notice
 
 
 def without_servers_words(text: str) -> str:
@@ -41,7 +44,7 @@ def read(path: Path, asked: Sequence[PooledRequest], *, private: bool) -> Detail
     asked = asked or [PooledRequest(0, max(each["output_lens"], default=0))] * len(gaps)
     for failed in result.get("failed_requests", ()):
         failed["error"] = without_servers_words(failed["error"]) if private else failed["error"]
-    broken_streams.fail(result, each, [one.output_len for one in asked], [1 + len(one) for one in gaps])
+    log = broken_streams.fail(result, each, [one.output_len for one in asked], [1 + len(one) for one in gaps])
 
     def milliseconds(name: str) -> list[float | None]:
         return [None if error else round(1000 * s, 1) for s, error in zip(each[name], each["errors"], strict=True)]
@@ -61,7 +64,7 @@ def read(path: Path, asked: Sequence[PooledRequest], *, private: bool) -> Detail
     }
     streams = [stream(place, sent) for place, sent in enumerate(each["start_times"]) if not each["errors"][place]]
     files = {CLIENT: json.dumps(result, indent=2) + "\n", TIMINGS: json.dumps(timings, separators=(",", ":"))}
-    return Details(files, timings, streams)
+    return Details(files, timings, streams, log)
 
 
 def _parse(path: Path) -> tuple[dict[str, Any], list["array[float]"]]:

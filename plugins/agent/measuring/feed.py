@@ -21,7 +21,7 @@ from .tokenizing import Tokenized
 
 Tokenize = Callable[[Sequence[PooledRequest]], Sequence[Tokenized]]
 
-ORDER_SEED, ID_BITS = 0, 62
+ORDER_SEED = 0
 LONGEST_GAP = 15  # between random arrivals, in mean gaps
 
 
@@ -40,18 +40,27 @@ class RunRequests:
 
     def write(self, path: Path) -> None:
         """In the client's `custom` form for text, and otherwise as a trace. A trace has new tokens at every writing."""
-        ids: dict[int, int] = defaultdict(lambda: random.getrandbits(ID_BITS))
+        ids: dict[int, int] = defaultdict(_new_id)
         path.touch(0o600)
         with path.open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps(self._line(one, ids)) + "\n" for one in self.requests)
+            for one in self.requests:
+                line = (
+                    {"prompt": one.prompt.text, "output_tokens": one.output_len}
+                    if one.prompt
+                    else self._traced(one, ids)
+                )
+                print(json.dumps(line), file=file)
 
-    def _line(self, one: PooledRequest, ids: dict[int, int]) -> dict[str, object]:
-        if one.prompt:
-            return {"prompt": one.prompt.text, "output_tokens": one.output_len}
-        own = range(len(one.blocks), math.ceil(one.input_len / self.block_tokens))  # with too few, the prompt is cut
-        hashes = [*(ids[block] for block in one.blocks), *(random.getrandbits(ID_BITS) for _ in own)]
-        lengths = {"input_length": one.input_len, "output_length": one.output_len}
-        return {"timestamp": one.at_s, **lengths, "hash_ids": hashes}
+    def _traced(self, one: PooledRequest, ids: dict[int, int]) -> dict[str, object]:
+        """The client cuts a prompt that has too few hashes, and says nothing."""
+        own = (_new_id() for _ in range(math.ceil(one.input_len / self.block_tokens) - len(one.blocks)))
+        hashes = [*(ids[block] for block in one.blocks), *own]
+        return {
+            "timestamp": one.at_s,
+            "input_length": one.input_len,
+            "output_length": one.output_len,
+            "hash_ids": hashes,
+        }
 
     def sent(self, timings: Timings) -> Sent:
         answered = [one for one, ms in zip(self.requests, timings["e2el_ms"], strict=False) if ms is not None]
@@ -65,6 +74,10 @@ class RunRequests:
             shared_tokens=shared,
             left_out=self.left_out,
         )
+
+
+def _new_id() -> int:
+    return random.getrandbits(62)
 
 
 def longest_gap_s(run: PlannedRun, batch: RunRequests | None) -> float:

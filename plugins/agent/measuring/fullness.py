@@ -30,10 +30,13 @@ def capacity(job: BenchJob, kv_tokens: int | None, replicas: int) -> int:
 
 def under_load(samples: Sequence[Sample], run: PlannedRun, window: Window | None) -> list[Readings]:
     """Return the readings within the window, or in a batch from the first request's end to the last one's start."""
-    answered = (sample.replicas for sample in samples if sample.replicas and all(sample.replicas))
-    if not (readings := [list(filter(None, replicas)) for replicas in answered]):
+    readings = [
+        [one or {} for one in sample.replicas] for sample in samples if sample.replicas and all(sample.replicas)
+    ]
+    counter = "generation_tokens" if run.ramp else "requests"
+    counts = [sum(one.get(counter, 0) for one in replicas) for replicas in readings]
+    if not counts:
         return []
-    counts = [sum(one.get("generation_tokens" if run.ramp else "requests", 0) for one in each) for each in readings]
     first, last = (window and window.tokens) or (0, 0 if run.ramp else counts[-1] - counts[0] - run.concurrency)
     return [replicas for replicas, count in zip(readings, counts, strict=True) if first < count - counts[0] < last]
 

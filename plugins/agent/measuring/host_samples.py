@@ -33,9 +33,14 @@ class HostSampler:
         counters = {name: round(seconds, 2) for name, seconds in asdict(cpu_use).items()} if cpu_use else {}
         counters.update(zip(PERIODS, (quota and quota.periods()) or (), strict=False))
         total_s = sum(times[:8])  # the guests' time is counted in the users'
-        cpu_s, cores = (total_s - times.idle - times.iowait, total_s), len(psutil.Process().cpu_affinity() or ())
-        reading = gpus.read(self._gpus, timeout_s)
-        return HostSample(self._gpus, reading, cores, cpu_s, quota.cores if quota else None, counters)
+        return HostSample(
+            self._gpus,
+            gpus.read(self._gpus, timeout_s),
+            cores=len(psutil.Process().cpu_affinity() or ()),
+            cpu_s=(total_s - times.idle - times.iowait, total_s),
+            cpu_quota=quota.cores if quota else None,
+            counters=counters,
+        )
 
 
 def series(samples: Sequence[HostSample | None]) -> HostSeries | None:

@@ -60,7 +60,8 @@ class Measurement:
     ) -> None:
         """`pool` is a traffic file's `Pool` as JSON. The client works in its folder, so prompts stay in one place."""
         self._job, self._deployment, self._client, self._runs = job, deployment, client, runs
-        self._target, self._workload, self._dp = deployment.target, job.setup.workload, job.setup.layout.dp or 1
+        self._target, self._workload = deployment.target, job.setup.workload
+        self._dp = job.setup.layout.dp or 1
         self._engines = list(self._target.replicas) or [self._target.front]
         # A separate prefill is warmed up and asked through the router, so that a KV cache is handed over.
         handovers = len(self._target.prefill) * len(self._engines)

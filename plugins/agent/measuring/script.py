@@ -32,8 +32,10 @@ class Engines:
 def write(run: PlannedRun, requests: Sequence[PooledRequest], mid_stream: Engines | None) -> list[PooledRequest]:
     """Lay out a run. Without `mid_stream` no prompt is changed, and the first requests only end apart."""
     first, later = requests[: run.under_way], requests[run.under_way :]
-    longest = max(one.input_len + one.output_len for one in requests)
-    opened = _mid_stream(first, mid_stream) if mid_stream else _apart(first, longest)
+    if mid_stream:
+        opened = _mid_stream(first, mid_stream)
+    else:
+        opened = _apart(first, max(one.input_len + one.output_len for one in requests))
     whole, steps_left = [*(one for one, _ in opened), *later], [steps for _, steps in opened]
     times = [place / run.sending_rate for place in range(len(whole))]
     if isinstance(run.rate, float):

@@ -68,7 +68,8 @@ def read(run: PlannedRun, streams: Sequence[Stream]) -> Window | None:
     settled = max((one.first for one in streams if one.place < run.under_way), default=0)
     begun = [one for one in streams if one.place >= run.ramp and one.sent >= settled and opens < one.first <= closes]
     # Where lengths vary, a cut would leave only the short answers. The last ones end under a lighter load.
-    whole = [one for one in begun if not one.is_cut] if not run.cuts or len(set(lengths)) == 1 else []
+    is_fair = not run.cuts or len(set(lengths)) == 1
+    whole = [one for one in begun if is_fair and not one.is_cut]
     usual_s = median(one.last - one.sent for one in whole) if whole else 0
     return Window(
         ramp_s=opens,

@@ -35,19 +35,14 @@ class LayoutSearch:
             wanted = ((job, Stage(leader=self._leader_before(job))) for job in self.jobs)
             yield from (step for step in wanted if self._is_open(*step))
             return
-        # Once a cell is ranked, a change in the leader's figure is no reason to start a layout again.
-        ranked = (run for job in self.jobs for run in job.schedule.ranked(self.trials))
-        is_ranked = any(limit.is_met(run, self.jobs[0].schedule.objective) for run in ranked)
-        unsettled = (job for job in self._order if not (is_ranked if self._points(job) else self.cannot_win(job)))
         by_merit = sorted(self.jobs, key=self._merit, reverse=True)
-        best = by_merit[0]
-        is_owed = bool(self._points(best)) and not best.schedule.ranked(self.trials) and self._is_open(best, Stage())
-        comparing = ((job, Stage(False, self._leader_before(job), delays_answer=is_owed)) for job in unsettled)
-        yield from (step for step in comparing if self._is_open(*step))
+        comparing = Stage(ranks=False, delays_answer=self._awaits_ranking(by_merit[0]))
+        unsettled = (job for job in self._order if not (self.cannot_win(job) or self._is_settled(job)))
+        wanted = ((job, replace(comparing, leader=self._leader_before(job))) for job in unsettled)
+        yield from (step for step in wanted if self._is_open(*step))
         # The runner-up stands in for a winner that cannot be ranked.
         for job in by_merit:
-            tried = self._searches[job.id].trials
-            if self._is_open(job, Stage()) and (not tried or any(trial.valid for trial in tried)):
+            if self._is_open(job, Stage()) and not self._has_only_failed(job):
                 yield job, Stage()
                 return
             if job.schedule.ranked(self.trials):
@@ -94,6 +89,22 @@ class LayoutSearch:
         """Where no layout meets the objective, the fastest shows by how much."""
         standing = self._searches[job.id].standing
         return standing.value if standing else 0, max((one.tok_s.value for one in self._points(job)), default=0)
+
+    def _awaits_ranking(self, job: Job) -> bool:
+        return bool(self._points(job)) and not job.schedule.ranked(self.trials) and self._is_open(job, Stage())
+
+    def _is_settled(self, job: Job) -> bool:
+        """Once a cell is ranked, a change in the leader's figure is no reason to start a layout again."""
+        return self._is_ranked and bool(self._points(job))
+
+    @cached_property
+    def _is_ranked(self) -> bool:
+        ranked = (run for job in self.jobs for run in job.schedule.ranked(self.trials))
+        return any(limit.is_met(run, self.jobs[0].schedule.objective) for run in ranked)
+
+    def _has_only_failed(self, job: Job) -> bool:
+        tried = self._searches[job.id].trials
+        return bool(tried) and not any(trial.valid for trial in tried)
 
     def _points(self, job: Job) -> list[peak.Point]:
         return self._searches[job.id].points

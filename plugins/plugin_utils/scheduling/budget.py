@@ -40,18 +40,17 @@ def for_step(
         need = replace(need, first=need.first - estimate.starting(step.job).likely)
     if step.stage.delays_answer:
         to_return_s = max((estimate.starting(job) + estimate.first_run(job, experience)).high for job in step.cell.jobs)
-        need = replace(need, first=_to_compare(step.job, experience).high)
+        need = replace(need, first=_start_and_search_run(step.job, experience).high)
         return allowance(seconds_left - to_return_s, need, reserved, answered=True)
     if answered or step.stage.ranks or step.job is expected_best:
         return allowance(seconds_left, need, reserved, answered=answered)
     # The host keeps the time of a ranked run free, and the expected winner needs a start and a search run besides.
-    reserved.append(Need(_to_compare(expected_best, experience).likely, 0))
+    reserved.append(Need(_start_and_search_run(expected_best, experience).likely, 0))
     allowed = allowance(seconds_left, need, reserved, answered=True)
     return allowed and (seconds_left, allowed[1])  # however slow its start was, it may still give the only answer
 
 
-def _to_compare(job: Job, experience: Experience) -> Span:
-    """Return the time for a layout's start and its first search run."""
+def _start_and_search_run(job: Job, experience: Experience) -> Span:
     return estimate.starting(job) + estimate.running(job, estimate.search_runs(job)[0], experience)
 
 

@@ -32,7 +32,8 @@ def fills(concurrency: int, fills_at: float | None, *, backlog: bool | None) -> 
 
 def curve(runs: Sequence[Trial]) -> list[Point]:
     """Return the points of these runs, by rising concurrency."""
-    repeats = sorted(group(sorted(runs, key=lambda run: run.repeat), lambda run: run.concurrency).items())
+    in_order = sorted(runs, key=lambda run: (run.concurrency, run.repeat))
+    repeats = group(in_order, lambda run: run.concurrency).items()
     return [Point(load, Estimate(fmean(run.tok_s for run in alike), len(alike)), alike) for load, alike in repeats]
 
 

@@ -17,7 +17,8 @@ from ..plugins.plugin_utils.config import flags
 from ..plugins.plugin_utils.engines.vllm.client import TEMPLATED_BODY
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.protocol.messages import LoadClient
-from ..plugins.plugin_utils.records import run_folder, validity
+from ..plugins.plugin_utils.records import run_folder
+from ..plugins.plugin_utils.records.progress import headline
 from ..plugins.plugin_utils.records.record import ServerEvidence
 from ..plugins.plugin_utils.records.run_folder import StoredRun
 from ..plugins.plugin_utils.records.trial import Trial
@@ -207,7 +208,7 @@ class UrlBench:
         limited = stored.record.evidence.server.rate_limited if stored.record.evidence.server else 0
         self._was_limited = bool(limited)
         if trial.name:
-            self.say(validity.headline(stored) + (f"; rate limiting (HTTP 429) refused {limited}" if limited else ""))
+            self.say(headline(stored) + (f"; rate limiting (HTTP 429) refused {limited}" if limited else ""))
         else:
             self.say("that was too few prompts to measure, so the run is made again")
         if trial.crashed or (trial.overloaded and not limited and self._is_down()):
