@@ -176,3 +176,11 @@ def test_a_mistake_in_the_study_is_named(planned, settings, told):
 def test_what_cannot_work_is_refused_before_renting(planned, settings, told):
     cell = planned(**settings)
     assert (cell.impossible, told in cell.reason) == (True, True)
+
+
+@pytest.mark.parametrize(("longest", "waves"), [(100, 2.7), (2000, 8.4)])
+def test_the_ramp_of_a_text_lasts_until_its_longest_answers_have_filled_the_cache(planned, longest, waves):
+    """With one answer of 2,000 tokens in 25, the mean is 176. After 1,645 steps they lack 3% of the lasting cache."""
+    rows = ({"prompt": "Why?", "output_tokens": longest if place % 25 == 0 else 100} for place in range(100))
+    run = Search(planned(lines(rows), concurrency=100).job.schedule, [], capacity=100).next()
+    assert (run.ramp - run.under_way) / 100 == pytest.approx(waves, abs=0.1)

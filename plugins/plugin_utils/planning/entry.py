@@ -78,6 +78,7 @@ class Entry:
             start=start if is_steady else "together",
             output_len=workload.output_len,
             varies=workload.varies,
+            tail_waves=self.traffic.tail_waves if self.traffic else 0,
         )
 
     def setup_on(self, host: str, gpu: str, gpus: int) -> Setup:

@@ -69,6 +69,7 @@ class Schedule:
     start: Start = "together"
     output_len: int = 1
     varies: bool = False  # its requests differ in length
+    tail_waves: float = 0  # that its longest answers take to fill the KV cache
     is_shared: bool = False  # others use the server, so it gets no load that the study does not ask for
 
     @property

@@ -15,7 +15,7 @@ SEARCH_SHARE = 0.5  # of a ranked run's window or waves
 USUAL_TOKEN_S = 0.03  # of full engines, until a run shows their pace
 LEAST_EACH, LEAST_STEPS, LEAST_WAVES = 4, 64, 2  # a window has so many requests a replica and steps, or so many waves
 SETTLING_WAVES = 0.9  # of requests that start apart. By then their contexts are within 1% of the lasting ones.
-LONG_TAIL = 3  # times as long, to settle where lengths vary: the longest requests hold most of the cache
+LONG_TAIL = 3  # times as long at least, to settle where lengths vary: the longest requests hold most of the cache
 PREFIX_ROUNDS = 3  # by which 95% of the prefixes have been seen
 SLOW_REQUESTS = 6  # above an objective's percentile, in a ranked window
 # At a rate: the least requests in a run and in its ramp, and the least latencies that its ramp and its window last.
@@ -121,7 +121,7 @@ def _for_objective(schedule: Schedule, in_flight: float) -> float:
 
 def _ramp(schedule: Schedule, first: int, settling: float) -> int:
     """Count the requests before a window: the first ones, and those that it takes to settle or to see the prefixes."""
-    slowness = LONG_TAIL if schedule.varies and schedule.start == "apart" else 1
+    slowness = max(LONG_TAIL, schedule.tail_waves) if schedule.varies and schedule.start == "apart" else 1
     for_prefixes = PREFIX_ROUNDS * schedule.multiple_of if schedule.multiple_of > 1 else 0
     return max(first + math.ceil(slowness * settling), for_prefixes)
 

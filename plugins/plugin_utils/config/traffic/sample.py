@@ -1,6 +1,7 @@
 """Choose which of a file's requests runs send, in such an order that the first N are always like the whole file."""
 
 import hashlib
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,8 @@ from .table import TrafficTable
 SEED, CANDIDATES = 0, 200
 SMALLEST_RUN = 24  # requests; fewer cannot be like a whole file
 POOL_REQUESTS, POOL_TEXT_BYTES = 20_000, 32 * MIB
+UNFILLED_SHARE = 0.03  # of the KV cache, that may still be missing when a window opens
+RAREST = 0.999  # the percentile of the answers above which a run is unlikely to have one
 _RANK_BITS = 8
 
 
@@ -50,6 +53,22 @@ def sendable(table: TrafficTable, source: TrafficSource) -> tuple[TrafficTable, 
 def longest(table: TrafficTable, context: int | None) -> int:
     most = int((table.requests["most_input"] + table.requests["most_output"]).max())
     return min(most, context or most)
+
+
+def tail_waves(table: TrafficTable) -> float:
+    """Return the time that requests which all begin unanswered take to reach their lasting contexts, in mean answers.
+
+    An answer of n tokens is in flight for n steps, with n / 2 written on average. So a few long ones hold much of the
+    cache, and after t steps they still lack (n - t)² / 2 of these token-steps.
+    """
+    outputs = table.requests["output"].to_numpy(float)
+    outputs = np.minimum(outputs, np.quantile(outputs, RAREST))
+    lasting = (outputs * (2 * table.requests["input"].to_numpy() + outputs)).sum()
+
+    def is_filled(steps: int) -> bool:
+        return bool((np.maximum(0, outputs - steps) ** 2).sum() <= UNFILLED_SHARE * lasting)
+
+    return round(bisect_left(range(int(outputs.max())), True, key=is_filled) / max(1, float(outputs.mean())), 1)
 
 
 def content(table: TrafficTable) -> str:

@@ -31,6 +31,7 @@ class ReadTraffic:
     replay_s: float  # from the first replayed request to the last
     notes: list[str]
     demand: Demand | None  # where the file has times
+    tail_waves: float  # that its longest answers take to fill the KV cache
 
 
 def read(written: Workload, folder: Path, context: int | None, *, replayed: int | None = None) -> ReadTraffic:
@@ -102,7 +103,7 @@ def _read(source: TrafficSource) -> ReadTraffic:
     source = replace(source, content=facts.content, replayed=source.replayed and min(source.replayed, len(requests)))
     notes = summary.notes(table if source.replayed else replace(table, time_unit=None))
     replay_s = _replay_s(table, source) if source.replayed else 0
-    return ReadTraffic(workload, source, replay_s, notes, summary.demand(_table(source)))
+    return ReadTraffic(workload, source, replay_s, notes, summary.demand(_table(source)), sample.tail_waves(table))
 
 
 def _replay_s(table: "TrafficTable", source: TrafficSource) -> float:
