@@ -1,7 +1,9 @@
 """Steady runs on real vLLM, on this computer's CPU, with a full KV cache. Nothing else should be running.
 
-steady_real.py equal|long-prompts [ROUNDS]   a steady run beside a long run and a batch of two waves
-steady_real.py rate [ROUNDS] [MS]            the rate that is found for a P95 TTFT, in a run five times as long
+steady_real.py KIND [ROUNDS [MIN_DURATION_S]]
+
+equal, long-prompts   a steady run beside a long run and a batch of two waves
+rate, rate-few        the rate that is found for a P95 TTFT, in a run five times as long
 """
 
 import sys
@@ -25,21 +27,23 @@ from rentbench.plugins.plugin_utils.search.limit import is_met
 from rentbench.plugins.plugin_utils.search.schedule import PlannedRun, Start
 from support.project import LOCAL_PREFIX
 
-LENGTHS = {"equal": (512, 512), "long-prompts": (2000, 250), "rate": (256, 64)}
-SEQUENCES, TOKEN_BYTES = 48, 4096  # the KV cache holds so many whole sequences
+# The tokens of a prompt and of an answer, and the whole sequences that the KV cache holds.
+KINDS = {"equal": (512, 512, 48), "long-prompts": (2000, 250, 48), "rate": (256, 64, 48), "rate-few": (256, 64, 16)}
+TOKEN_BYTES = 4096
 MIN_DURATION_S = 2  # a request takes seconds here, and minutes on a GPU
 LATENCY, LIMIT_MS = "p95_ttft_ms", 50
 LONG_WAVES, LONGER = 2, 5
 
 
-def study(input_len: int, output_len: int) -> dict[str, object]:
+def study(kind: str, min_duration_s: int) -> dict[str, object]:
+    input_len, output_len, sequences = KINDS[kind]
     return {
         "models": ["rentbench/tiny-4-layers"],
         "gpus": 1,
         "workload": {"input_len": input_len, "output_len": output_len},
-        "server_args": {"--kv-cache-memory-bytes": SEQUENCES * (input_len + output_len) * TOKEN_BYTES},
-        "concurrency": SEQUENCES,
-        "min_duration_s": MIN_DURATION_S,
+        "server_args": {"--kv-cache-memory-bytes": sequences * (input_len + output_len) * TOKEN_BYTES},
+        "concurrency": sequences,
+        "min_duration_s": min_duration_s,
     }
 
 
@@ -79,7 +83,7 @@ def interval(ratios: Sequence[float]) -> str:
     return f"{fmean(ratios):.3f} ± {fmean(ratios) * (margin(ratios) or 0):.3f}"
 
 
-def windows(rounds: int = 10) -> None:
+def windows(rounds: int) -> None:
     """The long run changes no prompt. Its requests start apart, settle for a wave, and are read over two more."""
     steady, apart, batch = Way.of("mid-stream"), Way.of("apart"), Way.of("together")
     full = PlannedRun("", steady.bench.capacity(), 0)
@@ -103,8 +107,8 @@ def windows(rounds: int = 10) -> None:
         print(f"  {name}: {interval(values)}")
 
 
-def rates(rounds: int = 6, limit: float = LIMIT_MS) -> None:
-    way, objective = Way.of("mid-stream", limit), {LATENCY: limit}
+def rates(rounds: int) -> None:
+    way, objective = Way.of("mid-stream", LIMIT_MS), {LATENCY: LIMIT_MS}
     for _ in range(rounds):
         before = {trial.name for trial in way.bench.earlier()}
         measure_all(way.request.job, [], way.bench)
@@ -118,14 +122,17 @@ def rates(rounds: int = 6, limit: float = LIMIT_MS) -> None:
         print(
             f"{len(made)} runs found {found.rate} requests/s, of a peak of {peak.requests_s:.1f}, with {LATENCY}"
             f" {found.latencies[LATENCY]:.0f}."
-            f" Over {seconds:.0f} s: {longer.latencies[LATENCY]:.0f}, {outcome} {limit:g}."
+            f" Over {seconds:.0f} s: {longer.latencies[LATENCY]:.0f}, {outcome} {LIMIT_MS}."
             f" The peak was then {afterwards.requests_s:.1f}.",
             flush=True,
         )
 
 
-if __name__ == "__main__":
-    kind = sys.argv[1]
-    with real_vllm(study(*LENGTHS[kind])) as (project, _):
+def main(kind: str, rounds: int = 10, min_duration_s: int = MIN_DURATION_S) -> None:
+    with real_vllm(study(kind, min_duration_s)) as (project, _):
         project.playbook("playbooks/bench.yml")  # leaves the job on the host, and warms the engine up
-        (rates if kind == "rate" else windows)(*map(int, sys.argv[2:]))
+        (rates if kind.startswith("rate") else windows)(rounds)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(int, sys.argv[2:]))

@@ -7,10 +7,9 @@ import pytest
 
 from rentbench.plugins.plugin_utils.planning import estimate
 from rentbench.plugins.plugin_utils.scheduling import next_step, time_left
-from rentbench.plugins.plugin_utils.search import sizes
 from rentbench.plugins.plugin_utils.search.noise import MARGIN
-from rentbench.plugins.plugin_utils.search.schedule import PlannedRun
-from support.simulated_sweep import SimulatedHost, datacenter_cells, noise_free
+from rentbench.plugins.plugin_utils.search.search import Search
+from support.simulated_sweep import SimulatedHost, datacenter_cells
 
 
 def cell_of(**settings):
@@ -104,15 +103,26 @@ def test_an_objective_is_met_at_a_rate_that_also_meets_it_in_a_run_five_times_as
     _, found = host.answer(cell)
 
     def longer(rate):
-        run = sizes.sized(PlannedRun("", 4096, 0, rate=rate), cell.job.schedule, host.trials, host.capacity())
-        run = replace(run, num_prompts=run.ramp + 5 * (run.num_prompts - run.ramp))
-        outcome = noise_free(cell.job).outcome(run)
+        outcome = host.longer(rate)
         return math.inf if outcome.queue_growth else outcome.window.latency_ms[name]
 
     noise = 0 if "ttft" in name else MARGIN  # these follow the number of requests in flight, which changes slowly
     assert max(found.latencies[name], longer(found.rate) / (1 + noise)) <= limit < longer(1.3 * found.rate)
     assert found.requests_s == pytest.approx(found.rate, rel=0.05)
     assert not any(next_step.steps(cell, host.trials))
+
+
+def test_engines_that_hold_few_requests_are_ranked_at_a_rate_that_other_arrivals_do_not_overfill():
+    (cell, *_) = datacenter_cells("h100", 4000, 500, layout="fixed", gpus=1, objective={"p95_ttft_ms": 1000})
+    host = SimulatedHost(noise=0, plan_error=0).tune(cell)
+    _, found = host.answer(cell)
+
+    def misses(rate):
+        return sum(host.longer(rate, arrivals=seed).window.latency_ms["p95_ttft_ms"] > 1000 for seed in range(1, 7))
+
+    assert (host.capacity(), misses(found.rate)) == (20, 0)
+    assert Search(cell.job.schedule, host.trials[:-1]).next().stop == "queue"
+    assert misses(1.25 * found.rate) >= 3
 
 
 def test_an_objective_that_nothing_meets_ends_the_search_with_one_ranked_run():

@@ -32,7 +32,7 @@ WORKLOADS = (
 LOADS = {"concurrency": (8, 16, 64), "paced": (8,), "rate": (2.0, 5.0, 12.5), "replay": ("recorded",)}
 SEARCHES = {"peak search": (8, 16, 16, 32), "rate search": (16, 32, 4.0, 5.0, 9.0)}  # the loads of their short runs
 LOADS |= {"peak search": (16,), "rate search": (5.0,)}
-STOPS = ("full", "level", "limit", "failure", "budget", "objective", "unreachable", "peak")
+STOPS = ("full", "level", "limit", "failure", "budget", "objective", "unreachable", "peak", "queue")
 SOURCES = ("one machine", "team", "prefill", "prefill on another type", "url", "imported")
 OBJECTIVES = ({}, {}, {"p99_ttft_ms": 200}, {"p95_ttft_ms": 90, "median_tpot_ms": 20}, {"mean_e2el_ms": 1})
 

@@ -22,6 +22,7 @@ from rentbench.plugins.plugin_utils.records.timings import queue_growth
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.records.window import Window, meets
 from rentbench.plugins.plugin_utils.scheduling import budget, next_step, orders, time_left
+from rentbench.plugins.plugin_utils.search import sizes
 from rentbench.plugins.plugin_utils.search.schedule import PlannedRun
 
 from .project import ROOT
@@ -75,7 +76,8 @@ class NoiseFree:
         part = PlannedRun("", self.each(run.concurrency), 0, count, ramp=ramp, under_way=under_way, cuts=run.cuts)
         if run.rate:
             times = {name: float(f"{speed * getattr(run, name):.2g}") for name in ("lead_s", "latency_s")}
-            part = replace(part, rate=float(f"{run.rate / speed / self.job.layout.engines:.3g}"), **times)
+            rate = float(f"{run.rate / speed / self.job.layout.engines:.3g}")
+            part = replace(part, rate=rate, repeat=run.repeat, **times)
         return self._outcome(part)
 
     def _outcome(self, run):
@@ -203,6 +205,12 @@ class SimulatedHost:
         ranked = [(job, trial) for job, trial in runs if trial.valid and not trial.is_search]
         met = [(job, trial) for job, trial in ranked if trial.lasts and meets(trial.latencies, job.schedule.objective)]
         return max(met or ranked, key=lambda pair: pair[1].tok_s)
+
+    def longer(self, rate, times=5, arrivals=0):
+        """One engine's part of a run at a rate, with a window so many times as long as a ranked one, and no noise."""
+        run = PlannedRun("", self.job.schedule.most_open, arrivals, rate=rate)
+        run = sizes.sized(run, self.job.schedule, self.trials, self.capacity())
+        return self._engines.outcome(replace(run, num_prompts=run.ramp + times * (run.num_prompts - run.ramp)))
 
     def capacity(self):
         return fullness.capacity(self._order, self.job.fit.kv_tokens, self.job.layout.replicas)

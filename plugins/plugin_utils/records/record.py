@@ -27,7 +27,7 @@ METHOD = 3  # the version of the method by which rentbench measures
 
 Routing = Literal["least-busy", "sticky", "cache-aware"]
 # Why a search went no higher. `report/tables/search.py` says what each means.
-Stop = Literal["full", "level", "limit", "failure", "budget", "objective", "unreachable", "peak"]
+Stop = Literal["full", "level", "limit", "failure", "budget", "objective", "unreachable", "peak", "queue"]
 # Whether streams show when their tokens were made. Buffered ones come in a burst, and hidden tokens have no chunk.
 TokenTimes = Literal["shown", "buffered", "hidden"]
 ENGINE, LABEL, DATASET = "engine", "label", "dataset"  # names among an imported run's settings

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 
 from ..records.trial import Trial
 from ..records.window import PERCENTILES, meets, share_above
+from . import queueing
 from .noise import MARGIN
 
 GAP = 1 + 2 * MARGIN  # between a load that is met and one that is missed, at which noise hides the rest
 FIRST_SHARE = 0.9  # of the peak. Random arrivals any nearer to it make a queue.
+RANKED_SHARE = 1 - MARGIN  # of the rate that met an objective, since the machine may be slower than it just was
 FIRST_STEP, LATER_STEP = 1.5, 2.5
 HOPEFUL_STEPS = 6  # for which a latency is expected to keep falling as it did in the last one
 
@@ -73,6 +75,11 @@ class Bracket:
             if _excess(lowest, {name: most}) * min(1, now / before) ** HOPEFUL_STEPS > 1:
                 return True
         return False
+
+
+def top_rate(objective: Mapping[str, float], peak: float, slots: int | None) -> float:
+    """Return the rate that a search takes for the peak, so that it ranks none at which a queue is to be expected."""
+    return min(peak, queueing.highest_rate(objective, peak, slots) / (FIRST_SHARE * RANKED_SHARE)) if slots else peak
 
 
 def is_met(run: Trial, objective: Mapping[str, float]) -> bool:

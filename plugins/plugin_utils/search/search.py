@@ -11,7 +11,7 @@ from ..records.trial import Trial
 from . import limit, peak, sizes
 from .attempts import MAX_RESTARTS, RETREAT_SHARE, Attempts
 from .limit import Bracket
-from .noise import MARGIN, NOISE, Estimate
+from .noise import NOISE, Estimate
 from .peak import Point
 from .schedule import Load, PlannedRun, Schedule
 
@@ -140,7 +140,7 @@ class Search:
         schedule, bracket, leader = self.schedule, self._bracket, self.stage.leader
         made = sum(run.is_search for run in bracket.runs)
         if schedule.rate == "auto" and made < MAX_RUNS and not bracket.is_hopeless(schedule.replicas):
-            return bracket.next_rate(self._peak_requests_s, (1 + NOISE) * leader.value if leader else 0)
+            return bracket.next_rate(self._top_rate, (1 + NOISE) * leader.value if leader else 0)
         if schedule.objective and not schedule.rate and made < 2 * MAX_RUNS and (load := bracket.middle):
             nearest = peak.at_most(load, self._attempts.allowed)
             return nearest if nearest and bracket.met < nearest < bracket.missed else None
@@ -161,21 +161,27 @@ class Search:
             return {rate: stop} if rate else {}
         if not searching and bracket.missed == self._peak_requests_s:
             stop = "peak" if self._peak_stop in ("full", "level") else self._peak_stop
-        # Latency is steep near the limit, so the rate leaves room for the machine to be slower than it just was.
-        return {limit.rounded(bracket.met * (1 - MARGIN if self.schedule.objective else 1)): stop}
+        elif not searching and bracket.missed == self._top_rate:
+            stop = "queue"
+        return {limit.rounded(bracket.met * (limit.RANKED_SHARE if self.schedule.objective else 1)): stop}
 
     @cached_property
     def _bracket(self) -> Bracket:
         if not self.schedule.rate:
             top: float = peak.best(self.points).concurrency + 1
         else:  # a batch also has its start and its end, so it reads below the peak
-            top = self._peak_requests_s if self.schedule.is_steady else math.inf
+            top = self._top_rate if self.schedule.is_steady else math.inf
         runs = [run for run in self.trials if bool(run.rate) == bool(self.schedule.rate)]
         return Bracket.of(runs, self.schedule.objective, top)
 
     @cached_property
     def _peak_requests_s(self) -> float:
         return max((fmean(run.requests_s for run in point.runs) for point in self.points), default=0)
+
+    @cached_property
+    def _top_rate(self) -> float:
+        slots = self.points[-1].runs[-1].fills_at if self.points else None
+        return limit.top_rate(self.schedule.objective, self._peak_requests_s, slots)
 
     @cached_property
     def _peak_stop(self) -> Stop:

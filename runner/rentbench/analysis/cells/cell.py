@@ -203,7 +203,7 @@ class Cell:
         if best.record.stop == "failure":
             return [run for run in by_rate.get(None, []) if run.is_overloaded]
         peak = fastest(self.search_curve.values())
-        return peak.runs if peak and best.record.stop in ("peak", "limit") else []
+        return peak.runs if peak and best.record.stop in ("peak", "queue", "limit") else []
 
 
 def _is_full(run: Run) -> bool:

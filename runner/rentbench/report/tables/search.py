@@ -26,6 +26,7 @@ STOPS: dict[Stop, str] = {
     "objective": "a higher load missed the objective or fell behind",
     "unreachable": "no load met the objective",
     "peak": "no rate above the machine's peak can last",
+    "queue": "at a higher rate, random arrivals are expected to wait longer than the objective allows",
 }
 AT_BATCH_LIMIT = "the engines were at their batch limit (--max-num-seqs)"
 
