@@ -115,7 +115,7 @@ HELD_BACK = {
     "HTTP 429": (lambda: [refused(searched(1, 80))], "failure", "unsaturated;rate-limited", "80 requests failed"),
     "rentbench's limit": (list, "limit", "unsaturated", "concurrency of 40, the most that rentbench's search sends"),
     "the batch limit": (lambda: [at_batch_limit(searched(1000, 40))], "peak", "batch-limit", "limit of 20 requests"),
-    "its queue": (lambda: [at_batch_limit(searched(1000, 40))], "queue", "batch-limit", "are expected to wait longer"),
+    "its queue": (lambda: [at_batch_limit(searched(1000, 40))], "queue", "batch-limit", "at their batch limit"),
 }
 
 

@@ -20,4 +20,8 @@ def test_the_wait_is_that_of_the_textbook_queues(use):
     [({"p99_ttft_ms": 100}, 1000), ({"p99_ttft_ms": 100}, None), ({"p99_ttft_ms": 90_000}, 8), ({"p99_tpot_ms": 1}, 8)],
 )
 def test_the_peak_is_the_only_bound_where_no_queue_threatens_the_objective(objective, slots):
-    assert limit.top_rate(objective, 2, slots) == 2
+    assert limit.top_rate(2, queueing.highest_rate(objective, 2, slots)) == 2
+
+
+def test_queues_that_begin_below_half_of_the_peak_are_left_to_the_runs():
+    assert queueing.highest_rate({"p99_ttft_ms": 100}, 2, 1) == 1

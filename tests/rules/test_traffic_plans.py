@@ -178,9 +178,14 @@ def test_what_cannot_work_is_refused_before_renting(planned, settings, told):
     assert (cell.impossible, told in cell.reason) == (True, True)
 
 
-@pytest.mark.parametrize(("longest", "waves"), [(100, 2.7), (2000, 8.4)])
+@pytest.mark.parametrize(("longest", "waves"), [(100, 2.7), (2000, 8.4), (30_000, 2.7)])
 def test_the_ramp_of_a_text_lasts_until_its_longest_answers_have_filled_the_cache(planned, longest, waves):
-    """With one answer of 2,000 tokens in 25, the mean is 176. After 1,645 steps they lack 3% of the lasting cache."""
+    """With one answer of 2,000 tokens in 25, the mean is 176. After 1,645 steps they lack 3% of the lasting cache.
+
+    Those of 30,000 tokens exceed the context, and are not sent.
+    """
     rows = ({"prompt": "Why?", "output_tokens": longest if place % 25 == 0 else 100} for place in range(100))
-    run = Search(planned(lines(rows), concurrency=100).job.schedule, [], capacity=100).next()
+    schedule, paced = planned(lines(rows), concurrency=100).job.schedule, Trial("", "", 100, 0, requests_s=100)
+    run = Search(schedule, [], capacity=100, too_short=[paced]).next()
+    assert run.seconds == pytest.approx((run.num_prompts - run.under_way) / 100)
     assert (run.ramp - run.under_way) / 100 == pytest.approx(waves, abs=0.1)

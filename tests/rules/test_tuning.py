@@ -112,8 +112,13 @@ def test_an_objective_is_met_at_a_rate_that_also_meets_it_in_a_run_five_times_as
     assert not any(next_step.steps(cell, host.trials))
 
 
+def small_cell(**objective):
+    """One engine that holds 20 requests."""
+    return datacenter_cells("h100", 4000, 500, layout="fixed", gpus=1, objective=objective or {"p95_ttft_ms": 1000})[0]
+
+
 def test_engines_that_hold_few_requests_are_ranked_at_a_rate_that_other_arrivals_do_not_overfill():
-    (cell, *_) = datacenter_cells("h100", 4000, 500, layout="fixed", gpus=1, objective={"p95_ttft_ms": 1000})
+    cell = small_cell()
     host = SimulatedHost(noise=0, plan_error=0).tune(cell)
     _, found = host.answer(cell)
 
@@ -123,6 +128,20 @@ def test_engines_that_hold_few_requests_are_ranked_at_a_rate_that_other_arrivals
     assert (host.capacity(), misses(found.rate)) == (20, 0)
     assert Search(cell.job.schedule, host.trials[:-1]).next().stop == "queue"
     assert misses(1.25 * found.rate) >= 3
+
+
+def test_neither_a_short_budget_nor_the_runs_for_another_objective_lead_to_a_rate_that_queues():
+    cell, other = small_cell(), small_cell(p95_tpot_ms=100)
+    whole, earlier = (SimulatedHost(noise=0, plan_error=0).tune(one).trials for one in (cell, other))
+    hurried = Search(cell.job.schedule, whole[:1], hurry=True).next()
+    resumed = SimulatedHost(noise=0, plan_error=0, trials=[one for one in earlier if one.is_search]).tune(cell)
+    assert hurried.rate == runs(resumed)[0].rate == pytest.approx(whole[-1].rate, rel=0.005)
+
+
+def test_a_crash_that_lowered_the_peak_is_the_reason_given_for_a_lower_rate():
+    cell = small_cell()
+    host = SimulatedHost(noise=0, plan_error=0, crashes_above=15).tune(cell)
+    assert Search(cell.job.schedule_here, host.trials[:-1], host.trials[:1]).next().stop == "failure"
 
 
 def test_an_objective_that_nothing_meets_ends_the_search_with_one_ranked_run():

@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from ..capacity import speed
 from ..records.load import Rate
 from ..records.trial import Trial
-from ..search import limit, peak, sizes
+from ..search import limit, peak, queueing, sizes
 from ..search.schedule import PlannedRun
 from ..text import duration
 from .job import Job
@@ -125,7 +125,8 @@ def ranked_runs(job: Job) -> list[PlannedRun]:
     if schedule.rate:
         rates: list[Rate] = ["recorded"]
         if schedule.rate == "auto":
-            rates = [limit.FIRST_SHARE * _rate(job, full) / schedule.output_len]
+            peak = _rate(job, full) / schedule.output_len
+            rates = [min(limit.FIRST_SHARE * peak, queueing.highest_rate(schedule.objective, peak, full))]
         elif schedule.rate != "recorded":
             rates = [*sorted(set(map(float, schedule.rate)))]
         return [PlannedRun("", full, 0, rate=rate) for rate in rates] * schedule.repeats

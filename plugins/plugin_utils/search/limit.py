@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from ..records.trial import Trial
 from ..records.window import PERCENTILES, meets, share_above
-from . import queueing
 from .noise import MARGIN
 
 GAP = 1 + 2 * MARGIN  # between a load that is met and one that is missed, at which noise hides the rest
@@ -77,9 +76,9 @@ class Bracket:
         return False
 
 
-def top_rate(objective: Mapping[str, float], peak: float, slots: int | None) -> float:
-    """Return the rate that a search takes for the peak, so that it ranks none at which a queue is to be expected."""
-    return min(peak, queueing.highest_rate(objective, peak, slots) / (FIRST_SHARE * RANKED_SHARE)) if slots else peak
+def top_rate(peak: float, unqueued: float) -> float:
+    """Return the rate that a search takes for the peak. If its first try is met, it ranks `unqueued` at most."""
+    return min(peak, unqueued / (FIRST_SHARE * RANKED_SHARE))
 
 
 def is_met(run: Trial, objective: Mapping[str, float]) -> bool:

@@ -10,17 +10,18 @@ from collections.abc import Mapping
 
 from ..records.window import share_above
 
-PERCENTS = range(99, 4, -1)  # of the peak
+# Of the peak. Where queues begin below half of it, a window is many spells long, and shows them by itself.
+PERCENTS = range(99, 49, -1)
 
 
-def highest_rate(objective: Mapping[str, float], peak: float, slots: int) -> float:
+def highest_rate(objective: Mapping[str, float], peak: float, slots: int | None) -> float:
     """Return the highest rate at which waiting alone would not miss an objective's time to first token."""
     limits = {name.partition("_")[0]: most for name, most in objective.items() if "ttft" in name}
-    for percent in PERCENTS:
-        rate = peak * percent / 100
-        if all(1000 * wait_s(statistic, rate, peak, slots) <= most for statistic, most in limits.items()):
-            break
-    return rate
+    if not (limits and slots):
+        return math.inf
+    rates = [peak * percent / 100 for percent in PERCENTS]
+    quick = (rate for rate in rates if all(1000 * wait_s(one, rate, peak, slots) <= ms for one, ms in limits.items()))
+    return next(quick, rates[-1])
 
 
 def wait_s(statistic: str, rate: float, peak: float, slots: int) -> float:

@@ -8,7 +8,7 @@ from statistics import fmean
 
 from ..records.record import Stop
 from ..records.trial import Trial
-from . import limit, peak, sizes
+from . import limit, peak, queueing, sizes
 from .attempts import MAX_RESTARTS, RETREAT_SHARE, Attempts
 from .limit import Bracket
 from .noise import NOISE, Estimate
@@ -157,13 +157,13 @@ class Search:
             lower: dict[Load, Stop] = {int(bracket.met): stop} if is_held_back else {}
             return {at_peak: "budget" if searching else self._peak_stop, **lower}
         if not bracket.met:
-            rate = self._for_limit() if searching else bracket.nearest_miss
-            return {rate: stop} if rate else {}
-        if not searching and bracket.missed == self._peak_requests_s:
-            stop = "peak" if self._peak_stop in ("full", "level") else self._peak_stop
-        elif not searching and bracket.missed == self._top_rate:
-            stop = "queue"
-        return {limit.rounded(bracket.met * (limit.RANKED_SHARE if self.schedule.objective else 1)): stop}
+            rate = min(self._for_limit() or 0, self._unqueued_rate) if searching else bracket.nearest_miss
+            return {limit.rounded(rate): stop} if rate else {}
+        if not searching and bracket.missed == self._top_rate:
+            ceiling: Stop = "queue" if self._top_rate < self._peak_requests_s else "peak"
+            stop = ceiling if self._peak_stop in ("full", "level") else self._peak_stop
+        rate = bracket.met * (limit.RANKED_SHARE if self.schedule.objective else 1)
+        return {limit.rounded(min(rate, self._unqueued_rate)): stop}
 
     @cached_property
     def _bracket(self) -> Bracket:
@@ -179,9 +179,13 @@ class Search:
         return max((fmean(run.requests_s for run in point.runs) for point in self.points), default=0)
 
     @cached_property
-    def _top_rate(self) -> float:
+    def _unqueued_rate(self) -> float:
         slots = self.points[-1].runs[-1].fills_at if self.points else None
-        return limit.top_rate(self.schedule.objective, self._peak_requests_s, slots)
+        return queueing.highest_rate(self.schedule.objective, self._peak_requests_s, slots)
+
+    @property
+    def _top_rate(self) -> float:
+        return limit.top_rate(self._peak_requests_s, self._unqueued_rate)
 
     @cached_property
     def _peak_stop(self) -> Stop:

@@ -74,7 +74,8 @@ def _at_concurrency(run: PlannedRun, schedule: Schedule, known: Sequence[Trial],
     window = max(timed, least, load if schedule.varies else 0, for_objective)
     unit = load if is_apart else 1  # requests that start apart are not evenly so, and only whole waves even that out
     count = ramp + queue + math.ceil(window / unit) * unit
-    seconds = nearest.ramp_s * load / nearest.concurrency + (count - ramp) / slowest if pace else 0
+    opening_s = max(nearest.ramp_s * load / nearest.concurrency, (ramp - load) / slowest) if pace else 0
+    seconds = opening_s + (count - ramp) / slowest if pace else 0
     return replace(run, num_prompts=count, ramp=ramp, under_way=load if is_apart else load - queue, seconds=seconds)
 
 

@@ -39,7 +39,7 @@ def sendable(table: TrafficTable, source: TrafficSource) -> tuple[TrafficTable, 
     requests = table.requests
     if not requests["output"].any():
         raise InputError(f"{source.path} does not say how long the answers are. Set output_len in the workload.")
-    fits = requests["input"] + requests["output"] <= (source.context or np.inf)
+    fits = _fits(table, source.context)
     if not fits.any():
         raise InputError(
             f"Every request of {source.path} exceeds the context of {source.context:,} tokens. Choose a model or a"
@@ -50,20 +50,24 @@ def sendable(table: TrafficTable, source: TrafficSource) -> tuple[TrafficTable, 
     return table, int((~fits).sum())
 
 
+def _fits(table: TrafficTable, context: int | None) -> "pd.Series[bool]":
+    return table.requests["input"] + table.requests["output"] <= (context or np.inf)
+
+
 def longest(table: TrafficTable, context: int | None) -> int:
     most = int((table.requests["most_input"] + table.requests["most_output"]).max())
     return min(most, context or most)
 
 
-def tail_waves(table: TrafficTable) -> float:
+def tail_waves(table: TrafficTable, context: int | None) -> float:
     """Return the time that requests which all begin unanswered take to reach their lasting contexts, in mean answers.
 
     An answer of n tokens is in flight for n steps, with n / 2 written on average. So a few long ones hold much of the
     cache, and after t steps they still lack (n - t)² / 2 of these token-steps.
     """
-    outputs = table.requests["output"].to_numpy(float)
-    outputs = np.minimum(outputs, np.quantile(outputs, RAREST))
-    lasting = (outputs * (2 * table.requests["input"].to_numpy() + outputs)).sum()
+    sent = table.requests[_fits(table, context)]
+    outputs = np.minimum(sent["output"].to_numpy(float), sent["output"].quantile(RAREST, interpolation="nearest"))
+    lasting = (outputs * (2 * sent["input"].to_numpy() + outputs)).sum()
 
     def is_filled(steps: int) -> bool:
         return bool((np.maximum(0, outputs - steps) ** 2).sum() <= UNFILLED_SHARE * lasting)

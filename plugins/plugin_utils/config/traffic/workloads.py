@@ -103,7 +103,8 @@ def _read(source: TrafficSource) -> ReadTraffic:
     source = replace(source, content=facts.content, replayed=source.replayed and min(source.replayed, len(requests)))
     notes = summary.notes(table if source.replayed else replace(table, time_unit=None))
     replay_s = _replay_s(table, source) if source.replayed else 0
-    return ReadTraffic(workload, source, replay_s, notes, summary.demand(_table(source)), sample.tail_waves(table))
+    tail_waves = sample.tail_waves(table, source.context)
+    return ReadTraffic(workload, source, replay_s, notes, summary.demand(_table(source)), tail_waves)
 
 
 def _replay_s(table: "TrafficTable", source: TrafficSource) -> float:

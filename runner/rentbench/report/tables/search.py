@@ -71,6 +71,6 @@ def _spread(point: Point) -> str:
 def _stop(cell: Cell) -> str | None:
     """Say why the search stopped. A load that the study listed has no reason, nor has one that load probes chose."""
     stop = cell.best.record.stop if cell.best else None
-    if stop in ("full", "level", "peak", None) and "batch-limit" in cell.assessment.findings:
+    if stop in ("full", "level", "peak", "queue", None) and "batch-limit" in cell.assessment.findings:
         return AT_BATCH_LIMIT
     return STOPS[stop] if stop else None
