@@ -138,6 +138,11 @@ def test_neither_a_short_budget_nor_the_runs_for_another_objective_lead_to_a_rat
     assert hurried.rate == runs(resumed)[0].rate == pytest.approx(whole[-1].rate, rel=0.005)
 
 
+def test_no_lower_rate_is_measured_beside_a_ranked_one_that_meets_a_tighter_objective_too():
+    earlier = SimulatedHost(noise=0, plan_error=0).tune(small_cell(p95_ttft_ms=3000)).trials
+    assert not any(next_step.steps(small_cell(), earlier))
+
+
 def test_a_crash_that_lowered_the_peak_is_the_reason_given_for_a_lower_rate():
     cell = small_cell()
     host = SimulatedHost(noise=0, plan_error=0, crashes_above=15).tune(cell)

@@ -162,8 +162,9 @@ class Search:
         if not searching and bracket.missed == self._top_rate:
             ceiling: Stop = "queue" if self._top_rate < self._peak_requests_s else "peak"
             stop = ceiling if self._peak_stop in ("full", "level") else self._peak_stop
-        rate = bracket.met * (limit.RANKED_SHARE if self.schedule.objective else 1)
-        return {limit.rounded(min(rate, self._unqueued_rate)): stop}
+        rate = limit.rounded(bracket.met * (limit.RANKED_SHARE if self.schedule.objective else 1))
+        is_ranked = any(run.rate == rate for run in self.schedule.ranked(self.trials))  # for an earlier objective
+        return {rate if is_ranked else min(rate, limit.rounded(self._unqueued_rate)): stop}
 
     @cached_property
     def _bracket(self) -> Bracket:
