@@ -125,8 +125,8 @@ def ranked_runs(job: Job) -> list[PlannedRun]:
     if schedule.rate:
         rates: list[Rate] = ["recorded"]
         if schedule.rate == "auto":
-            peak = _rate(job, full) / schedule.output_len
-            rates = [min(limit.FIRST_SHARE * peak, queueing.highest_rate(schedule.objective, peak, full))]
+            peak, slots = _rate(job, full) / schedule.output_len, full if schedule.is_steady else None
+            rates = [min(limit.FIRST_SHARE * peak, queueing.highest_rate(schedule.objective, peak, slots))]
         elif schedule.rate != "recorded":
             rates = [*sorted(set(map(float, schedule.rate)))]
         return [PlannedRun("", full, 0, rate=rate) for rate in rates] * schedule.repeats
