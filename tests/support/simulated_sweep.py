@@ -206,11 +206,11 @@ class SimulatedHost:
         met = [(job, trial) for job, trial in ranked if trial.lasts and meets(trial.latencies, job.schedule.objective)]
         return max(met or ranked, key=lambda pair: pair[1].tok_s)
 
-    def longer(self, rate, times=5, arrivals=0):
-        """One engine's part of a run at a rate, with a window so many times as long as a ranked one, and no noise."""
+    def longer(self, rate, arrivals=0):
+        """One engine's part of a run at a rate, with a window five times as long as a ranked one, and no noise."""
         run = PlannedRun("", self.job.schedule.most_open, arrivals, rate=rate)
         run = sizes.sized(run, self.job.schedule, self.trials, self.capacity())
-        return self._engines.outcome(replace(run, num_prompts=run.ramp + times * (run.num_prompts - run.ramp)))
+        return self._engines.outcome(replace(run, num_prompts=run.ramp + 5 * (run.num_prompts - run.ramp)))
 
     def capacity(self):
         return fullness.capacity(self._order, self.job.fit.kv_tokens, self.job.layout.replicas)

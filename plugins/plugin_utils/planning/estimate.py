@@ -125,8 +125,9 @@ def ranked_runs(job: Job) -> list[PlannedRun]:
     if schedule.rate:
         rates: list[Rate] = ["recorded"]
         if schedule.rate == "auto":
-            peak, slots = _rate(job, full) / schedule.output_len, full if schedule.is_steady else None
-            rates = [min(limit.FIRST_SHARE * peak, queueing.highest_rate(schedule.objective, peak, slots))]
+            most = _rate(job, full) / schedule.output_len
+            unqueued = queueing.highest_rate(schedule.objective, most, full if schedule.is_steady else None)
+            rates = [min(limit.FIRST_SHARE * most, unqueued)]
         elif schedule.rate != "recorded":
             rates = [*sorted(set(map(float, schedule.rate)))]
         return [PlannedRun("", full, 0, rate=rate) for rate in rates] * schedule.repeats
