@@ -11,3 +11,4 @@ catalogue_gpu:
   nvlink: true
   open_modules: true
   price: 2.68
+  price_source: [CloudRift, January 2026]

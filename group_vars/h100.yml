@@ -10,3 +10,4 @@ catalogue_gpu:
   tflops: 990
   nvlink: true
   price: 1.91
+  price_source: [CloudRift, January 2026]

@@ -13,3 +13,4 @@ catalogue_gpu:
   tflops: 500
   open_modules: true
   price: 0.93
+  price_source: [CloudRift, January 2026]

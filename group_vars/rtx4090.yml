@@ -9,3 +9,4 @@ catalogue_gpu:
   bandwidth_gb_s: 1008
   tflops: 165
   price: 0.39
+  price_source: [CloudRift, October 2025]

@@ -10,3 +10,4 @@ catalogue_gpu:
   tflops: 210
   open_modules: true
   price: 0.65
+  price_source: [CloudRift, October 2025]

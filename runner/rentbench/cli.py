@@ -136,6 +136,7 @@ def doctor(inventories: Inventories, study: StudyArgument = None, limit: Limit =
 
 @app.command()
 def run(
+    context: typer.Context,
     inventories: InventoriesOrUrl = None,
     study: StudyArgument = None,
     out: ResultsOut = None,
@@ -176,13 +177,26 @@ def run(
             "--verbose": verbose,
             "--rent": rent,
         }
-        raise typer.Exit(run_url(plan_for(url, gpu, gpus, overrides, others), leave_terminal))
+        raise typer.Exit(run_url(plan_for(url, gpu, gpus, overrides, others), _command_line(context), leave_terminal))
     _without_url(inventories or rent, gpu, gpus)
     if rent and budget is None:
         raise InputError("--rent needs --budget, the most to spend. `rentbench plan --rent` estimates the cost.")
     hosts = inventory.load(inventories, overrides, limit) if inventories else []
     to_rent = rentals(RentFlags(rent, provider, max_price), overrides, hosts, needs_key=True) if rent else []
-    raise typer.Exit(run_sweep(hosts, budget, verbose, leave_terminal, to_rent, yes=yes))
+    raise typer.Exit(run_sweep(hosts, _command_line(context), budget, verbose, leave_terminal, to_rent, yes=yes))
+
+
+def _command_line(context: typer.Context) -> list[str]:
+    """Return the words that would repeat a command, without the flags that only say how it is watched or confirmed."""
+    words = ["rentbench", str(context.info_name)]
+    for parameter in sorted(context.command.params, key=lambda one: one.param_type_name):
+        given = context.params.get(str(parameter.name))
+        if not given or parameter.name in ("verbose", "detach", "yes"):
+            continue
+        flag = parameter.opts[:1] if parameter.param_type_name == "option" else []
+        for value in given if isinstance(given, list | tuple) else [given]:
+            words += flag if value is True else [*flag, str(value)]
+    return words
 
 
 def _only_with_rent(rent: list[str] | None, flags: dict[str, object]) -> None:
@@ -285,6 +299,10 @@ def report(
     average_demand: Annotated[
         str | None, typer.Option(metavar="RPS", help="The average over a month. Default: the peak.")
     ] = None,
+    hourly_demand: Annotated[
+        str | None,
+        typer.Option(metavar="RPS,RPS,...", help="The demand in each hour of a day or a week, in place of those two."),
+    ] = None,
     headroom: Annotated[
         str | None, typer.Option(metavar="PERCENT", help="What stays free at the peak. Default: 20.")
     ] = None,
@@ -292,6 +310,7 @@ def report(
         list[str] | None,
         typer.Option("--api", metavar="NAME=IN/OUT", help="An API's dollars per million tokens. Repeats."),
     ] = None,
+    details: Annotated[bool, typer.Option("--details", help="Print every table and note.")] = False,
 ) -> None:
     """Write the combined report, and size a fleet. Needs no host."""
     from .report.command import report
@@ -309,6 +328,8 @@ def report(
         average_demand=average_demand,
         headroom=headroom,
         apis=apis or [],
+        hourly_demand=hourly_demand,
+        details=details,
     )
     raise typer.Exit(1 if outcome.unreadable else 0)
 
@@ -322,11 +343,15 @@ def compare(
         str | None,
         typer.Option(metavar="PERCENT", help="Fail if a cell falls below this share of A, such as 95."),
     ] = None,
+    latency_above: Annotated[
+        str | None,
+        typer.Option(metavar="PERCENT", help="Fail if a latency rises above this share of A's, such as 120."),
+    ] = None,
 ) -> None:
-    """B against A, cell by cell: the change, whether it is beyond the noise, and what differs."""
+    """B against A, cell by cell: throughput, latency and cost, and what else differs."""
     from .commands.compare import compare_folders
 
-    raise typer.Exit(compare_folders(before, after, fail_below, as_json=as_json))
+    raise typer.Exit(compare_folders(before, after, fail_below, latency_above, as_json=as_json))
 
 
 @app.command()

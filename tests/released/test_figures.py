@@ -25,6 +25,12 @@ CORRECTED = {
     ("stand-in-rates", "objective_requests_s", "18.86120279"): "19.99403163",
     ("stand-in-rates", "requests_s", "18.86120279"): "19.99403163",
     ("url", "requests_s", "3.899810021"): "3.998667111",
+    # One machine served the replay, so it needs one machine, and not two.
+    ("traffic-file", "machines", "2"): "1",
+    ("traffic-file", "headroom", "0.2"): "0",
+    ("traffic-file", "spare", "0.5"): "0",
+    ("traffic-file", "usd_per_month", "116.8"): "58.4",
+    ("traffic-file", "usd_per_mtok_at_demand", "0.03929889299"): "0.01964944649",
 }
 
 

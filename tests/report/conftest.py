@@ -44,4 +44,5 @@ def import_files(tmp_path_factory: pytest.TempPathFactory):
 @pytest.fixture
 def no_charts(monkeypatch):
     """Makes `report` write no pictures, which take half of its time."""
-    monkeypatch.setattr("rentbench.report.formats.plots.draw", lambda chart, prices: {})
+    monkeypatch.setattr("rentbench.report.formats.plots.draw", lambda *_: {})
+    monkeypatch.setattr("rentbench.report.formats.plots.draw_days", lambda _: {})

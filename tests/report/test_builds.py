@@ -34,7 +34,7 @@ def test_a_cheap_build_is_marked_only_if_it_is_measurably_worse(results, excess,
         1 + excess, 1e-3
     )
     assert [rows[name]["lower_quality"] for name in ("org/fp8", "org/awq")] == ["False", str(marked)]
-    assert f"Cheapest: 2 × H100 (awq){' (lower quality)' * marked}." in text
+    assert f"Cheapest: 2 × H100 (awq){' (lower quality)' * marked}, for" in text
     assert "Next is 2 × H100 (fp8), at 2.00× the cost." in text
     (costs,) = content_in(results).charts[0].panels
     assert any("(lower quality)" in bar.label for bar in costs.series) == marked

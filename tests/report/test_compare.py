@@ -10,7 +10,7 @@ from rentbench.analysis.cells.grouping import build_cells
 from rentbench.analysis.runs import load
 from rentbench.cli import app
 from rentbench.plugins.plugin_utils.errors import InputError
-from support.records import made_run
+from support.records import at_rate, made_run
 
 
 def repeats(*rates, **fields):
@@ -41,12 +41,12 @@ def compare(tmp_path):
         ([1000], [1300], 1.3, True),
     ],
 )
-def test_a_change_counts_only_beyond_the_noise(compare, before, after, ratio, significant):
+def test_a_fall_past_the_limit_fails_whether_or_not_it_is_beyond_the_noise(compare, before, after, ratio, significant):
     result = compare(repeats(*before), repeats(*after), "--json", "--fail-below", "98")
     (cell,) = json.loads(result.stdout)["cells"]
     assert (cell["gpu"], cell["model"], cell["significant"]) == ("h100", "org/model", significant)
     assert cell["ratio"] == pytest.approx(ratio)
-    assert result.exit_code == cell["failed"] == (significant and ratio < 1)
+    assert result.exit_code == cell["failed"] == (ratio < 0.98)
 
 
 @pytest.mark.parametrize(("limit", "status"), [("75", 1), ("25%", 1), ("-25", 1), ("65", 0), ("35", 0), (None, 0)])
@@ -165,3 +165,48 @@ def test_a_fall_is_flagged_if_the_slower_folder_could_have_shown_more(tmp_path, 
             run.write(tmp_path / name)
     (cell,) = build_cells(load([tmp_path / "a", tmp_path / "b"]).runs, False)
     assert ("repeats-disagree" in cell.assessment.findings) == flagged
+
+
+def test_a_noisy_fall_says_how_many_repeats_would_settle_it(compare):
+    """B's deviation is 218, so its margin is 3.182 × 218 ÷ √4 = 347 with four repeats, and the gap is 450."""
+    result = compare(repeats(1000, 1005, 995), repeats(800, 450, 400), "--fail-below", "95")
+    assert (result.exit_code, "About 4 repeats of each would settle it." in result.stdout) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("flags", "status"),
+    [
+        ("", 0),
+        ("--latency-above 120", 1),
+        ("--latency-above 70%", 0),
+        ("--fail-below 95", 1),
+        ("--fail-below 95 --latency-above 200", 0),
+    ],
+)
+def test_at_one_rate_the_check_is_on_latency(compare, flags, status):
+    result = compare([at_rate("h100", 3, ttft_ms=178)], [at_rate("h100", 3, ttft_ms=298)], *flags.split())
+    assert "the load sets the throughput" in result.stdout
+    assert (result.exit_code, "First token (P95): 178 ms in A, 298 ms in B (+67%)" in result.stdout) == (status, True)
+
+
+def test_latencies_are_compared_at_one_load_and_each_side_has_its_own_price(compare, tmp_path):
+    before, after = [made_run()], [made_run(), made_run(tok_s=1500, concurrency=40)]
+    compare(before, after)
+    for name, usd in (("a", 2), ("b", 6)):
+        (tmp_path / name / "prices.yml").write_text(f"h100: {usd}\n")
+    result = compare(before, after, "--latency-above", "105", "--json")
+    (cell,) = json.loads(result.stdout)["cells"]
+    assert (result.exit_code, cell["ratio"], cell["latencies"]["p95_ttft_ms"]) == (0, 1.5, {"a": 100, "b": 100})
+    assert [cell[side]["usd_per_mtok_total"] for side in "ab"] == pytest.approx([4 / 14.4, 12 / 21.6])
+
+
+def test_a_check_on_latency_does_not_pass_without_one(compare):
+    silent = made_run()
+    silent.client = {name: value for name, value in silent.client.items() if not name.endswith("_ms")}
+    assert compare([made_run()], [silent], "--latency-above", "120").exit_code == 1
+
+
+@pytest.mark.parametrize("limit", ["1.2", "nan", "inf", "much"])
+def test_a_latency_limit_that_is_no_percentage_is_refused(compare, limit):
+    with pytest.raises(InputError, match="give 120"):
+        compare(repeats(1000), repeats(700), "--latency-above", limit)

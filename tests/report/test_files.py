@@ -34,7 +34,7 @@ def test_every_file_is_written_and_the_terminal_ends_with_the_path(results, caps
 
     assert report([results]) == Outcome(unusable_cells=1, unreadable=0)
 
-    *table, note, path = capsys.readouterr().out.splitlines()
+    *table, note, _, path = capsys.readouterr().out.splitlines()
     assert (path, note[:17]) == (f"Report: {results / 'report.html'}", "H200 has no price")
     assert max(map(len, table)) <= 80
     assert any("8 × RTX PRO 6000" in line and "493,827.12" in line for line in table)
@@ -96,9 +96,10 @@ def test_a_first_model_with_no_usable_run_does_not_stop_the_report(results, caps
     made_run(model="org/a").losing(50).write(results)
     made_run(model="org/b").write(results)
     assert report([results], **needs) == Outcome(unusable_cells=1, unreadable=0)
-    assert "Cheapest: 2 × H100." in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert printed.index("org/b") < printed.index("No machine can be recommended.")
     assert "No machine can be recommended." in (results / "report.html").read_text()
-    assert "| Choice |" not in (results / "report.md").read_text().partition("## Sizing: org/b")[0]
+    assert ("## Sizing: org/a" in (results / "report.md").read_text()) == ("apis" in needs)
 
 
 @pytest.mark.parametrize("needs", [{}, {"demand": 5}])

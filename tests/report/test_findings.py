@@ -251,7 +251,7 @@ def test_a_run_with_no_evidence_passes_nothing():
     of_teams_and_routers = {"member-lost", "no-rdma", "slow-link", "decoder-prefilled", "not-by-prefix"}
     of_steady_runs = {"no-window", "window-mismatch", "drifting"}
     of_others = of_files_and_rates | of_teams_and_routers | of_steady_runs
-    assert set(run.assessment.not_checked) == CHECKS.keys() - {"run-failed"} - of_others
+    assert set(run.assessment.not_checked) == CHECKS.keys() - {"run-failed", "record-changed"} - of_others
 
 
 def test_a_window_without_its_evidence_is_not_checked():

@@ -7,7 +7,10 @@ import shutil
 import pytest
 
 from rentbench.analysis.runs import load
+from rentbench.commands.url import plan_for
+from rentbench.control.inventory import Overrides
 from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.records.record import StatedLayout
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from support import hardware, probes
 from support.project import ROOT
@@ -251,3 +254,67 @@ def test_a_damaged_note_is_named_and_loses_no_run(project, run, name):
     project.write(f"results/{name}", "")
     loaded = load([project.results])
     assert (len(loaded.runs), f"{name} is damaged" in loaded.problems[0]) == (1, True)
+
+
+def trace(project, name, input_len):
+    path = project.write(name, "input_tokens,output_tokens\n" + f"{input_len},100\n" * 50)
+    return {"kind": "file", "path": str(path)}
+
+
+def test_an_edited_traffic_file_supersedes_its_runs_on_every_host_until_it_is_back(project, run, answers):
+    run({"workload": trace(project, "day.csv", 300)}, 2000, "b200", host="gone")
+    run({"workload": trace(project, "day.csv", 300)}, 1500)
+    run({"workload": trace(project, "day.csv", 500)}, 1000)
+    assert answers("gpu", "output_tok_s") == [("h100", "1000")]
+    run({"workload": trace(project, "day.csv", 300)}, 5)
+    assert answers("gpu", "output_tok_s") == [("b200", "2000"), ("h100", "1500")]
+
+
+def test_another_file_by_set_supersedes_nothing_even_once_the_first_has_moved(project, run, answers):
+    run({}, 2000, workload=trace(project, "monday.csv", 300))
+    (project.folder / "monday.csv").unlink()
+    run({}, 1000, workload=trace(project, "friday.csv", 500))
+    assert len(answers("gpu")) == 2
+
+
+@pytest.fixture
+def run_at(project):
+    """Plans a study for a URL, and stores made-up runs of it."""
+
+    def sweep(url, study, tok_s, *settings, prices=()):
+        path = project.write("study.yml", {"models": [QWEN], "concurrency": 10} | study)
+        plan = plan_for(url, None, None, Overrides.parse(str(path), project.results, None, False, prices, settings), {})
+        if plan.price:
+            plan.state.price_in_force(plan.priced_as, plan.price)
+        plan.publish()
+        for bench in (job.bench for job in plan.jobs):
+            setup = bench.setup.model_copy(update={"layout": StatedLayout(tp=1, replicas=1)})
+            store_runs(project.results, setup, bench.schedule, tok_s, bench.earlier)
+
+    return sweep
+
+
+@pytest.mark.parametrize("change", [{"models": [AIR]}, {"workload": {"input_len": 7}}, "file"])
+def test_a_changed_url_study_supersedes_the_runs_at_every_url(project, run_at, answers, change):
+    before = {"workload": trace(project, "day.csv", 300)} if change == "file" else {}
+    run_at("http://127.0.0.1:1", before, 3000)
+    run_at("http://127.0.0.1:2", before, 2000)
+    run_at("http://127.0.0.1:1", {"workload": trace(project, "day.csv", 500)} if change == "file" else change, 1000)
+    assert answers("output_tok_s") == [("1000",)]
+
+
+def test_a_url_study_that_changes_in_what_does_not_matter_keeps_its_runs(run_at, answers):
+    run_at("http://127.0.0.1:1", {}, 3000, "workload.input_len=7")
+    run_at("http://127.0.0.1:1", {}, 2000)
+    run_at("http://127.0.0.1:2", {"objective": {"p99_ttft_ms": 9000}}, 1000)
+    assert sorted(answers("output_tok_s", "objective")) == [(f"{n}000", "p99_ttft_ms<=9000") for n in (1, 2, 3)]
+
+
+def test_each_url_keeps_its_own_price(project, run_at, answers, tmp_path):
+    run_at("http://127.0.0.1:1", {}, 1000, prices=["server=2"])
+    run_at("http://127.0.0.1:2", {}, 2000, prices=["server=30"])
+    run_at("http://127.0.0.1:3", {}, 3000)
+    assert sorted(answers("output_tok_s", "usd_per_hour")) == [("1000", "2"), ("2000", "30"), ("3000", "")]
+    (tmp_path / "given.yml").write_text("server: 5\n")
+    for flags in ({"prices": ["server=5"]}, {"prices_file": tmp_path / "given.yml"}):
+        assert answers("usd_per_hour", **flags) == [("5",)] * 3

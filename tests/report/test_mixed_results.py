@@ -52,7 +52,7 @@ def check_report(mixed, out, printed):
 
 def check_comparison(before, after, capsys):
     try:
-        status = compare_folders(before, after, "95", as_json=True)
+        status = compare_folders(before, after, "95", "150", as_json=True)
     except InputError as refusal:
         assert "has no usable run of a cell" in str(refusal)
         return
@@ -61,7 +61,7 @@ def check_comparison(before, after, capsys):
         if cell["ratio"] is not None:
             assert cell["ratio"] == pytest.approx(cell["b"]["output_tok_s"] / cell["a"]["output_tok_s"])
         assert status == 1 or not cell["failed"]
-    assert compare_folders(before, after, "95", as_json=False) == status
+    assert compare_folders(before, after, "95", "150", as_json=False) == status
     assert_no_value_leaks(capsys.readouterr().out)
 
 

@@ -7,14 +7,16 @@ import pytest
 from rentbench.commands import plan as plan_command
 from rentbench.commands.import_results import import_results
 from rentbench.plugins.plugin_utils.config import catalogue, price_edits
+from rentbench.plugins.plugin_utils.config.offers import terms_of
 from rentbench.plugins.plugin_utils.config.price_list import read_price_list
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
+from rentbench.plugins.plugin_utils.scheduling.sweep_state import SweepState
 from rentbench.report.sheets.rows import summary_row
-from rentbench.report.wording import answers
+from rentbench.report.wording import decision
 from support import hardware, probes
-from support.records import made_run, store_runs
-from support.reports import content_in
+from support.records import made_run, store_runs, with_prefill
+from support.reports import content_in, runs_in, said, summary_of
 
 OWNED = {"purchase_usd": 26298, "years": 3, "utilization": 0.5, "watts": 700, "usd_per_kwh": 0.2}  # $1.14 an hour
 INSTANCES = """\
@@ -67,9 +69,9 @@ def test_hosts_of_two_offers_are_measured_and_ranked_apart_and_a_third_borrows_t
         ("spot", 1000, 2, True, False),
     ]
     (ranking,) = content.questions
-    assert answers.cheapest(ranking, content.prices).name.endswith("(spot, borrowed runs)")
-    assert "This offer was not measured" in answers.cheapest(ranking, content.prices).trust
-    assert answers.fastest(ranking).name.endswith("(acme)")
+    assert "(spot, borrowed runs), interruptible, for" in said(content, "title")
+    assert "H100 (spot) was not measured" in said(content, "trust")
+    assert decision.fastest(ranking).startswith("Fastest: 2 × H100 80GB HBM3 (acme),")
     assert content_in(project.results, prices=["h100@acme=5"]).prices["h100@acme"] == 5
 
 
@@ -87,7 +89,29 @@ def test_a_timed_traces_own_rates_are_the_demand(project, host):
     measure(host("a", {"workload": {"kind": "file", "path": str(trace), "time_unit": "s"}}), 200)
     (sizing,) = content_in(project.results).sizings
     assert (sizing.demand.peak, sizing.demand.average) == (4, pytest.approx(361 / 300))
-    assert sizing.machines(*sizing.ranking.entries) == 3
+    assert (sizing.winner.kept, sizing.demand.hours) == (3, ())
+
+
+@pytest.mark.parametrize("days", [1, 8])
+def test_a_trace_of_a_day_or_more_has_its_own_hours_and_is_called_by_its_name(project, host, days):
+    """Each hour has one burst: 6 requests by night and 30 by day. The eighth day's first hour has 12."""
+    counts = [*([6] * 12 + [30] * 12) * days]
+    counts[168:169] = [12] * (days == 8)
+    lines = [
+        f"{3600 * hour + late + n},300,100\n"
+        for hour, count in enumerate(counts)
+        for late in (5, 3500)
+        for n in range(count)
+    ]
+    trace = project.write("day.csv", "".join(["timestamp,input_tokens,output_tokens\n", *lines]))
+    measure(host("a", {"workload": {"kind": "file", "path": str(trace), "time_unit": "s"}}), 20)
+    content = content_in(project.results)
+    (sizing,) = content.sizings
+    night, day = [0.1] * 12, [0.5] * 12
+    assert list(sizing.demand.hours) == (night + day if days == 1 else [0.2, *((night + day) * 7)[1:]])
+    assert (sizing.winner.kind, sizing.winner.hourly[11:13]) == ("scaled", [1, 4])
+    assert "The demand is that of day.csv" in said(content)
+    assert summary_of(content)[0]["workload"].startswith("file ")
 
 
 def test_combined_folders_keep_their_own_prices_and_objectives(tmp_path):
@@ -109,7 +133,7 @@ def test_an_owned_gpu_and_a_rented_one_are_both_paid_for_every_hour(results):
     made_run("b200").write(results)
     (results / "prices.yml").write_text(f"h100: {OWNED}\nb200: 1.5\n")
     content = content_in(results)
-    assert answers.cheapest(content.questions[0], content.prices).name == "2 × H100 (owned)"
+    assert said(content).startswith("Cheapest: 2 × H100 (owned), for")
     assert "H100 is owned: $26,298 over 3 years and 700 W at $0.2 per kWh make $1.14 per GPU-hour" in content.notes[0]
     assert "utilization of 50% is not charged" in content.notes[0]
 
@@ -202,17 +226,93 @@ def test_another_currency_is_refused(tmp_path):
         read_price_list(listed)
 
 
-def test_a_machine_that_is_not_sold_is_recommended_only_with_a_remark(results, tmp_path):
-    made_run(gpus=1).write(results)
-    (listed := tmp_path / "p.csv").write_text("Instance,GPU,GPUs,Price\nbig,H100,8,24\n")
-    (remark,) = content_in(results, prices_file=listed).sizings[0].remarks
-    assert remark.startswith("1 × H100 is not in the price list, whose instances have 8 GPUs.")
+@pytest.mark.parametrize("flags", [[], ["h100=3"]])
+def test_a_machine_that_is_not_sold_pays_for_the_instance_that_holds_it(results, tmp_path, flags):
+    made_run(gpus=2).write(results)
+    (listed := tmp_path / "p.csv").write_text("Instance,GPU,GPUs,Price\nsmall,H100,1,3\nbig,H100,8,24\nmid,H100,4,12\n")
+    content = content_in(results, prices_file=listed, prices=flags, demand=5)
+    assert summary(content, "usd_per_hour", "paid_gpus") == {"2 × H100 (4 paid for)": (12, 4)}
+    assert "$8,760 a month" in said(content, "title")
+    assert "4 GPUs are paid for where 2 would do" in said(content)
 
 
-def test_the_cheapest_variant_is_recommended_first(results):
-    for variant, tok_s in (("base", 1000), ("fast", 3000)):
-        made_run(tok_s=tok_s, variant=variant, baseline=variant == "base").write(results)
-    assert [sizing.ranking.variant for sizing in content_in(results).sizings] == ["fast", ""]
+def test_larger_instances_borrow_runs_where_nothing_else_prices_them(results, tmp_path):
+    made_run(gpus=2).write(results)
+    (results / "prices.yml").write_text("h100: 1.91\n")
+    (listed := tmp_path / "p.csv").write_text("Instance,GPU,GPUs,Price\nsmall,H100,1,4\nbig,H100,8,24\n")
+    assert summary(content_in(results, prices_file=listed), "usd_per_hour") == {
+        "2 × H100": (None,),
+        "2 × H100 (big, borrowed runs, 8 paid for)": (24,),
+    }
+
+
+@pytest.mark.parametrize("offer", ["lambda-8x", "runpod-8x-eu-ro-1"])
+def test_a_rented_instance_is_paid_for_whole_and_its_price_has_a_source(results, offer):
+    for gpus, tok_s in ((1, 1000), (8, 7600)):
+        made_run(tok_s=tok_s, gpus=gpus, concurrency=10 * gpus, offer=offer, host="rented-h100x8").write(results)
+    SweepState(results).price_in_force(f"h100@{offer}", 2.99)
+    content = content_in(results, demand=7)
+    assert said(content).startswith(f"Rent 1 machine of 8 × H100 ({offer}), for $17,462 a month")
+    assert [usd for (usd,) in summary(content, "usd_per_hour").values()] == [pytest.approx(23.92)] * 2
+    assert f"{offer[:6]}'s price of 2026-01-01 is used" in said(content)
+    price_edits.add_prices(results / "prices.yml", {f"h100@{offer}": 2}, replace=True)
+    assert "You gave no price" not in said(content_in(results, demand=7))
+
+
+@pytest.mark.parametrize(
+    ("fields", "usd_per_hour"),
+    [
+        ({"gpu": "pro6000", "prefill": {"gpu": "h100", "gpus": 1, "own_machine": True}}, 3 + 16),
+        ({"gpus": 3, "prefill": {"gpu": "h100", "gpus": 1, "own_machine": True}}, 2 * 16),
+        ({"gpus": 3, "prefill": {"gpu": "h100", "gpus": 1}}, 16),
+        ({"gpus": 4, "layout": {"tp": 2, "pp": 2, "replicas": 1, "nodes": 2}}, 2 * 16),
+    ],
+)
+def test_each_machine_of_a_team_is_a_whole_instance(results, tmp_path, fields, usd_per_hour):
+    run = made_run(**fields)
+    (with_prefill(run) if "prefill" in fields else run).write(results)
+    (listed := tmp_path / "p.csv").write_text("Instance,GPU,GPUs,Price\nh8,H100,8,16\np2,RTX PRO 6000,2,3\n")
+    content = content_in(results, prices_file=listed, demand=1)
+    assert content.sizings[0].winner.usd == pytest.approx(usd_per_hour * 730)
+    assert float(runs_in(content)[0]["usd_per_hour"]) == usd_per_hour
+
+
+@pytest.mark.parametrize(
+    "text", ["gpu,price,reserved price\nh100,2,1\n", "gpu,price,reserved\nh100,2,no\nh100,1,TRUE\n"]
+)
+def test_a_list_can_mark_a_price_as_reserved(tmp_path, text):
+    (tmp_path / "p.csv").write_text(text)
+    assert read_price_list(tmp_path / "p.csv") == {"h100": 2, "h100@reserved": 1}
+
+
+def test_an_offers_name_says_its_terms():
+    named = {"reserved": ("1yr_reserved", "acme reserved"), "spot": ("spot", "gcp-preemptible")}
+    named["on-demand"] = "acme", "hotspot", "non-spot", "unreserved", "folder spot", "https://spot.example/v1"
+    assert {terms: {terms_of(f"h100@{name}") for name in names} for terms, names in named.items()} == {
+        terms: {terms} for terms in named
+    }
+
+
+def test_a_built_in_price_has_its_source_and_date_until_the_user_gives_one(results, project, host, capsys):
+    made_run().write(results)
+    (results / "prices.yml").unlink()
+    price_edits.add_prices(results / "prices.yml", {"h100": 1.91})
+    source, content = "CloudRift's price of January 2026", content_in(results, demand=5)
+    plan_command.show([host("a")])
+    printed = " ".join(capsys.readouterr().out.split())
+    for text in (said(content), (results / "prices.yml").read_text(), summary_of(content)[0]["price_source"], printed):
+        assert source in text
+    assert source not in said(content_in(results, demand=5, prices=["h100=1.91"]))
+
+
+def test_of_many_offers_the_csv_files_have_all_and_the_page_the_cheapest_on_each_terms(results):
+    made_run().write(results)
+    offers = [f"h100@seller-{n}: {3 - n / 100}" for n in range(40)] + ["h100@spot: 2.999", "h100: 4"]
+    (results / "prices.yml").write_text("\n".join(offers))
+    content = content_in(results, demand=5)
+    assert content.offers == ["h100", *(f"h100@seller-{n}" for n in range(35, 40)), "h100@spot"]
+    assert len(summary_of(content)) == len(content.complete_sizings[0].fleets) == 42
+    assert "have 35 further offers" in content.notes[0]
 
 
 def test_a_types_price_can_be_added_beside_its_offers(tmp_path):

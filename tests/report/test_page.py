@@ -1,25 +1,27 @@
 """report.html in headless Chromium."""
 
 import itertools
+import re
 from dataclasses import replace
 
 import pytest
 
-from rentbench.analysis.needs import Needs
 from rentbench.analysis.pricing.in_force import Prices
 from rentbench.analysis.runs import Loaded
 from rentbench.commands.import_results import import_results
 from rentbench.report.command import report
 from rentbench.report.content import compose
+from rentbench.report.flags import read_needs
 from rentbench.report.formats.page import to_html
 from rentbench.report.tables.ranking import ranking_table
 from rentbench.report.tables.sizing import sizing_table
-from rentbench.report.wording import advice, answers
+from rentbench.report.wording import decision
 from rentbench.report.wording.amounts import as_text
+from rentbench.report.wording.decision import QUALIFICATIONS, Decision
 from support import purchase
 from support.browser import DESKTOP, PHONE, chromium, rows, show, texts, watched
 from support.mixed_results import SEEDS, assert_no_value_leaks, write_mixed
-from support.purchase import EXAMPLES, FIRST, PAIR
+from support.purchase import BY_THE_HOUR, DAY, EXAMPLES, FIRST, PAIR
 from support.records import at_rate, made_run
 from support.reports import content_in
 
@@ -40,7 +42,7 @@ widths = pytest.mark.parametrize("width", [PHONE, DESKTOP])
 
 def content_of(*made, prices=PRICES, problems=(), **needs):
     loaded = Loaded([run.checked() for run in made], [], list(problems))
-    return compose(loaded, Prices(prices, []), False, None, needs=Needs.parse(**needs))
+    return compose(loaded, Prices(prices), False, None, needs=read_needs(**needs))
 
 
 CONTENT = content_of(*RUNS, problems=[HOSTILE])
@@ -84,6 +86,7 @@ def price(offer):
 def enter(page, example):
     typed = {"demand": example.demand, "average": example.average, "headroom": example.headroom}
     typed |= {"limit": example.limit_ms, "api": "acme", "api_input": example.api[0], "api_output": example.api[1]}
+    typed |= {"demand": "", "hours": ", ".join(example.hours)} if example.hours else {"hours": ""}
     for name, text in (typed | {"price:b200": example.prices["b200"]}).items():
         if (field := page.locator(f"[name='{name}']").first).input_value() != text:
             field.fill(text)
@@ -94,11 +97,16 @@ def sized(page):
 
 
 def assert_advice_is_pythons(page, sizing):
-    said, table = advice.advise(sizing), sizing_table(sizing)
-    shown = texts(page, "#advice :is(.title, .reasons p, .assumptions p, .trust p)")
-    assert shown == list(filter(None, (said.title, *said.reasons, said.assumptions, said.trust)))
+    said, table = Decision(sizing), sizing_table(sizing)
+    parts = "title", "cost", "reasons", "alternatives", *QUALIFICATIONS
+    assert texts(page, "[data-part] span") == [sentence for part in parts for sentence in said.say(part)]
+    assert texts(page, "#advice a") == [text for text, _ in said.links]
     assert (texts(page, "#sizing th"), rows(page, "#sizing")) == (table.columns if table.rows else [], table.rows)
-    assert "".join(texts(page, "#sizing .meanings")) == " ".join(table.legend)
+    assert page.text_content("#changes") == said.changes
+
+
+def title(page):
+    return " ".join(texts(page, "#advice .title span"))
 
 
 def test_the_page_sizes_no_run_that_lacks_a_percentile_or_is_too_short(opened):
@@ -114,7 +122,13 @@ def test_the_page_sizes_no_run_that_lacks_a_percentile_or_is_too_short(opened):
 def test_changing_each_input_gives_the_worked_examples_and_pythons_words(opened, folder):
     page = opened(content := content_in(folder), PHONE)
     assert_advice_is_pythons(page, *content.sizings)
-    for example in (*EXAMPLES, replace(FIRST, demand="1"), replace(FIRST, average="22"), replace(FIRST, limit_ms="9")):
+    for example in (
+        *EXAMPLES,
+        replace(FIRST, demand="1"),
+        replace(FIRST, average="22"),
+        replace(FIRST, limit_ms="9"),
+        *BY_THE_HOUR,
+    ):
         enter(page, example)
         assert sized(page) == example.shown
         assert_advice_is_pythons(page, *content_in(folder, **example.flags).sizings)
@@ -124,9 +138,22 @@ def test_the_page_opens_with_the_flags_and_draws_cost_against_demand(opened, fol
     example = EXAMPLES[-1]
     page = opened(content_in(folder, **example.flags))
     assert sized(page) == example.shown
-    assert set(texts(page, "#demand-chart .legend span")) == {label for label, *_ in example.shown}
-    winner = page.locator("#demand-chart polyline").last.get_attribute("points").split()
+    assert set(texts(page, "#demand-chart .legend span")) == {
+        row[0].removesuffix(", interruptible") for row in example.shown
+    }
+    winner = page.locator("#demand-chart polyline").first.get_attribute("points").split()
     assert len(winner) == 2 * 4  # a step for each machine of 60 requests a second, up to 200
+
+
+@widths
+def test_the_day_is_drawn_with_the_machines_in_each_hour(opened, folder, width):
+    example = DAY.at(**{"h100@spot": "0.1"})
+    page = opened(content_in(folder, **example.flags), width)
+    drawn = [int(tip.split()[2]) for tip in page.locator("#day-chart .hour title").all_text_contents()]
+    assert (sized(page), drawn) == (example.shown, example.scaled["2 × H100 (spot, borrowed runs), interruptible"][0])
+    page.fill("[name=demand]", "5")
+    assert texts(page, ".problem")[0] == "Clear the peak to use the hours. The hours are left out."
+    assert page.is_hidden("#day-chart")
 
 
 def test_a_link_and_a_saved_copy_keep_the_choices(opened, folder, tmp_path):
@@ -135,7 +162,7 @@ def test_a_link_and_a_saved_copy_keep_the_choices(opened, folder, tmp_path):
     for name in ("api", "api_input", "api_output"):
         page.locator(f"[name={name}]").nth(1).fill("")
     enter(page, example)
-    page.click("#advice a")
+    page.locator("#sizing a").first.click()
     link = page.url
     assert "h100" not in link
     with page.expect_download() as download:
@@ -149,6 +176,20 @@ def test_a_link_and_a_saved_copy_keep_the_choices(opened, folder, tmp_path):
     assert sized(page) == FIRST.shown
 
 
+@widths
+def test_a_saved_copy_keeps_an_edit_that_goes_back_to_the_written_value(opened, folder, tmp_path, width):
+    page = opened(content_in(folder, demand=40), width)
+    page.fill("[name=demand]", "96")
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(tmp_path / "copy.html")
+    show(page, tmp_path / "copy.html", width)
+    assert "constant 96 requests" in title(page)
+    page.fill("[name=demand]", "40")
+    page.reload()
+    assert "constant 40 requests" in title(page)
+
+
 def test_another_model_brings_its_own_objective_and_demand(opened):
     page = opened(CONTENT)
     for index in (1, 0):
@@ -156,11 +197,11 @@ def test_another_model_brings_its_own_objective_and_demand(opened):
         assert_advice_is_pythons(page, CONTENT.sizings[index])
 
 
-def test_a_model_with_no_usable_run_has_no_table_of_choices_and_the_next_model_has(opened):
+def test_the_page_opens_on_a_model_that_has_an_answer(opened):
     page = opened(content_of(made_run(model="org/a").losing(50), made_run(model="org/b")))
-    assert (texts(page, "#advice .title"), texts(page, "#sizing")) == (["No machine can be recommended."], [])
-    page.select_option("[name=model]", index=1)
     assert texts(page, "#sizing td")[0] == "2 × H100"
+    page.select_option("[name=model]", index=1)
+    assert (title(page), texts(page, "#sizing")) == ("No machine can be recommended.", [])
 
 
 def test_a_limit_can_be_typed_where_no_run_has_a_latency(opened):
@@ -172,7 +213,7 @@ def test_a_limit_can_be_typed_where_no_run_has_a_latency(opened):
 def test_a_price_changes_the_answer_the_ranking_and_the_chart(opened):
     def leaders():
         bar = texts(page, ".chart .bar")[0].partition("$")[0]
-        return {texts(page, ".cheapest b")[0], texts(page, ".ranking td")[0], bar}
+        return {texts(page, ".leaders")[0][10:].partition(",")[0], texts(page, ".ranking td")[0], bar}
 
     page = opened(CONTENT)
     assert leaders() == {"2 × B200"}
@@ -191,17 +232,16 @@ def test_the_page_and_python_agree_at_any_price(opened, basis):
         prices = {gpu: usd for gpu, usd in given.items() if usd}
         headlines, values = [], []
         for ranking in CONTENT.questions:
-            cheapest, fastest = answers.cheapest(ranking, prices, basis), answers.fastest(ranking, basis)
-            headlines += [cheapest.name, cheapest.detail, fastest.name, fastest.detail, cheapest.trust]
+            headlines.append(f"{decision.cheapest(ranking, prices, basis)} {decision.fastest(ranking, basis)}")
             values += [value for row in ranking_table(ranking, prices).rows for value in row]
-        assert page.locator(".answer :is(b, p)").all_text_contents() == headlines
+        assert texts(page, ".leaders") == headlines
         assert texts(page, ".ranking td") == [as_text(v, prices, basis) for v in values]
 
 
 def test_names_stay_text(opened):
     page = opened(content_of(*RUNS, problems=[HOSTILE], demand=5, apis=["<img src>=1/2"]))
     assert page.locator("img").count() == 0
-    assert texts(page, ".fastest b")[2].count(HOSTILE) == 2
+    assert texts(page, ".leaders")[2].partition("Fastest")[2].count(HOSTILE) >= 2
 
 
 @pytest.mark.parametrize(("media", "width"), [("screen", PHONE), ("screen", DESKTOP), ("print", 720)])
@@ -219,7 +259,8 @@ def test_the_consumer_study_names_its_six_missing_pairs(opened, reference_data, 
     missing = [(gpus, "GLM" in model) for gpus, model, *_ in rows(page, "section:has(h2:text('Not measured'))")]
     of_glm = [(f"{gpus} × RTX {card}", True) for card in (4090, 5090) for gpus in (1, 2)]
     assert missing == [*of_glm, ("1 × RTX 4090", False), ("1 × RTX 5090", False)]
-    assert "There is no usable run on 1 × RTX 4090 and 1 × RTX 5090." in texts(page, ".cheapest p")[1]
+    page.select_option("[name=model]", index=1)
+    assert "There is no usable run on 1 × RTX 4090 and 1 × RTX 5090." in page.inner_text("#advice")
 
 
 def variant(name, *rates):
@@ -231,11 +272,11 @@ def variant(name, *rates):
 def test_variants_reach_a_conclusion_share_a_scale_and_keep_their_names(opened, width):
     runs = *variant("plain", 566, 608), *variant("stored", 1187, 1249), *variant("same", 600, 640)
     page = opened(content_of(*runs), width)
-    said = texts(page, ".conclusion")
+    said = texts(page, "section:has(h2:text('Variants')) .conclusion")
     assert said[0].startswith("Too close to call: same serves 1.06× the requests of plain")
     assert said[1] == "stored serves 2.07× the requests of plain, so it is faster. That is beyond the noise."
-    assert said[1] in page.inner_text("#advice")
-    assert texts(page, "section:has(.conclusion) th") == ["Variant", "plain (baseline)", "same", "stored"]
+    assert title(page).startswith("Cheapest: 2 × H100 (stored), for")
+    assert texts(page, "section:has(h2:text('Variants')) th") == ["Variant", "plain (baseline)", "same", "stored"]
     (panel,) = page.locator(".chart").first.locator("figure").all()
     lengths = {
         name: panel.locator(f".bar:has-text('{name}') i").bounding_box()["width"] for name in ("plain", "stored")
@@ -266,20 +307,118 @@ def test_the_speed_for_one_user_counts_and_shows_the_wait_for_the_first_token(op
     assert "98 s" in texts(page, ".ranking td")
 
 
-def test_a_small_lead_is_too_close_to_call_and_findings_are_explained(opened):
-    page = opened(content_of(made_run("h100", 1030).losing(1), made_run("b200", 1500).losing(1)), PHONE)
-    assert texts(page, "#advice .title") == ["The cheapest tokens come from 2 × H100 or 2 × B200."]
-    assert "Too close to call: they are 3% apart" in texts(page, ".cheapest p")[0]
-    assert "Warning: some requests failed (failed-requests)." in page.inner_text("#advice .trust")
-    assert texts(page, ".ranking .meanings") == ["failed-requests: some requests failed."]
+@widths
+def test_a_tie_is_too_close_to_call_says_its_warning_once_and_links_to_both_sides(opened, width):
+    page = opened(content_of(made_run("h100", 1030).losing(1), made_run("b200", 1500).losing(1)), width)
+    assert re.fullmatch(r"Cheapest: 2 × H100, .* It is too close to call against 2 × B200.", title(page))
+    assert page.inner_text("#advice").count("some requests failed") == 1
+    for link in page.locator("#advice a").all():
+        link.click()
+        page.wait_for_selector(f"summary:focus:has-text('{link.text_content()[-8:]}')")
+    assert page.locator("details[open]").count() == 2
 
 
-def test_the_lead_is_over_another_gpu_and_one_type_alone_has_no_lead(opened):
-    sizes = made_run("h100", 1000), made_run("h100", 1980, gpus=4)
-    assert texts(opened(content_of(*sizes, made_run("b200", 1000)), PHONE), ".cheapest p")[0].endswith(
-        "Next is 2 × B200, at 1.50× the cost."
+@widths
+def test_without_a_demand_an_api_can_be_the_cheapest_and_the_table_shows_what_it_is_sorted_by(opened, folder, width):
+    page = opened(content_in(folder, apis=["acme=0.01/0.05"]), width)
+    assert title(page) == "Cheapest: the API acme, for $0.0200 per million input + output tokens."
+    costs = [float(row[1][1:]) for row in rows(page, "#sizing")]
+    assert (texts(page, "#sizing th")[1], costs) == ("$/M input + output tokens", sorted(costs))
+
+
+@widths
+def test_where_an_api_wins_the_reasons_the_trust_and_the_mark_are_its_own(opened, width):
+    runs = made_run("h100").losing(1), made_run("b200")
+    page = opened(content_of(*runs, demand=40, apis=["acme=0.01/0.05"], objective=["p99_ttft_ms=500"]), width)
+    assert "The API's speed is unknown, so it may not meet your objective." in page.inner_text("#advice .reasons")
+    assert not re.search("machine serves|H100", page.inner_text("#advice .reasons") + page.inner_text("#advice .trust"))
+    mark, line = page.locator("#demand-chart circle"), page.locator("#demand-chart polyline").last
+    (x0, y0), (x1, y1) = (map(float, point.split(",")) for point in line.get_attribute("points").split())
+    x, y = (float(mark.get_attribute(name)) for name in ("cx", "cy"))
+    assert (mark.text_content(), y) == ("API acme: $840.96", pytest.approx(y0 + (y1 - y0) * (x - x0) / (x1 - x0)))
+
+
+@widths
+def test_of_two_fleets_at_one_cost_the_quicker_is_recommended_for_the_demand_that_it_names(opened, width):
+    slow, quick = made_run("b200", 2000, concurrency=80), made_run("h100", 1000)
+    content = content_of(slow, quick, prices={"h100": 2, "b200": 2}, demand=5, average_demand=2)
+    page = opened(content, width)
+    assert_advice_is_pythons(page, *content.sizings)
+    page.fill("[name=demand]", "7")
+    assert re.fullmatch(
+        r"Rent 1 machine of 2 × H100, .* peak of 7 requests a second and an average of 2\.", title(page)
     )
-    assert texts(opened(content_of(*sizes), PHONE), ".cheapest p")[0].endswith("as measured on 2026-01-01.")
+
+
+def is_in_sight(element):
+    box = element.bounding_box()
+    middle = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    return element.evaluate("(own, [x, y]) => own.contains(document.elementFromPoint(x, y))", middle)
+
+
+@widths
+def test_no_field_moves_while_one_types_and_the_answer_and_a_refusal_stay_in_sight(opened, folder, width):
+    page = opened(content_in(folder), width)
+    typed = {"demand": "400", "limit": "250", "api_input": "0.01", "api_output": "0.01", "price:h100": "1 49"}
+    for name, text in typed.items():
+        field = page.locator(f"[name='{name}']")
+        field.click()
+        field.clear()
+        before = [one.bounding_box() for one in page.locator("#needs input").all()]
+        field.press_sequentially(text)
+        assert [one.bounding_box() for one in page.locator("#needs input").all()] == [
+            pytest.approx(box, abs=1) for box in before
+        ]
+        answer = page.locator("#glance" if width == PHONE else "#advice .title span").first
+        assert (is_in_sight(answer), title(page).startswith(answer.text_content())) == (True, True)
+    assert is_in_sight(page.locator(".problem:has-text('H100 is not ranked')"))
+
+
+def test_a_reader_can_add_an_api(opened, folder):
+    page = opened(content_in(folder, demand=40, apis=["acme=1/1"]))
+    page.click("text=Add an API")
+    for text in ("other", "0.01", "0.01"):
+        page.keyboard.type(text)
+        page.keyboard.press("Tab")
+    assert title(page).startswith("Use the API other, for $420.48")
+
+
+@widths
+def test_a_run_takes_the_focus_back_returns_and_a_new_tab_has_the_choices(opened, folder, width):
+    page = opened(content_in(folder), width)
+    page.fill("[name=demand]", "96")
+    link = page.locator("#advice a").first
+    link.scroll_into_view_if_needed()
+    address, place = link.evaluate("link => link.href"), page.evaluate("scrollY")
+    link.click()
+    assert is_in_sight(page.wait_for_selector("details[open] summary:focus"))
+    page.go_back()
+    page.wait_for_selector("#advice a:focus")
+    assert (page.evaluate("scrollY"), page.input_value("[name=demand]")) == (pytest.approx(place, abs=1), "96")
+    page.goto("about:blank")
+    page.goto(address)
+    assert ("constant 96 requests" in title(page), is_in_sight(page.locator("details[open] summary"))) == (True, True)
+
+
+@widths
+def test_findings_and_ranking_rows_link_to_their_runs_and_no_place_counts_checks(opened, width):
+    page = opened(content_of(made_run(tok_s=500, concurrency=5).losing(1), made_run()), width)
+    for place, run in ((".ranking", "concurrency 10"), (".block:has(h3:text('failed-requests'))", "concurrency 5")):
+        page.click(f"{place} a")
+        page.wait_for_selector(f"details[open] summary:focus:has-text('{run}')")
+    assert not re.search(r"\d+ checks?", page.inner_text("body"))
+
+
+@pytest.mark.parametrize("paper", ["A4", "Letter"])
+def test_the_decision_prints_on_one_sheet_with_its_inputs(opened, folder, paper):
+    flags = DAY.flags | {"objective": ["p99_ttft_ms=950"], "apis": ["acme=0.09/0.25", "other=1/2"]}
+    page = opened(content_in(folder, **flags))
+    page.emulate_media(media="print")
+    for given in ("peak of 96", "within 950 ms", "20%", "$0.09 and $0.25", "for H100", "What to measure next"):
+        assert given in page.text_content("#advice")
+    page.evaluate("document.querySelectorAll('.opening ~ *').forEach(part => part.remove())")
+    printed = page.pdf(format=paper, margin=dict.fromkeys(("top", "right", "bottom", "left"), "0.5in"))
+    assert len(re.findall(rb"/Type /Page\b", printed)) == 1
 
 
 def test_a_typed_price_ends_its_note_and_a_refused_one_says_why_and_who_dropped_out(opened, results):
@@ -288,24 +427,25 @@ def test_a_typed_price_ends_its_note_and_a_refused_one_says_why_and_who_dropped_
     page = opened(content_in(results), PHONE)
     assert [note[:17] for note in texts(page, ".note")] == ["H200 has no price"]
     page.fill(price("h200"), "1.49")
-    assert (texts(page, ".note"), texts(page, ".cheapest b")) == ([], ["2 × H200"])
+    assert (texts(page, ".note"), title(page)[:18]) == ([], "Cheapest: 2 × H200")
     for typed, why in (("1 49", "This is not one number."), ("1,490", "Write 1490 or 1.49."), ("0", "above zero.")):
         page.fill(price("h200"), typed)
-        (problem,) = texts(page, ".problem")
-        assert problem.endswith(f"{why} H200 is not ranked.")
+        assert texts(page, ".problem")[-1].endswith(f"{why} H200 is not ranked.")
         assert "Not ranked, with no price: 2 × H200." in page.inner_text("#advice")
 
 
 def test_a_refused_need_says_why_and_what_is_used(opened, folder):
     page = opened(content_in(folder, demand=40))
-    for name, typed in (("average", "50"), ("headroom", "100"), ("limit", "fast"), ("api_input", "1")):
+    for name, typed in (("average", "50"), ("limit", "fast"), ("api_input", "1")):
         page.locator(f"[name={name}]").first.fill(typed)
     assert texts(page, ".problem") == [
         "This is above the peak. It is left out.",
-        "Give less than 100. 20% is used.",
         "This is not one number. It is left out.",
         "Give both prices, not both zero.",
+        "",
     ]
+    page.fill("[name=headroom]", "100")
+    assert texts(page, ".problem")[0] == "Give less than 100. 20% is used."
     assert sized(page) == [row for row in FIRST.shown if row[0] != "API acme"]
 
 
@@ -315,8 +455,8 @@ def test_a_winner_links_to_its_run_which_names_its_folder(opened, import_files, 
     faster = made_run(tok_s=2000, concurrency=20).client | {"model_id": "org/model", "max_concurrency": 20}
     import_files({"first/h100_x_2.json": result, "second/h100_x_2.json": faster})
     page = opened(content_in(import_files.out), width)
-    page.click(".cheapest a")
-    (run,) = page.locator("details[open]").all()
+    page.click("#advice a")
+    run = page.wait_for_selector("details[open]")
     assert "source: given/second/h100_x_2.json" in run.inner_text()
     assert 0 <= run.bounding_box()["y"] < 800
 
@@ -325,7 +465,7 @@ def test_a_curve_says_that_its_next_point_failed(opened):
     runs = made_run(tok_s=500, concurrency=5), made_run(), made_run(tok_s=2000, concurrency=20).losing(99)
     chart = opened(content_of(*runs), PHONE).locator(".chart:has(h2:text('against concurrency'))")
     assert chart.locator(".legend").inner_text() == "2 × H100: failed at concurrency 20"
-    assert "no higher load gave a result, so the machine may serve more" in chart.page.inner_text("#advice")
+    assert "the machine's capacity was not found" in chart.page.inner_text("#advice")
 
 
 def test_the_page_follows_the_price_of_either_side_of_a_separate_prefill(opened, tmp_path):
@@ -335,21 +475,23 @@ def test_the_page_follows_the_price_of_either_side_of_a_separate_prefill(opened,
         page.fill(price("h100"), usd)
         content = content_in(folder, prices=[f"h100={usd}"], demand="60")
         (sizing,), (ranking,) = content.sizings, content.questions
-        assert texts(page, ".cheapest b") == [winner]
-        assert texts(page, ".cheapest p") == [answers.cheapest(ranking, content.prices).detail]
+        assert texts(page, ".leaders")[0].startswith(f"Cheapest: {winner}, for")
+        assert texts(page, ".leaders")[0].startswith(decision.cheapest(ranking, content.prices))
         assert_advice_is_pythons(page, sizing)
         ties = sorted(float(text[1:]) for text in texts(page, ".ranking .tie") if "$" in text)
         assert ties == pytest.approx(sorted(ranking.tie_prices(content.prices).values()), rel=1e-3)
     page.fill(price("h100"), "")
-    assert f"Not ranked, with no price: 4 × H100 (2 machines) and {PAIR}." in texts(page, ".cheapest p")[0]
+    assert f"Not ranked, with no price: 4 × H100 (2 machines) and {PAIR}." in page.inner_text("#advice")
 
 
-@pytest.mark.parametrize("seed", SEEDS[::10])
-def test_the_page_of_generated_results_says_what_python_says(page, tmp_path, seed):
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_page_of_generated_results_says_what_python_says(opened, tmp_path, seed):
     mixed = write_mixed(tmp_path, seed)
-    report(mixed.folders, tmp_path / "out", **mixed.flags)
-    show(page, tmp_path / "out/report.html")
-    for index, sizing in enumerate(content_in(*mixed.folders, **mixed.flags).sizings):
+    content = content_in(*mixed.folders, **mixed.flags)
+    if seed % 10 == 0:  # with its charts, which take longer than all the rest
+        report(mixed.folders, tmp_path / "out", **mixed.flags)
+    page = opened(content)
+    for index, sizing in enumerate(content.sizings):
         page.select_option("[name=model]", index=index, force=True)
         assert_advice_is_pythons(page, sizing)
         assert_no_value_leaks(page.inner_text("body"))

@@ -8,6 +8,7 @@ from rentbench.analysis.pricing.in_force import resolve
 from rentbench.plugins.plugin_utils.config.price_list import read_price_list
 from rentbench.plugins.plugin_utils.errors import InputError
 from support.records import runs_of
+from support.reports import notes_on
 
 OWNED = 26298 / (3 * 8766) + 0.7 * 0.2  # every hour is paid for, whatever the utilization
 
@@ -115,18 +116,19 @@ def test_a_flag_beats_a_file_which_beats_the_folder(results, tmp_path):
     (tmp_path / "p.csv").write_text("h100,5\nb200,6\npro6000,\nH100 SXM9,7\n")
     prices = resolve(runs_of("h100", "b200", "pro6000", folder=results), [results], tmp_path / "p.csv", ["B200=$7,50"])
     assert prices.usd_per_gpu_hour == {"h100": 5, "b200": 7.5, "pro6000": 1}
-    assert prices.notes == [
+    assert notes_on(prices) == [
         "The price list names GPU types that have no results here: h100sxm9.",
         "The price list has no price for pro6000, so the price in prices.yml is used.",
     ]
 
 
-def test_missing_and_example_prices_and_those_of_another_folder_are_told(results, tmp_path):
+def test_missing_prices_and_those_of_another_folder_are_told(results, tmp_path):
     (tmp_path / "prices.yml").write_text("h100: 4\nl4: 1\n")
     prices = resolve(runs_of("h100", "cpu", "h200", "l4", folder=results), [tmp_path, results], None, [])
     assert prices.usd_per_gpu_hour == {"cpu": 0.05, "h100": 2, "l4": 1}
-    for note, told in zip(prices.notes, ("is an example", "H200 has no price", "another folder's"), strict=True):
+    for note, told in zip(notes_on(prices), ("H200 has no price", "another folder's"), strict=True):
         assert told in note
+    assert str(prices.usd_per_gpu_hour["cpu"].source) == "an example price"
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def test_the_datacenter_study(summary, tmp_path):
         ours = [figures(rows, model, gpu, 8) for gpu in ("pro6000", "h100", "h200", "b200")]
         assert ours == list(zip(*published, strict=True))
     text = (tmp_path / "report.md").read_text()
-    assert text.count("Cheapest: 8 × B200") == text.count("Against 8 × RTX PRO 6000") == 3
+    assert text.count("**Cheapest: 8 × B200") == text.count("Against 8 × RTX PRO 6000") == 3
     for ratio in ("B200 | 4.22×", "B200 (invalid) | 4.02×", "B200 | 4.87×"):
         assert ratio in text
 

@@ -9,7 +9,7 @@ from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.report.content import compose
 from rentbench.report.sheets.rows import summary_row
 from rentbench.report.tables.ranking import ranking_table
-from rentbench.report.wording import answers
+from rentbench.report.wording import decision
 from rentbench.report.wording.amounts import as_text, styled
 from support.records import made_run
 
@@ -18,7 +18,7 @@ CHAT = {"kind": "multi-turn", "turns": 3, "input_len": 300, "output_len": 100}
 
 
 def content_of(*made, include_invalid=False, baseline=None):
-    return compose(Loaded([run.checked() for run in made], [], []), Prices(PRICES, []), include_invalid, baseline)
+    return compose(Loaded([run.checked() for run in made], [], []), Prices(PRICES), include_invalid, baseline)
 
 
 def summary(*made, **options):
@@ -63,13 +63,18 @@ def test_other_layouts_are_rivals_and_not_repeats():
     assert (row["tp"], row["output_tok_s"], row["repeats"]) == (2, 1500, 1)
 
 
-@pytest.mark.parametrize("difference", [{"gpu_name": "NVIDIA H100 PCIe"}, {"origin": "imported"}, {"gpus": 4}])
+@pytest.mark.parametrize(
+    "difference", [{"gpu_name": "NVIDIA H100 PCIe"}, {"origin": "imported"}, {"gpus": 4}, {"variant": "fp8"}]
+)
 def test_other_cells_compete_under_their_own_names(difference):
     [ranking] = content_of(made_run(), made_run(**difference)).rankings
-    assert len({entry.name for entry in ranking.entries}) == 2
+    assert len({entry.cell.label for entry in ranking.entries}) == 2
 
 
-@pytest.mark.parametrize("difference", [{"workload": {"input_len": 8}}, {"model": "org/other"}, {"variant": "fp8"}])
+@pytest.mark.parametrize(
+    "difference",
+    [{"workload": {"input_len": 8}}, {"model": "org/other"}, {"variant": "sharegpt", "origin": "imported"}],
+)
 def test_unlike_runs_are_never_ranked_together(difference):
     rankings = content_of(made_run(), made_run("b200", **difference)).rankings
     assert [len(ranking.entries) for ranking in rankings] == [1, 1]
@@ -79,7 +84,7 @@ def test_an_invalid_run_wins_only_when_asked_and_is_then_marked():
     runs = made_run(tok_s=1000), made_run(tok_s=2000, concurrency=20).losing(50)
     assert [(row["output_tok_s"], row["findings"]) for row in summary(*runs)] == [(1000, "unsaturated")]
     [ranking] = content_of(*runs, include_invalid=True).rankings
-    assert answers.cheapest(ranking, PRICES).name == "2 × H100 (invalid)"
+    assert decision.cheapest(ranking, PRICES).startswith("Cheapest: 2 × H100 (invalid), for")
 
 
 def test_a_cell_with_nothing_usable_keeps_its_row_and_has_no_cost():
@@ -90,20 +95,21 @@ def test_a_cell_with_nothing_usable_keeps_its_row_and_has_no_cost():
 
 def test_the_answer_names_cheapest_and_fastest_and_the_break_even_prices():
     [ranking] = content_of(made_run("h100", 1000), made_run("b200", 1200), made_run("h200", 1100)).rankings
-    cheapest, fastest = answers.cheapest(ranking, PRICES, "output"), answers.fastest(ranking, "output")
-    assert (cheapest.name, fastest.name) == ("2 × H100", "2 × B200")
-    assert cheapest.detail == (
-        "$1.1111 per million output tokens, at full load around the clock (10 requests a second), as measured on "
-        "2026-01-01. Next is 2 × B200, at 1.25× the cost. Not ranked, with no price: 2 × H200."
+    assert decision.cheapest(ranking, PRICES, "output") == (
+        "Cheapest: 2 × H100, for at most $1.1111 per million output tokens. Next is 2 × B200, at 1.25× the cost."
+    )
+    assert decision.fastest(ranking, "output") == (
+        "Fastest: 2 × B200, at 1,200.00 output tokens per second. That is 1.09× the next, 2 × H200."
     )
     ties = {entry.best.record.gpu: price for entry, price in ranking.tie_prices(PRICES).items()}
     assert ties == pytest.approx({"h100": 2.5, "b200": 2.4, "h200": 2.2})
 
 
-@pytest.mark.parametrize(("rate", "winner"), [(1530, "2 × B200 or 2 × H100"), (1700, "2 × B200")])
-def test_a_difference_inside_the_noise_is_a_tie(rate, winner):
+@pytest.mark.parametrize(("rate", "is_tie"), [(1530, True), (1700, False)])
+def test_a_difference_inside_the_noise_is_a_tie(rate, is_tie):
     [ranking] = content_of(*repeats("h100", 990, 1000, 1010), *repeats("b200", rate - 10, rate, rate + 10)).rankings
-    assert answers.cheapest(ranking, PRICES).name == winner
+    said = decision.cheapest(ranking, PRICES)
+    assert (said[:18], "It is too close to call against 2 × H100." in said) == ("Cheapest: 2 × B200", is_tie)
 
 
 def test_a_rising_cell_is_unsaturated():
@@ -129,12 +135,10 @@ def test_an_objective_gets_the_fastest_point_that_meets_it(objective, tok_s):
 def test_an_objective_gets_its_own_answer():
     slow, quick = made_run("h100", 1000, objective={"p99_ttft_ms": 90}), made_run("b200", 1200)
     overall, within = content_of(slow, quick).questions
-    assert (answers.cheapest(overall, PRICES).name, answers.cheapest(within, PRICES).name) == ("2 × H100", "2 × B200")
-    assert within.subtitle.endswith("within p99_ttft_ms ≤ 90")
-    assert [row[-1] for row in ranking_table(within, PRICES).rows] == [
-        "valid: 1 check not made",
-        "misses the objective",
-    ]
+    assert [decision.cheapest(one, PRICES)[10:18] for one in (overall, within)] == ["2 × H100", "2 × B200"]
+    table = ranking_table(within, PRICES)
+    assert table.title.endswith("first token (P99) within 90 ms")
+    assert [row[-1] for row in table.rows] == ["valid", "misses the objective"]
 
 
 def test_variants_stand_against_their_baseline_and_turns_are_listed():

@@ -1,5 +1,6 @@
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -7,6 +8,7 @@ from rentbench.analysis.runs import load
 from rentbench.analysis.runs import loading as module
 from rentbench.plugins.plugin_utils.errors import InputError
 from support.records import made_run
+from support.reports import content_in, said
 
 
 def test_a_copy_is_one_run_and_a_second_measurement_is_another(results, tmp_path):
@@ -63,3 +65,23 @@ def test_too_many_runs_are_refused_before_any_is_read(results, monkeypatch):
         (results / "runs" / name).mkdir()
     with pytest.raises(InputError, match="3 runs are over the limit of 2"):
         load([results])
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "is_flagged"),
+    [
+        ("client.json", lambda data: data.replace(b"1000", b"1001"), True),
+        ("record.json", lambda data: data.replace(b'"gpus": 2', b'"gpus": 1'), True),
+        ("record.json", lambda data: data.replace(b"\n", b"\r\n"), False),
+        (".DS_Store", lambda _: b"x", False),
+    ],
+)
+def test_a_record_that_was_changed_after_it_was_written_is_flagged(import_files, name, edit, is_flagged):
+    (run,) = import_files({"h100_x_2.json": made_run().client | {"model_id": "org/model", "max_concurrency": 10}})
+    folder = import_files.out / "runs" / run.name
+    subprocess.run(["sha256sum", "--check", "--strict", "SHA256SUMS"], cwd=folder, check=True, capture_output=True)
+    assert "record-changed" not in run.findings
+    (folder / name).touch()
+    (folder / name).write_bytes(edit((folder / name).read_bytes()))
+    assert ("record-changed" in load([import_files.out]).runs[0].findings) == is_flagged
+    assert ("files were changed after it was stored" in said(content_in(import_files.out))) == is_flagged

@@ -80,11 +80,11 @@ def test_the_search_is_explained_on_the_basis_of_the_ranking(results, capsys, mo
     ranked = at_batch_limit(steady(tok_s=14_000, concurrency=32, stop="full", **fields))
     content = store(results, searched(3000, 32, **fields | {"tp": 4}), searched(3500, 16, **fields), *search, ranked)
     monkeypatch.setenv("COLUMNS", str(width))
-    terminal.show(content)
+    terminal.show(content, details=True)
 
     printed = capsys.readouterr().out
     rows = [" ".join(line.split()) for line in printed.partition("Search:")[2].splitlines()]
-    assert rows[4:6] == [
+    assert rows[3:5] == [
         "8 × RTX PRO 6000 1 × TP8 32 3 28,000.00 -43% to +43% yes",
         "8 × RTX PRO 6000 2 × TP4 32 1 12,000.00 – no",
     ]
@@ -179,7 +179,7 @@ def test_steady_runs_and_batches_are_never_averaged_and_the_batches_are_marked(r
     other_build = made_run("b200", 700, model="org/other", **family)
     content = store(results, made_run(tok_s=800, **family), steady(**family), other_build)
     (ranking,) = content.rankings
-    found = sorted((entry.best.output_tok_s, "batch" in entry.name) for entry in ranking.entries)
+    found = sorted((entry.best.output_tok_s, "batch" in entry.cell.label) for entry in ranking.entries)
     assert found == [(700, True), (800, True), (1000, False)]
     assert any("steady runs are ranked beside batches" in note for note in content.notes)
 
@@ -218,14 +218,14 @@ def test_a_percentile_that_a_window_lacks_is_unknown_and_meets_no_objective(resu
     assert runs_in(content)[-1]["p95_ttft_ms"] == ""
     assert content.sizings[0].fleets == []
     assert "| – | latency not reported |" in markdown_of(content)
-    assert "p95_ttft_ms is not known for 1 run" in content.notes[0]
+    assert "the first token (P95) is not known for 1 run" in content.notes[0]
 
 
 def test_no_direction_is_claimed_for_a_warning_that_has_none(results, capsys):
     made = steady(tok_s=700), steady(repeat=1)
     made[0].record["evidence"]["window"]["drift"] = 0.2
     content = store(results, *made)
-    terminal.show(content)
+    terminal.show(content, details=True)
     said = " ".join(capsys.readouterr().out.split()) + markdown_of(content)
     assert summary_of(content)[0]["findings"] == "drifting;repeats-disagree"
     assert not [claim for claim in ("understate", "overstate", "serve more", "too low", "too high") if claim in said]

@@ -46,6 +46,6 @@ def test_a_sweep_with_an_offer_a_misfit_and_a_model_that_cannot_start_reaches_th
         machines = math.ceil(1000 / (float(run["requests_s"]) * 0.8))
         usd = f"${machines * 2 * 0.25 * 730:,.{0 if machines > 2 else 2}f}"
         (title,) = texts(page, "#advice .title")
-        assert title.endswith(f"of 2 × RTX 5090 (spot, borrowed runs), for {usd} a month.")
-        page.click("#advice a")
+        assert f"of 2 × RTX 5090 (spot, borrowed runs), for {usd} a month, at a constant 1,000" in title
+        page.locator("#advice a").first.click()
         assert "offer: acme" in page.inner_text("details[open]")

@@ -4,14 +4,15 @@ import csv
 
 import pytest
 
-from rentbench.analysis.needs import Needs
 from rentbench.analysis.pricing.in_force import Prices
 from rentbench.analysis.runs import Loaded
 from rentbench.report.command import report
 from rentbench.report.content import compose
+from rentbench.report.flags import read_needs
 from rentbench.report.tables.ranking import ranking_table
-from rentbench.report.wording.advice import advise
+from rentbench.report.wording import names
 from support.records import at_rate, made_run
+from support.reports import said
 
 PRICES = {"h100": 2.0, "b200": 3.0}
 FACTS = {"content": "c", "form": "lengths", "requests": 900, "left_out": 0, "longest": 5000, "shared": 0}
@@ -21,7 +22,7 @@ SENT = {"input_tokens": 30_000, "output_tokens": 10_000, "shared_tokens": 0}
 
 def content_of(*made, **needs):
     loaded = Loaded([run.checked() for run in made], [], [])
-    return compose(loaded, Prices(PRICES, []), False, None, needs=Needs.parse(**needs))
+    return compose(loaded, Prices(PRICES), False, None, needs=read_needs(**needs))
 
 
 def placings(ranking):
@@ -33,21 +34,22 @@ def test_each_machine_competes_at_the_highest_rate_that_it_served_within_the_obj
     slow = [at_rate("h100", 5, **limit), at_rate("h100", 7.5, **limit), at_rate("h100", 20, ttft_ms=900, **limit)]
     (ranking,) = content_of(*slow, at_rate("b200", 20, **limit), at_rate("b200", 40, growth=0.2, **limit)).questions
     assert placings(ranking) == [("2 × B200", "20", "valid"), ("2 × H100", "7.5", "valid")]
-    assert ranking.subtitle == "300 / 100 tokens in / out, paced by an arrival rate, within p95_ttft_ms ≤ 500"
+    assert names.traffic(ranking).endswith("paced by an arrival rate, first token (P95) within 500 ms")
 
 
-@pytest.mark.parametrize(("disturbed", "verdict"), [(10, "warning: other-traffic"), (20, "valid")])
-def test_a_cell_says_when_others_made_it_miss_the_next_rate(disturbed, verdict):
+@pytest.mark.parametrize(("disturbed", "found"), [(10, ["other-traffic"]), (20, [])])
+def test_a_cell_says_when_others_made_it_miss_the_next_rate(disturbed, found):
     runs = {rate: at_rate("h100", rate, growth=0.2 * (rate > 5)) for rate in (5, 10, 20)}
     runs[disturbed].record["evidence"]["server"] = {"other_tokens": 5000}
     (ranking,) = content_of(*runs.values()).questions
-    assert placings(ranking) == [("2 × H100", "5", verdict)]
+    (entry,) = ranking.entries
+    assert (entry.best.load, list(entry.assessment.findings)) == (5, found)
 
 
 def test_a_machine_that_fell_behind_a_replay_is_not_the_cheapest():
     (ranking,) = content_of(at_rate("h100", "recorded", growth=0.2), at_rate("b200", "recorded")).questions
     assert placings(ranking) == [
-        ("2 × B200", "recorded", "warning: unsaturated"),
+        ("2 × B200", "recorded", "warning"),
         ("2 × H100", "recorded", "fell behind"),
     ]
 
@@ -85,10 +87,9 @@ def test_a_run_that_is_mostly_drain_is_short():
 def test_a_rate_is_not_sized_if_one_of_its_repeats_fell_behind(measure):
     fields = {"objective": {"p95_ttft_ms": 500}, "measure": measure}
     repeats = at_rate("h100", 10, ttft_ms=150, **fields), at_rate("h100", 10, ttft_ms=840, growth=0.2, **fields)
-    (sizing,) = content_of(at_rate("h100", 5, **fields), *repeats, demand=7).sizings
-    said = advise(sizing)
-    assert said.title.startswith("Rent 2 machines")
-    assert "serves 5 requests a second, at which the first token (P95) takes 100 ms" in said.reasons[0]
+    content = content_of(at_rate("h100", 5, **fields), *repeats, demand=7)
+    assert said(content).startswith("Rent 2 machines" if measure == "steady" else "Rent at most 2 machines")
+    assert "serves 5 requests a second, at which the first token (P95) takes 100 ms" in said(content)
 
 
 def mostly_drain(gpu, rate, **fields):
@@ -101,8 +102,8 @@ def mostly_drain(gpu, rate, **fields):
 def test_the_rate_that_is_sized_is_the_one_at_which_its_latency_was_measured():
     fields = {"objective": {"p95_ttft_ms": 500}}
     made = at_rate("h100", 12, ttft_ms=60, **fields), mostly_drain("h100", 18, ttft_ms=277, **fields)
-    (sizing,) = content_of(*made, demand=28).sizings
-    assert "serves 12 requests a second, at which the first token (P95) takes 60 ms" in advise(sizing).reasons[0]
+    content = content_of(*made, demand=28)
+    assert "serves 12 requests a second, at which the first token (P95) takes 60 ms" in said(content)
 
 
 def test_a_rate_that_is_not_shown_to_last_is_no_answer():
@@ -110,13 +111,13 @@ def test_a_rate_that_is_not_shown_to_last_is_no_answer():
     over_peak.record["evidence"]["peak_requests_s"] = 19
     content = content_of(mostly_drain("h100", 18), over_peak, demand=7)
     assert placings(*content.questions) == [("2 × B200", "20", "fell behind"), ("2 × H100 (batch)", "18", "too short")]
-    assert advise(*content.sizings).title == "No machine can be recommended."
+    assert said(content, "title") == "No machine can be recommended."
 
 
 def test_runs_without_the_objectives_percentile_are_named():
     run = made_run(objective={"p95_ttft_ms": 500})
     del run.client["p95_ttft_ms"]
-    assert "p95_ttft_ms is not known for 1 run" in content_of(run).notes[0]
+    assert "the first token (P95) is not known for 1 run" in content_of(run).notes[0]
 
 
 @pytest.mark.parametrize(

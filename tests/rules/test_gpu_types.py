@@ -15,6 +15,7 @@ from rentbench.plugins.plugin_utils.hardware import doctor
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from support import hardware, probes
 from support.records import made_run, runs_of
+from support.reports import notes_on
 
 QWEN = {"models": ["Qwen/Qwen2.5-7B-Instruct"]}
 PCIE = replace(hardware.HGX_H100, name="NVIDIA H100 PCIe", device="2331", switches=None)
@@ -86,7 +87,7 @@ def test_a_products_price_goes_before_that_of_the_family_that_its_runs_are_store
     flags = ["h100=3", "H100 PCIe=2"]
     assert resolve(pcie, [], None, flags).usd_per_gpu_hour == {"h100": 2}
     assert resolve(sxm, [], None, flags).usd_per_gpu_hour == {"h100": 3}
-    assert "one price for" in resolve(pcie + sxm, [], None, flags).notes[0]
+    assert "one price for" in notes_on(resolve(pcie + sxm, [], None, flags))[0]
 
 
 @pytest.mark.parametrize(

@@ -221,7 +221,7 @@ def test_the_consumer_study_has_six_jobs_on_four_rtx_5090s(plan):
 
 def test_the_window_study_reports_each_way_of_measuring_and_compares_the_windows(project, sweep, capsys):
     assert sweep("window") == ([("1 × TP1", [128] * repeats) for repeats in (1, 3, 1)], {})
-    report([project.results])
+    report([project.results], details=True)
     rows = {row["variant"]: (row["measure"], row["repeats"]) for row in project.rows("summary")}
     assert rows == {"long-window": ("steady", "1"), "short-window": ("steady", "3"), "batch": ("batch", "1")}
     assert re.search(r"Variant +long-window \(baseline\) +short-window", capsys.readouterr().out)

@@ -139,6 +139,7 @@ def assert_no_value_leaks(text):
 
 def _flags(draw):
     demands = {}, {"demand": 40}, {"demand": 900, "average_demand": 3, "headroom": 0}, {"demand": 0.01}
+    demands += ({"hourly_demand": ",".join(str(draw.choice((0, 3, 40, 170))) for _ in range(24))},) * 2
     return draw.choice(demands) | {
         "apis": draw.choice(([], [], ["acme=0.2/0.8"], ["dear=50/90", "free-input=0/0.001"])),
         "objective": draw.choice(([], [], [], ["p99_ttft_ms=150"])),
@@ -158,7 +159,7 @@ def _write_price_list(root):
 
 def _cells(draw):
     """Return each cell's kind of load, its source, and the fields that its records share."""
-    machines = [(draw.choice(GPUS), draw.choice((2, 4)), draw.choice(("", "", "acme"))) for _ in range(3)]
+    machines = [(draw.choice(GPUS), draw.choice((2, 4)), draw.choice(("", "", "acme", "acme-8x"))) for _ in range(3)]
     cells = []
     for _ in range(draw.randint(1, 2)):
         study = {"workload": draw.choice(WORKLOADS), "objective": draw.choice(OBJECTIVES)}
@@ -285,7 +286,9 @@ class _Writer:
 
     def _write_prices(self):
         prices = {gpu: self.draw.choice((None, 0.4, 2, 2, 3, 3, OWNED)) for gpu in GPUS}
-        prices |= {f"{gpu}@{offer}": 1.5 for gpu in GPUS for offer in ("acme", "spot") if self.draw.random() < 0.3}
+        prices |= {
+            f"{gpu}@{offer}": 1.5 for gpu in GPUS for offer in ("acme", "spot", "reserved") if self.draw.random() < 0.3
+        }
         if self.draw.random() < 0.9:
             (self.folder / "prices.yml").write_text(json.dumps(prices))
 

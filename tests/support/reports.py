@@ -2,21 +2,32 @@
 
 import csv
 
-from rentbench.analysis.needs import Needs
 from rentbench.analysis.pricing.in_force import resolve
 from rentbench.analysis.runs import load
 from rentbench.report.content import compose
+from rentbench.report.flags import read_needs
 from rentbench.report.formats.markdown import to_markdown
 from rentbench.report.sheets.csv_text import to_csv
 from rentbench.report.sheets.frames import to_frame
 from rentbench.report.sheets.rows import run_row, summary_row
+from rentbench.report.wording import prices as price_wording
+from rentbench.report.wording.decision import QUALIFICATIONS
 
 
 def content_in(*folders, prices=(), prices_file=None, include_invalid=False, include_superseded=False, **needs):
     """Return the content of the folders' report. The keywords are those of `report`."""
     loaded = load(folders)
     in_force = resolve(loaded.runs, folders, prices_file, prices)
-    return compose(loaded, in_force, include_invalid, None, include_superseded, Needs.parse(**needs))
+    return compose(loaded, in_force, include_invalid, None, include_superseded, read_needs(**needs))
+
+
+def notes_on(prices):
+    return [*price_wording.notes(prices), *(remark for _, remark in price_wording.remarks(prices))]
+
+
+def said(content, *parts):
+    """Return these parts of the first decision, or all of them."""
+    return content.decisions[0].text(*parts or ("title", "cost", "reasons", "alternatives", *QUALIFICATIONS))
 
 
 def summary_of(content):

@@ -104,6 +104,10 @@ def test_a_strict_chat_api_is_measured_over_https_and_a_second_url_is_kept_apart
         (f"url {other.url}/v1", "1"),
         (f"url {api.url}/v1", "1"),
     ]
+    commands = (project.results / "inputs/commands.txt").read_text().splitlines()
+    flags = f"--out {project.results} --price mi300x=2 --url {other.url}/v1/ --gpu MI300X --gpus 8"
+    assert commands[-1] == f"rentbench run study.yml {flags}"
+    assert all((folder / "SHA256SUMS").exists() for folder in project.results.glob("runs/*"))
     api.streamed.clear()
     assert "at most 0 tokens" in run(f"{api.url}/v1", *priced)
     assert api.streamed == []

@@ -14,7 +14,7 @@ from ...plugin_utils import secrets
 from ...plugin_utils.files import write_folder
 from ...plugin_utils.protocol.messages import BenchJob
 from ...plugin_utils.protocol.traffic import Pool
-from ...plugin_utils.records import peer_to_peer, run_folder
+from ...plugin_utils.records import checksums, peer_to_peer, run_folder
 from ...plugin_utils.records.record import Evidence, Provenance, Record, TextScore
 from ...plugin_utils.records.run_folder import StoredRun
 from ...plugin_utils.records.timings import arrivals_s, queue_growth, queued_share
@@ -165,7 +165,7 @@ class Measurement:
         files = {name: secrets.hide_in_file(name, text, known) for name, text in files.items()}
         if run.samples:
             files[run_folder.SAMPLES] = json.dumps(run.samples, separators=(",", ":"))
-        write_folder(self._runs / trial.name, files)
+        write_folder(self._runs / trial.name, checksums.added_to(files))
         return trial
 
     def _error(self, execution: Execution, down: Sequence[int], made: Provenance) -> str | None:

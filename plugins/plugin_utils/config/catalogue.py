@@ -11,6 +11,7 @@ import yaml
 
 from ..errors import InputError
 from ..files import read_text
+from .money import PriceSource
 
 if TYPE_CHECKING:
     from .model_shape import ModelShape
@@ -42,12 +43,18 @@ class GpuType:
     open_modules: bool = False  # works only with the open kernel modules
     price: float | None = None
     price_is_example: bool = False
+    price_source: Sequence[str] = ()  # the seller and the date
     settings: dict[str, Any] = field(default_factory=dict)
 
     @property
     def stands_for(self) -> str | None:
         """The family whose settings and price it takes, if any."""
         return self.family if self.takes_family_settings else None
+
+    def source_of(self, price: float | None) -> PriceSource | None:
+        """Return where a price is from, if it is the built-in one."""
+        is_built_in = price == self.price and (self.price_source or self.price_is_example)
+        return PriceSource(*self.price_source) if is_built_in else None
 
 
 class _VariablesLoader(yaml.SafeLoader):

@@ -29,23 +29,44 @@ class Ownership(NamedTuple):
         return self.purchase_usd / (self.years * HOURS_PER_YEAR) + self.watts / 1000 * self.usd_per_kwh
 
 
+class PriceSource(NamedTuple):
+    """Where a price is from that the user did not give. An example has no seller."""
+
+    seller: str = ""
+    date: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.seller}'s price of {self.date}" if self.seller else "an example price"
+
+
 class Quote(float):
     """Dollars per GPU-hour, with what else a price list says of them."""
 
     ownership: Ownership | None
     sizes: frozenset[int]  # the GPUs in each instance that is sold at this price; empty where any number is
     seller: str
+    source: PriceSource | None
 
     def __new__(
-        cls, usd: float, *, ownership: Ownership | None = None, sizes: frozenset[int] = frozenset(), seller: str = ""
+        cls,
+        usd: float,
+        *,
+        ownership: Ownership | None = None,
+        sizes: frozenset[int] = frozenset(),
+        seller: str = "",
+        source: PriceSource | None = None,
     ) -> Self:
         quote = super().__new__(cls, usd)
-        quote.ownership, quote.sizes, quote.seller = ownership, sizes, seller
+        quote.ownership, quote.sizes, quote.seller, quote.source = ownership, sizes, seller, source
         return quote
 
 
 def ownership_of(price: float | None) -> Ownership | None:
     return price.ownership if isinstance(price, Quote) else None
+
+
+def source_of(price: float | None) -> PriceSource | None:
+    return price.source if isinstance(price, Quote) else None
 
 
 def parse_number(value: object, *, thousands: bool = False) -> float:

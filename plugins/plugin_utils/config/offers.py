@@ -1,8 +1,9 @@
 """Offers: the ways to pay for a GPU type. `h100@spot` is one, and plain `h100` is the one that has no name."""
 
+import re
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..errors import InputError
 from ..text import one_line
@@ -10,6 +11,10 @@ from .catalogue import gpu_id, gpu_type
 from .money import OWNERSHIP_KEYS, Quote, parse_price
 
 _BLANK = ("", "~", "null", "none", "-", "n/a", "na")
+_INSTANCE = re.compile(r"[a-z]+-([1-9]\d*)x(?:$|[- ])")  # as --rent names its offers: lambda-8x, or lambda-8x-us-west-1
+_TERMS = re.compile(r"(?<![a-z])(?<!non.)(?<!not.)(?:(spot|preemptible|interruptible)|reserved)(?![a-z])")
+
+Terms = Literal["on-demand", "spot", "reserved"]
 
 
 def offer_name(written: object) -> str:
@@ -20,12 +25,37 @@ def offer_id(gpu: str, name: str = "") -> str:
     return f"{gpu}@{name}" if name else gpu
 
 
+def url_offer(gpu: str, url: str) -> str:
+    """Return the offer by which a running server has a price of its own."""
+    return offer_id(gpu, offer_name(url))
+
+
+def is_url(offer: str) -> bool:
+    return name_of(offer).startswith(("http://", "https://"))
+
+
 def gpu_of(offer: str) -> str:
     return offer.partition("@")[0]
 
 
 def name_of(offer: str) -> str:
     return offer.partition("@")[2]
+
+
+def terms_of(offer: str) -> Terms:
+    """Return how an offer is rented, as its name says. The name of a results folder may follow it."""
+    found = None if is_url(offer) else _TERMS.search(name_of(offer).partition("folder ")[0])
+    if not found:
+        return "on-demand"
+    return "spot" if found[1] else "reserved"
+
+
+def instance_sizes(offer: str, price: float | None) -> frozenset[int]:
+    """Return the GPUs in each instance that an offer is sold as, or nothing if any number can be bought."""
+    if isinstance(price, Quote) and price.sizes:
+        return price.sizes
+    named = _INSTANCE.match(name_of(offer))
+    return frozenset([int(named[1])] if named else [])
 
 
 def parse_offer(written: str) -> str:

@@ -24,7 +24,7 @@ _REGION_COLUMN = re.compile(r"region|location|(availability_?)?zone")
 _PER_INSTANCE = re.compile(r"instance|machine|node|server")
 _OTHER_UNIT = re.compile(r"€|£|¥|(?<![a-z])(eur|gbp|cents?|month|monthly|day|daily|year|minute|second)(?![a-z])")
 _COUNTED_NAME = re.compile(r"(\d+) ?[x×] ?(.+)", re.IGNORECASE)  # such as 8x H100
-SPOT = "spot"
+_TERMS = ("spot", "reserved")  # each can be a further column of prices, or a column of true and false
 
 
 class _Columns(NamedTuple):
@@ -32,7 +32,7 @@ class _Columns(NamedTuple):
 
     gpu: str
     price: str
-    spot_price: str
+    on_terms: dict[str, str]  # the prices of spot and reserved machines
     gpu_count: str
     seller: str
     instance: str
@@ -51,7 +51,7 @@ class _Row(NamedTuple):
     place: str
     gpu: str
     seller: str
-    spot: bool
+    terms: str  # empty on demand
     instance: str
     region: str
     gpus: int | None
@@ -68,8 +68,8 @@ def csv_entries(text: str) -> Iterator[ListedPrice]:
     columns = _columns(names)
     read = [one for place, row in rows for one in _read_row(place, _fields(place, row, names), columns)]
     # Where no type has a choice of prices, the list gives the types' own prices, and only says where they are from.
-    has_choice = any(map(_is_choice, group(read, lambda row: (gpu_id(row.gpu), row.spot)).values()))
-    for same in group(read, lambda row: (gpu_id(row.gpu), row.seller, row.spot)).values():
+    has_choice = any(map(_is_choice, group(read, lambda row: (gpu_id(row.gpu), row.terms)).values()))
+    for same in group(read, lambda row: (gpu_id(row.gpu), row.seller, row.terms)).values():
         yield from _offers(same, names_seller=has_choice or columns.seller == "offer")
 
 
@@ -93,16 +93,16 @@ def _column_name(heading: str) -> str:
 def _columns(names: Sequence[str]) -> _Columns:
     gpu = min(filter(_GPU_COLUMN.fullmatch, names), key=lambda name: not name.startswith(("gpu", "accelerator")))
     prices = [name for name in names if _PRICE_COLUMN.fullmatch(name) and name not in OWNERSHIP_KEYS]
-    spot = next((name for name in prices if SPOT in name), "") if len(prices) > 1 else ""
-    prices = [name for name in prices if name != spot]
+    on_terms = {terms: name for terms in _TERMS for name in reversed(prices) if terms in name and len(prices) > 1}
+    prices = [name for name in prices if name not in on_terms.values()]
     if len(prices) > 1 or not (prices or set(names) & set(OWNERSHIP_KEYS)):
         raise InputError(
             f"cannot tell which of the columns {', '.join(filter(None, names))} has the price. "
             "Keep one, and name it usd_per_gpu_hour."
         )
     kinds = _COUNT_COLUMN, _SELLER_COLUMN, _INSTANCE_COLUMN, _REGION_COLUMN
-    columns = _Columns(gpu, "".join(prices), spot, *(next(filter(kind.fullmatch, names), "") for kind in kinds))
-    if in_other_unit := [name for name in (columns.price, spot) if _OTHER_UNIT.search(name)]:
+    columns = _Columns(gpu, "".join(prices), on_terms, *(next(filter(kind.fullmatch, names), "") for kind in kinds))
+    if in_other_unit := [name for name in (columns.price, *on_terms.values()) if _OTHER_UNIT.search(name)]:
         raise InputError(
             f"the column {in_other_unit[0]} may not be in US dollars for one GPU and one hour. "
             "Convert it to that unit, and name it usd_per_gpu_hour."
@@ -128,7 +128,7 @@ def _fields(place: str, row: Sequence[str], names: Sequence[str]) -> defaultdict
 
 
 def _read_row(place: str, fields: defaultdict[str, str], columns: _Columns) -> Iterator[_Row]:
-    """Yield a row's price and its spot price. Instances with no GPU, part of one or no price are left out."""
+    """Yield a row's price on each of its terms. Instances with no GPU, part of one or no price are left out."""
     gpu, count = fields[columns.gpu], fields[columns.gpu_count]
     counted = _COUNTED_NAME.fullmatch(gpu)
     if counted and (columns.per_instance or columns.per_gpu):
@@ -145,15 +145,18 @@ def _read_row(place: str, fields: defaultdict[str, str], columns: _Columns) -> I
     ownership = {key: fields[key] for key in OWNERSHIP_KEYS if fields[key]}
     if fields[columns.price] and ownership:
         raise InputError(f"{place}: has both a rental price and terms of ownership. Keep only one.")
-    is_spot = fields[SPOT].lower() in ("true", "yes", "1", SPOT)
-    for spot, written in ((is_spot, ownership or fields[columns.price]), (True, fields[columns.spot_price])):
+    marked = next((terms for terms in _TERMS if fields[terms].lower() in ("true", "yes", "1", terms)), "")
+    further = [(terms, fields[name]) for terms, name in columns.on_terms.items()]
+    for terms, written in ((marked, ownership or fields[columns.price]), *further):
         is_unsold = columns.instance and re.fullmatch(r"0(\.0*)?", str(written))
         quote = None if is_unsold else ListedPrice(place, gpu, written).quote
         if quote and gpus:
             quote = Quote(round(quote / gpus, 10), ownership=quote.ownership)
-        if quote or not (spot or columns.instance):
+        if quote or not (terms or columns.instance):
             where = fields[columns.instance] or (f"{gpus:g}x" if gpus else ""), fields[columns.region]
-            yield _Row(place, gpu, offer_name(fields[columns.seller]), spot, *where, int(gpus) if gpus else None, quote)
+            yield _Row(
+                place, gpu, offer_name(fields[columns.seller]), terms, *where, int(gpus) if gpus else None, quote
+            )
 
 
 def _count(place: str, written: str) -> float:
@@ -180,7 +183,7 @@ def _offers(rows: Sequence[_Row], *, names_seller: bool) -> Iterator[ListedPrice
         by_region = len({row.quote for row in same}) > 1 and len({row.region for row in same}) > 1
         chosen = [min(same, key=lambda row: row.quote or float("inf"))] if by_region else same
         for row in chosen:
-            details = [row.instance if differ else "", row.region if by_region else "", SPOT if row.spot else ""]
+            details = [row.instance if differ else "", row.region if by_region else "", row.terms]
             name = " ".join([row.seller, *details]) if names_seller or any(details) else ""
             sizes = frozenset(one.gpus for one in same if one.gpus)
             quote = row.quote and Quote(row.quote, ownership=row.quote.ownership, sizes=sizes, seller=row.seller)

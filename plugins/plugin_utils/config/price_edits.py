@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from ..files import read_text, write_text
+from .catalogue import gpu_type
 from .money import Quote, ownership_of
 from .offers import are_offers, offer_id, parse_offer
 from .price_list import WRAPPER, collect, normalise, read_price_list, yaml_entries
@@ -25,7 +26,17 @@ def add_prices(path: Path, prices: Mapping[str, float], *, replace: bool = False
     prices = {parse_offer(offer): usd for offer, usd in prices.items()}
     changes = {offer: usd for offer, usd in prices.items() if offer not in listed or (replace and listed[offer] != usd)}
     if changes:
-        write_text(path, with_prices(text, changes))
+        write_text(path, _with_sources(with_prices(text, changes), changes))
+
+
+def _with_sources(text: str, prices: Mapping[str, float]) -> str:
+    """Add a comment on each built-in price. It names the figure, so that it stays true when the price is edited."""
+    for offer, usd in prices.items():
+        source = gpu_type(offer).source_of(usd)
+        comment = f"# ${usd:g} for {offer} is {source}.\n"
+        if source and comment not in text:
+            text += comment
+    return text
 
 
 def with_prices(text: str, prices: Mapping[str, float]) -> str:

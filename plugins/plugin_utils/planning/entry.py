@@ -98,6 +98,7 @@ class Entry:
             layout=StatedLayout(),
             objective=self.settings.objective,
             demand=self.traffic.demand if self.traffic else None,
+            traffic_file=Path(self.traffic.source.path).name if self.traffic else "",
         )
 
 

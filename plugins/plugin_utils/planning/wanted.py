@@ -1,6 +1,6 @@
 """What the studies of a results folder ask for today. The report ranks by it, and lists what is missing from it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Annotated, Any, Protocol
@@ -44,7 +44,7 @@ class WantedCell:
     """One host's plan for one cell: an entry of plan.json."""
 
     study: str  # its name
-    edition: str  # a hash of the study's content, as of the last check of this entry
+    edition: str  # a hash of the study's content and traffic, as of the last check of this entry
     layouts: list[WantedSetup]  # more than one in a layout search
     probed: bool  # until then, the GPUs' exact name and so the keys are a guess
     # With these the cell can be planned again when the study changes, though the host is long gone.
@@ -52,6 +52,7 @@ class WantedCell:
     shape: ModelShape | None
     withdrawn: bool = False  # the study no longer leads to these setups
     mates: list[dict[str, Any]] = field(default_factory=list)  # like `machine`, where the cell needs a team
+    flags: dict[str, Any] = field(default_factory=dict)  # for a server at a URL, in place of a machine's variables
 
     @property
     def setups(self) -> list[Setup]:
@@ -74,11 +75,11 @@ def change(results: ResultsFolder, changed: Callable[[Sequence[WantedCell]], lis
         write_json(results.folder / notes.WANTED, [wire.encode(cell) for cell in changed(read(results.folder))])
 
 
-def of(cell: PlannedCell, name: str, study: Study, *, probed: bool) -> WantedCell:
+def of(cell: PlannedCell, name: str, edition: str, *, probed: bool) -> WantedCell:
     job = cell.job
-    layouts = [WantedSetup(one.setup, one.schedule, _signature(one)) for one in cell.jobs]
+    layouts = list(map(_wanted, cell.jobs))
     mates = [_described(mate) for mate in job.mates if job.helpers]
-    return WantedCell(name, edition_of(study), layouts, probed, _described(job.machine), job.shape, mates=mates)
+    return WantedCell(name, edition, layouts, probed, _described(job.machine), job.shape, mates=mates)
 
 
 def _described(machine: Machine) -> dict[str, Any]:
@@ -110,7 +111,9 @@ def updated(
         return old.study == name and same_cell and (old.first.host == host or old.first.host not in inventory)
 
     kept = (old for old in stored if not is_replaced(old))
-    checked = (_checked(old, study, plan) if old.study == name and old.edition != edition else old for old in kept)
+    checked = [
+        _checked(old, study, edition, plan) if old.study == name and old.edition != edition else old for old in kept
+    ]
     return [*checked, *planned]
 
 
@@ -129,30 +132,42 @@ def as_last_probed(machine: Machine, stored: Sequence[WantedCell], records: Sequ
     return replace(machine, memory_mib=machine.type.memory_mib, nvlink=machine.type.nvlink)
 
 
-def _checked(old: WantedCell, study: Study, plan: Planner) -> WantedCell:
+def _checked(old: WantedCell, study: Study, edition: str, plan: Planner) -> WantedCell:
     """Plan an entry again under an edited study. It takes on the new objective, or is withdrawn."""
     if old.machine is None:
         return old
-    only_its_model = study.model_copy(update={"models": [one for one in study.models if one.id == old.first.model]})
     try:
         mates = list(map(_restored, old.mates))
-        cells = plan(only_its_model, _restored(old.machine), lambda *_: old.shape, others=mates)
+        cells = plan(only_model(study, old), _restored(old.machine), lambda *_: old.shape, others=mates)
     except InputError:
-        cells = []
-    jobs = {_signature(job): job for cell in cells for job in cell.jobs}
-    layouts = [_renewed(one, jobs[one.signature]) if one.signature in jobs else one for one in old.layouts]
+        return unplanned(old, old.machine.get("variables", {}), edition)
+    return renewed(old, [_wanted(job) for cell in cells for job in cell.jobs], edition)
+
+
+def only_model(study: Study, old: WantedCell) -> Study:
+    return study.model_copy(update={"models": [one for one in study.models if one.id == old.first.model]})
+
+
+def unplanned(old: WantedCell, variables: Mapping[str, Any], edition: str) -> WantedCell:
+    """Withdraw an entry that cannot be planned any more, unless `--set` gave it a file, which may only have moved."""
+    return old if variables.get("workload", {}).get("path") else renewed(old, [], edition)
+
+
+def renewed(old: WantedCell, planned: Sequence[WantedSetup], edition: str) -> WantedCell:
+    """Return an entry as the edited study has it, or withdrawn if none of its setups is `planned` any more."""
+    new = {one.signature: one for one in planned}
+    layouts = [_under_key(new.get(one.signature, one), one.setup.setup) for one in old.layouts]
     # A plan of an older method may have keys that are no longer made, whatever the study says.
-    withdrawn = jobs.keys().isdisjoint(one.signature for one in old.layouts) and not upgrade.is_outdated(old.first)
-    return replace(old, edition=edition_of(study), layouts=layouts, withdrawn=withdrawn)
+    withdrawn = new.keys().isdisjoint(one.signature for one in old.layouts) and not upgrade.is_outdated(old.first)
+    return replace(old, edition=edition, layouts=layouts, withdrawn=withdrawn)
 
 
-def _renewed(old: WantedSetup, job: Job) -> WantedSetup:
-    key = old.setup.setup
-    return replace(old, setup=job.setup.model_copy(update={"setup": key}), schedule=replace(job.schedule, setup=key))
+def _under_key(one: WantedSetup, key: str) -> WantedSetup:
+    return replace(one, setup=one.setup.model_copy(update={"setup": key}), schedule=replace(one.schedule, setup=key))
 
 
-def _signature(job: Job) -> str:
-    return _masked(job).setup.setup
+def _wanted(job: Job) -> WantedSetup:
+    return WantedSetup(job.setup, job.schedule, _masked(job).setup.setup)
 
 
 def _masked(job: Job) -> Job:
@@ -163,8 +178,10 @@ def _masked(job: Job) -> Job:
     return replace(job, settings=job.settings.model_copy(update=masked), prefill=job.prefill and _masked(job.prefill))
 
 
-def edition_of(study: Study) -> str:
-    return digest(study.model_dump_json(exclude_unset=True, exclude={"prices", "on_finish"}))
+def edition_of(study: Study, setups: Iterable[Setup]) -> str:
+    """Return a hash that changes with the study, and with the traffic files of the setups that it leads to."""
+    files = sorted({setup.workload.traffic.content for setup in setups if setup.workload.traffic})
+    return digest(study.model_dump_json(exclude_unset=True, exclude={"prices", "on_finish"}), *files)
 
 
 def _before_probe(setup: Setup) -> tuple[object, ...]:

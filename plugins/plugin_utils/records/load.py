@@ -5,6 +5,7 @@ from typing import Literal
 
 Rate = float | Literal["recorded"]  # of one run
 Rates = list[float] | Literal["auto", "recorded"]  # as a study asks for them
+HOURS_PER_DAY, HOURS_PER_WEEK = 24, 168
 
 
 @dataclass(frozen=True)
@@ -13,6 +14,7 @@ class Demand:
 
     peak: float
     average: float
+    hours: tuple[float, ...] = ()  # the peak of each hour of a day or a week, if that is known
 
 
 def load_label(concurrency: int | None, rate: Rate | None) -> str:

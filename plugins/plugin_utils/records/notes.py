@@ -25,12 +25,13 @@ class Skipped(BaseModel, frozen=True):
     setup: str | None = None  # its key; None in a note about every setup of a model on these GPUs
     offer: str = ""
     workload: str = ""
+    traffic_file: str = ""
     layout: str = ""
     settings: str = ""  # those that tell it from another entry of the same model
 
     @classmethod
     def of(cls, setup: Setup, reason: str, settings: str = "") -> "Skipped":
-        named = setup.model_dump(include={"gpu", "gpus", "model", "variant", "setup", "offer"})
+        named = setup.model_dump(include={"gpu", "gpus", "model", "variant", "setup", "offer", "traffic_file"})
         settings = ", ".join(filter(None, (setup.prefill.label if setup.prefill else "", settings)))
         return cls(**named, reason=reason, workload=setup.workload.label, layout=setup.layout.label, settings=settings)
 

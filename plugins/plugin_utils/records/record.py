@@ -8,6 +8,7 @@ client.log     what the client printed
 server.log     the end of a replica's log, if it crashed during the run
 timings.json   `timings.Timings`; absent for conversations, and in a host's batch of one length at a concurrency
 samples.json   `samples.Samples`; absent in imported runs
+SHA256SUMS     the checksums of the others, as they were written
 
 `None` always means that the evidence is missing, never that a check passed.
 """
@@ -202,6 +203,7 @@ class Setup(BaseModel):
     settings: dict[str, str] | None = None  # the study's other settings that can move the result, by name
     objective: dict[str, float] = {}  # upper limits on the client's figures, such as p99_ttft_ms
     demand: Demand | None = None  # of a workload that is a timed trace
+    traffic_file: str = ""  # the name of the workload's file, without its folders
 
     @property
     def cell(self) -> dict[str, str | int]:

@@ -168,7 +168,8 @@ class HostPlan:
     def publish(self, cells: Sequence[PlannedCell] = ()) -> None:
         """Tell the report what is about to be measured: these cells, or else all. This can supersede earlier runs."""
         cells = cells or self.cells
-        planned = [wanted.of(cell, self.study_path.stem, self.study, probed=self.is_probed) for cell in cells]
+        edition = wanted.edition_of(self.study, (cell.job.setup for cell in self.cells))
+        planned = [wanted.of(cell, self.study_path.stem, edition, probed=self.is_probed) for cell in cells]
         wanted.change(self.results, lambda old: wanted.updated(old, planned, self.study, self.inventory, self._planner))
         for cell in cells:
             if cell.reason:

@@ -195,6 +195,10 @@ class SweepState:
         with self._changing() as state:
             state.break_teams(lambda booking: booking.id == booking_id, problem)
 
+    def prices(self) -> dict[str, float]:
+        """Return the price that each host's offer last had."""
+        return {offer: last.price for offer, last in self._read().prices.items()}
+
     def price_in_force(self, offer: str, price: float) -> None:
         """List an offer's price in prices.yml. The user's edit stands, unless the price has changed since."""
         with self._changing() as state:

@@ -8,8 +8,8 @@ from ..plugins.plugin_utils.config import distinctions
 from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.records.record import Record
 from .cells.cell import Cell
-from .cells.points import Point
-from .noise import too_close
+from .cells.points import Point, fastest
+from .noise import repeats_to_tell, too_close
 
 # Of a run's provenance, what belongs to the machine and its software. The commands only repeat the settings.
 _SOFTWARE = {"vllm", "driver", "cuda", "nginx", "rentbench", "client", "revision"}
@@ -30,7 +30,10 @@ class CellChange:
         return objective if self.before.best_within(objective) else {}
 
     def point(self, cell: Cell) -> Point | None:
-        return cell.best_within(self.objective)
+        """Return a side's best point. If all of the first's runs are too short to be ranked, short runs count."""
+        if self.before.best_within({}):
+            return cell.best_within(self.objective)
+        return fastest(point for point in cell.points if not any(run.record.fell_behind for run in point.runs))
 
     @property
     def ratio(self) -> float | None:
@@ -50,11 +53,78 @@ class CellChange:
         before, after = (_described((self.point(cell) or cell).record) for cell in (self.before, self.after))
         return {name: (before.get(name), after.get(name)) for name in distinctions.differing([before, after])}
 
-    def falls_below(self, share: float) -> bool:
-        """Return whether it fell below this share beyond the noise. One that lost its usable runs fell to nothing."""
-        if self.ratio is None:
-            return self.point(self.before) is not None
-        return self.ratio < share and bool(self.significant)
+    @property
+    def repeats_to_tell(self) -> int | None:
+        sides = [self.point(self.before), self.point(self.after)]
+        return repeats_to_tell(*([run.metrics.output_tok_s or 0 for run in point.runs] for point in sides if point))
+
+    @property
+    def is_set_by_load(self) -> bool:
+        """Whether both kept up with the same arrivals, so that their throughputs say nothing of their speed."""
+        before, after = self.point(self.before), self.point(self.after)
+        if not (before and after):
+            return False
+        if before.record.rate:
+            return before.record.rate == after.record.rate
+        return all("paced" in point.assessment.findings for point in (before, after))
+
+    @cached_property
+    def at_one_load(self) -> tuple[Point, Point] | None:
+        """The points whose latencies are compared: at the first's best load if both have it, or else each one's best.
+
+        A faster machine is ranked at a higher load, where its requests can wait longer.
+        """
+        before = self.point(self.before)
+        alike = fastest(one for one in self.after.points if before and one.record.load == before.record.load)
+        after = alike or self.point(self.after) or self.after.best
+        return (before, after) if before and after else None
+
+    @cached_property
+    def latencies(self) -> dict[str, tuple[float, float]]:
+        """The objective's latencies and the usual ones, in milliseconds, as far as both have them."""
+        if not self.at_one_load:
+            return {}
+        before, after = (point.latencies for point in self.at_one_load)
+        known = {name for name, ms in before.items() if ms and name in after}
+        tail = "p95_ttft_ms" if "p95_ttft_ms" in known else "p99_ttft_ms"
+        names = dict.fromkeys(
+            [*(self.before.objective or self.after.objective), "mean_ttft_ms", tail, "median_tpot_ms"]
+        )
+        return {name: (before[name], after[name]) for name in names if name in known}
+
+
+@dataclass(frozen=True)
+class Check:
+    """The shares of the first folder's figures that the second must keep to. Noise never excuses it."""
+
+    least_throughput: float | None = None
+    most_latency: float | None = None
+
+    @property
+    def is_asked(self) -> bool:
+        return bool(self.least_throughput or self.most_latency)
+
+    def fell(self, change: CellChange) -> bool:
+        """Return whether its throughput is too low. A cell that lost its usable runs fell to nothing."""
+        if not self.least_throughput or change.is_set_by_load:
+            return False
+        return change.point(change.before) is not None and (change.ratio or 0) < self.least_throughput
+
+    def latency_limit(self, change: CellChange) -> float | None:
+        """Where the load sets the throughput and no higher one was tried, only latency can show a fall in speed."""
+        before = change.before
+        is_blind = change.is_set_by_load and not before.record.stop and len({one.load for one in before.points}) == 1
+        return self.most_latency or (1 / self.least_throughput if self.least_throughput and is_blind else None)
+
+    def too_slow(self, change: CellChange) -> list[str]:
+        limit = self.latency_limit(change)
+        return [name for name, (before, after) in change.latencies.items() if limit and after > before * limit]
+
+    def cannot_tell(self, change: CellChange) -> bool:
+        return bool(self.latency_limit(change) and change.point(change.before) and not change.latencies)
+
+    def fails(self, change: CellChange) -> bool:
+        return self.fell(change) or bool(self.too_slow(change)) or self.cannot_tell(change)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
+from .cells.cell import Cell
 from .cells.points import Point
 
 Basis = Literal["output", "total"]
@@ -48,8 +49,8 @@ def throughput(point: Point) -> Figure:
     return Figure("tok_s", point.output_tok_s, point.total_tok_s)
 
 
-def cost(point: Point) -> Figure:
-    """Return the dollars per million tokens, for all of the cell's GPUs, idle ones included."""
+def cost(cell: Cell, point: Point) -> Figure:
+    """Return the dollars per million tokens, for all the GPUs that the cell pays for, idle ones included."""
     output = gpu_hours_per_mtok(point.record.gpus, point.output_tok_s)
     total = gpu_hours_per_mtok(point.record.gpus, point.total_tok_s)
-    return Figure("usd", output, total, times=point.tariff)
+    return Figure("usd", output, total, times=cell.tariff.key)

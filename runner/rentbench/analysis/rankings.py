@@ -1,6 +1,6 @@
 """The cells that may be ranked against each other, and their order by cost and by speed.
 
-The page's answers.js repeats what changes with a price or an objective. A test holds the two equal.
+The page's rankings.js repeats what changes with a price or an objective. A test holds the two equal.
 """
 
 from collections import Counter
@@ -12,13 +12,14 @@ from typing import NamedTuple
 from ..plugins.plugin_utils.config.offers import offer_id
 from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.records.workload import Workload
-from ..plugins.plugin_utils.text import one_line
 from .cells.cell import Cell
 from .cells.points import Point
 from .figures import BASIS, Basis, PriceTable, cost, throughput
 from .findings import Assessment
-from .noise import too_close
+from .findings.traffic import LIMITS
 from .runs import Skipped
+
+_BELOW_CAPACITY = ("unsaturated", "paced", *LIMITS)
 
 
 class Entry(NamedTuple):
@@ -32,47 +33,32 @@ class Entry(NamedTuple):
         return self.cell.assessment if self.best is self.cell.best else self.best.assessment
 
     @property
-    def name(self) -> str:
-        return self.cell.label + marks(self.cell, invalid=self.assessment.verdict == "invalid")
+    def lacks_capacity(self) -> bool:
+        """Whether nothing shows that the machine was at its limit."""
+        found = self.assessment
+        return "unsaturated" in found.not_checked or not found.findings.keys().isdisjoint(_BELOW_CAPACITY)
 
-
-def marks(cell: Cell, *, invalid: bool) -> str:
-    """Return what must follow a cell's name wherever it is ranked."""
-    text = " (invalid)" if invalid else ""
-    return f"{text} (lower quality)" if cell.is_degraded else text
+    @property
+    def is_understated(self) -> bool:
+        """Whether what is paid for may serve more than was measured."""
+        return self.lacks_capacity or self.best.record.measure == "batch" or bool(self.cell.tariff.idle)
 
 
 @dataclass(frozen=True)
 class Ranking:
-    """One model under one workload. A variant is ranked only against the same variant on other hardware."""
+    """One model under one workload, in all of its variants."""
 
     model: str  # or a family of builds
     workload: Workload
-    variant: str  # empty for a study's baseline
+    dataset: str  # of imported runs whose lengths equal another workload's by chance
     pacing: str  # paced runs measure a load and not capacity, so they are ranked apart
     cells: list[Cell]
     objective: dict[str, float] = field(default_factory=dict)  # limits that a point must meet to be ranked
     absent: Sequence[tuple[int, str]] = ()  # the GPU count and offer of each machine that has no run of it
 
     @property
-    def title(self) -> str:
-        return one_line(self.model)
-
-    @property
-    def subtitle(self) -> str:
-        parts = [f"variant {self.variant}"] if self.variant else []
-        parts.append(
-            f"{self.workload.label} tokens in / out" if self.workload.kind == "random" else self.workload.label
-        )
-        if self.pacing:
-            parts.append(f"paced by {self.pacing}")
-        if self.objective:
-            parts.append("within " + " and ".join(f"{name} ≤ {limit:,g}" for name, limit in self.objective.items()))
-        return one_line(", ".join(parts))
-
-    @property
-    def heading(self) -> str:
-        return f"{self.title}, {self.subtitle}"
+    def traffic_file(self) -> str:
+        return next(filter(None, (cell.record.traffic_file for cell in self.cells)), "")
 
     @cached_property
     def entries(self) -> list[Entry]:
@@ -106,7 +92,7 @@ class Ranking:
 
     def by_cost(self, prices: PriceTable, basis: Basis = BASIS) -> list[tuple[Entry, float]]:
         """Return the entries that have a price, cheapest first, with their dollars per million tokens."""
-        costs = [(entry, cost(entry.best).value(prices, basis)) for entry in self.entries]
+        costs = [(entry, cost(*entry).value(prices, basis)) for entry in self.entries]
         return sorted(((entry, usd) for entry, usd in costs if usd is not None), key=lambda pair: pair[1])
 
     def by_speed(self, basis: Basis = BASIS) -> list[tuple[Entry, float]]:
@@ -126,34 +112,16 @@ class Ranking:
         of_one_offer = [entry for entry in self.entries if len(entry.cell.tariff.offers) == 1]
         ties = {}
         for offer, entries in group(of_one_offer, lambda entry: entry.cell.offer).items():
-            gpu_hours = {entry: cost(entry.best).value({offer: 1}, basis) or 0 for entry in entries}
+            gpu_hours = {entry: _paid_gpu_hours(entry, basis) for entry in entries}
             entry = min(gpu_hours, key=gpu_hours.__getitem__)
-            other_costs = [usd for other, usd in ranked if offer not in other.cell.tariff.offers]
-            if other_costs:
-                ties[entry] = other_costs[0] / gpu_hours[entry]
+            if other_cost := next((usd for other, usd in ranked if offer not in other.cell.tariff.offers), None):
+                ties[entry] = other_cost / gpu_hours[entry]
         return ties
 
 
-def rivals(ranked: Sequence[Entry]) -> list[Entry]:
-    """Return the best entry of each other kind of machine than the first, with other GPU types first.
-
-    Another size of the winner is not a rival.
-    """
-    first, *rest = ranked
-    kinds = group((entry for entry in rest if entry.cell.kind != first.cell.kind), lambda entry: entry.cell.kind)
-    return sorted((best for best, *_ in kinds.values()), key=lambda one: one.best.record.gpu == first.best.record.gpu)
-
-
-def level_with_first(ranked: Sequence[tuple[Entry, float]]) -> list[Entry]:
-    """Return the rivals whose figure is too close to the first entry's to call."""
-    figures = dict(ranked)
-    first, best = ranked[0]
-    return [
-        rival
-        for rival in rivals(list(figures))
-        if rival.best.runs is not first.best.runs  # two offers that share runs also share their noise
-        and too_close(best, first.best.margin, figures[rival], rival.best.margin)
-    ]
+def _paid_gpu_hours(entry: Entry, basis: Basis) -> float:
+    tariff = entry.cell.tariff
+    return cost(*entry).value({tariff.key: tariff.shares[0]}, basis) or 0
 
 
 def usual_baseline(rankings: Sequence[Ranking]) -> str | None:
@@ -185,12 +153,12 @@ def _model(cell: Cell) -> str:
 
 
 def _traffic(cell: Cell) -> tuple[Workload, str, str]:
-    return cell.record.workload, "" if cell.record.baseline else cell.record.variant, cell.pacing
+    return cell.record.workload, "" if cell.variant else cell.record.variant, cell.pacing
 
 
 def _place_in_report(ranking: Ranking) -> tuple[str, int, str, str, str]:
     workload = ranking.workload
-    return ranking.model.lower(), workload.sequence_len, workload.label, ranking.pacing, ranking.variant
+    return ranking.model.lower(), workload.sequence_len, workload.label, ranking.pacing, ranking.dataset
 
 
 def _ran_other_models(own: Sequence[Cell], alike: Sequence[Cell]) -> set[tuple[int, str]]:

@@ -216,10 +216,12 @@ def show(sweeps: Sequence[HostPlan]) -> None:
     for group in groups(sweeps):
         sweep, machine = group.sweep, group.sweep.machine
         price = f"${sweep.price:.3g} per GPU-hour" if sweep.price else "no price (set rentbench_price)"
-        example = ", an example price" if sweep.price == machine.type.price and machine.type.price_is_example else ""
+        source = machine.type.source_of(sweep.price) if not machine.variables.price else None
         count = machine.count or "a number (set rentbench_gpu_count)"
         offer = offer_id(machine.gpu, machine.offer)
-        console.print(f"{', '.join(group.hosts)}: {count} × {offer} at {price}{example}", style="bold")
+        console.print(
+            f"{', '.join(group.hosts)}: {count} × {offer} at {price}{f', {source}' if source else ''}", style="bold"
+        )
         console.print(_table(group))
         for line in dict.fromkeys(filter(None, map(_traffic_line, sweep.cells))):
             console.print(line, soft_wrap=True)

@@ -82,7 +82,7 @@ def _on_one_site(planned: Sequence[Rental]) -> list[Rental]:
 def _for_resuming(host: Host, options: Sequence[Listing]) -> list[Listing]:
     """Of the offers that the results folder has runs of, those with cells left."""
     records = [run.record for run in host.sweep().results.measured().values()]
-    paid = {offer for record in records for offer in Tariff.of(record).offers}
+    paid = {offer for record in records for offer in Tariff.of(record, {}).offers}
     usable = choice.resumed(options, {name_of(offer) for offer in paid if gpu_of(offer) == options[0].gpu})
     unfinished = [one for one in usable if len(usable) > 1 and _remaining(rented_hosts.on_terms(host, one).sweep())]
     return unfinished or usable

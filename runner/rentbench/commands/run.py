@@ -23,7 +23,7 @@ from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
 from ..plugins.plugin_utils.scheduling.sweep_state import SweepState
 from ..renting import leases
 from ..renting.rental import Rental
-from ..sweep import detach, ledger
+from ..sweep import detach, inputs, ledger
 from ..sweep.handle import HostHandle
 from ..sweep.invocation import Invocation
 from ..sweep.meter import Meter
@@ -38,6 +38,7 @@ LEDGER_INTERVAL_S = 2
 
 def run_sweep(
     hosts: Sequence[Host],
+    command: Sequence[str],
     budget: str | None,
     verbosity: int,
     leave_terminal: Callable[[Path], None] | None = None,
@@ -66,6 +67,8 @@ def run_sweep(
         sweeps[host.name].publish()
     notes.skipped(results.folder)  # a damaged file is refused before anything is rented
     invocation = Invocation(SweepState(results.folder).acquire(os.getpid(), earlier.sweep), budget_usd)
+    for study in {sweep.study_path for sweep in sweeps.values()}:
+        inputs.keep(results.folder, study, command)
     for planned in to_rent:
         sweeps[planned.host.name].enlist()
         invocation.expected[planned.host.name] = planned.expected

@@ -27,7 +27,7 @@ from ..plugins.plugin_utils.planning import machine
 from ..plugins.plugin_utils.protocol.messages import BenchJob
 from ..plugins.plugin_utils.records import notes, run_folder
 from ..plugins.plugin_utils.text import counted
-from ..sweep import ledger
+from ..sweep import inputs, ledger
 from .run import INTERRUPTED
 
 _SENSELESS = {
@@ -88,6 +88,8 @@ def _work(bench: BenchJob) -> str:
 def announce(plan: UrlPlan) -> None:
     jobs, price = plan.jobs, plan.price
     paid = f"at ${price:.3g} per GPU-hour" if price else "without a price, so there will be no cost per token"
+    if price and plan.priced_as == plan.gpu:
+        paid += f", {catalogue.gpu_type(plan.gpu).source_of(price) or 'from the catalogue'}"
     _say(f"{plan.address}: {'GPUs not stated' if plan.gpu == NO_GPU else f'{plan.gpus} × {plan.gpu}'}, {paid}")
     for job in jobs:
         _say(f"  {job.name}, {job.bench.setup.workload.label}: {_work(job.bench)}")
@@ -101,7 +103,7 @@ def announce(plan: UrlPlan) -> None:
     _say(f"It will send at most {total}, with all warm-ups and checks.")
 
 
-def run_url(plan: UrlPlan, leave_terminal: Callable[[Path], None] | None = None) -> int:
+def run_url(plan: UrlPlan, command: Sequence[str], leave_terminal: Callable[[Path], None] | None = None) -> int:
     downloads.require_linux()
     key, stopping = address.key_in(os.environ), threading.Event()
     announce(plan)
@@ -115,7 +117,7 @@ def run_url(plan: UrlPlan, leave_terminal: Callable[[Path], None] | None = None)
     ]
     try:
         with _interrupting(stopping):
-            complete = _measure(plan, list(map(Contact.make, jobs, connections)), leave_terminal)
+            complete = _measure(plan, list(map(Contact.make, jobs, connections)), command, leave_terminal)
     except KeyboardInterrupt:
         _say("\nInterrupted. Finished runs are kept, and the same command resumes.")
         return INTERRUPTED
@@ -147,15 +149,18 @@ def _interrupting(stopping: threading.Event) -> Iterator[None]:
             signal.signal(number, handler)
 
 
-def _measure(plan: UrlPlan, contacts: Sequence[Contact], leave_terminal: Callable[[Path], None] | None) -> bool:
+def _measure(
+    plan: UrlPlan, contacts: Sequence[Contact], command: Sequence[str], leave_terminal: Callable[[Path], None] | None
+) -> bool:
     """Measure each job, and return whether all came to their end."""
     results, earlier = plan.results, ledger.read(plan.results.folder)
     program = downloads.client(_say) if contacts else Path()
     plan.state.acquire(os.getpid(), earlier.sweep)
     if price := plan.price:
-        plan.state.price_in_force(plan.gpu, price)
+        plan.state.price_in_force(plan.priced_as, price)
     plan.state.quote(plan.study.other_offers(plan.gpu))
     plan.publish()
+    inputs.keep(results.folder, plan.study_path, command)
     launching.raise_file_limit()
     with locked(results.folder / ledger.LOCK):
         ledger.write(results.folder, replace(earlier, pid=os.getpid()))

@@ -6,8 +6,9 @@ from functools import cached_property
 from pathlib import Path
 
 from ..plugins.plugin_utils import __version__, secrets
-from ..plugins.plugin_utils.config import catalogue, distinctions, flags
-from ..plugins.plugin_utils.config.settings import Settings
+from ..plugins.plugin_utils.config import catalogue, distinctions, documents, flags
+from ..plugins.plugin_utils.config.offers import url_offer
+from ..plugins.plugin_utils.config.settings import Settings, merge
 from ..plugins.plugin_utils.config.study import Study
 from ..plugins.plugin_utils.engines.vllm import client
 from ..plugins.plugin_utils.engines.vllm.options import from_flags
@@ -25,7 +26,7 @@ from ..plugins.plugin_utils.scheduling import outdated
 from ..plugins.plugin_utils.scheduling.outdated import Remeasuring
 from ..plugins.plugin_utils.scheduling.sweep_state import SweepState
 from ..plugins.plugin_utils.search.schedule import Schedule
-from .address import KEY_VARIABLE, Address
+from .address import KEY_VARIABLE, Address, parse
 from .job import CONTEXT_FLAG, FIRST_CONCURRENCY, HIGHEST_CONCURRENCY, UrlJob
 
 NO_GPU = "server"  # the type that runs are stored under without --gpu
@@ -52,6 +53,12 @@ class UrlPlan:
         return self.variables.price or self.study.price_of(self.gpu)
 
     @property
+    def priced_as(self) -> str:
+        """The offer under which its price is listed. Each server has its own, unless the price is a built-in one."""
+        is_given = self.variables.price or self.price != catalogue.gpu_type(self.gpu).price
+        return url_offer(self.gpu, str(self.address)) if is_given else self.gpu
+
+    @property
     def results(self) -> ResultsFolder:
         return ResultsFolder.of(self.variables.results, self.study_path)
 
@@ -62,14 +69,17 @@ class UrlPlan:
     @cached_property
     def jobs(self) -> list[UrlJob]:
         """A job for each model and variant. Entries that differ only in how they are served are one job."""
-        # A server's context may be shorter than its model's, so the model's shape is not looked up.
-        listed = entries(self.study, self.gpu, Settings(), self.variables, lambda *_: None, self.study_path.parent)
         trials = self.state.progress(str(self.address)).trials
-        jobs = [self._job(entry, trials) for entry in told_apart(list(map(_without_serving, listed)), self._setup)]
+        jobs = [self._job(entry, trials) for entry in self._entries()]
         jobs = list({repr(job.bench.schedule): job for job in jobs}.values())
         runs = sum(traffic_checks.least_runs(job.bench.schedule, FIRST_CONCURRENCY) for job in jobs)
         traffic_checks.refuse_too_many(runs, str(self.address))
         return jobs
+
+    def _entries(self) -> list[Entry]:
+        # A server's context may be shorter than its model's, so the model's shape is not looked up.
+        listed = entries(self.study, self.gpu, Settings(), self.variables, lambda *_: None, self.study_path.parent)
+        return told_apart(list(map(_without_serving, listed)), self._setup)
 
     @property
     def unused(self) -> list[str]:
@@ -113,14 +123,40 @@ class UrlPlan:
         return Remeasuring(names, runs, None, self.price and self.price * self.gpus) if names else None
 
     def publish(self) -> None:
-        """Tell the report what is asked of this server. That supersedes its cells' other runs."""
-        name, edition = f"{self.study_path.stem} at {self.address}", wanted.edition_of(self.study)
-        setups = [WantedSetup(job.bench.setup, job.bench.schedule, job.bench.setup.setup) for job in self.jobs]
-        new = [WantedCell(name, edition, [setup], probed=True, machine=None, shape=None) for setup in setups]
-        replaced = {(name, cell.first.cell_key) for cell in new}
-        wanted.change(
-            self.results, lambda old: [*new, *(one for one in old if (one.study, one.first.cell_key) not in replaced)]
-        )
+        """Tell the report what is asked of this server.
+
+        That supersedes its cells' other runs, and those of any server that the study no longer leads to.
+        """
+        prefix, setups = f"{self.study_path.stem} at ", self._wanted()
+        edition = wanted.edition_of(self.study, (one.setup for one in setups))
+        given = secrets.hide_in(merge([self.variables]))
+        new = [WantedCell(f"{prefix}{self.address}", edition, [one], True, None, None, flags=given) for one in setups]
+        replaced = {(cell.study, cell.first.cell_key) for cell in new}
+
+        def updated(stored: Sequence[WantedCell]) -> list[WantedCell]:
+            kept = [old for old in stored if (old.study, old.first.cell_key) not in replaced]
+            checked = [
+                self._checked(old, edition) if old.study.startswith(prefix) and old.edition != edition else old
+                for old in kept
+            ]
+            return [*checked, *new]
+
+        wanted.change(self.results, updated)
+
+    def _wanted(self) -> list[WantedSetup]:
+        setups = ((entry, self._setup(entry)) for entry in self._entries())
+        return [WantedSetup(setup, self._schedule(entry, setup), setup.setup) for entry, setup in setups]
+
+    def _checked(self, old: WantedCell, edition: str) -> WantedCell:
+        """Plan an entry again under the edited study, for its own server and with its own flags."""
+        setup = old.first
+        try:
+            server = parse((setup.settings or {}).get("url", ""))
+            given = documents.check(old.flags, HostVariables, "plan.json")
+            again = UrlPlan(server, self.study_path, wanted.only_model(self.study, old), given, setup.gpu, setup.gpus)
+            return wanted.renewed(old, again._wanted(), edition)
+        except InputError:
+            return wanted.unplanned(old, old.flags, edition)
 
     def _setup(self, entry: Entry) -> Setup:
         url, settings = str(self.address), entry.settings

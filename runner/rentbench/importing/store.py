@@ -10,7 +10,7 @@ from ..plugins.plugin_utils.config import price_edits
 from ..plugins.plugin_utils.config.catalogue import gpu_type
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import write_folder
-from ..plugins.plugin_utils.records import run_folder, upgrade
+from ..plugins.plugin_utils.records import checksums, run_folder, upgrade
 from ..plugins.plugin_utils.records.record import DATASET, ENGINE, LABEL, Record
 from ..plugins.plugin_utils.records.results_folder import ResultsFolder
 from ..plugins.plugin_utils.secrets import hide_in_file
@@ -88,7 +88,7 @@ class RunStore:
                     price_edits.add_prices(results.prices, {record.gpu: price})
             # The old copy is hidden first, so that an interrupted import never leaves the run twice.
             hidden = replacing and shutil.move(replacing, replacing.with_name(f".{uuid.uuid4().hex}"))
-            write_folder(folder, {name: hide_in_file(name, text) for name, text in files.items()})
+            write_folder(folder, checksums.added_to({name: hide_in_file(name, text) for name, text in files.items()}))
             if hidden:
                 shutil.rmtree(hidden)
         except OSError as error:

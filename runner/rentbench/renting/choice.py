@@ -11,6 +11,8 @@ from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.text import dollars
 from .listings import Listing
 
+HOST_PREFIX = "rented-"
+
 
 @dataclass(frozen=True)
 class Wish:
@@ -39,7 +41,7 @@ def wishes(flags: Sequence[str]) -> list[Wish]:
         if not match:
             raise InputError(f"--rent {flag}: expected a GPU type and the machine's number of GPUs, as in h100:8.")
         gpu, gpus = known_type(match[1]), int(match[2])
-        name = f"rented-{gpu}x{gpus}"
+        name = f"{HOST_PREFIX}{gpu}x{gpus}"
         seen[name] += 1
         found.append(Wish(name if seen[name] == 1 else f"{name}-{seen[name]}", gpu, gpus))
     return found

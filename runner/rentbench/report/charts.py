@@ -7,15 +7,19 @@ from typing import Literal
 
 from ..analysis.cells.points import Point
 from ..analysis.figures import Figure, cost, throughput
-from ..analysis.rankings import Entry, Ranking, marks
+from ..analysis.needs import USUAL_LATENCY
+from ..analysis.rankings import Entry, Ranking
 from ..analysis.runs.metrics import mean_of_known
 from ..plugins.plugin_utils.config.catalogue import gpu_id, gpu_types
 from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.records.record import Record
-from ..plugins.plugin_utils.text import counted, one_line
-from .wording.amounts import USUAL_LATENCY, wait
+from ..plugins.plugin_utils.text import counted
+from .wording import names
+from .wording.amounts import wait
+from .wording.names import marks
 
 ChartName = Literal["cost", "throughput", "concurrency", "rate", "speed", "scaling", "interconnect"]
+DAY = "day"  # the chart of a fleet that follows the demand
 
 # Okabe and Ito's colours for the shipped inventories' types, then Paul Tol's. Both sets suit the colour-blind.
 USUAL_COLOURS = {
@@ -28,6 +32,7 @@ USUAL_COLOURS = {
     "rtx5090": "#CC79A7",
 }
 SPARE_COLOURS = ("#332288", "#999933", "#882255", "#000000", "#44AA99", "#AA4499")
+DAY_COLOURS = ("#0072B2", "#9CCBE8")  # of the machines that are kept, and of those that are rented by the hour
 MARKERS = ((24, 0), (4, 45), (3, 0), (4, 0), (3, 180), (5, 0), (3, 90), (3, 270))  # polygons: sides and rotation
 
 
@@ -71,11 +76,16 @@ def colours(gpus: Sequence[str]) -> dict[str, str]:
 def build_charts(rankings: Sequence[Ranking], offered: Sequence[Ranking], colour: dict[str, str]) -> list[Chart]:
     """Return the charts that have something to show. Only that of cost has the cells which borrow their runs."""
     machines = {(cell.record.gpu, cell.record.gpus, cell.label) for ranking in offered for cell in ranking.cells}
-    palette = _Palette(colour, [label for *_, label in sorted(machines)])
+    labels = dict.fromkeys(label for *_, label in sorted(machines))
+    palette = _Palette(colour, dict(zip(labels, cycle(MARKERS))))
 
     def panels(lines_of: Callable[[Ranking, _Palette], list[ChartSeries]]) -> list[Panel]:
         return [
-            Panel(ranking.title, ranking.subtitle, [line for line in lines_of(ranking, palette) if line.points])
+            Panel(
+                names.model(ranking),
+                names.traffic(ranking),
+                [line for line in lines_of(ranking, palette) if line.points],
+            )
             for ranking in rankings
         ]
 
@@ -86,7 +96,7 @@ def build_charts(rankings: Sequence[Ranking], offered: Sequence[Ranking], colour
             "Cost by GPU",
             "Each machine at its best. Shorter is cheaper. All panels have one scale.",
             usd,
-            _bar_panels(offered, cost, palette),
+            _bar_panels(offered, lambda entry: cost(*entry), palette),
             order=1,
         ),
         Chart(
@@ -94,7 +104,7 @@ def build_charts(rankings: Sequence[Ranking], offered: Sequence[Ranking], colour
             "Throughput by GPU",
             "Each machine at its best. Longer is faster. All panels have one scale.",
             tok_s,
-            _bar_panels(rankings, throughput, palette),
+            _bar_panels(rankings, lambda entry: throughput(entry.best), palette),
             order=-1,
         ),
         Chart(
@@ -148,7 +158,7 @@ class _Palette:
     """Gives a machine the same colour and marker in every chart."""
 
     colours: dict[str, str]  # by GPU type
-    labels: list[str]  # of all machines, in the order in which they take markers
+    markers: dict[str, tuple[int, int]]  # by label
 
     def series(
         self, entry: Entry, drawn: Sequence[Point], places: Iterable[tuple[float | None, Figure]], note: str = ""
@@ -159,7 +169,7 @@ class _Palette:
             label=entry.cell.label + marks(entry.cell, invalid=invalid),
             colour=self.colours[entry.best.record.gpu],
             points=[(x, y) for x, y in places if x is not None],
-            marker=MARKERS[self.labels.index(entry.cell.label) % len(MARKERS)],
+            marker=self.markers[entry.cell.label],
             invalid=invalid,
             note=note,
         )
@@ -169,20 +179,11 @@ def _has_a_line(panel: Panel) -> bool:
     return any(len(line.points) > 1 for line in panel.series)
 
 
-def _bar_panels(rankings: Sequence[Ranking], figure: Callable[[Point], Figure], palette: _Palette) -> list[Panel]:
-    """Return a panel for each model and workload. Variants share a panel, since they are there to be compared."""
+def _bar_panels(rankings: Sequence[Ranking], figure: Callable[[Entry], Figure], palette: _Palette) -> list[Panel]:
     panels = []
-    for alike in group(rankings, lambda one: (one.model, one.workload, one.pacing, *one.objective.items())).values():
-        has_variants = len(alike) > 1
-        bars = []
-        for entry in (entry for ranking in alike for entry in ranking.entries):
-            bar = palette.series(entry, [entry.best], [(0, figure(entry.best))])
-            if has_variants and entry.cell.record.variant:
-                bar = replace(bar, label=one_line(f"{bar.label}, {entry.cell.record.variant}"))
-            bars.append(bar)
-        named = replace(alike[0], variant="") if has_variants else alike[0]
-        if bars:
-            panels.append(Panel(named.title, named.subtitle, bars))
+    for ranking in rankings:
+        if bars := [palette.series(entry, [entry.best], [(0, figure(entry))]) for entry in ranking.entries]:
+            panels.append(Panel(names.model(ranking), names.traffic(ranking), bars))
     return panels
 
 
@@ -210,7 +211,7 @@ def _by_rate(ranking: Ranking, palette: _Palette) -> list[ChartSeries]:
 def _by_user_speed(ranking: Ranking, palette: _Palette) -> list[ChartSeries]:
     lines = []
     for entry in ranking.entries:
-        places = [(_user_tok_s(point), cost(point)) for point in _curve(entry)]
+        places = [(_user_tok_s(point), cost(entry.cell, point)) for point in _curve(entry)]
         lines.append(palette.series(entry, _curve(entry), places, _first_tokens(_curve(entry))))
     return lines
 
@@ -269,11 +270,11 @@ def _interconnect_panels(rankings: Sequence[Ranking], colour: dict[str, str]) ->
     """Yield a panel for each pair of equally large machines, with a bar for each model and width that both ran."""
     bars = []
     for ranking in rankings:
-        model = ranking.title.rpartition("/")[2]
+        model = names.model(ranking).rpartition("/")[2]
         pcie = [(entry, _by_width(entry, "pcie")) for entry in ranking.entries]
         nvlink = [(entry, _by_width(entry, "nvlink")) for entry in ranking.entries]
         for (slow, slow_points), (fast, fast_points) in product(pcie, nvlink):
-            if (slow.best.record.gpus, slow.best.record.model) != (fast.best.record.gpus, fast.best.record.model):
+            if (slow.best.record.gpus, slow.cell.served) != (fast.best.record.gpus, fast.cell.served):
                 continue
             for width in slow_points.keys() & fast_points.keys():
                 pair = slow_points[width], fast_points[width]
@@ -281,7 +282,7 @@ def _interconnect_panels(rankings: Sequence[Ranking], colour: dict[str, str]) ->
                 label = f"{counted(width, 'GPU')} per replica: {model}{' (invalid)' if invalid else ''}"
                 share = replace(throughput(pair[0]) / throughput(pair[1]), style="share")
                 bar = ChartSeries(label, colour[slow.best.record.gpu], [(width, share)], invalid=invalid)
-                bars.append(((f"{slow.cell.label} ÷ {fast.cell.label}", ranking.subtitle), bar))
+                bars.append(((f"{slow.cell.label} ÷ {fast.cell.label}", names.traffic(ranking)), bar))
     for (title, subtitle), members in sorted(group(bars, lambda pair: pair[0]).items()):
         series = sorted((bar for _, bar in members), key=lambda bar: bar.points[0][0])
         if series[-1].points[0][0] > 1:

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..analysis.needs import Needs
 from ..analysis.pricing.in_force import resolve
 from ..analysis.runs import load
 from ..plugins.plugin_utils.errors import InputError
+from ..sweep import inputs
 from . import files
 from .content import compose
+from .flags import read_needs
 from .formats import terminal
 
 
@@ -33,23 +34,26 @@ def report(
     average_demand: str | float | None = None,
     headroom: str | float | None = None,
     apis: Sequence[str] = (),
+    hourly_demand: str | None = None,
+    details: bool = False,
 ) -> Outcome:
     """Write every file of the report, by default into the first folder, and print the answer.
 
     Each argument is written as its flag is, so `headroom` is in percent.
     """
-    needs = Needs.parse(objective, demand, average_demand, headroom, apis)
+    needs = read_needs(objective, demand, average_demand, headroom, apis, hourly_demand)
     loaded = load(folders)
     if not loaded.runs and not loaded.skipped:
         advice = " ".join(loaded.problems[:3]) or "Make some with `rentbench run` or `rentbench import`."
         raise InputError(f"{', '.join(map(str, folders))}: no runs to report on. {advice}")
     in_force = resolve(loaded.runs, folders, prices_file, prices)
-    content = compose(loaded, in_force, include_invalid, baseline, include_superseded, needs)
+    commands = [command for folder in folders for command in inputs.commands(folder)]
+    content = compose(loaded, in_force, include_invalid, baseline, include_superseded, needs, commands)
     out = out or folders[0]
     try:
         files.replace(out, files.render(content))
     except OSError as error:
         raise InputError(f"{out}: cannot be written ({error.strerror}). Make room, or choose another --out.") from None
-    terminal.show(content)
+    terminal.show(content, details=details)
     print(f"Report: {out / 'report.html'}")
     return Outcome(len([cell for cell in content.cells if cell.best is None]), len(loaded.problems))

@@ -1,13 +1,13 @@
 """Everything that a report says, before it is laid out as any file."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from ..analysis.cells.borrowed import borrowed_cells
+from ..analysis.cells.borrowed import borrowed_cells, contenders
 from ..analysis.cells.builds import as_builds
 from ..analysis.cells.cell import Cell
-from ..analysis.cells.grouping import build_cells, compared_variants, in_order
+from ..analysis.cells.grouping import build_cells, in_order
 from ..analysis.needs import Needs
 from ..analysis.pricing.in_force import Prices
 from ..analysis.pricing.tariffs import with_tariffs
@@ -15,71 +15,81 @@ from ..analysis.rankings import Ranking, build_rankings, usual_baseline
 from ..analysis.runs import Loaded, Run
 from ..analysis.sizing import Sizing
 from ..plugins.plugin_utils.config.catalogue import gpu_id
-from ..plugins.plugin_utils.config.money import ownership_of
 from ..plugins.plugin_utils.config.offers import gpu_of
 from ..plugins.plugin_utils.errors import InputError, suggest
-from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.text import one_line
 from .charts import Chart, build_charts, colours
 from .tables import caveats, comparisons, search, teams, variants
 from .tables.table import Section
 from .wording import notes
+from .wording import prices as price_wording
+from .wording.decision import Decision
 
 
 @dataclass(frozen=True)
 class Content:
     runs: list[Run]
     cells: list[Cell]  # with those that borrow their runs
+    shown: list[Cell]  # without the dearer offers for the same runs, which only the CSV files have
     rankings: list[Ranking]  # of the cells that have runs of their own
-    offered: list[Ranking]  # the same, of all cells
+    offered: list[Ranking]  # the same, of the shown cells
     prices: dict[str, float]
     needs: Needs
     colours: dict[str, str]  # of every GPU type in the report
     lead: str
     general_notes: list[str]
-    remarks: dict[str, list[str]]  # on each offer's price
+    remarks: list[tuple[str, str]]  # offers, and what is to be said of their prices
     comparisons: list[Section]
     charts: list[Chart]
     caveats: list[Section]
+    commands: Sequence[str] = ()  # that measured the runs
 
     @property
     def notes(self) -> list[str]:
-        return [*self.general_notes, *(remark for remarks in self.remarks.values() for remark in remarks)]
+        return [*self.general_notes, *(remark for _, remark in self.remarks)]
 
     @cached_property
     def offers(self) -> list[str]:
         return sorted(
-            {offer for cell in self.cells for offer in cell.tariff.offers}, key=lambda offer: offer.partition("@")
+            {offer for cell in self.shown for offer in cell.tariff.offers}, key=lambda offer: offer.partition("@")
         )
 
     @cached_property
     def questions(self) -> list[Ranking]:
         """The rankings that get an answer and a table: each one, and then each again within its objective."""
-        return [question for ranking in self.offered for question in (ranking, *ranking.within_objectives())]
+        return _questions(self.offered)
 
     @cached_property
     def sizings(self) -> list[Sizing]:
-        """A sizing of each ranking, only within its objective if it has one. The cheapest variant comes first."""
+        return self._sized(self.questions)
+
+    @property
+    def complete_sizings(self) -> list[Sizing]:
+        """The same, with the offers that are not shown."""
+        return (
+            self.sizings if len(self.shown) == len(self.cells) else self._sized(_questions(build_rankings(self.cells)))
+        )
+
+    def _sized(self, questions: Sequence[Ranking]) -> list[Sizing]:
+        """Size each ranking, only within its objective if it has one. Those that have an answer come first."""
         sizings = [
-            Sizing(ranking, self.prices, self.needs, self.remarks_on(ranking))
-            for ranking in self.questions
+            Sizing.of(ranking, self.prices, self.needs)
+            for ranking in questions
             if ranking.objective or not any(cell.objectives for cell in ranking.cells)
         ]
-        alike = group(sizings, lambda one: (one.ranking.model, one.ranking.workload, one.ranking.pacing))
-        return [one for of_variants in alike.values() for one in sorted(of_variants, key=lambda one: one.least_usd)]
+        return sorted(sizings, key=lambda sizing: not sizing.machines)
 
     @cached_property
-    def _variants(self) -> list[list[Cell]]:
-        return compared_variants([cell for cell in self.cells if not cell.lender])
+    def decisions(self) -> list[Decision]:
+        return list(map(Decision, self.sizings))
 
-    def remarks_on(self, ranking: Ranking) -> list[str]:
-        """Say how the variants of a ranking's machines compare, and which of its machines cannot be rented alone."""
-        remarks = [
-            f"Variants on {cells[0].label}: {' '.join(variants.conclusions(cells))}"
-            for cells in self._variants
-            if not set(cells).isdisjoint(ranking.cells)
-        ]
-        return [*remarks, *notes.unsold_sizes(ranking.cells, self.prices)]
+    @property
+    def offer_prices(self) -> dict[str, float]:
+        return {offer: self.prices[offer] for offer in self.offers if offer in self.prices}
+
+
+def _questions(rankings: Sequence[Ranking]) -> list[Ranking]:
+    return [question for ranking in rankings for question in (ranking, *ranking.within_objectives())]
 
 
 def compose(
@@ -89,17 +99,19 @@ def compose(
     baseline: str | None,
     include_superseded: bool = False,
     needs: Needs | None = None,
+    commands: Sequence[str] = (),
 ) -> Content:
     """Analyse the loaded runs, and return all that the report says of them."""
     needs = needs or Needs()
     runs = [prices.charged(run) for run in loaded.runs]
     counted_runs = [run for run in runs if include_superseded or not run.superseded]
-    owned = {offer for offer, price in prices.usd_per_gpu_hour.items() if ownership_of(price)}
+    table = prices.usd_per_gpu_hour
 
-    measured = in_order(as_builds(build_cells(counted_runs, include_invalid, needs.objective, owned)))
+    measured = in_order(as_builds(build_cells(counted_runs, include_invalid, needs.objective, table)))
     cells = in_order([*measured, *borrowed_cells(measured, prices)])
+    shown = contenders(cells, table)
     rankings = build_rankings(measured, loaded.skipped)
-    offered = build_rankings(cells, loaded.skipped)
+    offered = build_rankings(shown, loaded.skipped)
     gpu_colours = colours([gpu_of(offer) for cell in cells for offer in cell.tariff.offers])
 
     general_notes = [
@@ -108,25 +120,26 @@ def compose(
         *notes.mixed_settings(rankings),
         *notes.mixed_methods(rankings),
         *notes.unreported_latencies(rankings),
-        *notes.bounds(rankings),
         *notes.unranked_leaders(rankings),
         *notes.only_searched(counted_runs),
         *notes.network(counted_runs),
         *notes.unknown_quality(rankings),
-        *prices.general_notes,
-        *notes.unused_offers(prices, cells),
+        *price_wording.notes(prices),
+        *price_wording.notes_on_cells(prices, cells, shown),
     ]
+    hidden = {cell.offer for cell in cells} - {cell.offer for cell in shown}
     return Content(
         runs=runs,
         cells=cells,
+        shown=shown,
         rankings=rankings,
         offered=offered,
-        prices=with_tariffs(prices.usd_per_gpu_hour, (cell.tariff for cell in cells)),
+        prices=with_tariffs(table, (cell.tariff for cell in cells)),
         needs=needs,
         colours=gpu_colours,
         lead=notes.lead(runs, rankings, include_invalid, include_superseded),
         general_notes=[one_line(note) for note in general_notes],
-        remarks={offer: list(map(one_line, remarks)) for offer, remarks in prices.remarks.items()},
+        remarks=[(offer, one_line(remark)) for offer, remark in price_wording.remarks(prices) if offer not in hidden],
         comparisons=_with_rows(
             variants.section(measured),
             teams.section(rankings),
@@ -139,6 +152,7 @@ def compose(
         caveats=_with_rows(
             caveats.not_run(loaded.skipped, rankings), caveats.superseded(runs), caveats.findings(rankings)
         ),
+        commands=list(map(one_line, commands)),
     )
 
 

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import get_args
 
 from ..plugins.plugin_utils.files import write_bytes
-from .charts import ChartName
+from .charts import DAY, ChartName
 from .content import Content
 from .formats import plots
 from .formats.markdown import to_markdown
@@ -19,7 +19,8 @@ from .sheets.sizing_rows import sizing_rows
 from .sheets.workbook import to_xlsx
 
 # The files that only some reports have. One that an earlier report left must not pass for part of the new one.
-_OPTIONAL = ["probes.csv", *(f"charts/{name}.{suffix}" for name in get_args(ChartName) for suffix in ("png", "svg"))]
+_CHARTS = (*get_args(ChartName), DAY)
+_OPTIONAL = ["probes.csv", *(f"charts/{name}.{suffix}" for name in _CHARTS for suffix in ("png", "svg"))]
 
 
 def render(content: Content) -> dict[str, bytes]:
@@ -27,15 +28,21 @@ def render(content: Content) -> dict[str, bytes]:
     tables = {
         "runs": to_frame([run_row(run, content.prices) for run in content.runs]),
         "summary": to_frame([summary_row(cell, content.prices) for cell in content.cells]),
-        "sizing": to_frame([row for sizing in content.sizings for row in sizing_rows(sizing)]),
+        "sizing": to_frame([row for sizing in content.complete_sizings for row in sizing_rows(sizing)]),
     }
     files = {f"{name}.csv": to_csv(table).encode() for name, table in tables.items()}
-    files["report.xlsx"] = to_xlsx(content, tables["summary"], tables["runs"])
+    shown = set(content.shown)
+    files["report.xlsx"] = to_xlsx(
+        content, tables["summary"].loc[[cell in shown for cell in content.cells]], tables["runs"]
+    )
     images: dict[str, str] = {}
-    for chart in content.charts:
-        for suffix, data in plots.draw(chart, content.prices).items():
-            files[f"charts/{chart.name}.{suffix}"] = data
-            images[chart.name] = f"charts/{chart.name}.png"
+    pictures: dict[str, dict[str, bytes]] = {
+        chart.name: plots.draw(chart, content.prices, content.offer_prices) for chart in content.charts
+    }
+    for name, picture in {**pictures, DAY: plots.draw_days(content.decisions)}.items():
+        for suffix, data in picture.items():
+            files[f"charts/{name}.{suffix}"] = data
+            images[name] = f"charts/{name}.png"
     files["report.md"] = to_markdown(content, images).encode()
     files["report.html"] = to_html(content).encode()
     return files

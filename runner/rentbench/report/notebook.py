@@ -9,9 +9,11 @@ import pandas as pd
 
 from ..analysis.pricing.in_force import resolve
 from ..analysis.runs import load
+from ..plugins.plugin_utils.config.money import source_of
 from ..plugins.plugin_utils.errors import InputError
 from .sheets.frames import to_frame
 from .sheets.rows import run_row
+from .wording.prices import notes, remarks
 
 
 def load_runs(
@@ -31,7 +33,9 @@ def load_runs(
         Path(prices_file).expanduser() if prices_file else None,
         [f"{gpu}={usd}" for gpu, usd in prices.items()],
     )
-    for note in (*loaded.problems, *in_force.notes):
+    sources = ((offer, source_of(usd)) for offer, usd in in_force.usd_per_gpu_hour.items())
+    not_given = [f"The price of {offer} is {source}." for offer, source in sources if source]
+    for note in (*loaded.problems, *notes(in_force), *(remark for _, remark in remarks(in_force)), *not_given):
         warnings.warn(note, stacklevel=3)
     runs = to_frame([run_row(in_force.charged(run), in_force.usd_per_gpu_hour) for run in loaded.runs])
     return runs.assign(started_at=pd.to_datetime(runs["started_at"], format="ISO8601", utc=True, errors="coerce"))

@@ -1,11 +1,12 @@
 """What is in a traffic file. The names are the keys of `rentbench traffic --json`."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from ...records.load import Demand
+from ...records.load import HOURS_PER_DAY, HOURS_PER_WEEK, Demand
 from ...records.workload import TimeUnit, TrafficForm
 from ...text import counted
 from . import columns
@@ -70,7 +71,22 @@ def demand(table: TrafficTable) -> Demand | None:
     if not duration_s:
         return None
     average = len(table.requests) / duration_s
-    return Demand(max(average, _peak(table.requests["time"], 60)), average)
+    peak = max(average, _peak(table.requests["time"], 60))
+    return Demand(peak, average, _hourly_peaks(table.requests["time"], peak))
+
+
+def _hourly_peaks(times: "pd.Series[float]", peak: float) -> tuple[float, ...]:
+    """Return the rate in each hour's busiest minute, if the trace lasts a day. A longer one than a week is folded."""
+    elapsed = times - times.min() // 60 * 60
+    count = round(elapsed.max() / 3600)
+    if count < HOURS_PER_DAY:
+        return ()
+    peaks = np.zeros(min(count, HOURS_PER_WEEK))
+    for hour, own in elapsed.groupby(np.minimum(elapsed // 3600, count - 1)):
+        place = int(cast(float, hour)) % HOURS_PER_WEEK
+        peaks[place] = max(peaks[place], _peak(own, 60))
+    peaks[peaks.argmax()] = peak  # the busiest minute of all may span two hours
+    return tuple(peaks.tolist())
 
 
 def notes(table: TrafficTable) -> list[str]:

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .table import TrafficTable
 
 MAX_REPLAYED = 100_000  # requests
+_VERSION = __version__, 2  # of what is kept on disk
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ def read(written: Workload, folder: Path, context: int | None, *, replayed: int 
     path = (folder / Path(written.path or "").expanduser()).absolute()
     stated = written.output_bounds if "output_len" in written.model_fields_set else None
     source = TrafficSource(str(path), written.time_unit, written.block_tokens, stated, context, replayed)
-    kept = state_folder() / "traffic" / f"{digest(__version__, asdict(source), _file_state(path))}.json"
+    kept = state_folder() / "traffic" / f"{digest(_VERSION, asdict(source), _file_state(path))}.json"
     with contextlib.suppress(OSError, ValueError):
         return wire.decode(ReadTraffic, read_json(kept))
     found = _read(source)

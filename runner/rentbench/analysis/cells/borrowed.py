@@ -1,30 +1,35 @@
-"""Cells for the offers that have no runs of their own, and the sizes in which offers are sold."""
+"""Cells for the offers that have no runs of their own."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 
-from ...plugins.plugin_utils.config.money import Quote, ownership_of
-from ...plugins.plugin_utils.config.offers import gpu_of
+from ...plugins.plugin_utils.config.money import ownership_of
+from ...plugins.plugin_utils.config.offers import gpu_of, instance_sizes
 from ...plugins.plugin_utils.grouping import group
+from ..figures import PriceTable
 from ..pricing.in_force import Prices
+from ..pricing.tariffs import Tariff, own_machines
 from .cell import Cell
 from .grouping import question
-from .points import Point
+
+MOST_SHOWN = 5  # of the offers that borrow the same runs on the same terms
 
 
 def borrowed_cells(cells: Sequence[Cell], prices: Prices) -> Iterator[Cell]:
     """Yield a cell for each offer that has no runs.
 
-    It borrows the runs of its type that name no offer, or else those of the slowest offer that has runs.
+    It borrows the runs of its type that name no offer, or else those of the slowest offer that has runs. An instance
+    that is larger than the measured machine does so only where that machine has no price, and none is of its size.
     """
+    table, offers = prices.usd_per_gpu_hour, group(prices.unmeasured, gpu_of)
     usable = [cell for cell in cells if cell.best and not cell.record.foreign_prefill]
     for members in group(usable, _all_but_the_offer).values():
         lender = min(members, key=lambda cell: (bool(cell.record.offer), cell.best.output_tok_s if cell.best else 0))
-        for offer in prices.unmeasured:
-            price = prices.usd_per_gpu_hour[offer]
-            if gpu_of(offer) == lender.record.gpu and not other_sizes(price, lender):
-                points = [Point(point.runs, offer) for point in lender.points]
-                yield replace(lender, points=points, offer=offer, owned=bool(ownership_of(price)), lender=lender)
+        holding = [offer for offer in offers.get(lender.record.gpu, ()) if _holds(offer, table, lender)]
+        tariffs = [Tariff.of(lender.record, table, offer) for offer in holding]
+        exact = [tariff for tariff in tariffs if not tariff.idle]
+        for tariff in exact if exact or lender.offer in table else tariffs:
+            yield replace(lender, tariff=tariff, owned=bool(ownership_of(table[tariff.offers[0]])), lender=lender)
 
 
 def _all_but_the_offer(cell: Cell) -> Hashable:
@@ -33,9 +38,19 @@ def _all_but_the_offer(cell: Cell) -> Hashable:
     return question(cell.runs[-1]), machines, cell.product, cell.particulars
 
 
-def other_sizes(price: float | None, cell: Cell) -> list[int]:
-    """Return the sizes of instance that are sold at a price, unless the cell's machines are all among them."""
-    record, prefill = cell.record, cell.record.prefill
-    apart = prefill.gpus if prefill and prefill.own_machine and not record.foreign_prefill else 0
-    needed = {(record.gpus - apart) // record.layout.nodes, apart} - {0}
-    return sorted(price.sizes) if isinstance(price, Quote) and not needed.issubset(price.sizes) else []
+def _holds(offer: str, prices: PriceTable, cell: Cell) -> bool:
+    sizes = instance_sizes(offer, prices.get(offer))
+    return not sizes or max(sizes) >= max(own_machines(cell.record))
+
+
+def exceeds_instances(cell: Cell, prices: PriceTable) -> bool:
+    """Return whether a measured machine has more GPUs than any instance that is sold at its price."""
+    return not _holds(cell.offer, prices, cell)
+
+
+def contenders(cells: Sequence[Cell], prices: PriceTable) -> list[Cell]:
+    """Return the cells without the dearer offers for the same runs on the same terms, which cannot win."""
+    borrowed = group((cell for cell in cells if cell.lender), lambda cell: (cell.lender, cell.terms))
+    by_price = (sorted(alike, key=lambda cell: cell.tariff.price(prices) or 0) for alike in borrowed.values())
+    dearer = {cell for alike in by_price for cell in alike[MOST_SHOWN:]}
+    return [cell for cell in cells if cell not in dearer]

@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 from ...plugins.plugin_utils.config.catalogue import gpu_type
-from ...plugins.plugin_utils.config.offers import name_of
+from ...plugins.plugin_utils.config.offers import Terms, is_url, name_of, terms_of
 from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.records import window
 from ...plugins.plugin_utils.records.record import Record, StatedPrefill
@@ -28,9 +29,9 @@ class Cell:
     particulars: str  # any settings that tell it from another row
     runs: list[Run]  # the failed runs of its search, and then all that are not of a search, oldest first
     points: list[Point]  # from the usable ones
+    tariff: Tariff
     searched: Sequence[Point] = ()  # never ranked
     objectives: Sequence[dict[str, float]] = ()  # one for each results folder that has one, the latest last
-    offer: str = ""
     owned: bool = False
     lender: "Cell | None" = None  # the cell whose runs it borrows, if its offer has none
     quality: Quality | None = None  # of a build in a family
@@ -38,20 +39,20 @@ class Cell:
     @cached_property
     def kind(self) -> str:
         """The label without the number of GPUs."""
-        return self._named(self.record.prefill)
+        return self._named(self.record.prefill, self.variant)
 
     @property
     def label(self) -> str:
         return f"{self.record.gpus} × {self.kind}"
 
-    @property
+    @cached_property
     def machine_label(self) -> str:
-        """The label without a separate prefill, which one variant may have and another lack."""
-        return f"{self.record.gpus} × {self._named(None)}"
+        """The label without the variant, or a separate prefill, which one variant may have and another lack."""
+        return f"{self.record.gpus} × {self._named(None, '')}"
 
-    def _named(self, prefill: StatedPrefill | None) -> str:
+    def _named(self, prefill: StatedPrefill | None, variant: str) -> str:
         offer, nodes = name_of(self.offer), self.record.layout.nodes
-        details = [offer] if offer else []
+        details = [offer] if offer and not is_url(self.offer) else []
         if self.owned and "own" not in offer:
             details.append("owned")
         if self.lender:
@@ -61,16 +62,45 @@ class Cell:
         if prefill and not self.record.foreign_prefill:
             place = " on another machine" if prefill.own_machine else ""
             details.append(f"{prefill.gpus} {_purpose(prefill)}{place}")
-        if self.particulars:
-            details.append(self.particulars)
+        details += filter(None, (self.particulars, variant))
+        if self.tariff.paid[0] > self.tariff.used[0] and prefill == self.record.prefill:
+            details.append(f"{self.tariff.paid[0]} paid for")
         name = f"{self.product} ({', '.join(details)})" if details else self.product
         if prefill and self.record.foreign_prefill:
             name += f" + {prefill.gpus} × {_prefill_name(prefill)} {_purpose(prefill)}"
+            if self.tariff.paid[1] > prefill.gpus:
+                name += f" ({self.tariff.paid[1]} paid for)"
         return one_line(name)
 
+    @property
+    def offer(self) -> str:
+        return self.tariff.offers[0]
+
     @cached_property
-    def tariff(self) -> Tariff:
-        return Tariff.of(self.record, self.offer)
+    def terms(self) -> Terms | Literal["owned"]:
+        """How it is paid for. If a prefill's machines can be taken away, so can the whole."""
+        if "spot" in map(terms_of, self.tariff.offers):
+            return "spot"
+        return "owned" if self.owned else terms_of(self.offer)
+
+    @property
+    def is_committed(self) -> bool:
+        """Whether it is paid for in every hour, whatever the demand."""
+        return self.terms in ("owned", "reserved")
+
+    @property
+    def purchase(self) -> tuple[object, ...]:
+        """What is bought, however it is then used."""
+        return self.product, self.tariff.offers, self.tariff.paid, (self.record.settings or {}).get("url")
+
+    @property
+    def variant(self) -> str:
+        """The study's variant. That of an import stands for another dataset, and is ranked apart."""
+        return self.record.variant if self.record.origin == "measured" else ""
+
+    @property
+    def served(self) -> tuple[str, str]:
+        return self.record.model, self.variant
 
     @property
     def is_degraded(self) -> bool:
@@ -142,6 +172,8 @@ class Cell:
     @cached_property
     def assessment(self) -> Assessment:
         """The findings on the best point and the curve through it, or on every run if none is usable."""
+        if self.lender:
+            return self.lender.assessment
         if self.best is None:
             return Assessment.merge(run.assessment for run in self.runs)
         around = self._above(self.best) if self.best.record.rate else self._along_curve(self.best)

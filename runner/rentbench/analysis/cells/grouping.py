@@ -1,10 +1,11 @@
 """Which runs belong to one cell, and which of those are repeats of one point."""
 
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from ...plugins.plugin_utils.config import distinctions
 from ...plugins.plugin_utils.config.catalogue import gpu_type
+from ...plugins.plugin_utils.config.money import ownership_of
 from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.records.record import Record
 from ..pricing.in_force import offer_of
@@ -19,11 +20,11 @@ def build_cells(
     runs: Sequence[Run],
     include_invalid: bool,
     objective: dict[str, float] | None = None,
-    owned: Collection[str] = (),
+    prices: Mapping[str, float] | None = None,
 ) -> list[Cell]:
     """Group runs into cells. A cell is one exact product, count and offer under one set of settings, in any layouts.
 
-    An `objective` replaces those of the studies. `owned` has the offers that are owned.
+    An `objective` replaces those of the studies. `prices` say how each offer is sold.
     """
     searches = group((run for run in runs if run.record.is_search), _search_key)
     # A cell whose search has not reached a ranked run is shown by its failures, if it has any.
@@ -32,7 +33,7 @@ def build_cells(
     firsts = [members[0] for members in runs_by_cell.values()]
     records = [run.record for run in firsts]
     differing = _differing_settings(firsts)
-    cells = []
+    cells, prices = [], prices or {}
     for members in runs_by_cell.values():
         record = members[0].record
         search = searches.get(_search_key(members[0]), [])
@@ -42,11 +43,11 @@ def build_cells(
             product=_product(record, records),
             particulars=_particulars(members[0], firsts, differing[question(members[0])]),
             runs=[*(run for run in search if not run.is_steering), *ranked] if ranked else members,
-            points=_points(usable, record),
-            searched=_points([run for run in search if run.is_steering], record),
+            points=_points(usable),
+            searched=_points([run for run in search if run.is_steering]),
             objectives=[objective] if objective else _objectives(members),
-            offer=offer_of(record),
-            owned=offer_of(record) in owned,
+            tariff=Tariff.of(record, prices),
+            owned=bool(ownership_of(prices.get(offer_of(record)))),
         )
         cells.append(cell)
     return in_order(cells)
@@ -58,13 +59,16 @@ def unfinished_searches(runs: Sequence[Run]) -> list[Run]:
     return [run for run in runs if run.record.is_search and _search_key(run) not in finished]
 
 
-def _points(runs: Sequence[Run], record: Record) -> list[Point]:
+def _points(runs: Sequence[Run]) -> list[Point]:
     made_tokens = (run for run in runs if run.metrics.output_tok_s)
-    return [Point(repeats, Tariff.of(record).key) for repeats in group(made_tokens, _point_key).values()]
+    return [Point(repeats) for repeats in group(made_tokens, _point_key).values()]
 
 
 def in_order(cells: Iterable[Cell]) -> list[Cell]:
-    return sorted(cells, key=lambda cell: (cell.record.model.lower(), cell.record.gpu, cell.record.gpus, cell.label))
+    """Sort cells by model and machine. The variants of one keep the order in which they were measured."""
+    return sorted(
+        cells, key=lambda cell: (cell.record.model.lower(), cell.record.gpu, cell.record.gpus, cell.machine_label)
+    )
 
 
 def compared_variants(cells: Sequence[Cell]) -> list[list[Cell]]:

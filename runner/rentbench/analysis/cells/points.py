@@ -24,7 +24,6 @@ class Point:
     """Repeats of one setup at one load. Each of them made tokens."""
 
     runs: list[Run]
-    tariff: str  # the key of its price
 
     @property
     def record(self) -> Record:
@@ -45,7 +44,7 @@ class Point:
     def total_tok_s(self) -> float:
         return self.metrics.total_tok_s or 0
 
-    @property
+    @cached_property
     def requests_s(self) -> float:
         """The requests served each second.
 
@@ -70,10 +69,9 @@ class Point:
         return sorted(self.runs, key=lambda run: run.metrics.output_tok_s or 0)[len(self.runs) // 2].sides
 
     @property
-    def when(self) -> str:
-        """The days of its runs, such as `on 2026-01-31`."""
-        days = sorted({run.record.started_at[:10] for run in self.runs if run.record.started_at}) or ["an unknown date"]
-        return one_line(f"on {days[0]}" if len(days) == 1 else f"from {days[0]} to {days[-1]}")
+    def days(self) -> list[str]:
+        """The dates of its runs, as far as they are known."""
+        return sorted({one_line(run.record.started_at[:10]) for run in self.runs if run.record.started_at})
 
     @cached_property
     def margin(self) -> float | None:
@@ -88,7 +86,7 @@ class Point:
 
     @cached_property
     def by_folder(self) -> list["Point"]:
-        return [Point(runs, self.tariff) for runs in group(self.runs, lambda run: run.folder).values()]
+        return [Point(runs) for runs in group(self.runs, lambda run: run.folder).values()]
 
     @property
     def drift(self) -> Finding | None:
@@ -99,7 +97,7 @@ class Point:
         """The concurrency or rate, where that is a number."""
         return self.record.concurrency or (self.record.rate if isinstance(self.record.rate, float) else None)
 
-    @property
+    @cached_property
     def kept_up(self) -> bool:
         """Whether every repeat shows that requests can be served as fast as they arrive."""
         return all(run.lasts for run in self.runs)
@@ -127,4 +125,4 @@ def drift_between(sweeps: Sequence[Point]) -> Finding | None:
     if too_close(low.output_tok_s, low.margin, high.output_tok_s, high.margin):
         return None
     in_order = sorted((low, high), key=lambda point: point.record.started_at or "")
-    return sweeps_disagree([(point.output_tok_s, point.when, point.record.host) for point in in_order])
+    return sweeps_disagree([(point.output_tok_s, point.days, point.record.host) for point in in_order])

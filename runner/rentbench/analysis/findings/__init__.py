@@ -12,6 +12,7 @@ __all__ = ["CHECKS", "Assessment", "Finding", "Observed", "Verdict", "assess"]
 # Only the first group can make a run invalid.
 CHECKS: dict[str, Callable[[Observed], Finding | Status]] = {
     **validity.CHECKS,
+    "record-changed": shortfalls.record_changed,
     "paced": shortfalls.paced,
     "fell-behind": traffic.fell_behind,
     "left-out": traffic.left_out,

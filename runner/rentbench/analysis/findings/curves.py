@@ -62,12 +62,14 @@ def repeats_disagree(rates: Sequence[float]) -> Finding | Status:
     )
 
 
-def sweeps_disagree(found: Sequence[tuple[float, str, str | None]]) -> Finding:
+def sweeps_disagree(found: Sequence[tuple[float, Sequence[str], str | None]]) -> Finding:
     """Return the finding on two results folders that differ beyond their noise.
 
-    `found` has each one's throughput, date and host, the older first.
+    `found` has each one's throughput, dates and host, the older first.
     """
-    before, after = (f"{rate:,.0f} output tok/s {when}{f' on {host}' if host else ''}" for rate, when, host in found)
+    before, after = (
+        " on ".join(filter(None, (f"{rate:,.0f} output tok/s", *days[:1], host))) for rate, days, host in found
+    )
     return Finding(
         "warning",
         f"One results folder has {before}, and another {after}. That is beyond their noise.",

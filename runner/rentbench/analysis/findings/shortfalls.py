@@ -35,6 +35,16 @@ def pacing(run: Observed) -> str:
     return f"--request-rate {rate:g}" if rate and math.isfinite(rate) and "ramp" not in flags else flags
 
 
+def record_changed(run: Observed) -> Finding | Status:
+    if not run.changed_files:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"Changed or deleted after the run was stored: {', '.join(run.changed_files)}.",
+        "Restore the run's folder from a copy, or delete it and measure or import it again.",
+    )
+
+
 def paced(run: Observed) -> Finding | Status:
     if run.record.rate:
         return Status.CLEAR  # `unsaturated` judges the cell's highest rate

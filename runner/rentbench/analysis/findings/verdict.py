@@ -1,6 +1,6 @@
 """What a check looks at, and what it can say."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, Self
@@ -15,6 +15,8 @@ Verdict = Literal["valid", "warning", "invalid"]
 @dataclass(frozen=True)
 class Observed(StoredRun):
     """A run with its samples as arrays."""
+
+    changed_files: Sequence[str] = ()  # since it was written
 
     @cached_property
     def trace(self) -> Trace | None:

@@ -1,12 +1,11 @@
 """Match the entries of a price list to the GPUs that were measured."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from ...plugins.plugin_utils.config.catalogue import gpu_id, gpu_type, lineage
 from ...plugins.plugin_utils.config.money import Quote
-from ...plugins.plugin_utils.config.offers import gpu_of, name_of, offer_id
-from ...plugins.plugin_utils.config.price_csv import SPOT
+from ...plugins.plugin_utils.config.offers import gpu_of, name_of, offer_id, terms_of
 from ...plugins.plugin_utils.config.price_list import PriceList
 from ...plugins.plugin_utils.records.record import Setup
 
@@ -21,15 +20,6 @@ def products_measured(setups: Iterable[Setup]) -> dict[str, set[str]]:
     return found
 
 
-def mixed_products(cards: Mapping[str, set[str]]) -> Iterator[str]:
-    for gpu, found in cards.items():
-        if len(found) > 1:
-            yield (
-                f"There is one price for {' and '.join(sorted(gpu_type(card).title for card in found))}, since they"
-                f" were measured in the group {gpu}. To price them apart, measure each in its own product's group."
-            )
-
-
 def by_seller(prices: PriceList, measured: Collection[str]) -> PriceList:
     """Turn a type's price from a named seller into that seller's offer, unless runs that name no offer need it."""
     sellers = {key: offer_id(key, price.seller) for key, price in prices.items() if price and not name_of(key)}
@@ -38,9 +28,9 @@ def by_seller(prices: PriceList, measured: Collection[str]) -> PriceList:
 
 
 def _on_demand(prices: PriceList, gpu: str) -> dict[str, Quote]:
-    """Return a type's named offers that are neither spot nor owned."""
+    """Return a type's named offers that are neither spot, reserved nor owned."""
     named = ((key, price) for key, price in prices.items() if gpu_of(key) == gpu and name_of(key))
-    return {key: price for key, price in named if price and not price.ownership and SPOT not in name_of(key)}
+    return {key: price for key, price in named if price and not price.ownership and terms_of(key) == "on-demand"}
 
 
 def with_only_offers(prices: PriceList, unnamed: Sequence[Setup], measured: Collection[str]) -> PriceList:

@@ -12,6 +12,7 @@ from ...plugins.plugin_utils.scheduling.outdated import is_same_cell
 from ..findings import Assessment
 
 Outcomes = Sequence[tuple[Record, Assessment]]
+_FREE_TO_CHANGE = ("objective", "baseline", "demand", "family", "traffic_file")
 
 
 class Asked:
@@ -59,8 +60,8 @@ class Asked:
         if planned is None:
             return record
         latest = self._latest[_entry(planned)]
-        changes = {"settings": planned.settings, "objective": latest.objective, "baseline": latest.baseline}
-        return record.model_copy(update=changes | {"demand": latest.demand, "family": latest.family})
+        changes = {name: getattr(latest, name) for name in _FREE_TO_CHANGE}
+        return record.model_copy(update=changes | {"settings": planned.settings})
 
     def missing(self, outcomes: Outcomes) -> list[Skipped]:
         """List the cells with no run at all, and the layouts of a search that have no valid run."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from ...plugins.plugin_utils.errors import InputError
 from ...plugins.plugin_utils.planning import wanted
 from ...plugins.plugin_utils.planning.wanted import WantedCell
-from ...plugins.plugin_utils.records import notes, run_folder, upgrade
+from ...plugins.plugin_utils.records import checksums, notes, run_folder, upgrade
 from ...plugins.plugin_utils.records.notes import Skipped
 from ...plugins.plugin_utils.records.run_folder import MAX_RUNS
 from ..findings import Observed
@@ -79,9 +79,9 @@ def _read_runs(folder: Path, paths: Sequence[Path], asked: Asked, problems: list
 
 
 def _read_run(folder: Path) -> Run:
-    stored = run_folder.read(folder)
+    stored, changed = run_folder.read(folder), checksums.changed_files(folder)
     try:
-        return Run.of(folder.name, Observed(stored.record, stored.client, stored.samples))
+        return Run.of(folder.name, Observed(stored.record, stored.client, stored.samples, changed))
     except (LookupError, TypeError, ValueError) as error:
         raise run_folder.damaged(run_folder.SAMPLES, repr(error)) from None
 

@@ -5,15 +5,17 @@ from collections.abc import Iterator, Mapping
 
 from ...analysis.figures import BASIS, PriceTable
 from ...analysis.rankings import Ranking
-from ...analysis.sizing import Sizing
 from ...plugins.plugin_utils.text import one_line
+from ..charts import DAY
 from ..content import Content
 from ..tables.ranking import RANKING_CAPTION, ranking_table
 from ..tables.sizing import sizing_table
 from ..tables.table import Section, Table
-from ..wording import advice, answers
+from ..wording import decision, names
 from ..wording.amounts import BASIS_NAMES, as_text
-from ..wording.notes import prices_used
+from ..wording.decision import QUALIFICATIONS
+from ..wording.notes import REPEATING
+from ..wording.prices import prices_used
 
 _MARKUP = re.compile(r"[\\`*\[\]|~#$]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
 
@@ -31,12 +33,16 @@ def to_markdown(content: Content, images: Mapping[str, str]) -> str:
 def _blocks(content: Content, images: Mapping[str, str]) -> Iterator[str]:
     prices = content.prices
     yield "# Which GPU serves your traffic for the least money?"
-    yield escape(content.lead)
-    yield escape(prices_used(prices))
+    yield from _decisions(content, images)
+    yield "---"
+    yield "## Runs and prices"
+    yield escape(f"{content.lead} {prices_used(content.offer_prices)}")
     yield from (f"> Note: {escape(note)}" for note in content.notes)
-    for sizing in content.sizings:
-        if sizing.demand or sizing.needs.apis:
-            yield from _sizing(sizing)
+    for one in content.decisions:
+        table = sizing_table(one.sizing)
+        if table.rows and (one.sizing.demand or one.sizing.needs.apis):
+            yield f"## Sizing: {escape(table.title)}"
+            yield from filter(None, (_table(table, prices), escape(one.changes)))
     for ranking in content.questions:
         yield from _ranking(ranking, prices)
     if content.rankings:
@@ -46,31 +52,28 @@ def _blocks(content: Content, images: Mapping[str, str]) -> Iterator[str]:
             yield f"## {chart.title}\n\n![{chart.title}]({images[chart.name]})"
     for section in (*content.comparisons, *content.caveats):
         yield from _section(section, prices)
+    if content.commands:
+        yield f"## How to repeat it\n\n{escape(REPEATING)}"
+        yield "\n".join(f"    {command}" for command in content.commands)
 
 
-def _sizing(sizing: Sizing) -> Iterator[str]:
-    said = advice.advise(sizing)
-    yield f"## Sizing: {escape(sizing.ranking.heading)}"
-    yield f"**{escape(said.title)}** {escape(' '.join(said.reasons))}"
-    table = sizing_table(sizing)
-    if table.rows:
-        yield _table(table, sizing.prices)
-    if said.assumptions:
-        yield f"**Assumptions.** {escape(said.assumptions)}"
-    if said.trust:
-        yield f"**Trust.** {escape(said.trust)}"
+def _decisions(content: Content, images: Mapping[str, str]) -> Iterator[str]:
+    """Yield the first page: each model's answer, and then what qualifies them all."""
+    for one in content.decisions:
+        yield f"## {escape(names.heading(one.sizing.ranking))}"
+        yield f"**{escape(one.text('title'))}** {escape(one.text('cost', 'reasons'))}"
+        yield from filter(None, [escape(one.text("alternatives"))])
+    if DAY in images:
+        yield f"![The machines in each hour]({images[DAY]})"
+    for part, heading in QUALIFICATIONS.items():
+        if paragraphs := decision.together(content.decisions, part):
+            yield f"## {heading}"
+            yield "\n".join(f"- {escape(paragraph)}" for paragraph in paragraphs)
 
 
 def _ranking(ranking: Ranking, prices: PriceTable) -> Iterator[str]:
-    cheapest, fastest = answers.cheapest(ranking, prices), answers.fastest(ranking)
-    items = [
-        f"- **Cheapest: {escape(cheapest.name)}.** {escape(cheapest.detail)}",
-        f"- **Fastest: {escape(fastest.name)}.** {escape(fastest.detail)}",
-    ]
-    if cheapest.trust:
-        items.append(f"- **Trust.** {escape(cheapest.trust)}")
-    yield f"## {escape(ranking.heading)}"
-    yield "\n".join(items)
+    yield f"## Ranking: {escape(names.heading(ranking))}"
+    yield escape(f"{decision.cheapest(ranking, prices)} {decision.fastest(ranking)}".strip())
     yield _table(ranking_table(ranking, prices), prices)
 
 
@@ -89,4 +92,4 @@ def _table(table: Table, prices: PriceTable) -> str:
         *([escape(as_text(v, prices)) for v in row] for row in table.rows),
     ]
     grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return "\n\n".join(filter(None, (*map(escape, table.conclusions), grid, escape(" ".join(table.legend)))))
+    return "\n\n".join((*map(escape, table.conclusions), grid))

@@ -1,6 +1,9 @@
 """The answer as the terminal shows it, within 80 columns."""
 
-from rich import box
+import textwrap
+from collections.abc import Iterator
+from dataclasses import replace
+
 from rich.console import Console
 from rich.table import Column
 from rich.table import Table as Grid
@@ -8,17 +11,19 @@ from rich.text import Text
 
 from ...analysis.figures import PriceTable
 from ...analysis.rankings import Ranking
-from ...analysis.sizing import Sizing
 from ...plugins.plugin_utils.grouping import group
+from ...plugins.plugin_utils.text import counted
 from ..content import Content
 from ..tables.ranking import PERPLEXITY_COLUMN, SERVED_COLUMN, THROUGHPUT_COLUMN, ranking_table
 from ..tables.sizing import sizing_table
-from ..tables.table import COST_COLUMNS, RATE_COLUMN, Section, Table
-from ..wording import advice, answers
-from ..wording.amounts import LATENCIES, as_text, latency_column
+from ..tables.table import COST_COLUMNS, RATE_COLUMN, Table
+from ..wording import decision
+from ..wording.amounts import LATENCIES, as_text, latency_column, listing
+from ..wording.decision import QUALIFICATIONS, Decision
 from ..wording.meanings import MEANINGS
 
-_LATENCIES = {latency_column(name): name.removesuffix("_ms").replace("_", "\n") for name in LATENCIES}
+MOST_ROWS = 10  # of a table, without --details
+_LATENCIES = [latency_column(name) for name in LATENCIES]
 _OF_THROUGHPUT = (THROUGHPUT_COLUMN, COST_COLUMNS[0])  # latencies take their place under an objective
 _HEADINGS = {
     "GPUs": "GPUs",
@@ -26,89 +31,110 @@ _HEADINGS = {
     "Concurrency": "Conc.",
     RATE_COLUMN: "Offered\nreq/s",
     SERVED_COLUMN: "Req/s",
-    **_LATENCIES,
+    **{title: title for title in _LATENCIES},
     THROUGHPUT_COLUMN: "Tok/s\nin + out",
     COST_COLUMNS[0]: "$/M\noutput",
     COST_COLUMNS[1]: "$/M\nin + out",
     PERPLEXITY_COLUMN: "Per-\nplexity",
-    "Spare at the peak": "Spare",
-    "Req/s each": "Req/s\neach",
+    "Verdict": "Verdict",
 }
 _COLOURS = {"valid": "green", "warning": "yellow", "invalid": "red"}
 
 
-def show(content: Content) -> None:
+def show(content: Content, *, details: bool = False) -> None:
     console = Console(markup=False, emoji=False, highlight=False)
-    for ranking in content.questions:
-        _show_ranking(console, ranking, content.prices)
-    for section in (*content.comparisons, *content.caveats):
-        if section.in_terminal:
-            _show_section(console, section, content.prices)
-    sized = [sizing for sizing in content.sizings if sizing.demand or sizing.needs.apis]
-    if content.sizings and not sized:
-        console.print("\nFor machines and dollars a month, give `rentbench report` a --demand.", style="dim")
-    console.print(f"\n{content.lead}")
+    if details or not content.decisions:
+        _show_details(console, content)
+    for one in content.decisions:
+        _show_decision(console, one, details=details)
+    console.print()
+    for part, heading in QUALIFICATIONS.items():
+        paragraphs = decision.together(content.decisions, part, brief=not details)
+        if details and paragraphs:
+            console.print(heading, style="bold")
+        for paragraph in paragraphs:
+            console.print(paragraph)
+    for finding in () if details else _findings(content):
+        console.print(finding, style="yellow")
+    console.print(content.lead if details else f"{content.lead} --details says more.")
     for note in content.notes:
         console.print(note, style="yellow", soft_wrap=True)
-    for sizing in sized:
-        _show_sizing(console, sizing)
+    if content.sizings and not any(sizing.demand for sizing in content.sizings):
+        console.print("For machines and dollars a month, give `rentbench report` a --demand.", style="dim")
 
 
-def _show_ranking(console: Console, ranking: Ranking, prices: PriceTable) -> None:
-    console.print(f"\n{ranking.heading}", style="bold")
+def _show_decision(console: Console, one: Decision, *, details: bool) -> None:
+    sizing = one.sizing
+    table = sizing_table(sizing) if sizing.demand else _ranking(sizing.ranking, sizing.prices)
+    _show_table(console, table.title, table if details else replace(table, rows=table.rows[:MOST_ROWS]), sizing.prices)
+    if not details and len(table.rows) > MOST_ROWS:
+        console.print(f"--details shows {counted(len(table.rows) - MOST_ROWS, 'more row')}.", style="dim")
+    rest = [one.text("cost", "reasons", "alternatives", brief=not details), one.changes if details else ""]
+    console.print(Text.assemble((one.text("title"), "bold"), *(f" {text}" for text in rest if text)))
+
+
+def _show_details(console: Console, content: Content) -> None:
+    prices, shown = content.prices, [sizing.ranking for sizing in content.sizings if not sizing.demand]
+    for ranking in content.questions:
+        if not any(ranking is other for other in shown):
+            table = _ranking(ranking, prices)
+            _show_table(console, table.title, table, prices)
+            console.print(decision.cheapest(ranking, prices))
+    for section in (*content.comparisons, *content.caveats):
+        for table in section.tables:
+            _show_table(console, ": ".join(filter(None, (section.title, table.title))), _short_headings(table), prices)
+            for line in table.conclusions:
+                console.print(line)
+
+
+def _findings(content: Content) -> Iterator[str]:
+    """Yield a line for each finding on a ranked result, or on a cell that has none."""
+    assessments = [(entry.cell, entry.assessment) for sizing in content.sizings for entry in sizing.ranking.entries]
+    assessments += [(cell, cell.assessment) for cell in content.cells if not cell.best_within({})]
+    found = [(name, cell) for cell, assessment in assessments if not cell.lender for name in assessment.findings]
+    for name, pairs in group(found, lambda pair: pair[0]).items():
+        labels = list(dict.fromkeys(cell.label for _, cell in pairs))
+        yield f"{name} on {listing(labels) if len(labels) < 3 else counted(len(labels), 'machine')}: {MEANINGS[name]}."
+
+
+def _ranking(ranking: Ranking, prices: PriceTable) -> Table:
+    """Return the columns of a ranking that fit."""
     table = ranking_table(ranking, prices)
     left_out = set(_OF_THROUGHPUT if ranking.objective else _LATENCIES)
     if PERPLEXITY_COLUMN in table.columns:  # the names of builds need the room
         left_out |= {"Concurrency", THROUGHPUT_COLUMN}
     columns = [name for name in _HEADINGS if name in table.columns and name not in left_out]
-    console.print(_grid(_brief(table, columns), prices))
-
-    assessments = {cell: cell.assessment for cell in ranking.cells if not cell.best_within({})}
-    assessments |= {entry.cell: entry.assessment for entry in ranking.entries}
-    found = [(name, cell.label) for cell, assessment in assessments.items() for name in assessment.findings]
-    for name, pairs in group(found, lambda pair: pair[0]).items():
-        console.print(f"{name}: {', '.join(label for _, label in pairs)} ({MEANINGS[name]})", style="yellow")
-
-    cheapest = answers.cheapest(ranking, prices)
-    console.print(Text.assemble((f"Cheapest: {cheapest.name}. ", "bold"), cheapest.detail))
-    if cheapest.trust:
-        console.print(cheapest.trust, style="dim")
+    rows = [[row[table.columns.index(column)] for column in columns] for row in table.rows]
+    return _short_headings(Table(table.title, columns, rows))
 
 
-def _show_section(console: Console, section: Section, prices: PriceTable) -> None:
-    for table in section.tables:
-        console.print(f"\n{section.title}{': ' if table.title else ''}{table.title}", style="bold")
-        console.print(_grid(table, prices))
-        for line in (*table.conclusions, *table.legend):
-            console.print(line)
+def _short_headings(table: Table) -> Table:
+    return replace(table, columns=[_HEADINGS.get(name, name) for name in table.columns])
 
 
-def _show_sizing(console: Console, sizing: Sizing) -> None:
-    said, table = advice.advise(sizing), sizing_table(sizing)
-    console.print(f"\nSizing: {table.title}", style="bold")
-    if table.rows:
-        console.print(_grid(_brief(table, table.columns[:-1]), sizing.prices))
-    for line in filter(None, (said.assumptions, said.trust)):
-        console.print(line, style="dim")
-    console.print(said.title, style="bold")
-    console.print(" ".join(said.reasons))
-
-
-def _brief(table: Table, columns: list[str]) -> Table:
-    """Return these columns of a table, and each verdict without its findings."""
-    kept = [table.columns.index(column) for column in columns]
-    rows = [[*(row[index] for index in kept), str(row[-1]).partition(":")[0]] for row in table.rows]
-    return Table(table.title, [*columns, "Verdict"], rows)
-
-
-def _grid(table: Table, prices: PriceTable) -> Grid:
-    headings = [_HEADINGS.get(name, name) for name in table.columns]
+def _show_table(console: Console, title: str, table: Table, prices: PriceTable) -> None:
+    console.print(f"\n{title}", style="bold")
+    rows = [[as_text(value, prices) for value in row] for row in table.rows]
     columns = [
-        Column(Text(name), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
-        for name, numeric in zip(headings, table.numeric, strict=True)
+        Column(Text(heading), justify="right" if numeric else "left", no_wrap=numeric, overflow="fold")
+        for heading, numeric in zip(_fitted(table.columns, rows, console.width), table.numeric, strict=True)
     ]
-    grid = Grid(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for row in table.rows:
-        texts = [as_text(value, prices) for value in row]
-        grid.add_row(*(Text(text, style=_COLOURS.get(text, "")) for text in texts))
-    return grid
+    grid = Grid(*columns, box=None, header_style="dim", pad_edge=False, collapse_padding=True)
+    for row in rows:
+        grid.add_row(*(Text(text, style=_COLOURS.get(text, "")) for text in row))
+    if rows:
+        console.print(grid)
+
+
+def _fitted(headings: list[str], rows: list[list[str]], width: int) -> list[str]:
+    """Break the headings where a table is too wide, so that the names of machines keep their room."""
+    widths = [max((len(row[column]) for row in rows), default=1) for column in range(len(headings))]
+    if (
+        sum(max(own, *map(len, heading.split("\n"))) + 1 for own, heading in zip(widths, headings, strict=True))
+        <= width + 1
+    ):
+        return headings
+    return [
+        heading if "\n" in heading else textwrap.fill(heading, max(own, 1), break_long_words=False)
+        for own, heading in zip(widths, headings, strict=True)
+    ]

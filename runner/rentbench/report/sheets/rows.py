@@ -8,12 +8,12 @@ from ...analysis.figures import PriceTable, gpu_hours_per_mtok
 from ...analysis.findings import Assessment
 from ...analysis.findings.teams import Sides
 from ...analysis.pricing.in_force import offer_of
-from ...analysis.pricing.remarks import is_example
 from ...analysis.pricing.tariffs import Tariff
 from ...analysis.runs import Run
 from ...analysis.runs.metrics import Metrics
-from ...plugins.plugin_utils.config.money import ownership_of
-from ...plugins.plugin_utils.config.offers import name_of
+from ...plugins.plugin_utils.config.catalogue import gpu_type
+from ...plugins.plugin_utils.config.money import PriceSource, ownership_of, source_of
+from ...plugins.plugin_utils.config.offers import gpu_of, name_of
 from ...plugins.plugin_utils.records.record import Record
 from ..wording.amounts import objective_text
 
@@ -24,14 +24,14 @@ _OF_A_RUN = ("tp", "pp", "replicas", "expert_parallel", "concurrency", "num_prom
 
 
 def run_row(run: Run, prices: PriceTable) -> Row:
-    record, provenance = run.record, run.record.provenance
+    record, provenance, tariff = run.record, run.record.provenance, Tariff.of(run.record, prices)
     return {
         **_cell_columns(record),
         **_run_columns(record),
         "completed": run.client.completed if run.client else None,
         "failed": run.failed,
         **run.metrics._asdict(),
-        **_cost_columns(Tariff.of(record), record.gpus, run.metrics, prices),
+        **_cost_columns(tariff, record.gpus, run.metrics, prices),
         **_verdict_columns(run.assessment),
         "key": record.key,
         "repeat": record.repeat,
@@ -52,6 +52,7 @@ def run_row(run: Run, prices: PriceTable) -> Row:
         "measure": record.measure,
         "search": record.is_search,
         "ramp_s": run.window.ramp_s if run.window else None,
+        **purchase_columns(tariff, prices),
     }
 
 
@@ -87,7 +88,13 @@ def summary_row(cell: Cell, prices: PriceTable) -> Row:
         **(best.sides if best else Sides())._asdict(),
         "measure": record.measure,
         "search_stop": best.record.stop if best else None,
+        **purchase_columns(cell.tariff, prices),
     }
+
+
+def purchase_columns(tariff: Tariff, prices: PriceTable) -> Row:
+    sources = dict.fromkeys(filter(None, (source_of(prices.get(offer)) for offer in tariff.offers)))
+    return {"paid_gpus": sum(tariff.paid), "price_source": ";".join(map(str, sources))}
 
 
 def offer_columns(cell: Cell) -> Row:
@@ -162,8 +169,12 @@ def _cost_columns(tariff: Tariff, gpus: int, metrics: Metrics, prices: PriceTabl
         "usd_per_hour": usd_per_hour,
         "usd_per_mtok_output": _usd_per_mtok(usd_per_hour, metrics.output_tok_s),
         "usd_per_mtok_total": _usd_per_mtok(usd_per_hour, metrics.total_tok_s if metrics.output_tok_s else None),
-        "price_is_example": any(is_example(offer, prices.get(offer)) for offer in tariff.offers),
+        "price_is_example": any(_is_example(offer, prices.get(offer)) for offer in tariff.offers),
     }
+
+
+def _is_example(offer: str, price: float | None) -> bool:
+    return gpu_type(gpu_of(offer)).source_of(price) == PriceSource()
 
 
 def _verdict_columns(assessment: Assessment) -> Row:

@@ -8,11 +8,11 @@ from typing import Any
 import pandas as pd
 from xlsxwriter import Workbook
 
-from ...plugins.plugin_utils.config.money import Ownership, ownership_of
+from ...plugins.plugin_utils.config.money import Ownership, ownership_of, source_of
 from ...plugins.plugin_utils.config.offers import gpu_of, name_of
 from ...plugins.plugin_utils.text import one_line
 from ..content import Content
-from ..wording import answers
+from ..wording import decision, names
 from .frames import to_frame
 from .rows import Row
 from .sizing_sheet import write_sizing
@@ -20,17 +20,18 @@ from .sizing_sheet import write_sizing
 
 def to_xlsx(content: Content, summary: pd.DataFrame, runs: pd.DataFrame) -> bytes:
     headlines: list[Row] = []
-    for ranking in content.questions:
-        cheapest, fastest = answers.cheapest(ranking, content.prices), answers.fastest(ranking)
+    for one in content.decisions:
+        ranking, fleet = one.sizing.ranking, one.figures["fleet"]
         headlines.append(
             {
-                "model": ranking.title,
-                "workload": ranking.subtitle,
-                "cheapest": cheapest.name,
-                "cost": cheapest.detail,
-                "fastest": fastest.name,
-                "throughput": fastest.detail,
-                "trust": cheapest.trust,
+                "model": names.model(ranking),
+                "workload": names.traffic(ranking),
+                "cheapest": fleet["machine"]["name"] if fleet else "",
+                "cost": one.text("title", "cost"),
+                "fastest": names.entry_name(ranking.by_speed()[0][0]) if ranking.by_speed() else "",
+                "throughput": decision.fastest(ranking),
+                "trust": one.text("trust"),
+                "assumptions": one.text("assumptions"),
             }
         )
     prices: list[Row] = [_price_row(offer, content.prices.get(offer)) for offer in content.offers]
@@ -42,8 +43,9 @@ def to_xlsx(content: Content, summary: pd.DataFrame, runs: pd.DataFrame) -> byte
 def _price_row(offer: str, price: float | None) -> Row:
     """Return a row of the sheet Prices. The sheet Sizing reads the price from the second column."""
     terms = ownership_of(price)
+    source = str(source_of(price) or "")
     owned = terms._asdict() if terms else dict.fromkeys(Ownership._fields)
-    return {"gpu": gpu_of(offer), "usd_per_gpu_hour": price, "offer": name_of(offer), **owned}
+    return {"gpu": gpu_of(offer), "usd_per_gpu_hour": price, "offer": name_of(offer), **owned, "source": source}
 
 
 def _workbook(content: Content, sheets: Mapping[str, pd.DataFrame]) -> bytes:

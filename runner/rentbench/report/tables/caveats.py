@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from ...analysis.cells.cell import Cell
 from ...analysis.findings import Finding
@@ -12,12 +13,21 @@ from ...plugins.plugin_utils.config.offers import offer_id, offer_title
 from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.records.record import Record
 from ...plugins.plugin_utils.text import counted, one_line
+from ..wording.meanings import MEANINGS
+from ..wording.names import anchor, heading, workload
 from .table import Section, Table, Value
 
 
 def not_run(skipped: Sequence[Skipped], rankings: Sequence[Ranking]) -> Section:
     rows = [
-        _texts(_gpus(cell), _model(cell, cell.settings), cell.workload, cell.layout, cell.reason) for cell in skipped
+        _texts(
+            _gpus(cell),
+            _model(cell, cell.settings),
+            workload(cell.workload, cell.traffic_file),
+            cell.layout,
+            cell.reason,
+        )
+        for cell in skipped
     ]
     explained = {(_gpus(cell), cell.model) for cell in skipped}
     for ranking in rankings:
@@ -30,9 +40,7 @@ def not_run(skipped: Sequence[Skipped], rankings: Sequence[Ranking]) -> Section:
             if (machine, ranking.model) not in explained
         ]
     tables = [Table("", ["GPUs", "Model", "Workload", "Layout", "Reason"], rows)]
-    return Section(
-        "Not measured", "Machines and layouts that have no result for a model.", tables, in_terminal=True, is_prose=True
-    )
+    return Section("Not measured", "Machines and layouts that have no result for a model.", tables, is_prose=True)
 
 
 def superseded(runs: Sequence[Run]) -> Section:
@@ -46,13 +54,14 @@ def superseded(runs: Sequence[Run]) -> Section:
                 continue
             record = members[0].record
             model = _model(record, distinctions.label(record.settings or {}, differing))
-            rows.append(_texts(_gpus(record), model, record.workload.label, record.layout.label, f"{len(members):,}"))
+            traffic = workload(record.workload.label, record.traffic_file)
+            rows.append(_texts(_gpus(record), model, traffic, record.layout.label, f"{len(members):,}"))
     caption = (
         "The study no longer asks for these, or has made them again at another size. They are in runs.csv, and"
         " --include-superseded ranks them."
     )
     table = Table("", ["GPUs", "Model", "Workload", "Layout", "Runs"], rows)
-    return Section("Superseded", caption, [table], in_terminal=True)
+    return Section("Superseded", caption, [table])
 
 
 def _gpus(cell: Skipped | Record) -> str:
@@ -67,16 +76,25 @@ def _texts(*texts: str) -> list[Value]:
     return [one_line(text) for text in texts]
 
 
+class _Found(NamedTuple):
+    """A finding in one cell."""
+
+    name: str
+    finding: Finding
+    reach: str  # how many of the cell's runs have it
+    run: Run
+
+
 def findings(rankings: Sequence[Ranking]) -> Section:
-    """Return a row for each finding in each cell, so that the section grows with the cells and not with the runs."""
-    tables, remedies = [], set()
-    for ranking in rankings:
-        rows: list[list[Value]] = []
-        for cell in ranking.cells:
-            for name, finding, reach in _found_in(cell):
-                rows.append([cell.label, f"{finding.severity}: {name}", reach, one_line(finding.evidence)])
-                remedies.add((name, finding.remedy))
-        tables.append(Table(ranking.heading, ["GPUs", "Finding", "Found in", "Evidence"], rows))
+    """Return a table for each finding with a row for each cell, so that each is explained once."""
+    found = [(ranking, cell, one) for ranking in rankings for cell in ranking.cells for one in _found_in(cell)]
+    tables = []
+    for (severity, name), alike in sorted(group(found, lambda item: (item[2].finding.severity, item[2].name)).items()):
+        rows = [_texts(cell.label, heading(ranking), one.reach, one.finding.evidence) for ranking, cell, one in alike]
+        remedies = list(dict.fromkeys(one.finding.remedy for *_, one in alike))
+        runs = [anchor(one.run) for *_, one in alike]
+        columns = ["GPUs", "Model and workload", "Found in", "Evidence"]
+        tables.append(Table(f"{name} ({severity}): {MEANINGS[name]}", columns, rows, remedies, runs))
 
     cells = [cell for ranking in rankings for cell in ranking.cells]
     unchecked = Counter(name for cell in cells for name in cell.assessment.not_checked)
@@ -84,24 +102,23 @@ def findings(rankings: Sequence[Ranking]) -> Section:
         [f"{count} of {counted(len(cells), 'result')}", ", ".join(names)]
         for count, names in sorted(group(unchecked, unchecked.__getitem__).items(), reverse=True)
     ]
-    tables.append(Table("What to do", ["Finding", "Remedy"], [list(pair) for pair in sorted(remedies)]))
     tables.append(Table("Not checked, for lack of evidence", ["In", "Checks"], lacking))
     caption = "Invalid means that a number is wrong. With a warning it is true of the run, if not of the machine."
     return Section("Findings", caption, tables, is_prose=True)
 
 
-def _found_in(cell: Cell) -> Iterator[tuple[str, Finding, str]]:
-    """Yield each finding once, with the best run's evidence where that run has it, and how many runs have it."""
+def _found_in(cell: Cell) -> Iterator[_Found]:
+    """Yield each finding once, from the best run where that run has it."""
     best = {id(run) for run in cell.best.runs} if cell.best else set()
-    found = [(name, finding, id(run) in best) for run in cell.runs for name, finding in run.assessment.findings.items()]
-    for alike in group(found, lambda item: (item[0], item[1].severity)).values():
-        name, finding, in_best = max(alike, key=lambda item: item[2])
+    found = [_Found(name, finding, "", run) for run in cell.runs for name, finding in run.assessment.findings.items()]
+    for alike in group(found, lambda one: (one.name, one.finding.severity)).values():
+        shown = max(alike, key=lambda one: id(one.run) in best)
         reach = f"{len(alike)} of {counted(len(cell.runs), 'run')}"
         if best and len(alike) < len(cell.runs):
-            reach += ", the best among them" if in_best else ", not the best"
-        yield name, finding, reach
-    of_runs = {name for name, _, _ in found}
+            reach += ", the best among them" if id(shown.run) in best else ", not the best"
+        yield shown._replace(reach=reach)
+    of_runs = {one.name for one in found}
     parts = {"unsaturated": "the best layout", "repeats-disagree": "the best point"}
     for name, finding in cell.assessment.findings.items():
         if name not in of_runs:
-            yield name, finding, parts.get(name, "the search")
+            yield _Found(name, finding, parts.get(name, "the search"), (cell.best or cell).runs[0])

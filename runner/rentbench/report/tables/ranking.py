@@ -3,16 +3,18 @@
 from ...analysis.cells.cell import Cell
 from ...analysis.figures import PriceTable, throughput
 from ...analysis.rankings import Entry, Ranking
+from ..wording import facts, names
 from ..wording.amounts import NO_FIGURE, amount, latency_column, number, shown_latencies, styled, wait
-from .table import COST_COLUMNS, RATE_COLUMN, Table, Value, costs, load_text, missed, verdict_label
+from ..wording.sentences import phrase
+from .table import COST_COLUMNS, RATE_COLUMN, Table, Value, costs, load_text
 
 THROUGHPUT_COLUMN = "Tok/s, {basis}"
 SERVED_COLUMN = "Req/s"
 PERPLEXITY_COLUMN = "Perplexity"
-TIE_COLUMN = "Ties at $/GPU-hour"
+TIE_COLUMN = "Break-even $/GPU-hour"
 RANKING_CAPTION = (
     "Each machine at its best layout and load. A layout is replicas × the GPUs in one: TP is tensor parallel, "
-    "PP pipeline parallel, DP data-parallel attention and EP expert parallel. “Ties at” is the price at which an offer "
+    "PP pipeline parallel, DP data-parallel attention and EP expert parallel. At its break-even price, an offer "
     "would cost the same per token as the cheapest other one. A machine that misses the objective shows its "
     "nearest run."
 )
@@ -22,19 +24,26 @@ def ranking_table(ranking: Ranking, prices: PriceTable) -> Table:
     columns = _columns(ranking)
     ties = ranking.tie_prices(prices)
     by_cell: dict[Cell, dict[str, Value]] = {
-        cell: {"GPUs": cell.label, "Verdict": verdict_label(cell.assessment)} for cell in ranking.cells
+        cell: {"GPUs": cell.label, "Verdict": cell.assessment.verdict} for cell in ranking.cells
     }
     for entry in ranking.nearest:
-        by_cell[entry.cell] = _measured(entry, ranking) | {"Verdict": missed(entry, ranking.objective)}
+        by_cell[entry.cell] = _measured(entry, ranking) | {"Verdict": _missed(entry, ranking)}
     for entry in ranking.entries:
         by_cell[entry.cell] = {
             **_measured(entry, ranking),
-            **dict(zip(COST_COLUMNS, costs(entry.best), strict=True)),
+            **dict(zip(COST_COLUMNS, costs(*entry), strict=True)),
             TIE_COLUMN: styled(ties.get(entry), "usd"),
-            "Verdict": verdict_label(entry.assessment),
+            "Verdict": entry.assessment.verdict,
         }
-    rows = [[by_cell[cell].get(column, NO_FIGURE) for column in columns] for cell in ranking.cells_in_order(prices)]
-    return Table(ranking.heading, columns, rows)
+    cells, points = ranking.cells_in_order(prices), dict([*ranking.nearest, *ranking.entries])
+    rows = [[by_cell[cell].get(column, NO_FIGURE) for column in columns] for cell in cells]
+    runs = [names.anchor(points[cell].runs[0] if cell in points else cell.runs[-1]) for cell in cells]
+    return Table(names.heading(ranking), columns, rows, runs=runs)
+
+
+def _missed(entry: Entry, ranking: Ranking) -> str:
+    unreported = not ranking.objective.keys() <= entry.best.latencies.keys()
+    return phrase("verdict", {"unranked": True, "unreported": unreported, "machine": facts.of_entry(entry, ranking)})
 
 
 def _columns(ranking: Ranking) -> list[str]:
@@ -56,7 +65,7 @@ def _measured(entry: Entry, ranking: Ranking) -> dict[str, Value]:
     """Return the values of a row that do not depend on a price, by column."""
     cell, point = entry
     return {
-        "GPUs": entry.name,
+        "GPUs": names.entry_name(entry),
         PERPLEXITY_COLUMN: number(cell.quality.score.perplexity if cell.quality else None, ",.2f"),
         THROUGHPUT_COLUMN: throughput(point),
         "Noise": NO_FIGURE if point.margin is None else f"±{point.margin:.1%}",

@@ -9,6 +9,7 @@ from ...analysis.rankings import Ranking
 from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.records.record import Stop
 from ..wording.amounts import NO_FIGURE, number
+from ..wording.names import heading
 from .ranking import THROUGHPUT_COLUMN
 from .table import Section, Table, Value, load_text
 
@@ -37,8 +38,8 @@ def section(rankings: Sequence[Ranking]) -> Section:
         cells = [cell for cell in ranking.cells if cell.searched]
         rows = [_row(cell, point) for cell in cells for point in _layouts(cell)]
         stops = [f"On {cell.label}, the search stopped because {why}." for cell in cells if (why := _stop(cell))]
-        tables.append(Table(ranking.heading, COLUMNS, rows, stops))
-    return Section("Search", CAPTION, tables, in_terminal=True)
+        tables.append(Table(heading(ranking), COLUMNS, rows, stops))
+    return Section("Search", CAPTION, tables)
 
 
 def _layouts(cell: Cell) -> list[Point]:

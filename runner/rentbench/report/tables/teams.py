@@ -6,6 +6,7 @@ from ...analysis.findings.teams import Sides
 from ...analysis.rankings import Entry, Ranking
 from ...plugins.plugin_utils.records.record import TeamLink
 from ..wording.amounts import NO_FIGURE, styled
+from ..wording.names import entry_name, heading
 from .table import Section, Table, Value
 
 _CAPTION = (
@@ -26,10 +27,10 @@ def section(rankings: Sequence[Ranking]) -> Section:
         described = list(map(_described, entries))
         columns = [name for name in (described[0] if described else ()) if any(row[name] for row in described)]
         rows: list[list[Value]] = [[row[name] or NO_FIGURE for name in columns] for row in described]
-        bottlenecks = [(entry.name, entry.best.sides.bottleneck) for entry in entries]
+        bottlenecks = [(entry_name(entry), entry.best.sides.bottleneck) for entry in entries]
         conclusions = [f"On {name}, {_CONCLUSIONS[side]}." for name, side in bottlenecks if side]
-        tables.append(Table(ranking.heading, columns, rows, conclusions))
-    return Section("Teams and separate prefill", _CAPTION, tables, in_terminal=True)
+        tables.append(Table(heading(ranking), columns, rows, conclusions))
+    return Section("Teams and separate prefill", _CAPTION, tables)
 
 
 def _described(entry: Entry) -> dict[str, str | None]:
@@ -42,7 +43,7 @@ def _described(entry: Entry) -> dict[str, str | None]:
         "Link in use": sides.link_use_share,
     }
     return {
-        "GPUs": entry.name,
+        "GPUs": entry_name(entry),
         "Bottleneck": sides.bottleneck,
         **{name: None if share is None else styled(share, "share") for name, share in shares.items()},
         "Link Gbit/s": _link_speed(link, sides.transport) if link else None,

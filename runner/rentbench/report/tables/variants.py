@@ -10,7 +10,8 @@ from ...analysis.noise import too_close
 from ...analysis.runs.metrics import Metrics
 from ...plugins.plugin_utils.text import one_line
 from ..wording.amounts import NO_FIGURE, number, styled
-from .table import COST_COLUMNS, RATE_COLUMN, Section, Table, Value, costs, load_text, verdict_label
+from ..wording.names import workload
+from .table import COST_COLUMNS, RATE_COLUMN, Section, Table, Value, costs, load_text
 
 
 def conclusions(compared: Sequence[Cell]) -> list[str]:
@@ -27,7 +28,7 @@ def _name(cell: Cell) -> str:
 def section(cells: Sequence[Cell]) -> Section:
     tables = []
     for base, *others in compared_variants(cells):
-        columns = [_variant_column(cell, base.best if cell is not base else None) for cell in (base, *others)]
+        columns = [_variant_column(cell, base if cell is not base else None) for cell in (base, *others)]
         rows: list[list[Value]] = [
             [heading, *(column.get(heading, NO_FIGURE) for column in columns)]
             for heading in _VARIANT_ROWS
@@ -35,11 +36,13 @@ def section(cells: Sequence[Cell]) -> Section:
         ]
         record = base.record
         pacing = f", paced by {base.pacing}" if base.pacing else ""
-        title = one_line(f"{record.model} on {base.machine_label}, {record.workload.label}{pacing}")
+        title = one_line(
+            f"{record.model} on {base.machine_label}, {workload(record.workload.label, record.traffic_file)}{pacing}"
+        )
         headings = ["Variant", f"{_name(base)} (baseline)", *map(_name, others)]
         tables.append(Table(title, headings, rows, conclusions([base, *others])))
     caption = "Each variant at its best. TTFT is the mean time to the first token; hits are shares of prompt tokens."
-    return Section("Variants side by side", caption, tables, in_terminal=True)
+    return Section("Variants side by side", caption, tables)
 
 
 def _is_close(best: Point, base: Point) -> bool:
@@ -77,10 +80,10 @@ _VARIANT_ROWS = (
 )
 
 
-def _variant_column(cell: Cell, base: Point | None) -> dict[str, Value]:
-    best = cell.best
+def _variant_column(cell: Cell, baseline: Cell | None) -> dict[str, Value]:
+    best, base = cell.best, baseline and baseline.best
     if best is None:
-        return {"Verdict": verdict_label(cell.assessment)}
+        return {"Verdict": cell.assessment.verdict}
     own = best.metrics
     theirs = base.metrics if base else Metrics()
 
@@ -102,9 +105,9 @@ def _variant_column(cell: Cell, base: Point | None) -> dict[str, Value]:
         latency(own.later_turns_ttft_ms, theirs.later_turns_ttft_ms),
         styled(own.prefix_hit_rate, "share"),
         styled(own.store_hit_rate, "share"),
-        *costs(best),
-        cost(best) / cost(base) if base else NO_FIGURE,
-        verdict_label(cell.assessment),
+        *costs(cell, best),
+        cost(cell, best) / cost(baseline, base) if baseline and base else NO_FIGURE,
+        cell.assessment.verdict,
     ]
     return dict(zip(_VARIANT_ROWS, values, strict=True))
 

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from decimal import ROUND_HALF_UP, Context, Decimal
 
 from ...analysis.figures import BASIS, Basis, Figure, PriceTable, Style
+from ...analysis.needs import USUAL_LATENCY
 
 NO_FIGURE = "–"
 BASIS_NAMES: dict[Basis, str] = {"output": "output", "total": "input + output"}
-USUAL_LATENCY = "mean_ttft_ms"  # the one that is shown where no objective names another
+MOST_LISTED = 6  # names in one sentence
 _STATISTICS = {"mean": "mean", "median": "median", "p90": "P90", "p95": "P95", "p99": "P99"}
 _WAITS = {"ttft": "first token", "tpot": "time per token", "itl": "gap between tokens", "e2el": "whole answer"}
 LATENCIES = {
@@ -31,7 +32,7 @@ def styled(value: float | None, style: Style) -> str:
     if value is None:
         return NO_FIGURE
     if style == "usd":
-        digits = 2 if value >= 10 else max(4, 2 - math.floor(math.log10(value)))
+        digits = 2 if value >= 10 or not value else max(4, 2 - math.floor(math.log10(value)))
         return f"${fixed(value, digits)}"
     if style == "share":
         return f"{fixed(value * 100, 0)}%"
@@ -72,8 +73,11 @@ def latency_title(name: str) -> str:
 
 
 def latency_column(name: str) -> str:
-    title = latency_title(name)
-    return title[0].upper() + title[1:]
+    return capital(latency_title(name))
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def shown_latencies(objective: Mapping[str, float]) -> list[str]:
@@ -86,4 +90,6 @@ def objective_text(objective: Mapping[str, float]) -> str:
 
 def listing(names: Iterable[str]) -> str:
     *others, last = names
+    if len(others) > MOST_LISTED:
+        others, last = others[:MOST_LISTED], f"{len(others) + 1 - MOST_LISTED:,} more"
     return f"{', '.join(others)} and {last}" if others else last

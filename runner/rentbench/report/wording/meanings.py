@@ -16,6 +16,7 @@ MEANINGS = {
     "cache-hits": "prompts came from a cache, which skips work",
     "gpu-fault": "a GPU reported an error",
     "no-peer-to-peer": "the GPUs could not exchange data directly",
+    "record-changed": "a run's files were changed after it was stored, so its figures may not be the measured ones",
     "paced": "requests were held back, so this is not the machine's capacity",
     "fell-behind": "requests arrived faster than they were served",
     "left-out": "requests that the model cannot hold were not sent",

@@ -3,22 +3,23 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from ...analysis.cells.borrowed import other_sizes
-from ...analysis.cells.cell import Cell
 from ...analysis.cells.grouping import unfinished_searches
 from ...analysis.cells.points import fastest
-from ...analysis.figures import PriceTable
-from ...analysis.pricing.in_force import Prices
-from ...analysis.pricing.remarks import is_example
 from ...analysis.rankings import Ranking
 from ...analysis.runs import Run
 from ...plugins.plugin_utils.config import distinctions
-from ...plugins.plugin_utils.config.money import ownership_of
 from ...plugins.plugin_utils.config.offers import offer_id, offer_title
 from ...plugins.plugin_utils.engines.vllm import recorded
+from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.search.noise import MARGIN
-from ...plugins.plugin_utils.text import counted, one_line
-from .amounts import listing
+from ...plugins.plugin_utils.text import counted
+from .amounts import latency_title, listing
+from .names import heading, workload
+
+REPEATING = (
+    "These commands measured the runs. Each results folder has them in inputs/commands.txt, beside a copy of its study."
+    " To measure anew, run them with another --out."
+)
 
 
 def lead(runs: Sequence[Run], rankings: Sequence[Ranking], include_invalid: bool, include_superseded: bool) -> str:
@@ -52,7 +53,7 @@ def crashes(rankings: Sequence[Ranking]) -> Iterator[str]:
             failed = [record for record in made if (record.key, record.concurrency) not in survived]
             if cell.best and failed:
                 places = dict.fromkeys(f"{record.load} as {record.layout.label}" for record in failed)
-                yield f"{ranking.heading}: on {cell.label}, an engine crashed at {' and at '.join(places)}."
+                yield f"{heading(ranking)}: on {cell.label}, an engine crashed at {' and at '.join(places)}."
 
 
 def unreported_latencies(rankings: Sequence[Ranking]) -> Iterator[str]:
@@ -62,9 +63,10 @@ def unreported_latencies(rankings: Sequence[Ranking]) -> Iterator[str]:
         for name in sorted({name for cell in ranking.cells for objective in cell.objectives for name in objective}):
             if lacking := [run for run in runs if name not in run.latencies]:
                 yield (
-                    f"{ranking.heading}: {name} is not known for {counted(len(lacking), 'run')}, which therefore cannot"
-                    " meet the objective. A percentile needs enough requests, so raise min_duration_s. If the client"
-                    " did not report it, choose another latency or measure in a new results folder."
+                    f"{heading(ranking)}: the {latency_title(name)} is not known for {counted(len(lacking), 'run')},"
+                    " which therefore cannot meet the objective. A percentile needs enough requests, so raise"
+                    " min_duration_s. If the client did not report it, choose another latency or measure in a new"
+                    " results folder."
                 )
 
 
@@ -72,9 +74,14 @@ def mixed_settings(rankings: Sequence[Ranking]) -> Iterator[str]:
     """Yield a note for each ranking whose cells differ in settings that their labels do not show."""
     for ranking in rankings:
         measured = [cell for cell in ranking.cells if cell.record.origin == "measured" and cell.best]
-        names = distinctions.differing([cell.record.settings or {} for cell in measured])
-        if unshown := [name for name in names if name not in measured[0].label]:
-            yield f"{ranking.heading}: the GPUs differ in {', '.join(unshown)}. See `settings` in summary.csv."
+        unshown = {
+            name: None
+            for alike in group(measured, lambda cell: "" if cell.record.baseline else cell.variant).values()
+            for name in distinctions.differing([cell.record.settings or {} for cell in alike])
+            if name not in alike[0].label
+        }
+        if unshown:
+            yield f"{heading(ranking)}: the GPUs differ in {', '.join(unshown)}. See `settings` in summary.csv."
 
 
 def mixed_methods(rankings: Sequence[Ranking]) -> Iterator[str]:
@@ -87,24 +94,13 @@ def mixed_methods(rankings: Sequence[Ranking]) -> Iterator[str]:
         )
         if len({cell.record.measure for cell in ranking.cells if cell.best}) > 1:
             yield (
-                f"{ranking.heading}: steady runs are ranked beside batches, which can read lower where the KV cache"
+                f"{heading(ranking)}: steady runs are ranked beside batches, which can read lower where the KV cache"
                 " is full. Measure all in one way before you choose between them."
             )
         elif differs and len({record.method for record in records}) > 1:
             yield (
-                f"{ranking.heading}: these runs were made with different versions of rentbench's method, which can"
+                f"{heading(ranking)}: these runs were made with different versions of rentbench's method, which can"
                 " favour the newer. Measure the older ones again in a new results folder."
-            )
-
-
-def bounds(rankings: Sequence[Ranking]) -> Iterator[str]:
-    """Yield a note where an objective is judged at a concurrency, although a rate could be measured."""
-    for ranking in rankings:
-        judged = (cell.record for cell in ranking.cells if cell.objective and cell.best)
-        if any(record.measure == "steady" and not record.rate for record in judged):
-            yield (
-                f"{ranking.heading}: the objective is judged at a concurrency, where requests arrive evenly. Random"
-                " arrivals wait longer, so confirm it with rate: auto."
             )
 
 
@@ -117,15 +113,18 @@ def unranked_leaders(rankings: Sequence[Ranking]) -> Iterator[str]:
                 continue
             if (lead := leader.output_tok_s / own.output_tok_s - 1) > 2 * MARGIN:
                 yield (
-                    f"{ranking.heading}: on {cell.label}, the search put {leader.record.layout.label} {lead:.0%} ahead,"
-                    " but it has no valid ranked run. Run the sweep again to resume."
+                    f"{heading(ranking)}: on {cell.label}, the search put {leader.record.layout.label}"
+                    f" {lead:.0%} ahead, but it has no valid ranked run. Run the sweep again to resume."
                 )
 
 
 def only_searched(runs: Sequence[Run]) -> Iterator[str]:
     """Yield a note for each cell whose search has valid runs, and ended before its ranked run."""
     records = (run.record for run in unfinished_searches(runs) if run.is_steering)
-    names = (f"{r.model}, {r.workload.label} on {r.gpus} × {offer_title(offer_id(r.gpu, r.offer))}" for r in records)
+    names = (
+        f"{r.model}, {workload(r.workload.label, r.traffic_file)} on {r.gpus} × {offer_title(offer_id(r.gpu, r.offer))}"
+        for r in records
+    )
     for name in dict.fromkeys(names):
         yield f"{name}: the search ended before its ranked run, so there is no answer. Run the sweep again to resume."
 
@@ -147,37 +146,11 @@ def unknown_quality(rankings: Sequence[Ranking]) -> Iterator[str]:
             continue
         if unscored := [cell.label for cell in cells if not cell.quality]:
             yield (
-                f"{ranking.heading}: quality was not measured on {listing(unscored)}. It is measured as a layout"
+                f"{heading(ranking)}: quality was not measured on {listing(unscored)}. It is measured as a layout"
                 " starts, so use a new results folder."
             )
         if len({cell.quality.score.basis for cell in cells if cell.quality}) > 1:
             yield (
-                f"{ranking.heading}: these builds were scored on different texts or tokens, so not all of their"
+                f"{heading(ranking)}: these builds were scored on different texts or tokens, so not all of their"
                 " perplexities can be compared. Give them one perplexity_text and one tokenizer."
             )
-
-
-def unused_offers(prices: Prices, cells: Sequence[Cell]) -> Iterator[str]:
-    if unused := sorted(set(prices.unmeasured) - {cell.offer for cell in cells}):
-        yield f"These offers are left out, since no machine of their size has a usable run: {', '.join(unused)}."
-
-
-def unsold_sizes(cells: Sequence[Cell], prices: PriceTable) -> Iterator[str]:
-    """Yield a remark for each measured machine that is priced as a share of a listed instance."""
-    for cell in cells:
-        sizes = other_sizes(prices.get(cell.offer), cell)
-        if cell.best and sizes:
-            yield (
-                f"{cell.label} is not in the price list, whose instances have {' or '.join(map(str, sizes))} GPUs."
-                " It is priced by the GPU, so you may have to rent more than is shown."
-            )
-
-
-def prices_used(prices: PriceTable) -> str:
-    """Return a sentence that lists the prices."""
-    listed = []
-    for offer, price in prices.items():
-        example = " (an example)" if is_example(offer, price) else ""
-        owned = " (owned)" if ownership_of(price) else ""
-        listed.append(f"{offer_title(offer)} ${price:.4g}{example}{owned}")
-    return one_line(f"Prices per GPU-hour: {', '.join(listed) or 'none'}.")

@@ -62,14 +62,13 @@ const short = (number) => number.toLocaleString("en-US", { maximumSignificantDig
 const plotText = (x, y, anchor, content) => svg("text", { x, y, "text-anchor": anchor }, content);
 
 // An empty plot with its axes, and the functions that place a point in it.
-function axes({ title, x_label, x_doubles }, xTicks, yTicks, currency) {
-  const { left, right, top, bottom } = PLOT;
+function axes({ title, x_label, x_doubles }, xTicks, yTicks, currency, { left, right, top, bottom } = PLOT) {
   const warp = x_doubles ? Math.log2 : Number;
   const px = (x) => left + ((right - left) * (warp(x) - warp(xTicks[0]))) / (warp(xTicks.at(-1)) - warp(xTicks[0]));
   const py = (y) => bottom - ((bottom - top) * y) / yTicks.at(-1);
   const plot = svg(
     "svg",
-    { viewBox: "0 0 360 230", role: "img", "aria-label": title },
+    { viewBox: `0 0 360 ${bottom + 40}`, role: "img", "aria-label": title },
     ...yTicks.map((y) => svg("line", { x1: left, x2: right, y1: py(y), y2: py(y), stroke: "#dde2e9" })),
     ...yTicks.map((y) => plotText(left - 8, py(y) + 4, "end", currency + short(y))),
     ...xTicks.map((x) => plotText(px(x), bottom + 16, "middle", short(x))),
@@ -96,49 +95,4 @@ function lines(chart, series) {
     plot.append(...line.points.map((point) => marker(line, px(point.x), py(point.y), tip(point))));
   }
   return [plot, legend(series.map((line) => [marker(line, 6, 7), line.note ? `${line.label}: ${line.note}` : line.label]))];
-}
-
-const MOST_FLEETS = 5;
-const MOST_STEPS = 200; // beyond which the steps are too small to see
-
-// A step for each machine, up to the chart's right edge.
-function steps(fleet, edge) {
-  const count = machinesFor(fleet, edge);
-  if (count > MOST_STEPS) return [{ x: 0, y: fleet.machineUsd }, { x: edge, y: fleetUsd(fleet, edge) }];
-  const step = (index) => [index, index + 1].map((end) => ({ x: Math.min(end * fleet.usable, edge), y: (index + 1) * fleet.machineUsd }));
-  return Array.from({ length: count }, (_, index) => step(index)).flat();
-}
-
-// Monthly cost against the peak demand: the cheapest fleets, those that take over from the winner, and the APIs.
-function drawDemand(figure, sizing) {
-  const { demand, fleets, view } = sizing;
-  figure.hidden = !fleets.length;
-  if (figure.hidden) return;
-  const successors = changes(sizing).flatMap((change) => (change ? [change.to] : []));
-  const shown = [...new Set([fleets[0], ...successors, ...fleets])].slice(0, MOST_FLEETS);
-  const xTicks = roundTicks(demand ? 2 * demand.peak : 3 * fleets[0].usable);
-  const edge = xTicks.at(-1);
-  const yTicks = roundTicks(Math.min(Math.max(...shown.map((fleet) => fleetUsd(fleet, edge))), 2.5 * fleetUsd(fleets[0], edge)));
-  const { plot, px, py, path } = axes({ title: "Monthly cost against demand", x_label: "Peak demand, in requests a second" }, xTicks, yTicks, "$");
-  const spare = [...data.spareColours];
-  const colourOf = (fleet) => (shown.find((other) => other.colour === fleet.colour) === fleet ? fleet.colour : null);
-  const unused = () => spare.splice(spare.findIndex((colour) => !shown.some((fleet) => fleet.colour === colour)), 1)[0] ?? "#000";
-  const drawn = [
-    ...shown.map((fleet) => ({ name: fleet.name, colour: colourOf(fleet) ?? unused(), points: steps(fleet, edge), dashes: "none" })),
-    ...view.apis.map((api) => {
-      const points = [{ x: 0, y: 0 }, { x: edge, y: edge * apiRateAtPeak(sizing, api) }];
-      return { name: `API ${api.name}`, colour: unused(), points, dashes: "4 3" };
-    }),
-  ];
-  const { left, right, top, bottom } = PLOT;
-  const frame = { x: left, y: top - 2, width: right - left, height: bottom - top + 2 };
-  const paths = drawn.map(({ points, colour, dashes }, index) => path(points, colour, dashes, index ? 1.5 : 3)).reverse();
-  plot.append(svg("clipPath", { id: "frame" }, svg("rect", frame)), svg("g", { "clip-path": "url(#frame)" }, ...paths));
-  if (demand) {
-    const [x, y] = [px(demand.peak), py(fleetUsd(fleets[0], demand.peak))];
-    plot.append(svg("line", { x1: x, x2: x, y1: top, y2: bottom, stroke: "#566173", "stroke-dasharray": "1 3" }));
-    plot.append(plotText(x, top - 3, "middle", "your peak"), svg("circle", { cx: x, cy: y, r: 4, fill: drawn[0].colour, stroke: "#fff" }));
-  }
-  const sign = ({ colour, dashes }) => svg("line", { x1: 0, x2: 12, y1: 7, y2: 7, stroke: colour, "stroke-width": 3, "stroke-dasharray": dashes });
-  figure.querySelector("div").replaceChildren(plot, legend(drawn.map((line) => [sign(line), line.name])));
 }

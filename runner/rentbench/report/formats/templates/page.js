@@ -1,118 +1,125 @@
 // Shows the page again for the reader's choices.
 
-function showRunLink(link, run) {
-  link.hidden = !run;
-  link.href = `#${run}`;
-}
+const runLink = (run, text) => html("a", { "data-run": run }, text);
 
-function showQuestion(question, card, table, view) {
+function showRanking(question, block, view) {
   const ranking = within(data.rankings[question.ranking], question.objective);
-  const answers = { cheapest: cheapest(ranking, view), fastest: question.fastest[view.basis] };
-  for (const [kind, answer] of Object.entries(answers)) {
-    card.querySelector(`.${kind} b`).textContent = answer.name;
-    card.querySelector(`.${kind} p`).textContent = answer.detail;
-    showRunLink(card.querySelector(`.${kind} a`), answer.run);
-  }
-  card.querySelector(".trust p").textContent = answers.cheapest.trust;
-  const [ranked, row] = [byCost(ranking, view), (entry) => table.querySelector(`[data-cell="${entry.cell}"]`)];
-  for (const entry of ranking.entries) {
-    row(entry).querySelector(".tie").textContent = styled(tiePrice(ranking, ranked, entry, view), "usd");
-  }
-  table.prepend(...ranking.entries.map(row));
-  table.prepend(...ranked.map(row));
+  const figures = ofSizing(size(ranking, { ...view, demand: null, apis: [] }, null));
+  block.querySelector(".leaders").textContent = [...say("title", figures), ...say("ranking", figures), question.fastest[view.basis]].join(" ").trim();
+  const rows = new Map(all("[data-cell]", block).map((row) => [Number(row.dataset.cell), row]));
+  const [ranked, row] = [byCost(ranking, view), (entry) => rows.get(entry.cell)];
+  const ties = tiePrices(ranking, ranked, view);
+  for (const entry of ranking.entries) row(entry).querySelector(".tie").textContent = styled(ties.get(entry) ?? null, "usd");
+  block.querySelector("tbody").prepend(...ranking.entries.map(row));
+  block.querySelector("tbody").prepend(...ranked.map(row));
 }
 
-function showSizingTable({ columns, rows }) {
-  document.getElementById("choices").hidden = !rows.length;
-  const kind = (text, column) => (column === columns.length - 1 ? `prose ${text.split(":")[0]}` : column ? "n" : "");
-  const line = ({ texts, run }) =>
-    html("tr", {}, ...texts.map((text, column) => html("td", { class: kind(text, column) }, run && !column ? html("a", { href: `#${run}` }, text) : text)));
+function showChoices(sizing, figures) {
+  const [needs, columns] = [ofNeeds(sizing), say("columns", figures)];
+  const choices = [
+    ...sizing.choices.map((choice) => ofChoice(sizing, choice)),
+    ...unpricedIn(sizing).map((entry) => ofCostless(sizing, entry, true)),
+    ...sizing.ranking.nearest.map((entry) => ofCostless(sizing, entry, false)),
+  ];
+  const kind = (text, column) => (column === columns.length - 1 ? text : column ? "n" : "prose");
+  const line = (choice) => {
+    const content = (text, column) => (choice.machine && !column ? runLink(choice.machine.run, text) : text);
+    return html("tr", {}, ...say("row", { ...needs, ...choice }).map((text, column) => html("td", { class: kind(text, column) }, content(text, column))));
+  };
   const heading = html("tr", {}, ...columns.map((text, column) => html("th", { class: kind("", column) }, text)));
-  document.querySelector("#sizing table").replaceChildren(html("thead", {}, heading), html("tbody", {}, ...rows.map(line)));
-  const named = new Set(rows.flatMap(({ texts }) => texts.at(-1).split(/[:,] /)));
-  const legend = Object.keys(data.meanings).filter((name) => named.has(name)).sort();
-  document.querySelector("#sizing .meanings").textContent = legend.map((name) => `${name}: ${data.meanings[name]}.`).join(" ");
-}
-
-const chosenSizing = () => data.sizings[field("model").selectedIndex];
-
-function showAdvice(view) {
-  const sizing = size(within(data.rankings[chosenSizing().ranking], view.objective), view);
-  const [said, part] = [advise(sizing), (name) => document.querySelector(`#advice .${name}`)];
-  part("subject").textContent = sizing.ranking.heading;
-  part("title").textContent = said.title;
-  part("reasons").replaceChildren(...said.reasons.map((reason) => html("p", {}, reason)));
-  part("invitation").hidden = Boolean(sizing.demand);
-  for (const name of ["assumptions", "trust"]) {
-    part(name).hidden = !said[name];
-    part(`${name} p`).textContent = said[name];
-  }
-  showRunLink(part("trust a"), said.run);
-  field("demand").placeholder = sizing.ranking.demand ? amount(sizing.ranking.demand.peak) : "";
-  field("average").placeholder = sizing.demand ? amount(sizing.demand.average) : "the peak";
-  showSizingTable(sizingTable(sizing));
+  document.getElementById("choices").hidden = !choices.length;
+  document.querySelector("#sizing table").replaceChildren(html("thead", {}, heading), html("tbody", {}, ...choices.map(line)));
+  document.getElementById("changes").textContent = say("changes", { ...figures, ...ofChanges(sizing) }).join(" ");
   drawDemand(document.getElementById("demand-chart"), sizing);
 }
 
-// Each model comes with its study's objective, unless the reader has set another.
-let shownSizing;
+function showDecision(sizing) {
+  const figures = ofSizing(sizing);
+  document.querySelector("#advice .subject").textContent = sizing.ranking.heading;
+  for (const place of all("[data-part]")) {
+    const sentences = place.closest(".qualification") && !sizing.winner ? [] : say(place.dataset.part, figures);
+    place.replaceChildren(...sentences.flatMap((sentence) => [html("span", {}, sentence), " "]));
+    (place.closest(".list") ?? place).hidden = !sentences.length;
+  }
+  document.querySelector("#advice .links").replaceChildren(...say("links", figures).map((text, index) => runLink(figures.measured[index].run, text)));
+  document.querySelector("#advice .invitation").hidden = Boolean(sizing.demand);
+  document.querySelector("#glance").textContent = say("title", figures)[0];
+  field("demand").placeholder = sizing.demand ? amount(sizing.demand.peak) : "";
+  field("average").placeholder = sizing.demand ? amount(sizing.demand.average) : "the peak";
+  drawDay(document.getElementById("day-chart"), sizing, figures);
+  showChoices(sizing, figures);
+}
+
+const chosenModel = () => data.sizings[field("model").selectedIndex];
+const isOwnObjective = (objective, model) => JSON.stringify(objective) === JSON.stringify(model.objective);
+
+// Each model has its study's objective, unless the reader has set another.
+function showModels(view) {
+  const objectiveOf = (model) => (isOwnObjective(view.objective, chosenModel()) ? model.objective : view.objective);
+  const sizings = data.sizings.map((model) => size(within(data.rankings[model.ranking], objectiveOf(model)), view));
+  all("#models td:last-child").forEach((cell, index) => (cell.textContent = say("title", ofSizing(sizings[index])).join(" ")));
+  showDecision(sizings[field("model").selectedIndex]);
+}
+
+let shownModel;
 function followModel() {
-  const [before, now] = [shownSizing.objective, chosenSizing().objective];
-  if (JSON.stringify(readObjective()) !== JSON.stringify(before)) return;
-  const limits = now.flatMap(([name, limit]) => [["latency", name], ["limit", limit]]);
+  if (!isOwnObjective(readObjective(), shownModel)) return;
+  const limits = chosenModel().objective.flatMap(([name, limit]) => [["latency", name], ["limit", limit]]);
   applyChoices(new URLSearchParams(limits.length ? limits : { limit: "" }));
 }
 
 function refresh() {
-  for (const list of all("[data-rows]")) fitRows(list);
   const view = readView();
   for (const label of all(".basis")) label.textContent = data.basisNames[view.basis];
-  for (const note of all("[data-about]")) {
-    const name = `price:${note.dataset.about}`;
-    note.hidden = view.prices.get(note.dataset.about) !== readNumber(written.get(name) ?? "").number;
-  }
+  for (const note of all("[data-about]")) note.hidden = !isAsWritten(note.dataset.about, view);
   for (const cell of all("[data-figure]")) {
     const figure = JSON.parse(cell.dataset.figure);
     cell.textContent = styled(value(figure, view), figure.style);
   }
-  if (data.sizings.length) {
-    shownSizing = chosenSizing();
-    showAdvice(view);
-  }
-  const [cards, tables] = [all(".answer"), all(".ranking tbody")];
-  data.questions.forEach((question, index) => showQuestion(question, cards[index], tables[index], view));
+  shownModel = chosenModel();
+  showModels(view);
+  all(".ranking").forEach((block, index) => showRanking(data.questions[index], block, view));
   all(".chart").forEach((section, index) => drawChart(section, data.charts[index], view));
-  document.body.dataset.choices = changedChoices(written);
+  const changed = changedChoices(inFile);
+  for (const link of all("a[data-run]")) link.href = addressOf(changed, link.dataset.run);
 }
 
-function openRun(id) {
-  const run = document.getElementById(id);
-  if (!run) return;
-  run.open = true;
-  run.scrollIntoView({ block: "center" });
-}
-
-// A saved copy has its choices in the body, with those that it was written with. The address goes before them.
-document.body.dataset.written ??= currentChoices();
-const written = new URLSearchParams(document.body.dataset.written);
-function restore() {
-  const linked = location.hash.includes("=") ? location.hash.slice(1) : document.body.dataset.choices;
-  for (const list of all("[data-rows]")) fitRows(list, 0);
-  for (const choices of [written, new URLSearchParams(linked)]) applyChoices(choices);
+// A saved copy has its own choices in the body. Those of the address go before them.
+const inFile = new URLSearchParams(document.body.dataset.choices ?? currentChoices());
+function restore(linked) {
+  for (const choices of [new URLSearchParams({ limit: "", api: "" }), inFile, linked]) applyChoices(choices);
   refresh();
-  openRun(location.hash.slice(1));
 }
 
-document.addEventListener("input", (event) => {
-  if (event.target.name === "model") followModel();
+let departure; // the link by which the reader went to a run
+function followAddress() {
+  const { choices, run } = readAddress();
+  if (String(choices) !== String(changedChoices(inFile))) restore(choices);
+  const details = document.getElementById(run);
+  if (details) {
+    details.open = true;
+    details.querySelector("summary").focus({ preventScroll: true });
+    details.scrollIntoView();
+  } else if (departure?.isConnected) {
+    departure.focus();
+  }
+}
+
+// What is above a field can grow or shrink, so the page scrolls to keep that field in its place.
+document.addEventListener("input", ({ target }) => {
+  const top = target.getBoundingClientRect().top;
+  if (target.name === "model") followModel();
   refresh();
-  history.replaceState(null, "", `#${document.body.dataset.choices}`);
+  scrollBy(0, target.getBoundingClientRect().top - top);
+  history.replaceState(null, "", addressOf(changedChoices(inFile)));
 });
-document.addEventListener("click", (event) => {
-  if (event.target.id === "save") saveCopy();
-  if (!event.target.matches("a[href^='#run-']")) return;
-  event.preventDefault(); // the address keeps the choices
-  openRun(event.target.hash.slice(1));
+document.addEventListener("click", ({ target }) => {
+  if (target.id === "save") saveCopy();
+  if (target.matches(".add")) addRow(target.closest("[data-rows]")).querySelector("[name]").focus();
+  if (!target.matches("a[data-run]")) return;
+  departure = target;
+  if (target.hash === location.hash) followAddress();
 });
-addEventListener("hashchange", restore);
-restore();
+addEventListener("hashchange", followAddress);
+restore(readAddress().choices);
+followAddress();
