@@ -15,17 +15,21 @@ def added_to(files: Mapping[str, str]) -> dict[str, str]:
 
 def changed_files(folder: Path) -> list[str]:
     """Return the files that are not as they were written. An older run has no checksums, and so has none."""
-    if not (folder / FILE).is_file():
+    try:
+        listed = [line.partition("  ") for line in (folder / FILE).read_bytes().decode(errors="replace").splitlines()]
+    except OSError:
         return []
-    listed = (line.partition("  ") for line in (folder / FILE).read_text(errors="replace").splitlines())
-    return [name for checksum, _, name in listed if name and not _is_intact(folder / Path(name).name, checksum)]
+    return [name for checksum, _, name in listed if name and not _is_intact(folder, name, checksum)]
 
 
-def _is_intact(path: Path, checksum: str) -> bool:
+def _is_intact(folder: Path, name: str, checksum: str) -> bool:
     """No figure comes from a log, so one may be deleted. Git on Windows changes line endings, and nothing else."""
-    if not path.is_file():
-        return path.suffix == ".log"
-    data = path.read_bytes()
+    if "/" in name:
+        return False
+    try:
+        data = (folder / name).read_bytes()
+    except OSError:
+        return name.endswith(".log")
     return checksum == _checksum(data) or checksum == _checksum(data.replace(b"\r\n", b"\n"))
 
 

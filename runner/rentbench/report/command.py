@@ -1,6 +1,8 @@
 """`rentbench report`."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -20,6 +22,18 @@ class Outcome:
     unreadable: int  # damaged records, which the report names and leaves out
 
 
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """A report keeps nearly all that it makes, so looking for garbage would waste a tenth of its time."""
+    usual = gc.get_threshold()
+    gc.set_threshold(100_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
+@_collecting_rarely()
 def report(
     folders: Sequence[Path],
     out: Path | None = None,

@@ -1,6 +1,7 @@
 """What the command lines in a record say about how it was made."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import dropwhile
 
 from ...config import flags
@@ -14,7 +15,12 @@ SERVER = r"vllm serve|vllm\.entrypoints\.\S*api_server|vllm/vllm-openai\S*"
 
 
 def _flags_of(command: Sequence[str] | None) -> flags.Flags:
-    return flags.from_words(dropwhile(lambda word: not word.startswith("--"), command or ()))
+    return _parsed(tuple(command or ()))
+
+
+@lru_cache(maxsize=256)  # several checks read each run's commands
+def _parsed(command: tuple[str, ...]) -> flags.Flags:
+    return flags.from_words(dropwhile(lambda word: not word.startswith("--"), command))
 
 
 def pacing(record: Record) -> str:

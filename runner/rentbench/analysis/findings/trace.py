@@ -1,6 +1,7 @@
 """A run's samples as arrays, with the time under load separated from the client's start-up and exit."""
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -131,10 +132,11 @@ class Trace:
         """Return, for each GPU that reports it, the share of samples with any of these bits set."""
         shares = {}
         for gpu in self._samples["gpus"]:
-            known = [int(bits) for bits in gpu["throttle"][self._loaded] if bits is not None]
-            if known:
-                clear = [bits for bits in known if not bits & reasons]
-                shares[gpu["index"]] = 1 - len(clear) / len(known)
+            seen = Counter(gpu["throttle"][self._loaded])
+            if known := seen.total() - seen[None]:
+                shares[gpu["index"]] = (
+                    sum(count for bits, count in seen.items() if bits and int(bits) & reasons) / known
+                )
         return shares
 
     def mean_power_w(self) -> float | None:

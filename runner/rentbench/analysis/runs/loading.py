@@ -89,4 +89,9 @@ def _read_run(folder: Path) -> Run:
 def _with_settings(runs: Sequence[Run]) -> list[Run]:
     """Give all runs of a setup the settings of its latest run."""
     settings = {run.record.setup: run.record.settings for run in runs}
-    return [replace(run, record=run.record.model_copy(update={"settings": settings[run.record.setup]})) for run in runs]
+    return [
+        run
+        if run.record.settings == settings[run.record.setup]
+        else replace(run, record=run.record.model_copy(update={"settings": settings[run.record.setup]}))
+        for run in runs
+    ]

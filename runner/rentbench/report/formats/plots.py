@@ -82,7 +82,7 @@ def _files(drawn: Callable[[], Canvas]) -> dict[str, bytes]:
     png, svg = io.BytesIO(), io.BytesIO()
     with rc_context(), warnings.catch_warnings():
         rcdefaults()  # a user's own style could turn on TeX, which reads names as markup
-        rc("text", parse_math=False)
+        rc("text", parse_math=False, hinting="no_hinting")
         rc("svg", fonttype="none", hashsalt="rentbench")
         rc("font", size=9)
         warnings.filterwarnings("ignore", "Glyph .* missing")

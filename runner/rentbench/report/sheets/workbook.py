@@ -2,7 +2,7 @@
 
 import io
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import pandas as pd
@@ -60,22 +60,21 @@ def _workbook(content: Content, sheets: Mapping[str, pd.DataFrame]) -> bytes:
             sheet.freeze_panes(1, 0)
             sheet.autofilter(0, 0, len(frame), len(frame.columns) - 1)
             for column, (heading, values) in enumerate(frame.items()):
-                _write_column(sheet, column, str(heading), values.tolist())
+                _write_column(sheet, column, str(heading), values.reset_index(drop=True).dropna())
         if content.sizings:
             write_sizing(book, content.sizings, content.offers)
     return data.getvalue()
 
 
-def _write_column(sheet: Any, column: int, heading: str, values: Sequence[Any]) -> None:
+def _write_column(sheet: Any, column: int, heading: str, known: "pd.Series[Any]") -> None:
     """Write each value by its type.
 
     `to_excel` is slow, and XlsxWriter's `write` would take `=A1` and `{=A1}` for formulas.
     """
+    values = known.tolist()
     texts = {value: one_line(value) for value in set(values) if isinstance(value, str)}
     sheet.set_column(column, column, min(80, max(10, max(map(len, (heading, *texts))) + 3)))
-    for row, value in enumerate(values, start=1):
-        if pd.isna(value):
-            continue
+    for row, value in zip((known.index + 1).tolist(), values, strict=True):
         if isinstance(value, bool):
             sheet.write_boolean(row, column, value)
         elif not isinstance(value, str) and math.isfinite(value):
