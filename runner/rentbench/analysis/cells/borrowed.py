@@ -1,12 +1,11 @@
 """Cells for the offers that have no runs of their own."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from ...plugins.plugin_utils.config.money import ownership_of
 from ...plugins.plugin_utils.config.offers import gpu_of, instance_sizes
 from ...plugins.plugin_utils.grouping import group
-from ..figures import PriceTable
 from ..pricing.in_force import Prices
 from ..pricing.tariffs import Tariff, own_machines
 from .cell import Cell
@@ -38,17 +37,17 @@ def _all_but_the_offer(cell: Cell) -> Hashable:
     return question(cell.runs[-1]), machines, cell.product, cell.particulars
 
 
-def _holds(offer: str, prices: PriceTable, cell: Cell) -> bool:
+def _holds(offer: str, prices: Mapping[str, float], cell: Cell) -> bool:
     sizes = instance_sizes(offer, prices.get(offer))
     return not sizes or max(sizes) >= max(own_machines(cell.record))
 
 
-def exceeds_instances(cell: Cell, prices: PriceTable) -> bool:
+def exceeds_instances(cell: Cell, prices: Mapping[str, float]) -> bool:
     """Return whether a measured machine has more GPUs than any instance that is sold at its price."""
     return not _holds(cell.offer, prices, cell)
 
 
-def contenders(cells: Sequence[Cell], prices: PriceTable) -> list[Cell]:
+def contenders(cells: Sequence[Cell], prices: Mapping[str, float]) -> list[Cell]:
     """Return the cells without the dearer offers for the same runs on the same terms, which cannot win."""
     borrowed = group((cell for cell in cells if cell.lender), lambda cell: (cell.lender, cell.terms))
     by_price = (sorted(alike, key=lambda cell: cell.tariff.price(prices) or 0) for alike in borrowed.values())
