@@ -126,7 +126,7 @@ def test_one_host_reads_the_prompts_and_the_other_computes_none(project, pair):
     running.wait_for("1 of 1 replicas ready")
     with client_held(running, lambda: pair[0].machine.processes() + pair[1].machine.processes(), concurrency=4):
         assert_only_the_team_is_admitted(pair, least=3)
-    output = running.finish()
+    running.finish()
 
     (row,), (samples,) = project.rows(), project.records("samples.json").values()
     (decoder,), (reader,), (client,) = samples["replicas"], samples["prefill"], project.records("client.json").values()
@@ -135,5 +135,5 @@ def test_one_host_reads_the_prompts_and_the_other_computes_none(project, pair):
     assert float(row["total_tok_s"]) == pytest.approx(float(row["requests_s"]) * 116)
     assert (row["verdict"] != "invalid", row["failed"], row["gpus"], row["usd_per_hour"]) == (True, "0", "2", "0.1")
     assert 0 < float(row["prefill_time_share"]) < 1 and 0 <= float(row["transfer_share"]) <= 1
-    assert "was the bottleneck" in output
+    assert "was the bottleneck" in (project.results / "report.md").read_text()
     assert list(map(left_on, pair)) == [[], []]

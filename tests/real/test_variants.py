@@ -81,6 +81,7 @@ def test_hits_that_were_asked_for_are_no_finding(sweep):
 def test_the_report_compares_the_variants(sweep):
     hits = {row["variant"]: float(row["prefix_hit_rate"]) for row in sweep.project.rows("summary")}
     assert hits["routed"] > hits["none"] + 0.1
-    assert re.search(rf"Engine cache hits +{hits['none']:.0%} +{hits['routed']:.0%} ", sweep.output)
+    details = sweep.project.rentbench("report", sweep.project.results, "--details")
+    assert re.search(rf"Engine cache hits +{hits['none']:.0%} +{hits['routed']:.0%} ", details)
     assert "the KV store writes" in sweep.output
-    assert "Requests/s ÷ baseline" in sweep.output
+    assert "Requests/s ÷ baseline" in details

@@ -96,7 +96,7 @@ def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_a
     assert_none_left(project, cloud, home)
     assert_complete(project, earlier)
     assert output.count(": measure: run ") == 3 - len({path.parent for path in earlier})
-    assert {(row["offer"], row["usd_per_hour"]) for row in project.rows()} == {("lambda-4x", "1.6")}
+    assert {(row["offer"], row["usd_per_hour"]) for row in project.rows()} == {("lambda-4x", "3.2")}  # all four GPUs
     assert "lambda-4x" in (project.results / "report.html").read_text()
     assert [(host["doing"], host["billing"]) for host in status(project)["hosts"]] == [("released", False)]
 

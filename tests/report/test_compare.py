@@ -183,8 +183,9 @@ def test_a_noisy_fall_says_how_many_repeats_would_settle_it(compare):
         ("--fail-below 95 --latency-above 200", 0),
     ],
 )
-def test_at_one_rate_the_check_is_on_latency(compare, flags, status):
-    result = compare([at_rate("h100", 3, ttft_ms=178)], [at_rate("h100", 3, ttft_ms=298)], *flags.split())
+def test_where_both_kept_up_with_every_rate_the_check_is_on_latency(compare, flags, status):
+    before, after = ([at_rate("h100", 2), at_rate("h100", 3, ttft_ms=ms)] for ms in (178, 298))
+    result = compare(before, after, *flags.split())
     assert "the load sets the throughput" in result.stdout
     assert (result.exit_code, "First token (P95): 178 ms in A, 298 ms in B (+67%)" in result.stdout) == (status, True)
 

@@ -7,6 +7,7 @@ import pytest
 from typer.testing import CliRunner
 
 from rentbench.cli import app
+from rentbench.report.tables.sizing import sizing_table
 from rentbench.report.wording import sentences
 from support.records import at_rate, made_run, steady
 from support.reports import content_in, markdown_of, said
@@ -77,6 +78,21 @@ def test_an_api_against_a_fleet_can_be_too_close_to_call(decide, usd, winner, is
     assert (title.split()[0], "too close to call" in title) == (winner, is_close)
 
 
+def test_a_win_over_a_machine_that_may_serve_more_says_so(decide):
+    content = decide(steady("h100", stop="full"), steady("b200"), demand=70)
+    assert "The next fleet may cost less than is shown" in content.decisions[0].text("trust", brief=True)
+    assert "Find the capacity of 2 × B200" in said(content, "measure_next")
+    content = decide(demand=70, prices=["b200=1"], apis=["acme=0.01/0.01"])
+    assert "The next fleet may cost less than is shown" in content.decisions[0].text("trust", brief=True)
+
+
+def test_a_mixed_fleet_has_the_latency_and_the_verdict_of_its_worse_machine(decide):
+    made = made_run("b200"), made_run("h100", concurrency=20).losing(1)
+    content = decide(*made, hourly_demand=DAY.replace("10", "100"), prices=["b200@reserved=1.5"])
+    (row,) = (row for row in sizing_table(*content.sizings).rows if "by the hour" in row[0])
+    assert row[-2:] == ["200 ms", "warning"]
+
+
 def test_spot_is_interruptible_and_next_is_the_next_thing_to_buy(decide):
     content = decide(steady("h100"), steady("b200"), demand=5, prices=["h100@spot=1"])
     assert said(content).startswith("Rent 1 interruptible machine of 2 × H100 (spot, borrowed runs), for $1,460")
@@ -92,7 +108,7 @@ def test_one_variant_wins_and_names_its_flags(decide):
         made_run(tok_s=3000, variant="fast", settings=base | {"--max-num-batched-tokens": "128"}),
     )
     assert set(re.findall(r"Cheapest: (.*?), for", markdown_of(content))) == {"2 × H100 (fast)"}
-    assert "The variant fast has these settings: --max-num-batched-tokens 128." in said(content)
+    assert "This sets the variant fast apart: --max-num-batched-tokens 128." in said(content)
     assert content.notes == []
 
 
@@ -117,7 +133,7 @@ CASES = {
     "autoscaling-flips-advice": (
         [STUDY, f"report r --hourly-demand {DAY} --api acme=0.60/2.20"],
         0,
-        ["Rent 5 to 25 machines of 8 × B200, scaled by the hour, for at most $238,029", "scaled fleet costs 0.67×"],
+        ["Rent 5 to 25 machines of 8 × B200, scaled by the hour, for at most $238,029", "$391,280"],
     ),
     "builtin-prices-unlabelled": ([STUDY, "report r --demand 10"], 0, ["CloudRift's price of January 2026"]),
     "cheapest-is-the-dearer-variant": (
@@ -175,8 +191,15 @@ def test_the_answers_that_were_wrong(commands, case):
     assert (result.exit_code, [text for text in expected if text not in printed]) == (status, [])
 
 
-@pytest.mark.parametrize("flags", ["", "--average-demand 6 --api acme=0.60/2.20"])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "--demand 10",
+        "--demand 10 --average-demand 6 --api acme=0.60/2.20",
+        f"--hourly-demand {DAY} --api acme=0.60/2.20",
+    ],
+)
 def test_the_published_study_fits_in_45_lines(commands, flags):
-    lines = commands("builtin-prices-unlabelled", [STUDY, f"report r --demand 10 {flags}"]).stdout.splitlines()
+    lines = commands("builtin-prices-unlabelled", [STUDY, f"report r {flags}"]).stdout.splitlines()
     assert len(lines) <= 45
     assert max(map(len, lines)) <= 80

@@ -1,5 +1,6 @@
 """What the report ranks once a study has changed. The runs are made up, and planned by the real planner."""
 
+import json
 import os
 import re
 import shutil
@@ -318,3 +319,12 @@ def test_each_url_keeps_its_own_price(project, run_at, answers, tmp_path):
     (tmp_path / "given.yml").write_text("server: 5\n")
     for flags in ({"prices": ["server=5"]}, {"prices_file": tmp_path / "given.yml"}):
         assert answers("usd_per_hour", **flags) == [("5",)] * 3
+
+
+def test_a_url_entry_whose_flags_were_not_stored_is_never_withdrawn(project, run_at, answers):
+    run_at("http://127.0.0.1:1", {}, 3000, "workload.input_len=7")
+    (entry,) = json.loads((project.results / "plan.json").read_text())
+    del entry["flags"]
+    (project.results / "plan.json").write_text(json.dumps([entry | {"edition": "earlier"}]))
+    run_at("http://127.0.0.1:2", {}, 1000, "workload.input_len=7")
+    assert len(answers("gpu")) == 2

@@ -246,6 +246,14 @@ def test_larger_instances_borrow_runs_where_nothing_else_prices_them(results, tm
     }
 
 
+def test_an_instance_that_is_too_large_has_its_spot_and_reserved_prices_too(results, tmp_path):
+    made_run(gpus=1).write(results)
+    (listed := tmp_path / "p.csv").write_text(
+        "Instance,GPU,GPUs,Price,Spot price,Reserved price\nbig,H100,8,24,10,16\n"
+    )
+    assert sorted(summary(content_in(results, prices_file=listed), "usd_per_hour").values()) == [(10,), (16,), (24,)]
+
+
 @pytest.mark.parametrize("offer", ["lambda-8x", "runpod-8x-eu-ro-1"])
 def test_a_rented_instance_is_paid_for_whole_and_its_price_has_a_source(results, offer):
     for gpus, tok_s in ((1, 1000), (8, 7600)):
@@ -256,7 +264,7 @@ def test_a_rented_instance_is_paid_for_whole_and_its_price_has_a_source(results,
     assert [usd for (usd,) in summary(content, "usd_per_hour").values()] == [pytest.approx(23.92)] * 2
     assert f"{offer[:6]}'s price of 2026-01-01 is used" in said(content)
     price_edits.add_prices(results / "prices.yml", {f"h100@{offer}": 2}, replace=True)
-    assert "You gave no price" not in said(content_in(results, demand=7))
+    assert "price of" not in said(content_in(results, demand=7))
 
 
 @pytest.mark.parametrize(
@@ -303,6 +311,9 @@ def test_a_built_in_price_has_its_source_and_date_until_the_user_gives_one(resul
     for text in (said(content), (results / "prices.yml").read_text(), summary_of(content)[0]["price_source"], printed):
         assert source in text
     assert source not in said(content_in(results, demand=5, prices=["h100=1.91"]))
+    made_run(offer="acme", model="a/first").write(results)
+    price_edits.add_prices(results / "prices.yml", {"h100@acme": 1.91})
+    assert content_in(results).prices["h100@acme"].source is None
 
 
 def test_of_many_offers_the_csv_files_have_all_and_the_page_the_cheapest_on_each_terms(results):

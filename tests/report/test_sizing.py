@@ -138,7 +138,7 @@ def test_machines_beat_the_api_just_above_the_break_even_and_always_above_the_la
 def test_an_api_that_is_always_cheaper_is_said_to_be(folder):
     content = content_in(folder, demand=40, apis=["acme=0.01/0.01"])
     assert said(content, "title") == "Use the API acme, for $420.48 a month, at a constant 40 requests a second."
-    assert "A fleet of fixed size is not cheaper than acme at any demand." in said(content)
+    assert "a fleet of fixed size is not cheaper than acme at any demand." in said(content)
 
 
 def test_a_cell_that_misses_an_objective_shows_its_nearest_run_and_gets_no_machines(folder):

@@ -47,7 +47,7 @@ def test_the_runner_resumes_what_site_began_and_both_judge_it_alike(project, mac
     engine.steer(host, kernels_error=NO_KERNELS[1])
     output = project.run()
     assert warned_and_fetched(output) == ({True}, 4)
-    assert re.search(r"(?s)Not measured.*1 × TP2 .*OutOfMemoryError", output)
+    assert re.search(r"(?s)Not measured.*1 × TP2 .*OutOfMemoryError", (project.results / "report.md").read_text())
     odd_rows = {row["verdict"] == "invalid": row for row in project.rows() if row["model"] == folder}
     assert odd_rows.keys() == {True, False}
     assert findings(odd_rows[True]) >= {"short-output", "slow-kernels"}

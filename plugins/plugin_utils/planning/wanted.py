@@ -52,7 +52,7 @@ class WantedCell:
     shape: ModelShape | None
     withdrawn: bool = False  # the study no longer leads to these setups
     mates: list[dict[str, Any]] = field(default_factory=list)  # like `machine`, where the cell needs a team
-    flags: dict[str, Any] = field(default_factory=dict)  # for a server at a URL, in place of a machine's variables
+    flags: dict[str, Any] | None = None  # for a server at a URL, in place of a machine's variables, if they are known
 
     @property
     def setups(self) -> list[Setup]:

@@ -112,8 +112,8 @@ class Check:
 
     def latency_limit(self, change: CellChange) -> float | None:
         """Where the load sets the throughput and no higher one was tried, only latency can show a fall in speed."""
-        before = change.before
-        is_blind = change.is_set_by_load and not before.record.stop and len({one.load for one in before.points}) == 1
+        point, highest = change.point(change.before), max((one.load or 0 for one in change.before.points), default=0)
+        is_blind = change.is_set_by_load and point and not point.record.stop and (point.load or 0) == highest
         return self.most_latency or (1 / self.least_throughput if self.least_throughput and is_blind else None)
 
     def too_slow(self, change: CellChange) -> list[str]:

@@ -150,6 +150,8 @@ class UrlPlan:
     def _checked(self, old: WantedCell, edition: str) -> WantedCell:
         """Plan an entry again under the edited study, for its own server and with its own flags."""
         setup = old.first
+        if old.flags is None:
+            return old
         try:
             server = parse((setup.settings or {}).get("url", ""))
             given = documents.check(old.flags, HostVariables, "plan.json")

@@ -76,14 +76,17 @@ def demand(table: TrafficTable) -> Demand | None:
 
 
 def _hourly_peaks(times: "pd.Series[float]", peak: float) -> tuple[float, ...]:
-    """Return the rate in each hour's busiest minute, if the trace lasts a day. A longer one than a week is folded."""
+    """Return the rate in each hour's busiest minute, if the trace lasts a day.
+
+    What is beyond its whole days, or beyond a week, is folded onto its start.
+    """
     elapsed = times - times.min() // 60 * 60
     count = round(elapsed.max() / 3600)
     if count < HOURS_PER_DAY:
         return ()
-    peaks = np.zeros(min(count, HOURS_PER_WEEK))
+    peaks = np.zeros(min(count - count % HOURS_PER_DAY, HOURS_PER_WEEK))
     for hour, own in elapsed.groupby(np.minimum(elapsed // 3600, count - 1)):
-        place = int(cast(float, hour)) % HOURS_PER_WEEK
+        place = int(cast(float, hour)) % len(peaks)
         peaks[place] = max(peaks[place], _peak(own, 60))
     peaks[peaks.argmax()] = peak  # the busiest minute of all may span two hours
     return tuple(peaks.tolist())

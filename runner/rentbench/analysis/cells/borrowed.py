@@ -18,7 +18,7 @@ def borrowed_cells(cells: Sequence[Cell], prices: Prices) -> Iterator[Cell]:
     """Yield a cell for each offer that has no runs.
 
     It borrows the runs of its type that name no offer, or else those of the slowest offer that has runs. An instance
-    that is larger than the measured machine does so only where that machine has no price, and none is of its size.
+    that is larger than the measured machine does so only where that machine is not sold in its own size.
     """
     table, offers = prices.usd_per_gpu_hour, group(prices.unmeasured, gpu_of)
     usable = [cell for cell in cells if cell.best and not cell.record.foreign_prefill]
@@ -27,7 +27,8 @@ def borrowed_cells(cells: Sequence[Cell], prices: Prices) -> Iterator[Cell]:
         holding = [offer for offer in offers.get(lender.record.gpu, ()) if _holds(offer, table, lender)]
         tariffs = [Tariff.of(lender.record, table, offer) for offer in holding]
         exact = [tariff for tariff in tariffs if not tariff.idle]
-        for tariff in exact if exact or lender.offer in table else tariffs:
+        is_sold = exact or (lender.offer in table and not lender.tariff.idle)
+        for tariff in exact if is_sold else tariffs:
             yield replace(lender, tariff=tariff, owned=bool(ownership_of(table[tariff.offers[0]])), lender=lender)
 
 

@@ -138,7 +138,7 @@ class _Sources:
         if given and not own:
             return given, True
         price = own or listed.get(gpu_of(key))
-        if price and (source := source_of(key, price, records, _written_by_sweeps(folder))):
+        if price and (source := source_of(key if own else gpu_of(key), price, records, _written_by_sweeps(folder))):
             price = Quote(price, source=source)
         return price, bool(price and not own)
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from ...plugins.plugin_utils.config.catalogue import gpu_type
 from ...plugins.plugin_utils.config.money import PriceSource
-from ...plugins.plugin_utils.config.offers import gpu_of, name_of
+from ...plugins.plugin_utils.config.offers import name_of
 from ...plugins.plugin_utils.records.record import Record
 from ...renting.choice import HOST_PREFIX
 
@@ -17,4 +17,4 @@ def source_of(offer: str, price: float, records: Sequence[Record], listed: Mappi
     rented = [record for record in records if (record.host or "").startswith(HOST_PREFIX)]
     if rented and name_of(offer) and listed.get(offer) == price:
         return PriceSource(name_of(offer).partition("-")[0], (rented[-1].started_at or "")[:10])
-    return gpu_type(gpu_of(offer)).source_of(price)
+    return None if name_of(offer) else gpu_type(offer).source_of(price)

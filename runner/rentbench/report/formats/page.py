@@ -23,7 +23,7 @@ from ..tables.ranking import RANKING_CAPTION, TIE_COLUMN, ranking_table
 from ..tables.sizing import sizing_table
 from ..wording import decision, facts, names
 from ..wording.amounts import BASIS_NAMES, LATENCIES, MOST_LISTED, NO_FIGURE, as_text, latency_column, styled
-from ..wording.figures import MOST_CLOSE
+from ..wording.figures import MOST_CLOSE, VERDICTS
 from ..wording.notes import REPEATING
 from ..wording.sentences import rules
 
@@ -32,6 +32,7 @@ _CONSTANTS = {
     "noFigure": NO_FIGURE,
     "mostListed": MOST_LISTED,
     "mostClose": MOST_CLOSE,
+    "verdicts": VERDICTS,
     "latencies": LATENCIES,
     "unknownMargin": noise.UNKNOWN_MARGIN,
     "hours": fleets.HOURS_PER_MONTH,

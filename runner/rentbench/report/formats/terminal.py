@@ -1,6 +1,5 @@
 """The answer as the terminal shows it, within 80 columns."""
 
-import textwrap
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from rich.text import Text
 
 from ...analysis.figures import PriceTable
 from ...analysis.rankings import Ranking
+from ...analysis.sizing import Sizing
 from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.text import counted
 from ..content import Content
@@ -22,7 +22,7 @@ from ..wording.amounts import LATENCIES, as_text, latency_column, listing
 from ..wording.decision import QUALIFICATIONS, Decision
 from ..wording.meanings import MEANINGS
 
-MOST_ROWS = 10  # of a table, without --details
+MOST_ROWS, FEWEST_ROWS = 15, 5  # without --details: of all tables together, and of each
 _LATENCIES = [latency_column(name) for name in LATENCIES]
 _OF_THROUGHPUT = (THROUGHPUT_COLUMN, COST_COLUMNS[0])  # latencies take their place under an objective
 _HEADINGS = {
@@ -46,7 +46,7 @@ def show(content: Content, *, details: bool = False) -> None:
     if details or not content.decisions:
         _show_details(console, content)
     for one in content.decisions:
-        _show_decision(console, one, details=details)
+        _show_decision(console, one, None if details else max(FEWEST_ROWS, MOST_ROWS // len(content.decisions)))
     console.print()
     for part, heading in QUALIFICATIONS.items():
         paragraphs = decision.together(content.decisions, part, brief=not details)
@@ -63,18 +63,37 @@ def show(content: Content, *, details: bool = False) -> None:
         console.print("For machines and dollars a month, give `rentbench report` a --demand.", style="dim")
 
 
-def _show_decision(console: Console, one: Decision, *, details: bool) -> None:
-    sizing = one.sizing
-    table = sizing_table(sizing) if sizing.demand else _ranking(sizing.ranking, sizing.prices)
-    _show_table(console, table.title, table if details else replace(table, rows=table.rows[:MOST_ROWS]), sizing.prices)
-    if not details and len(table.rows) > MOST_ROWS:
-        console.print(f"--details shows {counted(len(table.rows) - MOST_ROWS, 'more row')}.", style="dim")
-    rest = [one.text("cost", "reasons", "alternatives", brief=not details), one.changes if details else ""]
+def _show_decision(console: Console, one: Decision, most_rows: int | None) -> None:
+    """Show a table and the answer. Without a limit on the rows, the answer is given in full too."""
+    sizing, brief = one.sizing, most_rows is not None
+    is_sized = bool(sizing.demand or sizing.bills)
+    table = sizing_table(sizing) if is_sized else _ranking(sizing.ranking, sizing.prices)
+    if most_rows and len(table.rows) > most_rows:
+        table = _shortened(table, _needed_rows(sizing) if is_sized else [], most_rows - 1)
+    _show_table(console, table.title, table, sizing.prices)
+    rest = [one.text("cost", "reasons", "alternatives", brief=brief), "" if brief else one.changes]
     console.print(Text.assemble((one.text("title"), "bold"), *(f" {text}" for text in rest if text)))
 
 
+def _needed_rows(sizing: Sizing) -> list[int]:
+    """Return the rows of the runner-up, the APIs and the cheapest fleet of each kind."""
+    kinds = (alike[0] for alike in group(sizing.fleets, lambda fleet: fleet.kind).values())
+    needed = sizing.runner_up, *sizing.bills, *kinds
+    return [row for row, choice in enumerate(sizing.choices) if choice in needed]
+
+
+def _shortened(table: Table, needed: list[int], count: int) -> Table:
+    kept = sorted(list(dict.fromkeys([*needed, *range(count)]))[: max(count, len(needed))])
+    first, *others = table.columns
+    columns = [f"{first} ({len(kept)} of {len(table.rows):,})", *others]
+    return Table(table.title, columns, [table.rows[row] for row in kept])
+
+
 def _show_details(console: Console, content: Content) -> None:
-    prices, shown = content.prices, [sizing.ranking for sizing in content.sizings if not sizing.demand]
+    prices, shown = (
+        content.prices,
+        [sizing.ranking for sizing in content.sizings if not (sizing.demand or sizing.bills)],
+    )
     for ranking in content.questions:
         if not any(ranking is other for other in shown):
             table = _ranking(ranking, prices)
@@ -92,9 +111,12 @@ def _findings(content: Content) -> Iterator[str]:
     assessments = [(entry.cell, entry.assessment) for sizing in content.sizings for entry in sizing.ranking.entries]
     assessments += [(cell, cell.assessment) for cell in content.cells if not cell.best_within({})]
     found = [(name, cell) for cell, assessment in assessments if not cell.lender for name in assessment.findings]
-    for name, pairs in group(found, lambda pair: pair[0]).items():
+    # The answer has said that its own machine's capacity was not found.
+    bounded = (one.sizing.fleets[0] for one in content.decisions if (one.figures["winner"] or {}).get("at_most"))
+    said = {("unsaturated", entry.cell.lender or entry.cell) for fleet in bounded for entry in fleet.entries}
+    for name, pairs in group((pair for pair in found if pair not in said), lambda pair: pair[0]).items():
         labels = list(dict.fromkeys(cell.label for _, cell in pairs))
-        yield f"{name} on {listing(labels) if len(labels) < 3 else counted(len(labels), 'machine')}: {MEANINGS[name]}."
+        yield f"{name}: {listing(labels) if len(labels) < 3 else counted(len(labels), 'machine')} ({MEANINGS[name]})"
 
 
 def _ranking(ranking: Ranking, prices: PriceTable) -> Table:
@@ -128,13 +150,8 @@ def _show_table(console: Console, title: str, table: Table, prices: PriceTable) 
 
 def _fitted(headings: list[str], rows: list[list[str]], width: int) -> list[str]:
     """Break the headings where a table is too wide, so that the names of machines keep their room."""
-    widths = [max((len(row[column]) for row in rows), default=1) for column in range(len(headings))]
-    if (
-        sum(max(own, *map(len, heading.split("\n"))) + 1 for own, heading in zip(widths, headings, strict=True))
-        <= width + 1
-    ):
+    lines = [[*heading.split("\n"), *(row[column] for row in rows)] for column, heading in enumerate(headings)]
+    if sum(max(map(len, column)) + 1 for column in lines) <= width + 1:
         return headings
-    return [
-        heading if "\n" in heading else textwrap.fill(heading, max(own, 1), break_long_words=False)
-        for own, heading in zip(widths, headings, strict=True)
-    ]
+    first, *others = headings
+    return [first, *(one if "\n" in one else "\n".join(one.rsplit(" ", 1)) for one in others)]

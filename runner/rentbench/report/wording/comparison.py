@@ -36,7 +36,7 @@ def lines(
             "dim",
         )
     if check.is_asked:
-        limits = [f"fell below {100 * check.least_throughput:g}% of A"] if check.least_throughput else []
+        limits = [f"fell below {100 * check.least_throughput:g}% of A's speed"] if check.least_throughput else []
         limits += [f"had a latency above {100 * check.most_latency:g}% of A's"] if check.most_latency else []
         count = counted(len(failed), "cell") if failed else "No cell"
         yield f"{count} {' or '.join(limits)}.", "bold red" if failed else "bold green"

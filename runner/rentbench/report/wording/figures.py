@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, get_args
 
+from ...analysis.findings import Verdict
 from ...analysis.fleets import Fleet, machines_for
 from ...analysis.noise import UNKNOWN_MARGIN
 from ...analysis.rankings import Entry
@@ -16,6 +17,7 @@ from . import facts, names
 from .amounts import BASIS_NAMES, amount, latency_title, shown_latencies
 
 MOST_CLOSE = 3  # choices that are named as too close to call
+VERDICTS = get_args(Verdict)  # from the best to the worst
 Figures = dict[str, Any]
 
 
@@ -42,6 +44,7 @@ def of_sizing(sizing: Sizing) -> Figures:
         "close": each(close),
         "also_close": each(choice for choice in close if choice is not runner_up),
         "fleet": one(fleet),
+        "rival": one(fleet if isinstance(winner, Bill) else runner_up),
         "lasting": one(lasting) if lasting not in named else None,
         "other_kinds": each(kind for kind in kinds if kind not in named),
         "apis": [_api(sizing, bill, kinds) | {"is_named": bill in (*named, lasting)} for bill in sizing.bills],
@@ -97,15 +100,16 @@ def of_choice(sizing: Sizing, choice: Choice) -> Figures:
     costs |= {"low": low, "high": high if math.isfinite(high) else None, "is_exact": low == high}
     costs["ratio"] = choice.usd / sizing.choices[0].usd if sizing.choices[0].usd else None
     if isinstance(choice, Bill):
-        return costs | {"api": True, **vars(choice.api)} | _waits(sizing, None)
+        return costs | {"api": True, **vars(choice.api)} | _waits(sizing, [])
     machine, *extra = (facts.of_entry(entry, sizing.ranking) for entry in choice.entries)
     return {
         **costs,
-        **_waits(sizing, choice.machine.entry),
+        **_waits(sizing, choice.entries),
         choice.kind: True,
         "machine": machine,
         "extra": extra[0] if extra else None,
         "is_twin": bool(extra) and extra[0]["run"] == machine["run"],
+        "verdict": max((one["verdict"] for one in (machine, *extra)), key=VERDICTS.index),
         "machine_usd": choice.machine.usd,
         "kept": choice.kept,
         "fewest": min(choice.hourly, default=0),
@@ -120,12 +124,13 @@ def of_choice(sizing: Sizing, choice: Choice) -> Figures:
 
 def of_costless(sizing: Sizing, entry: Entry, *, is_ranked: bool) -> Figures:
     """Return the figures of an entry that has no price, or that misses the objective."""
-    waits, demand = _waits(sizing, entry), sizing.demand
+    waits, demand = _waits(sizing, [entry]), sizing.demand
     usable = entry.best.requests_s * (1 - sizing.headroom)
     return {
         **waits,
         "machine": facts.of_entry(entry, sizing.ranking),
         "kept": machines_for(demand.peak, usable) if demand and is_ranked else None,
+        "verdict": entry.assessment.verdict,
         "unranked": not is_ranked,
         "unreported": waits["waits"] != waits["known_waits"],
     }
@@ -151,11 +156,12 @@ def _entries(choices: Iterable[Choice | None]) -> list[Entry]:
     return list(dict.fromkeys(entry for choice in choices if isinstance(choice, Fleet) for entry in choice.entries))
 
 
-def _waits(sizing: Sizing, entry: Entry | None) -> Figures:
-    known = entry.best.latencies if entry else {}
-    waits = [
-        {"latency": latency_title(name), "ms": known.get(name)} for name in shown_latencies(sizing.ranking.objective)
-    ]
+def _waits(sizing: Sizing, entries: Sequence[Entry]) -> Figures:
+    """Return the latencies that are shown. Those of a mixed fleet are its slower machine's."""
+    waits = []
+    for name in shown_latencies(sizing.ranking.objective):
+        known = [entry.best.latencies[name] for entry in entries if name in entry.best.latencies]
+        waits.append({"latency": latency_title(name), "ms": max(known, default=None)})
     return {"waits": waits, "known_waits": [wait for wait in waits if wait["ms"] is not None]}
 
 
@@ -164,7 +170,11 @@ def _api(sizing: Sizing, bill: Bill, kinds: Sequence[Fleet]) -> Figures:
     return of_choice(sizing, bill) | {
         "first": first,
         "always": lasting if amount(lasting) != amount(first) else None,
-        "against": [{fleet.kind: True, "ratio": fleet.usd / bill.usd} for fleet in kinds if bill.usd],
+        "against": [
+            {fleet.kind: True, "on_spot": not _is_lasting(fleet), "ratio": fleet.usd / bill.usd}
+            for fleet in kinds
+            if bill.usd
+        ],
     }
 
 

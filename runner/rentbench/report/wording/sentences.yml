@@ -47,7 +47,7 @@ parts:
         It runs the model as {winner.machine.replicas:count} replica{winner.machine.replicas:s} of
         {winner.machine.width:count} GPU{winner.machine.width:s} ({winner.machine.layout}).
     - if: winner.machine.flags
-      say: "The variant {winner.machine.variant} has these settings: {winner.machine.flags}."
+      say: "This sets the variant {winner.machine.variant} apart: {winner.machine.flags}."
       brief: true
     - if: winner.extra, not winner.is_twin
       say: Each added machine serves {winner.extra.requests_s:amount} requests a second.
@@ -71,24 +71,22 @@ parts:
       say: Close behind is {.:offer}.
     - if: lasting
       say: The cheapest choice that cannot be interrupted is {lasting:offer}.
+      brief: true
     - each: other_kinds
       if: fixed
       say: The cheapest fleet of fixed size is {.:offer}.
-      brief: true
     - each: other_kinds
       if: not fixed
       say: Another way is {.:offer}.
-      brief: true
     - each: apis
       if: not is_named
       say: The API {name} costs {.:cost}.
     - each: apis
       if: against
       say: Against the API {name}, {against:against}.
-      brief: true
     - each: apis
       if: winner, not against
-      say: A fleet of fixed size is {.:break_even}.
+      say: As measured, a fleet of fixed size is {.:break_even}.
     - if: unpriced
       say: "Not ranked, with no price: {unpriced}."
       brief: true
@@ -122,7 +120,7 @@ parts:
     - if: prices
       say: A GPU-hour costs {prices:price}.
     - each: sources
-      say: You gave no price for {offers}, so {source} is used.
+      say: For {offers}, {source} is used.
       brief: true
     - each: apis
       say: >-
@@ -151,8 +149,9 @@ parts:
       brief: true
     - if: winner.lacks_capacity, not winner.at_most
       say: The machine's capacity was not found, so it may serve more.
-    - if: winner.api, fleet.at_most
-      say: Machines may cost less than is shown, because {fleet:understated}.
+    - if: rival.at_most, not winner.at_most
+      say: The next fleet may cost less than is shown, because {rival:understated}.
+      brief: true
     - if: apis
       say: No API was tested for speed or for quality.
     - each: judged
@@ -166,17 +165,19 @@ parts:
       say: "{.:severity} on {labels}: {meaning}."
     - if: imported
       say: The runs were imported, so most checks could not be made.
-    - if: judged, not warnings, not imported, not fleet.lacks_capacity
+    - if: judged, not warnings, not imported, not fleet.lacks_capacity, not rival.lacks_capacity
       say: No check found a problem.
 
   measure_next:
     - if: fleet.lacks_capacity, fleet.machine.at_rate
-      say: "Find the machine's capacity, with rate: auto."
+      say: "Find the machine's capacity, with rate: auto{fleet.machine:steadily}."
       brief: true
     - if: fleet.lacks_capacity, not fleet.machine.at_rate, not fleet.machine.could_be_steady
       say: Find the machine's capacity, with higher loads or --tune.
     - if: fleet.machine.could_be_steady, not fleet.machine.at_rate
       say: Measure the machine in a steady state, with rentbench run --tune.
+    - if: rival.lacks_capacity, rival.at_most, not winner.api
+      say: Find the capacity of {rival.machine.measured_on}, which could overtake it.
     - if: fleet.at_least
       say: "Confirm the objective at an arrival rate, with rate: auto."
     - if: fleet.machine.idle
@@ -271,10 +272,12 @@ phrases:
     - {if: at_most, say: "at most "}
     - {if: at_least, say: "at least "}
   understated:
-    - {if: "lacks_capacity, batch", say: "the machine's capacity was not found, and the run was a batch, not a steady load"}
+    - {if: "lacks_capacity, batch", say: "the machine's capacity was not found, and the run was a batch"}
     - {if: lacks_capacity, say: "the machine's capacity was not found"}
     - {if: batch, say: "the run was a batch, not a steady load"}
     - say: some of the GPUs that are paid for were not measured
+  steadily:
+    - {if: could_be_steady, say: " and without num_prompts or waves"}
   noise:
     - {if: machine.margin, say: Within the noise of the runs}
     - say: If a machine is {assumed_noise:share} faster or slower
@@ -295,7 +298,7 @@ phrases:
   latency:
     - {if: not known_waits, say: ""}
     - {if: machine.at_rate, say: ", at which {known_waits:takes}"}
-    - {if: machine.batch, say: ". With all requests sent at once, {known_waits:took}"}
+    - {if: machine.batch, say: ". In a batch, which opens with a burst, {known_waits:took}"}
     - say: ", at which {known_waits:takes_at_least}"
   takes:
     - say: the {latency} takes {ms:wait}
@@ -314,6 +317,7 @@ phrases:
     - {if: scaled, say: scaled fleet}
     - say: base with an on-demand peak
   against:
+    - {if: on_spot, say: "an interruptible {.:kind} costs {ratio:ratio} as much"}
     - say: a {.:kind} costs {ratio:ratio} as much
   break_even:
     - {if: not first, say: "not cheaper than {name} at any demand"}
@@ -341,7 +345,7 @@ phrases:
     - say: "{kept:count}"
   verdict:
     - {if: api, say: unknown}
-    - {if: not unranked, say: "{machine.verdict}"}
+    - {if: not unranked, say: "{verdict}"}
     - {if: machine.fell_behind, say: fell behind}
     - {if: not machine.kept_up, say: too short}
     - {if: unreported, say: latency not reported}

@@ -14,6 +14,7 @@ function ofSizing(sizing) {
     close: close.map(one),
     also_close: close.filter((choice) => choice !== next).map(one),
     fleet: one(fleet),
+    rival: one(winner?.api ? fleet : next),
     lasting: named.includes(lasting) ? null : one(lasting),
     other_kinds: kinds.filter((kind) => !named.includes(kind)).map(one),
     apis: sizing.bills.map((bill) => ({ ...ofApi(sizing, bill, kinds), is_named: [...named, lasting].includes(bill) })),
@@ -63,14 +64,15 @@ function ofChoice(sizing, choice) {
   const [low, high] = rangeOf(sizing, choice);
   const costs = { usd, year: 12 * usd, per_mtok: usdPerMtok(sizing, usd), low, high: Number.isFinite(high) ? high : null, is_exact: low === high };
   costs.ratio = sizing.choices[0].usd ? usd / sizing.choices[0].usd : null;
-  if (api) return { ...costs, api: true, ...api, ...ofWaits(sizing, {}) };
+  if (api) return { ...costs, api: true, ...api, ...ofWaits(sizing, []) };
   return {
     ...costs,
-    ...ofWaits(sizing, machine.latencies),
+    ...ofWaits(sizing, entries),
     [choice.kind]: true,
     machine,
     extra,
     is_twin: extra?.run === machine.run,
+    verdict: least(entries, (entry) => -data.verdicts.indexOf(entry.verdict)).verdict,
     machine_usd: machine.usd,
     kept: choice.kept,
     fewest: hourly.length && Math.min(...hourly),
@@ -84,9 +86,9 @@ function ofChoice(sizing, choice) {
 }
 
 function ofCostless(sizing, machine, isRanked) {
-  const waits = ofWaits(sizing, machine.latencies);
+  const waits = ofWaits(sizing, [machine]);
   const kept = sizing.demand && isRanked ? machinesFor(sizing.demand.peak, machine.requests_s * (1 - sizing.headroom)) : null;
-  return { ...waits, machine, kept, unranked: !isRanked, unreported: waits.waits.length > waits.known_waits.length };
+  return { ...waits, machine, kept, verdict: machine.verdict, unranked: !isRanked, unreported: waits.waits.length > waits.known_waits.length };
 }
 
 function ofChanges(sizing) {
@@ -98,8 +100,9 @@ function ofChanges(sizing) {
 
 const entriesOf = (choices) => [...new Set(choices.flatMap((choice) => choice?.entries ?? []))];
 
-function ofWaits({ ranking }, known) {
-  const waits = shownLatencies(ranking.objective).map((name) => ({ latency: latencyTitle(name), ms: known[name] ?? null }));
+function ofWaits({ ranking }, entries) {
+  const slowest = (name) => least(entries.filter((entry) => name in entry.latencies), (entry) => -entry.latencies[name]);
+  const waits = shownLatencies(ranking.objective).map((name) => ({ latency: latencyTitle(name), ms: slowest(name)?.latencies[name] ?? null }));
   return { waits, known_waits: waits.filter(({ ms }) => ms !== null) };
 }
 
@@ -109,7 +112,7 @@ function ofApi(sizing, bill, kinds) {
     ...ofChoice(sizing, bill),
     first,
     always: amount(lasting) === amount(first) ? null : lasting,
-    against: bill.usd ? kinds.map((fleet) => ({ [fleet.kind]: true, ratio: fleet.usd / bill.usd })) : [],
+    against: bill.usd ? kinds.map((fleet) => ({ [fleet.kind]: true, on_spot: fleet.machine.spot, ratio: fleet.usd / bill.usd })) : [],
   };
 }
 

@@ -43,7 +43,7 @@ function showDecision(sizing) {
   }
   document.querySelector("#advice .links").replaceChildren(...say("links", figures).map((text, index) => runLink(figures.measured[index].run, text)));
   document.querySelector("#advice .invitation").hidden = Boolean(sizing.demand);
-  document.querySelector("#glance").textContent = say("title", figures)[0];
+  document.querySelector("#glance").textContent = say("title", figures).join(" ");
   field("demand").placeholder = sizing.demand ? amount(sizing.demand.peak) : "";
   field("average").placeholder = sizing.demand ? amount(sizing.demand.average) : "the peak";
   drawDay(document.getElementById("day-chart"), sizing, figures);
