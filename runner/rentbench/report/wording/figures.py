@@ -16,7 +16,7 @@ from ...plugins.plugin_utils.text import one_line
 from . import facts, names
 from .amounts import BASIS_NAMES, amount, latency_title, shown_latencies
 
-MOST_CLOSE = 3  # choices that are named as too close to call
+MOST_CLOSE = 2  # choices that are named as too close to call
 VERDICTS = get_args(Verdict)  # from the best to the worst
 Figures = dict[str, Any]
 

@@ -157,6 +157,7 @@ parts:
     - each: judged
       if: borrowed
       say: "{offer} was not measured, and may be slower than the machine whose runs it borrows."
+      brief: true
     - each: judged
       if: worse_by
       say: "{label} predicts a fixed text worse than the best build: its perplexity is {worse_by:share} higher."
