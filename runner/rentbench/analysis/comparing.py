@@ -33,7 +33,7 @@ class CellChange:
         """Return a side's best point. If all of the first's runs are too short to be ranked, short runs count."""
         if self.before.best_within({}):
             return cell.best_within(self.objective)
-        return fastest(point for point in cell.points if not any(run.record.fell_behind for run in point.runs))
+        return fastest(point for point in cell.points if not point.fell_behind)
 
     @property
     def ratio(self) -> float | None:

@@ -61,9 +61,9 @@ class Fleet:
     @property
     def kept(self) -> int:
         """The machines that are paid for in every hour."""
-        return (
-            machines_for(self.demand.peak, self.machine.usable) if self.demand and self.kind == "fixed" else self.base
-        )
+        if self.demand and self.kind == "fixed":
+            return machines_for(self.demand.peak, self.machine.usable)
+        return self.base
 
     @cached_property
     def hourly(self) -> list[int]:

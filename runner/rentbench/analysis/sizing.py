@@ -16,7 +16,7 @@ from .figures import BASIS, Basis, PriceTable, cost
 from .fleets import HOURS_PER_MONTH, SLACK, Fleet, Machine, cheapest_mix, machines_for, rounded
 from .needs import USUAL_LATENCY, Api, Needs
 from .noise import UNKNOWN_MARGIN
-from .rankings import Ranking
+from .rankings import Entry, Ranking
 
 SECONDS_PER_MONTH = HOURS_PER_MONTH * 3600
 FARTHEST = 1000  # machines more or fewer, within which a change of winner is looked for
@@ -65,13 +65,34 @@ class Sizing:
     def headroom(self) -> float:
         return 0 if self.is_replayed else self.needs.headroom
 
+    @property
+    def hours(self) -> tuple[float, ...]:
+        """The demand in each hour, if that is known."""
+        return self.demand.hours if self.demand else ()
+
+    def usable(self, entry: Entry) -> float:
+        return entry.best.requests_s * (1 - self.headroom)
+
+    def count(self, entry: Entry) -> int | None:
+        """Return the size of an entry's fixed fleet, which needs no price."""
+        return machines_for(self.demand.peak, self.usable(entry)) if self.demand else None
+
+    def spare(self, entry: Entry) -> float | None:
+        """Return the share of that fleet's capacity that is free at the peak."""
+        count = self.count(entry)
+        return max(0, 1 - self.demand.peak / (count * entry.best.requests_s)) if self.demand and count else None
+
+    @property
+    def unpriced(self) -> list[Entry]:
+        return [entry for entry in self.ranking.entries if entry.cell.tariff.key not in self.prices]
+
     @cached_property
     def machines(self) -> list[Machine]:
         """The entries that have a price."""
         return [
             Machine(
                 entry,
-                usable=entry.best.requests_s * (1 - self.headroom),
+                usable=self.usable(entry),
                 usd=self.prices[entry.cell.tariff.key] * entry.cell.record.gpus * HOURS_PER_MONTH,
                 usd_per_mtok=cost(*entry).value(self.prices, self.basis) or 0,
             )
@@ -87,6 +108,10 @@ class Sizing:
         if demand and demand.hours:
             fleets += self._following(demand)
         return sorted(fleets, key=self._place)
+
+    @property
+    def cheapest_of_each_kind(self) -> list[Fleet]:
+        return [alike[0] for alike in group(self.fleets, lambda fleet: fleet.kind).values()]
 
     def _following(self, demand: Demand) -> Iterator[Fleet]:
         for machine in self.machines:
@@ -223,9 +248,9 @@ class Sizing:
         fewer = next(filter(undercut, range(count, max(0, count - FARTHEST), -1)), 0)
         more = next(filter(undercut, range(count + 1, count + FARTHEST + 1)), 0)
         just_past = 10 * SLACK * max(other.usable for other in others)
-        return change(undercut(fewer), 0) if fewer else None, change(
-            (more - 1) * first.usable, just_past
-        ) if more else None
+        below = change(undercut(fewer), 0) if fewer else None
+        above = change((more - 1) * first.usable, just_past) if more else None
+        return below, above
 
 
 def _cheapest_offers(machines: Iterable[Machine]) -> Sequence[Machine]:

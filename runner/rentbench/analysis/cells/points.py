@@ -102,6 +102,11 @@ class Point:
         """Whether every repeat shows that requests can be served as fast as they arrive."""
         return all(run.lasts for run in self.runs)
 
+    @property
+    def fell_behind(self) -> bool:
+        """Whether a repeat was seen to fall behind. One that was too short to tell neither did that nor kept up."""
+        return any(run.record.fell_behind for run in self.runs)
+
     def meets(self, objective: Mapping[str, float]) -> bool:
         """Return whether it kept up within every limit. A latency that was not reported does not meet its limit."""
         return window.meets(self.latencies, objective) and self.kept_up

@@ -95,6 +95,7 @@ def resolve(runs: Sequence[Run], folders: Sequence[Path], prices_file: Path | No
         by_product(by_family(flagged, types), products),
         {offer: price for offer, price in from_file.items() if price},
         {folder: without_built_in(by_product(own, products), from_file) for folder, own in stored.items()},
+        {folder: _written_by_sweeps(folder) for folder in stored},
     )
     mismatches = Mismatches(
         products=[found for found in cards.values() if len(found) > 1],
@@ -119,6 +120,7 @@ class _Sources:
     flagged: PriceList
     from_file: PriceList
     lists: dict[Path, PriceList]  # each folder's prices.yml
+    written: dict[Path, dict[str, float]]  # the prices that sweeps put there
 
     def override(self, key: str) -> Quote | None:
         """Return the price that the command gives a measured offer. A type's flag is for all its offers."""
@@ -138,7 +140,7 @@ class _Sources:
         if given and not own:
             return given, True
         price = own or listed.get(gpu_of(key))
-        if price and (source := source_of(key if own else gpu_of(key), price, records, _written_by_sweeps(folder))):
+        if price and (source := source_of(key if own else gpu_of(key), price, records, self.written[folder])):
             price = Quote(price, source=source)
         return price, bool(price and not own)
 
@@ -163,8 +165,9 @@ def _price_measured(prices: Prices, offer: str, homes: Mapping[Path, Sequence[Re
     Where folders have two prices for it, it becomes two offers, so that each run keeps its own price.
     """
     key = parse_offer(offer)
-    if sources.override(key) or sources.is_blank(key):
-        _enter(prices, offer, sources.override(key))
+    given = sources.override(key)
+    if given or sources.is_blank(key):
+        _enter(prices, offer, given)
         return
     found = {folder: sources.in_folder(key, folder, records) for folder, records in homes.items()}
     stated = {price: from_type for price, from_type in found.values() if price}

@@ -51,7 +51,7 @@ def _first_bars(chart: Chart, panel: Panel, prices: PriceTable) -> Panel:
 
 def draw_days(decisions: Sequence[Decision]) -> dict[str, bytes]:
     """Return the files of the chart of each hour's demand and machines, if any demand is known by the hour."""
-    drawn = [one for one in decisions if one.figures["fleet"] and one.sizing.demand and one.sizing.demand.hours]
+    drawn = [one for one in decisions if one.sizing.fleets and one.sizing.hours]
     return _files(lambda: _days(drawn[:MAX_PANELS])) if drawn else {}
 
 
@@ -59,18 +59,17 @@ def _days(decisions: Sequence[Decision]) -> Canvas:
     height = 2.3 * len(decisions)
     canvas = Canvas(figsize=(8, height))
     for index, decision in enumerate(decisions):
-        sizing, fleet = decision.sizing, decision.sizing.fleets[0]
-        hours = sizing.demand.hours if sizing.demand else ()
+        sizing = decision.sizing
+        fleet, hours = sizing.fleets[0], sizing.hours
         title, x_label, kept, hourly, demand = decision.say("day")
         axes = canvas.add_axes((0.08, 1 - (2.3 * index + 1.85) / height, 0.66, 1.35 / height))
-        added = fleet.hourly or [0] * len(hours)
         if fleet.kept:
             axes.stairs([fleet.kept] * len(hours), fill=True, color=DAY_COLOURS[0], label=kept)
         if fleet.hourly:
-            tops = [fleet.kept + count for count in added]
+            tops = [fleet.kept + count for count in fleet.hourly]
             axes.stairs(tops, baseline=fleet.kept, fill=True, color=DAY_COLOURS[1], label=hourly)
         axes.stairs(list(map(fleet.needed, hours)), baseline=None, color="black", label=demand)
-        axes.set(xlim=(0, len(hours)), xticks=range(0, len(hours) + 1, len(hours) // 24 * 3), xlabel=x_label)
+        axes.set(xlim=(0, len(hours)), xticks=range(0, len(hours) + 1, len(hours) // 8), xlabel=x_label)
         axes.set_title(f"{textwrap.shorten(heading(sizing.ranking), 110)}\n{title}", loc="left", size=9)
         axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
         axes.spines[["top", "right"]].set_visible(False)

@@ -77,8 +77,7 @@ def _show_decision(console: Console, one: Decision, most_rows: int | None) -> No
 
 def _needed_rows(sizing: Sizing) -> list[int]:
     """Return the rows of the runner-up, the APIs and the cheapest fleet of each kind."""
-    kinds = (alike[0] for alike in group(sizing.fleets, lambda fleet: fleet.kind).values())
-    needed = sizing.runner_up, *sizing.bills, *kinds
+    needed = sizing.runner_up, *sizing.bills, *sizing.cheapest_of_each_kind
     return [row for row, choice in enumerate(sizing.choices) if choice in needed]
 
 
@@ -90,10 +89,8 @@ def _shortened(table: Table, needed: list[int], count: int) -> Table:
 
 
 def _show_details(console: Console, content: Content) -> None:
-    prices, shown = (
-        content.prices,
-        [sizing.ranking for sizing in content.sizings if not (sizing.demand or sizing.bills)],
-    )
+    prices = content.prices
+    shown = [sizing.ranking for sizing in content.sizings if not (sizing.demand or sizing.bills)]
     for ranking in content.questions:
         if not any(ranking is other for other in shown):
             table = _ranking(ranking, prices)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ...analysis.fleets import SLACK, START_HOURS, Fleet, machines_for, rounded
+from ...analysis.fleets import SLACK, START_HOURS, Fleet, rounded
 from ...analysis.rankings import Entry
 from ...analysis.sizing import Bill, Sizing
 from ...plugins.plugin_utils.config.offers import name_of
@@ -106,11 +106,8 @@ class Block:
         sizing, cell, tariff, served = self.sizing, entry.cell, entry.cell.tariff, entry.best.requests_s
         prices = [f"Prices!$B${self.price_rows[offer]}" for offer in tariff.offers]
         price = "+".join(f"{one}*{share!r}" for one, share in zip(prices, tariff.shares, strict=True))
-        machines = spare = usd = None
-        if sizing.demand:
-            machines = machines_for(sizing.demand.peak, served * (1 - sizing.headroom))
-            spare = max(0, 1 - sizing.demand.peak / (machines * served))
-            usd = self._fixed[entry].usd if entry in self._fixed else None
+        machines, spare = sizing.count(entry), sizing.spare(entry)
+        usd = self._fixed[entry].usd if sizing.demand and entry in self._fixed else None
         return {
             "choice": names.entry_name(entry),
             "gpu": cell.record.gpu,

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from ...analysis.cells.cell import Cell
-from ...analysis.fleets import Fleet, machines_for
+from ...analysis.fleets import Fleet
 from ...analysis.rankings import Entry
 from ...analysis.sizing import Bill, Choice, Sizing
 from ...plugins.plugin_utils.config.offers import name_of
@@ -59,7 +59,7 @@ def sizing_rows(sizing: Sizing) -> Iterator[Row]:
 
 def following_columns(sizing: Sizing) -> dict[Cell, Row]:
     """Return the columns on each cell's fleets that follow the demand. One that cannot be scaled stays as it is."""
-    if not (sizing.demand and sizing.demand.hours):
+    if not sizing.hours:
         return {}
     rows: dict[Cell, Row] = {
         fleet.machine.entry.cell: {"scaled_usd_per_month": fleet.usd, "scaled_min_machines": fleet.kept}
@@ -109,12 +109,10 @@ def _cell_columns(sizing: Sizing, cell: Cell) -> Row:
 
 
 def _entry_columns(sizing: Sizing, entry: Entry) -> Row:
-    served, demand = entry.best.requests_s, sizing.demand
-    machines = machines_for(demand.peak, served * (1 - sizing.headroom)) if demand else None
     return _cell_columns(sizing, entry.cell) | {
-        "requests_s": served,
-        "machines": machines,
-        "spare": max(0, 1 - demand.peak / (machines * served)) if demand and machines else None,
+        "requests_s": entry.best.requests_s,
+        "machines": sizing.count(entry),
+        "spare": sizing.spare(entry),
         "concurrency": entry.best.record.concurrency,
         "verdict": entry.assessment.verdict,
         "findings": ";".join(entry.assessment.findings),

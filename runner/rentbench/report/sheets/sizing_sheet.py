@@ -46,10 +46,9 @@ def write_sizing(book: Any, sizings: Sequence[Sizing], offers: Sequence[str]) ->
     for column, name in enumerate(COLUMNS):
         sheet.set_column(column, column, _WIDTHS.get(name, max(12, len(name) + 3)))
     price_rows = {offer: number for number, offer in enumerate(offers, start=2)}
-    days = [sizing.demand.hours if sizing.demand else () for sizing in sizings]
-    ranges = _write_hours(book, list(dict.fromkeys(filter(None, days))))
-    for sizing, hours in zip(sizings, days, strict=True):
-        for cells in Block(sizing, row + 1, price_rows, ranges.get(hours)).rows():
+    ranges = _write_hours(book, list(dict.fromkeys(sizing.hours for sizing in sizings if sizing.hours)))
+    for sizing in sizings:
+        for cells in Block(sizing, row + 1, price_rows, ranges.get(sizing.hours)).rows():
             row += 1
             here = {name: f"{letter}{row}" for name, letter in LETTERS.items()}
             for name, content in cells.items():

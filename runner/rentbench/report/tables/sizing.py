@@ -9,9 +9,8 @@ from .table import Table, Value
 def sizing_table(sizing: Sizing) -> Table:
     """Return the choices that have a cost, then the cells with no price, then those that miss the objective."""
     ranking, needs = sizing.ranking, figures.of_needs(sizing)
-    unpriced = (entry for entry in ranking.entries if entry.cell.tariff.key not in sizing.prices)
     choices = [figures.of_choice(sizing, choice) for choice in sizing.choices]
-    choices += [figures.of_costless(sizing, entry, is_ranked=True) for entry in unpriced]
+    choices += [figures.of_costless(sizing, entry, is_ranked=True) for entry in sizing.unpriced]
     choices += [figures.of_costless(sizing, entry, is_ranked=False) for entry in ranking.nearest]
     rows: list[list[Value]] = [list(say("row", needs | choice)) for choice in choices]
     runs = [choice["machine"]["run"] if "machine" in choice else "" for choice in choices]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ...analysis.cells.cell import Cell
 from ...analysis.rankings import Entry, Ranking
 from ...plugins.plugin_utils.config import distinctions
 from ...plugins.plugin_utils.config.offers import offer_title
@@ -29,7 +30,7 @@ def of_entry(entry: Entry, ranking: Ranking) -> dict[str, Any]:
         "replicas": record.layout.replicas,
         "width": record.layout.size,
         "variant": one_line(cell.variant),
-        "flags": _flags(entry, ranking),
+        "flags": _flags(cell.lender or cell, ranking),
         "offer": one_line(offer_title(cell.offer)),
         "offers": list(cell.tariff.offers),
         "paid": sum(cell.tariff.paid),
@@ -45,7 +46,7 @@ def of_entry(entry: Entry, ranking: Ranking) -> dict[str, Any]:
         "at_rate": bool(record.rate),
         "lacks_capacity": entry.lacks_capacity,
         "kept_up": point.kept_up,
-        "fell_behind": any(run.record.fell_behind for run in point.runs),
+        "fell_behind": point.fell_behind,
         "borrowed": bool(cell.lender),
         "measured_on": (cell.lender or cell).label,
         "worse_by": (cell.quality.ratio or 1) - 1 if cell.quality and cell.is_degraded else 0,
@@ -54,11 +55,10 @@ def of_entry(entry: Entry, ranking: Ranking) -> dict[str, Any]:
     }
 
 
-def _flags(entry: Entry, ranking: Ranking) -> str:
-    """Return the settings that tell an entry's variant from the others on its machine."""
-    cell = entry.cell
-    if not cell.variant or cell.lender:
-        return _flags(Entry(cell.lender, entry.best), ranking) if cell.lender else ""
+def _flags(cell: Cell, ranking: Ranking) -> str:
+    """Return the settings that tell a cell's variant from the others on its machine."""
+    if not cell.variant:
+        return ""
     variants = [other.record.settings or {} for other in ranking.cells if other.machine_label == cell.machine_label]
     if len(variants) == 1:
         variants = [other.record.settings or {} for other in ranking.cells if other.variant]

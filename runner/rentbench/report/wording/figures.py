@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 from ...analysis.findings import Verdict
-from ...analysis.fleets import Fleet, machines_for
+from ...analysis.fleets import Fleet
 from ...analysis.noise import UNKNOWN_MARGIN
 from ...analysis.rankings import Entry
 from ...analysis.sizing import FARTHEST, Bill, Choice, Sizing
@@ -25,7 +25,7 @@ def of_sizing(sizing: Sizing) -> Figures:
     winner, runner_up, close = sizing.winner, sizing.runner_up, sizing.close[:MOST_CLOSE]
     fleet = sizing.fleets[0] if sizing.fleets else None
     lasting = next(filter(_is_lasting, sizing.choices), None) if winner else None
-    kinds = [alike[0] for alike in group(sizing.fleets, lambda one: one.kind).values()] if _hours(sizing) else []
+    kinds = sizing.cheapest_of_each_kind if sizing.hours else []
     named = [winner, runner_up, *close]
 
     def each(choices: Iterable[Choice]) -> list[Figures]:
@@ -124,12 +124,11 @@ def of_choice(sizing: Sizing, choice: Choice) -> Figures:
 
 def of_costless(sizing: Sizing, entry: Entry, *, is_ranked: bool) -> Figures:
     """Return the figures of an entry that has no price, or that misses the objective."""
-    waits, demand = _waits(sizing, [entry]), sizing.demand
-    usable = entry.best.requests_s * (1 - sizing.headroom)
+    waits = _waits(sizing, [entry])
     return {
         **waits,
         "machine": facts.of_entry(entry, sizing.ranking),
-        "kept": machines_for(demand.peak, usable) if demand and is_ranked else None,
+        "kept": sizing.count(entry) if is_ranked else None,
         "verdict": entry.assessment.verdict,
         "unranked": not is_ranked,
         "unreported": waits["waits"] != waits["known_waits"],
@@ -142,10 +141,6 @@ def of_changes(sizing: Sizing) -> Figures:
     if sizing.demand and len(sizing.fixed) > 1 and not (below or above) and sizing.fixed[0].kept <= FARTHEST:
         unchanged_to = (sizing.fixed[0].kept + FARTHEST) * sizing.fixed[0].machine.usable
     return {"below": below, "above": above, "unchanged_to": unchanged_to}
-
-
-def _hours(sizing: Sizing) -> Sequence[float]:
-    return sizing.demand.hours if sizing.demand else ()
 
 
 def _is_lasting(choice: Choice) -> bool:
@@ -196,7 +191,7 @@ def _sources(sizing: Sizing) -> list[Figures]:
 def _unranked(sizing: Sizing) -> Figures:
     ranking = sizing.ranking
     return {
-        "unpriced": [entry.cell.label for entry in ranking.entries if entry.cell.tariff.key not in sizing.prices],
+        "unpriced": [entry.cell.label for entry in sizing.unpriced],
         "too_slow": [entry.cell.label for entry in ranking.nearest if entry.best.kept_up],
         "behind": [entry.cell.label for entry in ranking.nearest if not entry.best.kept_up],
     }

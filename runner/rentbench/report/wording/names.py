@@ -18,9 +18,9 @@ def model(ranking: Ranking) -> str:
 
 def traffic(ranking: Ranking) -> str:
     shown = workload(ranking.workload.label, ranking.traffic_file)
-    parts = [f"{shown} tokens in / out" if ranking.workload.kind in ("random", "file") else shown]
-    if ranking.workload.traffic and ranking.workload.traffic.left_out:
-        parts = [shown]
+    load = ranking.workload
+    ends_in_lengths = load.kind in ("random", "file") and not (load.traffic and load.traffic.left_out)
+    parts = [f"{shown} tokens in / out" if ends_in_lengths else shown]
     if ranking.dataset:
         parts.insert(0, f"variant {ranking.dataset}")
     if ranking.pacing:
