@@ -84,4 +84,5 @@ SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 $(VENV)/.system: Makefile | $(VENV)/bin/uv
 	dpkg -s $(SYSTEM_PACKAGES) >/dev/null 2>&1 || { $(SUDO) apt-get update -qq && \
 	  $(SUDO) env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(SYSTEM_PACKAGES); }
+	command -v npm >/dev/null || $(SUDO) apt-get install -y -qq --no-install-recommends npm # RunPod's schema is there
 	@touch $@

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from support import provider, rentable
+from support import clouds, rentable
 from support.faults import kill_all
 from support.project import Running
 
@@ -11,7 +11,7 @@ from support.project import Running
 def cloud(project, tmp_path_factory):
     """The project's commands now run on an island, where nothing is in stock yet."""
     project.study()
-    with provider.serve(project, tmp_path_factory.mktemp("computer")) as served:
+    with clouds.serve(project, tmp_path_factory.mktemp("computer")) as served:
         yield served
         for process in (process for process in project.started if process.poll() is None):
             kill_all(Running(process, None))

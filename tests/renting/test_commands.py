@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from rentbench.plugins.plugin_utils.config.price_csv import csv_entries
+from support.clouds import catalogue
 
 pytestmark = pytest.mark.slow
 
@@ -16,23 +17,27 @@ RUN = ("run", "study.yml", "--budget", "50")
 @pytest.fixture(autouse=True)
 def _nothing_is_rented_or_installed(project, cloud):
     yield
-    assert [request for request in cloud.requests if "/api/" in request] == []
+    assert [request for request in cloud.requests if "/catalogs/" not in request] == []
     assert not Path(project.env["XDG_CACHE_HOME"], "rentbench").exists()
 
 
-def test_offers_need_no_account_and_are_saved_as_a_price_list(project, home):
+def test_offers_need_no_account_and_are_saved_as_a_price_list(project, cloud, home):
     shutil.rmtree(home / ".lambda_cloud")
     output = project.rentbench("offers", "H100", "RTX 5090", "--out", "prices.csv")
     rows = [line.split() for line in output.splitlines() if "lambda-" in line]
     assert rows == [["h100:8", "lambda-8x", "$3.00", "$24.00", "2"], ["rtx5090:4", "lambda-4x", "$0.80", "$3.20", "2"]]
-    assert "warning: The price list of runpod cannot be read" in output
+    assert "aws-4x" in output, "it comes from the mirror"
     saved = csv_entries((project.folder / "prices.csv").read_text())
     assert [(one.offer, one.quote, one.quote.sizes) for one in saved] == [
         ("h100@lambda-8x", 3, {8}),
+        ("rtx5090@runpod-4x", 0.75, {4}),
         ("rtx5090@lambda-4x", 0.8, {4}),
+        ("rtx5090@nebius-4x", 0.9, {4}),
+        ("rtx5090@aws-4x", 1.5, {4}),
     ]
     (listed,) = json.loads(project.rentbench("offers", "h200", "--provider", "Lambda", "--json"))["offers"]
     assert (listed["instance"], listed["usd_per_gpu_hour"]) == ("gpu_8x_h200", 4)
+    cloud.sites |= dict.fromkeys(catalogue.SITES, lambda request: (429, ""))
     assert "Check that this computer reaches" in project.rentbench("offers", "--provider", "nebius", status=2)
 
 
@@ -51,7 +56,7 @@ def test_the_cost_is_shown_and_only_a_yes_rents(project):
     output = project.rentbench(*RUN, "--rent", "h100:8", "--rent", "h100:8", "--rent", "rtx4090:4", status=2)
     assert "rented-h100x8-2 is not rented, since no cell is left for it." in output
     assert "To rent h100:8, with 116 GB of disk: lambda-8x at $24.00 an hour." in output
-    assert "That is $26.00 an hour, within a budget of $50.00. The provider's key is placed on each" in output
+    assert "That is $26.00 an hour at list prices, within a budget of $50.00.\nAt lambda, a machine can end" in output
     assert "add --yes" in output
     project.wrapper += ["sh", "-c", 'echo no | "$@"', "sh"]
     assert "Rent? [y/N] Nothing is rented." in project.rentbench(*RUN, "--rent", "h100:8", status=1)

@@ -1,64 +1,83 @@
-"""Releases that the mock of Lambda's API cannot bring about. SkyPilot is made up here."""
+"""Launches and releases that are slow to bring about at a mock. SkyPilot is made up here."""
 
 import json
-import sqlite3
-import sys
 import time
-from types import SimpleNamespace
+from dataclasses import dataclass, field, replace
 
 import pytest
 
 from rentbench.commands import release
 from rentbench.control.login import Login
 from rentbench.control.playbooks import Playbooks
-from rentbench.renting import bridge, installation, leases, listings, releasing
+from rentbench.renting import installation, leases, releasing
+from rentbench.renting.bridge import steps
+from rentbench.renting.bridge.messages import Machine, Reply, Request
 from rentbench.renting.leases import Lease
 from rentbench.renting.providers import PROVIDERS
-from rentbench.renting.skypilot import SkyPilot
-from rentbench.sweep import ledger, logins
+from rentbench.renting.skypilot import Order, SkyPilot
+from rentbench.sweep import last_copy, ledger, logins
+
+UP = Machine("up", "active", "192.0.2.2")
+
+
+@dataclass
+class MadeCloud:
+    """Each region's machines or its error, and what a request for one does there."""
+
+    held: dict
+    created: dict = field(default_factory=dict)  # the machines that appear, and the error that is raised
+    usd_per_hour: float = 24
+
+    def obstacle(self, region):
+        self.machines(region)
+        return ""
+
+    def price(self, region):
+        return self.usd_per_hour
+
+    def create(self, region):
+        self.held[region], error = self.created[region]
+        if error:
+            raise error
+
+    def machines(self, region):
+        if isinstance(self.held[region], Exception):
+            raise self.held[region]
+        return self.held[region]
+
+    def delete(self, region):
+        self.machines(region).clear()
+
+    def tidy(self, region):
+        pass
 
 
 @pytest.fixture
-def regions(monkeypatch):
-    """Each region's machines, or its error. A region that is left out has no project. The database is damaged."""
-    held = {}
-
-    def machines(place):
-        found = held.get(place["region"], Exception(f'No project found for region "{place["region"]}".'))
-        if isinstance(found, Exception):
-            raise found
-        return found
-
-    def damaged(*arguments, **options):
-        raise sqlite3.DatabaseError
-
-    sky = SimpleNamespace(
-        global_user_state=SimpleNamespace(get_handle_from_cluster_name=damaged, remove_cluster=damaged),
-        provision=SimpleNamespace(
-            query_instances=lambda provider, name, on_cloud, place: machines(place),
-            terminate_instances=lambda provider, on_cloud, place: machines(place).clear(),
-        ),
-        common_utils=SimpleNamespace(make_cluster_name_on_cloud=lambda name, limit: name),
-    )
-    monkeypatch.setitem(sys.modules, "sky", sky)
-    monkeypatch.setitem(sys.modules, "sky.utils", sky)
-    monkeypatch.setattr(bridge, "RETRY_S", 0)
-    return held
+def asked(tmp_path, monkeypatch):
+    monkeypatch.setattr(steps, "POLL_S", 0)
+    return Request("launch", "nebius", "m", ["fi", "us"], str(tmp_path), "", patience_s=0, was_launching=False)
 
 
-def ask_bridge(patience_s):
-    request = {"provider": "nebius", "name": "m", "regions": ["fi", "fr", "us"], "was_launching": False}
-    return bridge.release(request | {"patience_s": patience_s})
+def test_a_region_that_does_not_answer_confirms_nothing_and_holds_no_other_back(asked):
+    cloud = MadeCloud({"fi": TimeoutError(), "us": [UP]})
+    assert (steps.release(cloud, asked), cloud.held["us"]) == (Reply("unconfirmed", ["TimeoutError()"]), [])
 
 
-def test_a_machine_is_looked_for_in_every_region_where_the_account_has_a_project(regions):
-    regions |= {"fr": [], "us": ["m"]}
-    assert (ask_bridge(60), regions["us"]) == ({}, [])
+def test_a_region_that_is_closed_to_the_account_is_passed_over_and_does_not_hold_the_release_up(asked):
+    cloud = MadeCloud({"fi": PermissionError("denied"), "us": []}, {"us": ([UP], None)})
+    assert steps.launch(cloud, asked).machine == replace(UP, region="us", usd_per_hour=24)
+    assert (steps.release(cloud, replace(asked, patience_s=60)), cloud.held["us"]) == (Reply(), [])
 
 
-def test_a_region_that_does_not_answer_confirms_nothing_and_holds_no_other_back(regions):
-    regions |= {"fi": TimeoutError(), "us": ["m"]}
-    assert (ask_bridge(0), regions["us"]) == ({"problem": "unconfirmed", "said": "TimeoutError()"}, [])
+def test_a_machine_whose_reply_was_lost_is_used_and_one_that_never_started_is_deleted(asked):
+    created = {"fi": ([Machine("dead")], RuntimeError("no capacity")), "us": ([UP], ConnectionResetError())}
+    cloud = MadeCloud({"fi": [], "us": []}, created)
+    assert (steps.launch(cloud, asked).machine.region, cloud.held["fi"]) == ("us", [])
+
+
+def test_a_price_above_the_cap_is_refused_before_the_machine_is_asked_for(asked):
+    reply = steps.launch(MadeCloud({"fi": [], "us": []}), replace(asked, most_usd_per_hour=20))
+    assert reply == Reply("unavailable", ["fi, us: it costs $24.00 an hour, which is above --max-price"])
 
 
 @pytest.fixture
@@ -67,19 +86,14 @@ def lease(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("HOME", str(tmp_path))
     python = tmp_path / "python"
-    python.write_text(
-        f"#!{sys.executable}\nimport json, pathlib, shutil, sys\n"
-        f"pathlib.Path('{tmp_path}/request').write_text(sys.argv[-1])\n"
-        f"shutil.copy('{tmp_path}/reply', json.loads(sys.argv[-1])['reply'])\n"
-    )
+    python.write_text(f"#!/bin/sh\nhead -n 1 >{tmp_path}/request\ncat {tmp_path}/reply\n")
     python.chmod(0o755)
-    monkeypatch.setattr(installation, "python_for", lambda provider: python)
-    monkeypatch.setattr(listings, "download", lambda provider: "")
-    (tmp_path / "reply").write_text(json.dumps({"address": "", "port": 22, "user": "", "key": ""}))
+    monkeypatch.setattr(installation, "python", lambda: python)
+    (tmp_path / "reply").write_text("{}")
     (tmp_path / ".nebius").mkdir()
     (tmp_path / ".nebius/credentials.json").write_text("one account")
     leases.enter(one := Lease.new("nebius", ["fi", "us"], "box", tmp_path / "results", 24.0))
-    SkyPilot(PROVIDERS["nebius"]).launch(one, {}, bool)
+    SkyPilot(PROVIDERS["nebius"]).launch(one, Order("instance", 100, False, None, 60), bool)
     return one
 
 
@@ -103,11 +117,26 @@ def test_an_empty_reply_confirms_nothing(lease, tmp_path):
     assert leases.read() == ([lease], [])
 
 
-def test_copying_back_cannot_hold_a_release_up_and_the_uncounted_rent_is_named(lease, tmp_path, monkeypatch, capsys):
+@pytest.fixture
+def abandoned(lease, tmp_path):
+    """The machine had come up, and its runner died half an hour ago."""
     entry = ledger.Entry(24.0, True, False, "measure", "", time.time() - 1800, 5.0, rented=True)
     ledger.write(tmp_path / "results", ledger.Ledger("sweep", 1, {"box": entry}))
     logins.remember("sweep", "box", logins.Access(Login(), "~/.rentbench"))
     (lease.folder / leases.INVENTORY).touch()
+    return lease
+
+
+def test_a_full_disk_holds_back_the_release_of_a_machine_with_runs(abandoned, monkeypatch, capsys):
+    monkeypatch.setattr(last_copy, "copy", lambda *_: False)
+    monkeypatch.setattr(last_copy, "full_disk", lambda results: results)
+    assert (release.release(None), leases.read()) == (1, ([abandoned], []))
+    assert "is full and its runs would be lost. Free some room" in capsys.readouterr().out
+
+
+def test_copying_back_cannot_hold_a_release_up_and_the_uncounted_rent_is_named(
+    abandoned, tmp_path, monkeypatch, capsys
+):
     given_up = []
 
     def play(playbooks, name, variables, should_cancel):
@@ -115,7 +144,7 @@ def test_copying_back_cannot_hold_a_release_up_and_the_uncounted_rent_is_named(l
         raise RuntimeError
 
     monkeypatch.setattr(Playbooks, "run", play)
-    monkeypatch.setattr(release, "COPY_S", -1)
+    monkeypatch.setattr(last_copy, "COPY_S", -1)
     assert (release.release(None), given_up, leases.read()) == (0, [True], ([], []))
     assert "box has billed up to $12." in capsys.readouterr().out
     assert not ledger.read(tmp_path / "results").hosts["box"].billing

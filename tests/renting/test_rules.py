@@ -2,19 +2,20 @@
 
 import ast
 import os
-import subprocess
 
 import pytest
+import yaml
 
 from rentbench.commands import release, rent, status
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.files import locked
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
-from rentbench.renting import choice, expiry, leases, listings, providers, skypilot
+from rentbench.renting import choice, first_boot, leases, listings, providers
 from rentbench.renting.leases import Lease
 from rentbench.renting.listings import Listing
 from rentbench.renting.providers import PROVIDERS
 from rentbench.renting.site import Site
+from rentbench.renting.skypilot import SkyPilot
 from support.project import ROOT
 
 HEADING = "Region,InstanceType,AcceleratorName,AcceleratorCount,Price,SpotPrice\n"
@@ -86,27 +87,92 @@ def test_a_bad_rent_flag_is_refused(flag):
 
 
 def test_an_unknown_provider_is_refused():
-    with pytest.raises(InputError, match="rents from lambda, nebius, runpod, and not from 'aws'"):
-        providers.named("aws")
+    with pytest.raises(InputError, match="rents from aws, lambda, nebius, runpod, and not from 'gcp'"):
+        providers.named("gcp")
 
 
-def test_skypilot_is_asked_for_a_disk_that_holds_the_two_largest_models(tmp_path):
+def test_aws_is_used_only_when_it_is_named_and_then_only_in_the_regions_that_are_given(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("AWS_PROFILE", "production")
+    with pytest.raises(InputError, match="For AWS, add --provider aws"):
+        providers.to_rent_from(None, needs_key=True)
+    (aws,) = providers.to_rent_from("AWS/us-west-2, eu-west-1", needs_key=True)
+    rows = [
+        "Region,InstanceType,AcceleratorName,AcceleratorCount,Price,vCPUs",
+        *("us-east-1,g6.xlarge,L4,1,0.8,4", "us-east-1,g6.2xlarge,L4,1,1,8", "us-east-1,g6.4xlarge,L4,1,1.3,16"),
+        *("us-west-2,g6.2xlarge,L4,1,1,8", "eu-west-1,g6.2xlarge,L4,1,1.2,8", "us-west-2,p4d.24xlarge,A100,8,22,96"),
+    ]
+    assert [(one.gpu, one.offer, one.instance, one.regions) for one in listings.parse(aws, "\n".join(rows))] == [
+        ("a10040gb", "aws-8x", "p4d.24xlarge", ("us-west-2",)),
+        ("l4", "aws-1x", "g6.2xlarge", ("us-west-2",)),
+        ("l4", "aws-1x-eu-west-1", "g6.2xlarge", ("eu-west-1",)),
+    ]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "api_key = {}\n",
+        "api_key={}",
+        '# mine\r\n  API_KEY :  "{}"  # new\r\n',
+        "{}\n",
+        "apikey = '{}'\napiurl = 'https://example.org'\n",
+        '[old]\napi_key = "other"\n[default]\napi_key = "{}"\n[test]\napi_key = "third"\n',
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_key_is_read_however_its_file_was_typed_and_saved(text, encoding, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    (tmp_path / ".lambda_cloud").mkdir()
+    (tmp_path / ".lambda_cloud/lambda_keys").write_text(text.format("secret_a-1_0123456789.xyz"), encoding)
+    (sky := SkyPilot(PROVIDERS["lambda"])).furnish()
+    assert (sky.home / ".lambda_cloud/lambda_keys").read_text() == "api_key = secret_a-1_0123456789.xyz\n"
+
+
+@pytest.mark.parametrize(("text", "message"), [("api_key =\n", "no key"), ("api_key=a\napi_key=b", "several keys")])
+def test_a_file_without_one_key_is_refused(text, message):
+    with pytest.raises(InputError, match=f"lambda_keys has {message}. Please put the line"):
+        PROVIDERS["lambda"].key_in(text)
+
+
+def test_a_failed_offer_gets_a_second_machine_in_another_region_and_then_the_next_gets_one():
+    cheap, dear = (Listing("h100", 8, name, "lambda", name, 1, ("a", "b")) for name in ("cheap", "dear"))
+    assert choice.next_listing([cheap, dear], []) == cheap
+    second = choice.next_listing([cheap, dear], [(dear, "a")])
+    assert (second.offer, second.regions) == ("dear", ("b", "a"))
+    assert choice.next_listing([cheap, dear], [(cheap, "a")] * 2) == dear
+    assert choice.next_listing([cheap, dear], [(cheap, "a"), (cheap, "b"), (dear, "a")]) is None
+
+
+def test_a_machine_has_the_price_that_its_provider_tells_and_an_offer_has_only_one():
+    listed, prices = Listing("h100", 8, "runpod-8x", "runpod", "", 24, ()), {}
+    charged = [choice.at_price(listed, usd, prices) for usd in (26.32, None, 27.92)]
+    assert [(one.offer, one.usd_per_gpu_hour) for one in charged] == [
+        ("runpod-8x", 3.29),
+        ("runpod-8x", 3.29),
+        ("runpod-8x-27.92", 3.49),
+    ]
+
+
+def test_the_disk_holds_the_two_largest_models(tmp_path):
     variables = {"rentbench_study": "datacenter", "rentbench_results": str(tmp_path), "group_names": ["b200"]}
     cells = HostPlan.of("box", variables).cells
     sizes = sorted({cell.job.download.size_gb for cell in cells if cell.fits})
     disk_gb = rent.disk_gb(cells)
     assert len(sizes) > 2
     assert 100 < disk_gb - sum(sizes[-2:]) < 120
-    assert skypilot.task(parsed("lambda", "r,a,B200,8,40,")[0], disk_gb, "")["resources"]["disk_size"] == disk_gb
 
 
-def test_the_machines_job_lasts_until_a_heartbeat_says_that_the_budget_is_gone(tmp_path):
-    env = os.environ | {"HOME": str(tmp_path)}
-    assert expiry.seconds(1800, 7200) == 1800
-    with subprocess.Popen(["sh", "-xc", expiry.job(600)], env=env, stderr=subprocess.PIPE, text=True) as job:
-        assert "+ sleep 2\n" in job.stderr
-        subprocess.run(["sh", "-c", expiry.renewal(expiry.seconds(1800, -expiry.GRACE_S - 1))], env=env, check=True)
-        assert job.wait(90) == 0
+def test_a_heartbeat_gives_no_more_time_than_the_budget_and_its_grace():
+    assert [first_boot.seconds(1800, left) for left in (7200, 60, -first_boot.GRACE_S)] == [1800, 660, 0]
+
+
+def test_only_a_machine_at_lambda_gets_the_accounts_key_and_only_for_root():
+    texts = {name: first_boot.text(one, "name", "THE-KEY", "ssh-ed25519 AAAA", 60) for name, one in PROVIDERS.items()}
+    assert [name for name, text in texts.items() if "THE-KEY" in text] == ["lambda"]
+    files = yaml.safe_load(texts["lambda"])["write_files"]
+    assert [one["permissions"] for one in files if "THE-KEY" in one["content"]] == ["0600"]
 
 
 def test_status_names_an_open_lease_even_without_its_results(lease, capsys):
@@ -128,7 +194,7 @@ def test_release_names_what_it_leaves_open(lease, tmp_path, capsys):
     assert f"end any machine whose name starts with {lease.name}" in capsys.readouterr().out
 
 
-def test_only_the_bridge_imports_skypilot_and_nothing_imports_the_bridge():
+def test_only_the_bridge_imports_skypilot():
     def names(path):
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import | ast.ImportFrom):
@@ -136,7 +202,7 @@ def test_only_the_bridge_imports_skypilot_and_nothing_imports_the_bridge():
                 yield from (part for name in dotted for part in name.split("."))
 
     paths = [*(ROOT / "runner").rglob("*.py"), *(ROOT / "plugins").rglob("*.py")]
-    assert [path.name for path in paths if {"sky", "bridge"} & set(names(path))] == ["bridge.py"]
+    assert {path.parent.name for path in paths if "sky" in set(names(path))} == {"bridge"}
 
 
 def test_a_teams_machines_are_rented_where_all_are_listed_and_then_where_the_first_came_up():

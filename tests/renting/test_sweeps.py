@@ -1,165 +1,212 @@
 """Renting with the real SkyPilot, a mock of Lambda's API and real SSH hosts, all on an island."""
 
+import contextlib
+import itertools
 import json
 import os
 import shutil
 import signal
 import subprocess
+import time
+from pathlib import Path
 
 import psutil
 import pytest
 import yaml
 
 from rentbench.plugins.plugin_utils.files import is_locked
+from rentbench.renting import first_boot
 from rentbench.renting.leases import INVENTORY, Lease, enter
+from rentbench.renting.providers import PROVIDERS
 from rentbench.sweep import ledger
-from support import engine, island, provider, rentable
+from support import engine, image, island, memory, rentable
+from support.clouds import catalogue, lambda_api
 from support.faults import THREE_RUNS, assert_complete, files_with, kill_all, on_disk, status
 from support.nspawn import wait_until
 from support.project import LIMIT_S
+from support.renting import asked_for, assert_ends_itself, assert_none_left, leases, start
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("skypilot")]
 OTHER_KEY = "rpa_ANOTHERPROVIDERSKEY0123456789"
-FIRST, SECOND = provider.REGIONS
+FIRST, SECOND = catalogue.REGIONS["lambda"]
 RTX5090 = "gpu_4x_rtx5090"
 
 
-def start(project, *machines, more=()):
-    wanted = [word for machine in machines for word in ("--rent", machine)]
-    flags = ["--budget", 50, "--yes", "--out", project.results, *more]
-    return project.start("rentbench", "run", "study.yml", *wanted, *flags)
-
-
-def leases(project):
-    return json.loads(project.rentbench("status", "--json"))["leases"]
-
-
-def assert_none_left(project, cloud, home):
-    """Neither at the provider, nor in the ledger, nor a process of SkyPilot.
-
-    Its ssh ends by itself, and so does the detached daemon that outlives each of its commands by 30 seconds.
-    """
-    assert (cloud.listed(), leases(project)) == ([], [])
-    found = (one.info for one in psutil.process_iter(["environ", "cmdline", "name"]))
-    own = (one for one in found if (one["environ"] or {}).get("HOME", "").startswith(f"{home}/.local/state"))
-    commands = [" ".join(one["cmdline"]) for one in own if one["name"] != "ssh"]
-    assert [command for command in commands if "sky/skylet/subprocess_daemon.py" not in command] == []
-
-
-def remove_uv(instance):
-    """SkyPilot cannot download it on the island, so its set-up fails."""
-    shutil.rmtree(instance.gpus.host.path(f"{rentable.HOME}/.local/bin"))
+def assert_outlasts_memory_pressure(instance, seconds):
+    """For longer than its timeout, the whole machine is at its limit of memory, and the kernel kills for more."""
+    hog = "echo 1000 >/proc/self/oom_score_adj; exec python3 -c 'list(iter(lambda: b\"x\" * 2**20, None))'"
+    deadline = time.monotonic() + seconds
+    with memory.limited(instance.host.machine.processes(), "256M") as kills:
+        while time.monotonic() < deadline:
+            instance.host.run(["systemd-run", "--wait", "sh", "-c", hog], check=False)
+            time.sleep(0.5)
+        assert kills() > 1
+    assert not instance.ended_by
 
 
 def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_again(project, cloud, home):
     project.study(**THREE_RUNS)
-    settings = project.write("group_vars/all.yml", {"rentbench_idle_timeout_s": 45})
+    settings = project.write("group_vars/all.yml", {"rentbench_idle_timeout_s": 20})
     cloud.stock, cloud.models.stalled = {RTX5090: [FIRST]}, {"acme/one"}
     running = start(project, "rtx5090:4")
     running.wait_for("provision: tools")
     (first,) = cloud.listed()
-    expiry = first.gpus.host.path(f"{rentable.HOME}/.rentbench-lease")
-    before = expiry.stat().st_mtime
-    wait_until(lambda: expiry.stat().st_mtime > before, "a heartbeat to put the machine's end off")
-    is_held = engine.hold(first.gpus.host, 8)
+    is_held = engine.hold(first.host, 8)
     cloud.models.stalled = set()
     running.wait_until(lambda: is_held() and project.records(), "the second run")
+    assert_outlasts_memory_pressure(first, 25)
     kill_all(running)
     earlier = on_disk(project)
     assert earlier
     told = project.rentbench("status")
     assert "Still billing, at $3.20 an hour: rented-rtx5090x4. `rentbench release` ends" in told
     assert "Rented, and not confirmed as released" in told
-    wait_until(lambda: first.ended_by, "the machine to end itself", LIMIT_S)
-    assert first.ended_by == first.ip
+    assert_ends_itself(first)
 
-    # Another provider's key, the user's own SSH settings, a full region, and a first release that fails.
+    # Another provider's key, the user's own SSH settings, a full region, a new price, and an API that falters.
     settings.unlink()
     (home / ".runpod").mkdir()
     (home / ".runpod/config.toml").write_text(f'[default]\napi_key = "{OTHER_KEY}"\n')
     (home / ".ssh").mkdir()
     (home / ".ssh/config").write_text("# mine\n")
     project.env["RUNPOD_API_KEY"] = OTHER_KEY
-    cloud.stock, cloud.failing_terminations, cloud.models.stalled = {RTX5090: [SECOND]}, 1, {"acme/one"}
-    running = start(project, "rtx5090:4")
+    cloud.stock, cloud.charges, cloud.models.stalled = {RTX5090: [SECOND]}, {RTX5090: 3.6}, {"acme/one"}
+    cloud.on_launch = lambda name: cloud.lambda_api.failures.update(
+        {"GET instances": [502, 0], "POST instance-operations/terminate": [500]}
+    )
+    running = start(project, "rtx5090:4", provider="lambda")
     running.wait_for("provision: tools")
     (second,) = cloud.listed()
     (known_hosts,) = home.glob(".local/state/rentbench/leases/*/known_hosts")
-    assert second.gpus.host.path("/etc/ssh/ssh_host_ed25519_key.pub").read_text().split()[1] in known_hosts.read_text()
+    assert second.host.path("/etc/ssh/ssh_host_ed25519_key.pub").read_text().split()[1] in known_hosts.read_text()
     assert "is in use by a sweep" in project.rentbench("release", status=1)
+    listening = second.host.run("ss --no-header --listening --tcp --udp --numeric").splitlines()
+    assert {line.split()[4] for line in listening if "127.0.0." not in line} == {"0.0.0.0:22", "[::]:22"}
     cloud.models.stalled = set()
     output = running.finish()
 
     assert output.count("Released: lambda lists no rentbench-") == 2
     assert "Still billing" not in output
-    assert (second.region, second.ended_by, cloud.failing_terminations) == (SECOND, island.GATEWAY, 0)
+    assert (second.region, second.ended_by, any(cloud.lambda_api.failures.values())) == (SECOND, island.GATEWAY, False)
+    assert second.asked["image"] == {"family": "lambda-stack-24-04"}
     assert_none_left(project, cloud, home)
     assert_complete(project, earlier)
     assert output.count(": measure: run ") == 3 - len({path.parent for path in earlier})
-    assert {(row["offer"], row["usd_per_hour"]) for row in project.rows()} == {("lambda-4x", "3.2")}  # all four GPUs
+    assert {(row["offer"], row["usd_per_hour"]) for row in project.rows()} == {("lambda-4x", "3.6")}  # all four GPUs
     assert "lambda-4x" in (project.results / "report.html").read_text()
     assert [(host["doing"], host["billing"]) for host in status(project)["hosts"]] == [("released", False)]
 
-    written = second.gpus.host.changes
+    written = second.host.changes
     assert files_with(OTHER_KEY, written, home / ".local") == []
-    assert f"{written}{rentable.HOME}/.lambda_cloud/lambda_keys" in files_with(provider.KEY, written)
-    assert files_with(provider.KEY, *(f"{written}{rentable.HOME}/{name}" for name in (".rentbench", "sky_logs"))) == []
-    assert files_with(provider.KEY, home / ".local") == [
+    holders = [Path(path) for path in files_with(lambda_api.KEY, written)]
+    assert written / "etc/rentbench/authorization" in holders
+    assert [path for path in holders if path.stat().st_uid or path.stat().st_mode & 0o077] == []
+    assert files_with(lambda_api.KEY, home / ".local") == [
         f"{home}/.local/state/rentbench/skypilot/lambda/.lambda_cloud/lambda_keys"
     ]
-    assert files_with(provider.KEY, project.folder) == files_with(OTHER_KEY, project.folder) == []
+    assert files_with(lambda_api.KEY, project.folder) == files_with(OTHER_KEY, project.folder) == []
     assert [path.read_text() for path in (home / ".ssh").iterdir()] == ["# mine\n"]
     assert not (home / ".sky").exists()
 
-    assert "is not rented, since no cell is left for it" in start(project, "rtx5090:4").finish()
+    assert "is not rented, since no cell is left for it" in start(project, "rtx5090:4", provider="lambda").finish()
     assert len(cloud.instances) == 2
 
 
-def test_each_way_of_failing_releases_its_own_machine_and_ctrl_c_releases_the_rest(project, cloud, home):
-    project.study("acme/one", "acme/stalled")
-    cloud.models.stalled = {"acme/stalled"}
-    cloud.defects = {
-        "gpu_4x_rtx4090": lambda instance: instance.gpus.occupy(0, 20000),
-        "gpu_8x_h200": remove_uv,
-    }
-    cloud.stock = {kind: [FIRST] for kind in (RTX5090, *cloud.defects)}
-    running = start(project, "rtx5090:4", "rtx4090:4", "h200:8", "h100:8")
-    for host in ("rtx4090x4", "h200x8"):
-        running.wait_for(f"rented-{host}: Released")
-    running.wait_for("No h100:8 could be rented")
-    running.wait_for("acme/stalled on 2 × rtx5090")
-    assert [instance.type for instance in cloud.listed()] == [RTX5090]
+def test_a_machine_ends_itself_after_a_reboot(project, cloud):
+    project.write("group_vars/all.yml", {"rentbench_idle_timeout_s": 10})
+    cloud.stock = {RTX5090: [FIRST]}
+    running = start(project, "rtx5090:4")
+    running.wait_for("It is up")
+    (instance,) = cloud.listed()
+    instance.host.power_off()
+    kill_all(running)
+    assert instance.host.path(first_boot.LEASE).exists() and not instance.ended_by
+    instance.host.machine.start()
+    assert_ends_itself(instance)
+
+
+def test_bad_machines_are_exchanged_and_ctrl_c_copies_the_runs_before_it_releases(project, cloud, home):
+    """The first RTX 5090 is refused by the doctor. Each H200 is unhealthy, and the account may rent no H100."""
+    project.study(**THREE_RUNS)
+
+    def prepare(instance):
+        if not [one for one in cloud.instances if one.type == RTX5090]:
+            instance.gpus.occupy(0, 20000)
+        engine.steer(instance.host, hold_at=16)
+
+    cloud.defects = {RTX5090: prepare, "gpu_8x_h200": lambda instance: setattr(instance, "state", "dead")}
+    cloud.lambda_api.over_quota = {"gpu_8x_h100_sxm5"}
+    cloud.stock = {kind: [FIRST, SECOND] for kind in (*cloud.defects, *cloud.lambda_api.over_quota)}
+    running = start(project, "rtx5090:4", "h200:8", "h100:8")
+    running.wait_for("No h200:8 could be rented")
+    running.wait_for("run 1: concurrency 16")
+    (good,) = cloud.listed()
+
+    # A run finishes while the playbook is not looking.
+    playbooks = [one for one in psutil.Process(running.process.pid).children(recursive=True) if one.name() != "ssh"]
+    for process in playbooks:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.suspend()
+    is_held = engine.hold(good.host, 8)
+    wait_until(is_held, "the second run")
+    assert not project.records()
     running.process.send_signal(signal.SIGINT)
+    for process in playbooks:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
     output = running.finish(130)
 
-    assert "gpu-busy" in output
-    assert "rented-h200x8: SkyPilot could not start the machine" in output
+    assert [record["gpu"] for record in project.records().values()] == ["rtx5090"]
+    assert "gpu-busy" in output and "The machine is exchanged for another" in output
+    assert output.count("The machine of lambda-8x is of no use: its status is unhealthy") > 1
+    assert "us-east-1, us-west-1: 400: Your account's quota of GPUs is used up" in output
     assert "Still billing" not in output and "replicas that were up stay up" not in output
-    assert [instance.ended_by for instance in cloud.instances] == [island.GATEWAY] * 3
-    assert [(record["gpu"], record["model"]) for record in project.records().values()] == [("rtx5090", "acme/one")]
+    assert [one.region for one in cloud.instances if one.type == RTX5090] == [FIRST, SECOND]
+    assert [instance.ended_by for instance in cloud.instances] == [island.GATEWAY] * 4
+    assert min(later - earlier for earlier, later in itertools.pairwise(sorted(cloud.lambda_api.times))) >= 1
+    assert_none_left(project, cloud, home)
+
+
+def test_a_full_disk_holds_the_machine_and_one_that_dies_is_exchanged(project, cloud, home):
+    project.study(**THREE_RUNS)
+    project.write("group_vars/all.yml", {"rentbench_reconnect_timeout_s": 1})
+    cloud.stock = {RTX5090: [FIRST]}
+    cloud.defects = {RTX5090: lambda instance: cloud.instances or engine.steer(instance.host, hold_at=16)}
+    with image.mounted(["mount", "-t", "tmpfs", "-o", "size=40M", "disk"], project.results):
+        running = start(project, "rtx5090:4")
+        running.wait_for("run 1: concurrency 16")
+        (first,) = cloud.listed()
+        with contextlib.suppress(OSError):
+            (project.results / "filler").write_bytes(bytes(40 * 2**20))
+        engine.hold(first.host, 4)
+        running.wait_for("is full, so finished runs cannot be saved. Free some room")
+        assert (project.records(), cloud.listed()) == ({}, [first])
+
+        (project.results / "filler").unlink()
+        running.wait_until(lambda: len(project.records()) == 2, "the copies")
+        earlier = on_disk(project)
+        first.host.power_off()
+        assert "The machine is exchanged for another" in running.finish()
+        assert_complete(project, earlier)
+    assert len(cloud.instances) == 2
     assert_none_left(project, cloud, home)
 
 
 def test_a_machine_that_is_still_starting_is_not_lost(project, cloud, home):
     in_ledger = []
     cloud.stock = {RTX5090: [FIRST]}
-    cloud.defects = {RTX5090: lambda instance: setattr(instance, "status", "booting")}
+    cloud.defects = {RTX5090: lambda instance: setattr(instance, "state", "booting")}
     cloud.on_launch = lambda name: in_ledger.append(
         any(name.startswith(path.parent.name) for path in home.glob(".local/state/rentbench/leases/*/lease.json"))
     )
 
     def launching():
         running = start(project, "rtx5090:4")
-        wait_until(lambda: cloud.listed() or running.process.poll() is not None, "the launch", LIMIT_S)
-        assert cloud.listed(), running.output
+        asked_for(running, cloud)
         return running
 
     kill_all(launching())
     assert "rented-rtx5090x4: asked for, and not up yet" in project.rentbench("status")
-    databases = list(home.glob(".local/state/rentbench/skypilot/lambda/.sky/state.db*"))
-    assert databases
-    for path in databases:
-        path.unlink()  # SkyPilot's database is not relied on
     assert len(cloud.listed()) == 1
     assert "Released: lambda lists no rentbench-" in project.rentbench("release")
     assert_none_left(project, cloud, home)
@@ -183,20 +230,18 @@ def test_a_machine_that_is_still_starting_is_not_lost(project, cloud, home):
 def test_a_refused_key_and_no_stock_rent_nothing_and_cost_an_inventorys_host_nothing(project, cloud, home, monkeypatch):
     key = home / ".lambda_cloud/lambda_keys"
     key.write_text("api_key = another\n")
-    assert "lambda refuses your key" in start(project, "h100:8").finish(1)
+    assert "lambda refuses your key, or does not answer: 401: API key was invalid" in start(project, "h100:8").finish(1)
     assert_none_left(project, cloud, home)
-    key.write_text(f"api_key = {provider.KEY}\n")
+    key.write_text(f"api_key = {lambda_api.KEY}\n")
 
     subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", home / "key"], check=True)
-    cloud.ssh_keys["mine"] = (home / "key.pub").read_text()
-    cloud.launch({"name": "mine", "instance_type_name": RTX5090, "region_name": FIRST, "ssh_key_names": ["mine"]})
-    (mine,) = cloud.listed()
-    with cloud.network.entered():
-        wait_until(lambda: subprocess.run(["ssh-keyscan", mine.ip], capture_output=True, check=False).stdout, "sshd")
+    user_data = first_boot.text(PROVIDERS["lambda"], "mine", "", (home / "key.pub").read_text().strip(), 3600)
+    mine = cloud.launch("mine", RTX5090, FIRST, catalogue.TYPES["lambda"][RTX5090][1], {}, user_data=user_data)
+    wait_until(mine.host.path(first_boot.LEASE).exists, "its first boot")
     login = {"ansible_host": mine.ip, "ansible_user": rentable.USER, "ansible_private_key_file": str(home / "key")}
     project.inventory("rtx5090", ("mine", login), ansible_ssh_common_args=f"-o UserKnownHostsFile={home}/known_hosts")
     output = start(project, "h100:8", more=["-i", "hosts.yml"]).finish(1)
-    assert "lambda-8x is sold out in every region" in output
+    assert "lambda-8x cannot be had. us-east-1, us-west-1: sold out." in output
     assert ": mine. End them at your provider." in output
     assert [(row["gpu"], row["offer"]) for row in project.rows()] == [("rtx5090", "")]
     assert {host["host"]: host["spent_usd"] for host in status(project)["hosts"]}["rented-h100x8"] == 0

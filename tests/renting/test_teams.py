@@ -2,7 +2,8 @@
 
 import pytest
 
-from support import engine, provider
+from support import engine
+from support.clouds import catalogue
 from support.faults import status
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("skypilot")]
@@ -12,7 +13,7 @@ def test_two_rented_machines_serve_one_replica_and_then_split_the_prefill(projec
     """Peer-to-peer hangs inside each, and RDMA between them, so NCCL has to do without both."""
     project.study({"id": "acme/one", "nodes": 2}, {"id": "acme/one", "prefill": {"gpus": 4}}, gpus=4)
     project.write("group_vars/all.yml", {"rentbench_all_reduce_timeout_s": 6, "rentbench_min_link_gbit_s": 0})
-    cloud.stock = {"gpu_4x_rtx5090": [provider.REGIONS[1]]}
+    cloud.stock = {"gpu_4x_rtx5090": [catalogue.REGIONS["lambda"][1]]}
     cloud.defects = {"gpu_4x_rtx5090": lambda instance: engine.steer(instance.gpus.host, rdma_hang=True, p2p_hang=True)}
     command = ["run", "study.yml", *["--rent", "rtx5090:4"] * 2, "--budget", 50, "--yes", "--out", project.results]
     output = project.rentbench(*command)

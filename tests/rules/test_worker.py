@@ -144,7 +144,7 @@ def test_the_budget_counts_the_time_that_this_computer_sleeps(work, project, mon
 
     worker = work(trouble=sleep_through_provisioning, budget=100)
     assert (worker.playbooks.jobs, worker.meter.billing) == ([], False)
-    assert worker.meter.usd(worker.meter.elapsed) == pytest.approx(10 * worker.plan.usd_per_hour, rel=0.01)
+    assert worker.meter.usd == pytest.approx(10 * worker.plan.usd_per_hour, rel=0.01)
 
 
 def test_even_a_bug_in_the_runner_ends_the_host(work, capsys):

@@ -61,18 +61,25 @@ class Island:
             f"link add {link} type veth peer name eth0 netns {namespace.parts[2]}",
             f"link set {link} master bridge0 up",
         )
-        _ip(namespace, f"address add {SUBNET}.{number}/24 dev eth0", "link set eth0 up")
+        _ip(
+            namespace,
+            f"address add {SUBNET}.{number}/24 dev eth0",
+            "link set eth0 up",
+            "route add 169.254.0.0/16 dev eth0",
+        )
         return f"{SUBNET}.{number}", namespace
 
 
 @contextlib.contextmanager
-def made() -> Iterator[Island]:
+def made(*addresses: str) -> Iterator[Island]:
+    """The test has any further `addresses` on it too."""
     with contextlib.ExitStack() as stack:
         namespace = stack.enter_context(_namespace())
         _ip(
             namespace,
             "link add name bridge0 type bridge",
             f"address add {GATEWAY}/24 dev bridge0",
+            *(f"address add {address}/32 dev bridge0" for address in addresses),
             "link set bridge0 up",
         )
         routes = subprocess.check_output(["nsenter", f"--net={namespace}", "ip", "route"], text=True)

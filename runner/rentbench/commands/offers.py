@@ -33,10 +33,21 @@ def offers(gpus: Sequence[str], provider: str | None, out: Path | None, *, as_js
     elif not found:
         print(f"No list has {' or '.join(sorted(wanted)) or 'a GPU type that rentbench knows'}.")
     else:
-        Console(markup=False, highlight=False, emoji=False).print(_table(found))
+        shown = found if provider else _cheapest(found)
+        Console(markup=False, highlight=False, emoji=False).print(_table(shown))
+        if len(shown) < len(found):
+            print("Each provider's cheapest regions are shown. --provider NAME shows the others too.")
         print("These are list prices on demand. They do not say what is in stock.")
         if out:
             print(f"To report with them: rentbench report RESULTS --prices {out}")
+
+
+def _cheapest(found: Sequence[Listing]) -> list[Listing]:
+    """Keep the first listing of each machine at each provider."""
+    first: dict[tuple[str, int, str], Listing] = {}
+    for one in found:
+        first.setdefault((one.gpu, one.gpus, one.provider), one)
+    return list(first.values())
 
 
 def price_list(found: Sequence[Listing]) -> str:

@@ -1,22 +1,23 @@
 """`rentbench release`: end the machines that no runner is looking after."""
 
 import contextlib
-import os
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from ..control.playbooks import Playbooks
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import is_locked
 from ..plugins.plugin_utils.records import run_folder
 from ..plugins.plugin_utils.text import counted, dollars
 from ..renting import leases, releasing
 from ..renting.leases import Lease
-from ..sweep import ledger, logins
+from ..sweep import last_copy, ledger, logins
 
-COPY_S = 60
+FULL_DISK = (
+    "{lease} is not released, since the disk of {folder} is full and its runs would be lost. Free some room, and run"
+    " the command again before the machine ends itself."
+)
 
 
 def release(folder: Path | None) -> int:
@@ -37,8 +38,10 @@ def release(folder: Path | None) -> int:
 def release_all(abandoned: Sequence[Lease]) -> bool:
     def one(lease: Lease) -> bool:
         print(f"Releasing {lease}.", flush=True)
-        with contextlib.suppress(Exception):  # nothing holds the release back
-            _copy_back(lease)
+        with contextlib.suppress(Exception):  # only a full disk holds the release back
+            if not _copy_back(lease) and (full := last_copy.full_disk(Path(lease.results))):
+                print(FULL_DISK.format(lease=lease, folder=full), flush=True)
+                return False
         if confirmed := releasing.release(lease, print, was_launching=not lease.came_up):
             print(f"Released: {lease.provider} lists no {lease.name}.", flush=True)
         return confirmed
@@ -51,25 +54,20 @@ def release_all(abandoned: Sequence[Lease]) -> bool:
     return len(released) == len(abandoned)
 
 
-def _copy_back(lease: Lease) -> None:
-    """Copy the runs that the machine has finished since its runner died. They are paid for, and would go with it."""
+def _copy_back(lease: Lease) -> bool:
+    """Copy the runs that the machine has finished since its runner died. Return False if it may have more."""
     results = Path(lease.results)
     sweep = ledger.read(results).sweep
     access = logins.recall(sweep, lease.host) if lease.came_up else None
     if not access:
-        return
-    variables = {
-        "rentbench_plan": {"sweep": sweep, "results": lease.results},
-        "rentbench_prefix": access.prefix,
-        "rentbench_owner": os.getpid(),  # so that a machine that has ended itself is tried only once
-    }
-    before, deadline = len(run_folder.names(results / "runs")), time.monotonic() + COPY_S
-    playbooks = Playbooks([lease.folder / leases.INVENTORY])
-    outcome = playbooks.run("stop", variables, should_cancel=lambda: time.monotonic() > deadline)
-    if not outcome.says(lease.host, "collected"):
-        print(f"Nothing could be copied from {lease.host}, so any run that is only there is lost.", flush=True)
-    elif copied := len(run_folder.names(results / "runs")) - before:
+        return True
+    before = len(run_folder.names(results / "runs"))
+    is_whole = last_copy.copy([lease.folder / leases.INVENTORY], lease.host, sweep, results, access.prefix)
+    if copied := len(run_folder.names(results / "runs")) - before:
         print(f"Copied back to {results}: {counted(copied, 'run')}.", flush=True)
+    if not (is_whole or last_copy.full_disk(results)):
+        print(last_copy.FAILED.format(host=lease.host), flush=True)
+    return is_whole
 
 
 def _settle(lease: Lease) -> None:

@@ -24,8 +24,15 @@ from ..renting.site import Site
 from .plan import HostGroup, print_json, show
 from .release import release_all
 
-SYSTEM_GB = 100  # the image, SkyPilot, caches and logs
+SYSTEM_GB = 100  # the image, caches and logs
 VLLM_GB = 15
+MOST_NAMED = 3  # of the offers to fall back on
+_ENDS_WITH = {
+    "shutdown": "by shutting down, and gets no key",
+    "account key": "with your key, which only root can read there",
+    "token": "with the service account rentbench-timer, which is made in its project",
+    "own key": "with a key of its own",
+}
 
 
 @dataclass(frozen=True)
@@ -45,9 +52,7 @@ def rentals(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *, n
     taken = sorted({wish.host for wish in wishes} & {host.name for host in others})
     if taken:
         raise InputError(f"The inventory has a host {taken[0]}, which is the name of a rented machine. Rename it.")
-    sellers = providers.named(flags.provider)
-    if needs_key or any(seller.has_key for seller in sellers):
-        sellers = providers.with_keys(sellers)
+    sellers = providers.to_rent_from(flags.provider, needs_key=needs_key)
     listed = listings.current(sellers)
     options = {wish.host: choice.candidates(wish, listed, cap) for wish in wishes}
     with tempfile.TemporaryDirectory(prefix="rentbench-") as scratch:
@@ -55,12 +60,19 @@ def rentals(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *, n
     results = {"rentbench_results": str((others[0] if others else hosts[wishes[0].host]).sweep().results.folder)}
     overrides = replace(overrides, variables=overrides.variables | results)
     first = [
-        Rental(wish, replace(host, overrides=host.overrides | results), options[wish.host], overrides)
+        Rental(wish, replace(host, overrides=host.overrides | results), options[wish.host], overrides, cap)
         for wish, host in zip(wishes, (hosts[wish.host] for wish in wishes), strict=True)
     ]
     resumed = [replace(one, listings=_for_resuming(one.host, one.listings)) for one in together(others, first)[1]]
     placed = (replace(one, host=rented_hosts.on_terms(one.host, one.listings[0])) for one in _on_one_site(resumed))
-    return [replace(one, disk_gb=disk_gb(one.host.sweep().served)) for one in together(others, list(placed))[1]]
+    return [_with_needs(one) for one in together(others, list(placed))[1]]
+
+
+def _with_needs(rental: Rental) -> Rental:
+    plan = rental.host.sweep()
+    jobs = [cell.job for cell in _remaining(plan) if estimate.is_possible(cell.job)]
+    least_s = estimate.provisioning("cuda").low + min((Need.of(job).first for job in jobs), default=0)
+    return replace(rental, disk_gb=disk_gb(plan.served), least_s=least_s)
 
 
 def together(hosts: Sequence[Host], planned: Sequence[Rental]) -> tuple[list[Host], list[Rental]]:
@@ -118,6 +130,8 @@ def describe(planned: Sequence[Rental]) -> list[str]:
     lines = []
     for rental in planned:
         first, *others = (f"{one.offer} at {dollars(one.usd_per_hour)} an hour" for one in rental.listings)
+        if len(others) > MOST_NAMED:
+            others[MOST_NAMED - 1 :] = [f"{len(others) - MOST_NAMED + 1} more, up to {others[-1]}"]
         fallback = f" If that is sold out: {', then '.join(others)}." if others else ""
         lines.append(f"To rent {rental.wish}, with {rental.disk_gb} GB of disk: {first}.{fallback}")
     return lines
@@ -135,33 +149,25 @@ def show_plan(flags: RentFlags, overrides: Overrides, others: Sequence[Host], *,
 
 def agree(planned: Sequence[Rental], budget_usd: float, *, yes: bool) -> bool:
     """Show the cost and ask. Whatever can fail before a machine bills is done here."""
-    least = sum(map(_least_usd, planned))
+    least = sum(rental.listings[0].usd_per_hour * rental.least_s / 3600 for rental in planned)
     if budget_usd < least:
         raise InputError(
             f"--budget {budget_usd:g} would run out before each machine has made one run, which takes at least"
             f" {dollars(least)}. Nothing is rented. Raise it, or rent less."
         )
-    for program in ("ssh", "rsync"):
+    for program in ("ssh", "ssh-keygen"):
         if not shutil.which(program):
             raise InputError(f"--rent needs {program} on this computer. Install it, and run the same command again.")
     rate = sum(rental.listings[0].usd_per_hour for rental in planned)
     print("", *leases.reminders(), *describe(planned), sep="\n")
-    print(
-        f"That is {dollars(rate)} an hour, within a budget of {dollars(budget_usd)}."
-        " The provider's key is placed on each machine, so that it can end itself."
-    )
+    print(f"That is {dollars(rate)} an hour at list prices, within a budget of {dollars(budget_usd)}.")
+    for name in sorted({one.provider for rental in planned for one in rental.listings}):
+        print(f"At {name}, a machine can end itself {_ENDS_WITH[providers.PROVIDERS[name].ends_with]}.")
     if not (yes or _asks("Rent? [y/N] ")):
         print("Nothing is rented.")
         return False
-    for provider in sorted({one.provider for rental in planned for one in rental.listings}):
-        installation.python_for(provider)
+    installation.python()
     return True
-
-
-def _least_usd(rental: Rental) -> float:
-    jobs = [cell.job for cell in _remaining(rental.host.sweep()) if estimate.is_possible(cell.job)]
-    seconds = estimate.provisioning("cuda").low + min((Need.of(job).first for job in jobs), default=0)
-    return rental.listings[0].usd_per_hour * seconds / 3600
 
 
 def _asks(question: str) -> bool:

@@ -4,7 +4,6 @@ import contextlib
 import os
 import signal
 import sys
-import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -27,6 +26,7 @@ from ..sweep import detach, inputs, ledger
 from ..sweep.handle import HostHandle
 from ..sweep.invocation import Invocation
 from ..sweep.meter import Meter
+from ..sweep.rented_worker import RentedWorker
 from ..sweep.screen import Screen
 from ..sweep.spending import Spending
 from ..sweep.worker import Worker
@@ -78,15 +78,16 @@ def run_sweep(
         Meter(host.name, sweeps[host.name].usd_per_hour, first_step=ledger.RENTING if rental else "provision")
         for host, rental in members
     ]
-    screen, workers = Screen(meters), []
+    screen, workers = Screen(meters), list[Worker]()
     for (host, rental), meter in zip(members, meters, strict=True):
         playbooks = Session(host.inventories, host.name, verbosity, invocation.over)
         invocation.handles[host.name] = HostHandle(
             host, sweeps[host.name], playbooks, meter, screen, invocation.interrupted
         )
-        workers.append(Worker(sweeps[host.name], invocation.handles[host.name], invocation, rental))
+        parts = sweeps[host.name], invocation.handles[host.name], invocation
+        workers.append(RentedWorker(*parts, rental=rental) if rental else Worker(*parts))
     spending = Spending(results.folder, invocation, workers, earlier)
-    with locked(results.folder / ledger.LOCK), _interrupting(invocation.interrupted):
+    with locked(results.folder / ledger.LOCK), _interrupting(invocation):
         screen.announce(spending.open() + leases.reminders() + _damaged(results.runs))
         screen.console.print()
         for handle in invocation.handles.values():
@@ -103,9 +104,11 @@ def run_sweep(
 
 
 @contextlib.contextmanager
-def _interrupting(interrupted: threading.Event) -> Iterator[None]:
+def _interrupting(invocation: Invocation) -> Iterator[None]:
     """`kill` is to a detached sweep what Ctrl-C is to one in a terminal."""
-    before = {number: signal.signal(number, lambda *_: interrupted.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    before = {
+        number: signal.signal(number, lambda *_: invocation.interrupt()) for number in (signal.SIGINT, signal.SIGTERM)
+    }
     try:
         yield
     finally:
@@ -140,7 +143,7 @@ def conclude(workers: Sequence[Worker], results: Path) -> int:
     """Write the report, and then end a host that holds the results, however the report went."""
     is_complete = _report(results)
     for worker in workers:
-        if worker.handle.state.holds_results and not worker.rental:
+        if worker.handle.state.holds_results and not worker.is_rented:
             worker.end()
     return 0 if is_complete and not any(worker.failed for worker in workers) else 1
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ..plugins.plugin_utils.config import catalogue
 from ..plugins.plugin_utils.config.money import parse_number
@@ -12,6 +12,8 @@ from ..plugins.plugin_utils.text import dollars
 from .listings import Listing
 
 HOST_PREFIX = "rented-"
+MOST_MACHINES = 3  # for one --rent
+MOST_OF_OFFER = 2  # since a second failure speaks against the offer, and not the machine
 
 
 @dataclass(frozen=True)
@@ -73,3 +75,27 @@ def candidates(wish: Wish, listings: Sequence[Listing], cap: float | None) -> li
 def resumed(listings: Sequence[Listing], measured_offers: Collection[str]) -> list[Listing]:
     """Keep the offers that already have runs, if any do. At another offer, those runs would be measured again."""
     return [one for one in listings if one.offer in measured_offers] or list(listings)
+
+
+def next_listing(listings: Sequence[Listing], failed: Sequence[tuple[Listing, str]]) -> Listing | None:
+    """Return the listing to try after the machines that failed, each of which is given with its region.
+
+    The last one's offer goes first, since its runs count only for that offer. A region that failed is asked last.
+    """
+    offers = [listing.offer for listing, _ in failed]
+    left = [one for one in listings if offers.count(one.offer) < MOST_OF_OFFER]
+    if len(failed) >= MOST_MACHINES or not left:
+        return None
+    chosen = resumed(left, offers[-1:])[0]
+    bad_regions = {region for listing, region in failed if listing.offer == chosen.offer}
+    return replace(chosen, regions=tuple(sorted(chosen.regions, key=lambda region: region in bad_regions)))
+
+
+def at_price(listing: Listing, usd_per_hour: float | None, prices: dict[tuple[str, str], float]) -> Listing:
+    """Return a listing at the price that its provider has told, and note that in the sweep's `prices`.
+
+    An offer has one price, so a machine that costs another than an earlier one gets an offer of its own.
+    """
+    usd = round(usd_per_hour or prices.get((listing.gpu, listing.offer), listing.usd_per_hour), 4)
+    is_same = prices.setdefault((listing.gpu, listing.offer), usd) == usd
+    return replace(listing, usd_per_hour=usd, offer=listing.offer if is_same else f"{listing.offer}-{usd:g}")

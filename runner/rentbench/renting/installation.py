@@ -1,4 +1,4 @@
-"""SkyPilot's own Python environment, one for each provider. Its pins do not resolve with rentbench's."""
+"""SkyPilot's own Python environment. Its pins do not resolve with rentbench's."""
 
 import os
 import subprocess
@@ -16,25 +16,25 @@ from ..plugins.plugin_utils.user_folders import cache_folder
 PINS = Path(__file__).with_name("skypilot.txt")
 
 
-def python_for(provider: str, say: Callable[[str], None] = print) -> Path:
-    """Return the Python of a provider's environment, which is installed on first use."""
-    folder = cache_folder() / f"skypilot-{provider}-{digest(PINS.read_text(), sys.version, sys.base_prefix)}"
+def python(say: Callable[[str], None] = print) -> Path:
+    """Return the environment's Python. It is installed on first use."""
+    folder = cache_folder() / f"skypilot-{digest(PINS.read_text(), sys.version, sys.base_prefix)}"
     with locked(folder.with_name(f"{folder.name}.lock")):
         if not (folder / "installed").exists():
-            say(f"Installing SkyPilot for {provider} in {folder}.")
-            _install(provider, folder)
+            say(f"Installing SkyPilot in {folder}.")
+            _install(folder)
             (folder / "installed").touch()
     return folder / "bin/python"
 
 
-def _install(provider: str, folder: Path) -> None:
+def _install(folder: Path) -> None:
     index = os.environ.get("PIP_INDEX_URL")  # which uv does not read
     environment = ({"UV_DEFAULT_INDEX": index} if index else {}) | dict(os.environ)
-    options = ["--quiet", "--compile-bytecode", f"--python={folder}", f"--constraints={PINS.name}"]
+    options = ["--quiet", "--compile-bytecode", f"--python={folder}", f"--requirements={PINS.name}"]
     for argv, cwd in (
         ([sys.executable, "-m", "venv", "--clear", "--without-pip", str(folder)], COLLECTION),
         ([sys.executable, "-m", "plugins.module_utils.index", str(folder)], COLLECTION),  # fetches uv
-        ([str(folder / "bin/uv"), "pip", "install", *options, f"skypilot[{provider}]"], PINS.parent),
+        ([str(folder / "bin/uv"), "pip", "install", *options], PINS.parent),
     ):
         done = subprocess.run(argv, cwd=cwd, env=environment, capture_output=True, errors="replace", check=False)
         if done.returncode:

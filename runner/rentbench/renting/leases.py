@@ -16,6 +16,7 @@ from ..plugins.plugin_utils.files import is_locked, read_json, write_json
 from ..plugins.plugin_utils.protocol import wire
 from ..plugins.plugin_utils.text import dollars
 from ..plugins.plugin_utils.user_folders import state_folder
+from .bridge.messages import ASKED_IN
 
 FILE = "lease.json"
 INVENTORY = "hosts.json"  # written once the machine is up
@@ -25,7 +26,7 @@ INVENTORY = "hosts.json"  # written once the machine is up
 class Lease:
     name: str  # the start of the machine's name at its provider
     provider: str
-    regions: list[str]  # that were asked for
+    regions: list[str]  # that may be asked
     host: str
     results: str
     usd_per_hour: float
@@ -46,6 +47,11 @@ class Lease:
     def lock(self) -> Path:
         """The lock that a runner holds while it uses the machine."""
         return _ledger() / self.name / "lock"
+
+    @property
+    def asked_in(self) -> Path:
+        """The file in which the bridge notes each region before it asks for the machine there."""
+        return self.folder / ASKED_IN
 
     @property
     def in_use(self) -> bool:

@@ -1,11 +1,12 @@
 """Providers' list prices, from the public catalogue that SkyPilot uses. Reading it needs no account and no SkyPilot."""
 
+import contextlib
 import csv
 import io
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 import httpx2
@@ -15,6 +16,7 @@ from ..plugins.plugin_utils.errors import InputError
 from .providers import Provider
 
 CATALOGUE = "https://raw.githubusercontent.com/skypilot-org/skypilot-catalog/master/catalogs"
+MIRROR = "https://skypilot-catalog.s3.us-east-1.amazonaws.com/catalogs"  # GitHub turns away an address that asks often
 PATH = "v8/{provider}/vms.csv"  # the version that the pinned SkyPilot reads
 TIMEOUT_S = 30
 
@@ -35,33 +37,52 @@ class Listing:
     def usd_per_gpu_hour(self) -> float:
         return round(self.usd_per_hour / self.gpus, 10)
 
+    def within(self, regions: Collection[str]) -> "Listing":
+        return replace(self, regions=tuple(region for region in self.regions if region in regions))
+
 
 @cache
 def download(provider: str) -> str:
-    url = f"{CATALOGUE}/{PATH.format(provider=provider)}"
+    path = PATH.format(provider=provider)
+    with contextlib.suppress(httpx2.HTTPError):
+        return _get(f"{CATALOGUE}/{path}")
+    return _get(f"{MIRROR}/{path}")
+
+
+def _get(url: str) -> str:
     return httpx2.get(url, timeout=TIMEOUT_S, follow_redirects=True).raise_for_status().text
 
 
 def parse(provider: Provider, text: str) -> list[Listing]:
     """Read the on-demand machines with whole GPUs of known types. The cheapest of each size gets the plainest name."""
     regions: dict[tuple[str, int, float, str], set[str]] = defaultdict(set)
-    rows = csv.DictReader(io.StringIO(text), restval="")
-    if "AcceleratorName" not in (rows.fieldnames or ()):
-        raise ValueError("it is not a list of machines")
-    for row in rows:
-        instance, name = row["InstanceType"], row["AcceleratorName"]
-        gpu = provider.products.get(instance) or provider.products.get(name) or catalogue.gpu_id(name)
-        count, usd = float(row["AcceleratorCount"] or 0), float(row["Price"] or 0)
-        known = catalogue.gpu_types().get(gpu)
-        if known and known.device == "cuda" and count >= 1 and count.is_integer() and usd > 0:
-            regions[gpu, int(count), usd, instance].add(row["Region"])
+    sold: set[tuple[str, int, str]] = set()
+    for gpu, gpus, usd, instance, region in sorted(_rows(provider, text)):
+        if not (provider.cores_per_gpu and (gpu, gpus, region) in sold):  # a larger host would only cost more
+            regions[gpu, gpus, usd, instance].add(region)
+            sold.add((gpu, gpus, region))
     found: dict[tuple[str, str], Listing] = {}
     for (gpu, gpus, usd, instance), where in sorted(regions.items()):
         plain = f"{provider.name}-{gpus}x"
         names = (plain, f"{plain}-{min(where)}".lower(), f"{plain}-{min(where)}-{instance}".lower()[:60])
         offer = next((name for name in names if (gpu, name) not in found), names[-1])
         found.setdefault((gpu, offer), Listing(gpu, gpus, offer, provider.name, instance, usd, tuple(sorted(where))))
-    return list(found.values())
+    return [allowed for one in found.values() if (allowed := one.within(provider.regions or one.regions)).regions]
+
+
+def _rows(provider: Provider, text: str) -> Iterator[tuple[str, int, float, str, str]]:
+    """Yield the GPU type, its count, the price, the instance and the region of each row that can be measured."""
+    rows = csv.DictReader(io.StringIO(text), restval="")
+    if "AcceleratorName" not in (rows.fieldnames or ()):
+        raise ValueError("it is not a list of machines")
+    for row in (row for row in rows if row["AcceleratorName"]):
+        instance, name = row["InstanceType"], row["AcceleratorName"]
+        gpu = provider.products.get(instance) or provider.products.get(name) or catalogue.gpu_id(name)
+        count, usd = float(row["AcceleratorCount"] or 0), float(row["Price"] or 0)
+        known = catalogue.gpu_types().get(gpu)
+        has_cores = float(row.get("vCPUs") or 0) >= provider.cores_per_gpu * count
+        if known and known.device == "cuda" and count >= 1 and count.is_integer() and usd > 0 and has_cores:
+            yield gpu, int(count), usd, instance, row["Region"]
 
 
 def current(providers: Sequence[Provider]) -> list[Listing]:

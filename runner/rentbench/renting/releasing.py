@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 from ..plugins.plugin_utils.errors import InputError
 from . import leases
+from .bridge.messages import Reply
 from .leases import Lease
 from .providers import PROVIDERS
-from .skypilot import PATIENCE_S, SkyPilot, SkyPilotError
+from .skypilot import PATIENCE_S, SkyPilot
 
 FIRST_PATIENCE_S = 30
 
@@ -23,16 +24,17 @@ def release(lease: Lease, say: Callable[[str], None], *, was_launching: bool) ->
                 say(f"The release of {lease} is not confirmed yet: {said}. Trying for {patience_s // 60} more minutes.")
             if said or not sky.home.is_dir():
                 sky.furnish()
-            sky.release(lease, patience_s, was_launching=was_launching)
-        except (SkyPilotError, InputError, OSError) as error:
-            said = str(error) or "no reason was given"
-        else:
+            reply = sky.release(lease, patience_s, was_launching=was_launching)
+        except (InputError, OSError) as error:
+            reply = Reply("error", [str(error)])
+        if not reply.problem:
             if sky.has_another_key(lease):
                 say(
                     f"{lease} was rented with an earlier key. If that is another account's, look for the machine there."
                 )
             leases.close(lease)
             return True
+        said = "; ".join(reply.said) or "no reason was given"
     say(
         f"{lease} may still be billing: {said}. Run `rentbench release`, or end it at {lease.provider}."
         f" If it is gone there and this message stays, delete {lease.folder}."

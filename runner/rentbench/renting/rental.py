@@ -2,8 +2,9 @@
 
 import contextlib
 import threading
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..control.inventory import Host, Overrides
@@ -13,14 +14,17 @@ from ..plugins.plugin_utils.text import dollars
 from ..sweep import heartbeat
 from ..sweep.handle import HostFailedError, HostHandle
 from ..sweep.invocation import Invocation
-from . import expiry, leases, releasing, rented_hosts, skypilot
+from . import choice, first_boot, leases, releasing, rented_hosts
+from .bridge.messages import Machine, Reply
 from .choice import Wish
 from .leases import Lease
 from .listings import Listing
 from .providers import PROVIDERS
 from .site import Site
-from .skypilot import SkyPilot, SkyPilotError
+from .skypilot import Order, SkyPilot
 
+BOOT_S = 900  # from when the provider calls a machine running, until its timer must have answered
+BOOT_POLL_S = 2
 NO_HEARTBEAT = "The heartbeat does not get through ({error}). Unless it does, the machine will end itself."
 
 
@@ -30,9 +34,12 @@ class Rental:
     host: Host  # as planned, without an address
     listings: Sequence[Listing]  # in the order to try them
     overrides: Overrides
+    price_cap: float | None = None  # per GPU-hour
     disk_gb: int = 0
+    least_s: float = 0  # that a new machine needs for its first run
     site: Site | None = None  # that it shares with the other machines of a team
     lease: Lease | None = None  # while it is open
+    _tried: list[tuple[Listing, str]] = field(default_factory=list)  # the machines so far, with their regions
     _was_launching: bool = False
     _login: Login | None = None
     _held: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
@@ -40,47 +47,29 @@ class Rental:
 
     def rent(self, handle: HostHandle, invocation: Invocation, results: Path, idle_timeout_s: float) -> Host:
         """Try each listing in turn, and return the machine once it is up. If this raises, `release` must follow."""
-
-        def left_s() -> float:
-            return expiry.seconds(idle_timeout_s, invocation.seconds_left)
-
-        def must_end() -> bool:
-            return invocation.interrupted.is_set() or invocation.seconds_left <= 0
-
-        refusals = []
-        untried = list(self.listings)
-        while untried := self._possible(untried):
-            listing = untried.pop(0)
-            if must_end():
+        refusal = "Its team is in a region that has no offer for it."
+        unavailable: set[str] = set()  # offers, and the providers that refuse the key
+        listing = self._next(unavailable)
+        while listing:
+            handle.meter.change_price(listing.usd_per_hour)
+            if invocation.must_end():
                 raise HostFailedError("The budget ran out before the machine was rented.")
-            sky = SkyPilot(PROVIDERS[listing.provider])
-            handle.meter.usd_per_hour = listing.usd_per_hour
-            lease = self._open_lease(listing, results)
-            handle.say(f"Renting {lease.name} at {listing.provider}, for {dollars(listing.usd_per_hour)} an hour.")
-            try:
-                access = sky.launch(lease, skypilot.task(listing, self.disk_gb, expiry.job(left_s())), must_end)
-            except SkyPilotError as error:
-                refusals.append(self._refusal(error, listing, sky, lease))
-                if not self._close(handle):
-                    raise HostFailedError(refusals[-1]) from None
+            outcome = self._try(listing, handle, invocation, results, idle_timeout_s)
+            if isinstance(outcome, Host):
+                return outcome
+            refusal = _refusal(outcome, listing)
+            if outcome.problem in ("key", "unavailable"):
+                unavailable.add(listing.provider if outcome.problem == "key" else listing.offer)
                 handle.meter.usd_per_hour = None
-                continue
-            self._was_launching = False
-            if self.site and not self.site.settle(listing.provider, access.region):
-                handle.say(f"It came up in {access.region}, apart from its team, so it is exchanged for one there.")
-                if not self._close(handle):
-                    raise HostFailedError("The machine is not in its team's region.")
-                untried = list(self.listings)
-                continue
-            variables = rented_hosts.connection(access, lease.folder)
-            (host,) = rented_hosts.load(lease.folder, {self.wish.host: listing}, self.overrides, variables).values()
-            self._login = host.login
-            heartbeat.repeat(
-                host.login, lambda: expiry.renewal(left_s()), idle_timeout_s, self._released, handle.say, NO_HEARTBEAT
-            )
-            handle.say(f"It is up at {access.address}, and ends itself if it hears nothing for {idle_timeout_s} s.")
-            return host
-        raise HostFailedError("\n".join([f"No {self.wish} could be rented.", *refusals]))
+            may_go_on = self._close(handle) and self.can_exchange(invocation)
+            listing = self._next(unavailable) if may_go_on else None
+            if listing:
+                handle.say(refusal, "yellow")
+        raise HostFailedError(f"No {self.wish} could be rented. {refusal}")
+
+    def can_exchange(self, invocation: Invocation) -> bool:
+        """Return whether another machine may follow those that have failed, and could make a run within the budget."""
+        return not self._tried or (self._next(set()) is not None and invocation.seconds_left > self.least_s)
 
     def expected(self) -> Host:
         """Return the host at the offer that it will be rented at. Its team may be in another region than planned."""
@@ -95,18 +84,63 @@ class Rental:
             handle.say(f"Released: {lease.provider} lists no {lease.name}.")
         elif lease and self._login:
             with contextlib.suppress(NoContactError):
-                self._login.run(expiry.renewal(0), heartbeat.TIMEOUT_S)
+                self._login.run(first_boot.renewal(0), heartbeat.TIMEOUT_S)
         return is_gone
 
     def was_released_elsewhere(self) -> bool:
         return self.lease is not None and not self.lease.folder.exists()
+
+    def _next(self, unavailable: set[str]) -> Listing | None:
+        possible = self.site.narrowed(self.listings) if self.site else self.listings
+        left = [one for one in possible if unavailable.isdisjoint((one.offer, one.provider))]
+        return choice.next_listing(left, self._tried)
+
+    def _try(
+        self, listing: Listing, handle: HostHandle, invocation: Invocation, results: Path, idle_timeout_s: float
+    ) -> Host | Reply:
+        """Return the machine once its timer answers, or else why there is none to use."""
+
+        def left_s() -> float:
+            return first_boot.seconds(idle_timeout_s, invocation.seconds_left)
+
+        sky, lease = SkyPilot(PROVIDERS[listing.provider]), self._open_lease(listing, results)
+        handle.say(f"Renting {lease.name} at {listing.provider}, for {dollars(listing.usd_per_hour)} an hour.")
+        most = self.price_cap and self.price_cap * listing.gpus
+        reply = sky.launch(
+            lease, Order(listing.instance, self.disk_gb, bool(self.site), most, left_s()), invocation.must_end
+        )
+        if reply.problem == "cancelled":
+            raise HostFailedError("The budget ran out while the machine was starting.")
+        if not reply.machine:
+            if reply.problem == "error":
+                self._tried.append((listing, ""))
+            return reply
+        machine, self._was_launching = reply.machine, False
+        handle.meter.usd_per_hour = machine.usd_per_hour or listing.usd_per_hour
+        if not reply.problem and self.site and not self.site.settle(listing.provider, machine.region):
+            return Reply("dead", [f"it is in {machine.region}, apart from its team"])
+        self._tried.append((listing, machine.region))
+        if reply.problem:
+            return reply
+        charged = _charged(listing, machine, handle, invocation)
+        leases.enter(replace(lease, usd_per_hour=charged.usd_per_hour))
+        variables = rented_hosts.connection(machine, sky.provider.login, sky.ssh_key, lease.folder)
+        (host,) = rented_hosts.load(lease.folder, {self.wish.host: charged}, self.overrides, variables).values()
+        self._login = host.login
+        if problem := _wait_for_timer(host.login, lambda: first_boot.first_renewal(sky.provider, left_s()), invocation):
+            return Reply("dead", [problem])
+        heartbeat.repeat(
+            host.login, lambda: first_boot.renewal(left_s()), idle_timeout_s, self._released, handle.say, NO_HEARTBEAT
+        )
+        handle.say(f"It is up at {machine.address}, and ends itself if it hears nothing for {idle_timeout_s} s.")
+        return host
 
     def _close(self, handle: HostHandle) -> bool:
         """Stop the heartbeat and end the lease. Return whether no lease is left open."""
         self._released.set()
         with self._held:
             if self.lease and releasing.release(self.lease, handle.say, was_launching=self._was_launching):
-                self.lease = None
+                self.lease, self._login = None, None
         return not self.lease
 
     def _open_lease(self, listing: Listing, results: Path) -> Lease:
@@ -114,33 +148,46 @@ class Rental:
         lease = Lease.new(listing.provider, listing.regions, self.wish.host, results, listing.usd_per_hour)
         lease.folder.mkdir(0o700, parents=True)
         self._held.enter_context(locked(lease.lock))
+        lease.asked_in.touch()
         leases.enter(lease)
         self.lease = lease
         self._was_launching = True
         self._released = threading.Event()
         return lease
 
-    def _possible(self, listings: list[Listing]) -> list[Listing]:
-        """Keep the listings in the regions that the machine's team can still use."""
-        return self.site.narrowed(listings) if self.site else listings
 
-    def _refusal(self, error: SkyPilotError, listing: Listing, sky: SkyPilot, lease: Lease) -> str:
-        """Return why the provider refused this listing, so that the next can be tried.
+def _charged(listing: Listing, machine: Machine, handle: HostHandle, invocation: Invocation) -> Listing:
+    """Return the listing at the price that the provider has told, and say so where that is news."""
+    charged = choice.at_price(listing, machine.usd_per_hour, invocation.prices)
+    if not machine.usd_per_hour:
+        handle.say(f"{listing.provider} did not tell its price, so the list price is used.", "yellow")
+    elif charged.usd_per_hour != listing.usd_per_hour:
+        handle.say(f"{listing.provider} charges {dollars(charged.usd_per_hour)} an hour, so that price is used.")
+    return charged
 
-        Any other failure is raised, because a further machine could fail the same way and be paid for in vain.
-        """
-        if error.problem == "key":
-            leases.close(lease)  # nothing was asked for
-            self.lease = None
-            return (
-                f"{listing.provider} refuses your key, or does not answer. To give another, {sky.provider.key_advice}."
-            )
-        if error.problem == "unavailable":
-            self._was_launching = False
-            return (
-                f"{listing.offer} is sold out in every region, or your account may not rent it. Try again later."
-                f" SkyPilot's log has the provider's answers: {sky.log(lease)}"
-            )
-        if error.problem == "cancelled":
-            raise HostFailedError("The budget ran out while the machine was starting.")
-        raise HostFailedError(f"SkyPilot could not start the machine: {error}. Its log is {sky.log(lease)}")
+
+def _wait_for_timer(login: Login, renewal: Callable[[], str], invocation: Invocation) -> str:
+    """Return "" once the machine's timer has taken a heartbeat, or else why it has not."""
+    deadline = time.monotonic() + BOOT_S
+    while not invocation.must_end():
+        try:
+            if first_boot.RENEWED in login.run(renewal(), heartbeat.TIMEOUT_S):
+                return ""
+            problem = "its first boot has not set it up to end itself safely"
+        except NoContactError as error:
+            problem = f"it does not answer SSH ({error})"
+        if time.monotonic() > deadline:
+            return problem
+        time.sleep(BOOT_POLL_S)
+    raise HostFailedError("The budget ran out while the machine was starting.")
+
+
+def _refusal(reply: Reply, listing: Listing) -> str:
+    provider, said = PROVIDERS[listing.provider], "; ".join(reply.said)
+    if reply.problem == "key":
+        return f"{provider.name} refuses your key, or does not answer: {said}. To give another, {provider.key_advice}."
+    if reply.problem == "unavailable":
+        return f"{listing.offer} cannot be had. {said}."
+    if reply.problem == "dead":
+        return f"The machine of {listing.offer} is of no use: {said}."
+    return f"SkyPilot could not start {listing.offer}: {said}. Its logs are in {SkyPilot(provider).home}."

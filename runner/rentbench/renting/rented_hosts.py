@@ -9,32 +9,31 @@ from typing import Any
 from ..control import inventory
 from ..control.inventory import Host, Overrides
 from ..plugins.plugin_utils.files import write_json
+from .bridge.messages import Machine
 from .leases import INVENTORY
 from .listings import Listing
-from .skypilot import SshAccess
 
 
 def terms(listing: Listing) -> dict[str, Any]:
-    """Return the variables that nothing may override. A reboot would keep the machine from ending itself."""
+    """Return the variables that nothing may override."""
     return {
         "rentbench_gpu": listing.gpu,
         "rentbench_gpu_count": listing.gpus,
         "rentbench_offer": listing.offer,
         "rentbench_price": listing.usd_per_gpu_hour,
-        "driver_reboot": False,
     }
 
 
-def connection(access: SshAccess, folder: Path) -> dict[str, Any]:
+def connection(machine: Machine, user: str, key: Path, folder: Path) -> dict[str, Any]:
     """Return Ansible's SSH variables. Providers reuse addresses, so each lease has its own file of host keys."""
     return {
         "ansible_connection": "ssh",
-        "ansible_host": access.address,
-        "ansible_port": access.port,
-        "ansible_user": access.user,
-        "ansible_ssh_private_key_file": access.key,
+        "ansible_host": machine.address,
+        "ansible_port": machine.port,
+        "ansible_user": user,
+        "ansible_ssh_private_key_file": str(key),
         "ansible_ssh_common_args": shlex.join(
-            ["-o", f"UserKnownHostsFile={folder / 'known_hosts'}", "-o", "IdentitiesOnly=yes"]
+            ["-o", f"UserKnownHostsFile={folder / 'known_hosts'}", "-o", "IdentitiesOnly=yes", "-o", "ForwardAgent=no"]
         ),
     }
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from ..plugins.plugin_utils.errors import InputError
 from .listings import Listing
@@ -32,8 +32,7 @@ class Site:
 
     def narrowed(self, listings: Sequence[Listing]) -> list[Listing]:
         within = (
-            replace(one, regions=tuple(region for region in one.regions if (one.provider, region) in self.places))
-            for one in listings
+            one.within({region for provider, region in self.places if provider == one.provider}) for one in listings
         )
         return [one for one in within if one.regions]
 

@@ -18,6 +18,7 @@ class HostState:
     armed: bool = False  # with on_idle
     lost: bool = False
     refused: bool = False  # by the doctor
+    lacks_driver: bool = False  # since it could not be installed or loaded
     in_use: bool = False  # by another sweep
     collected: bool = False  # each of its records is here, with the same content
 

@@ -18,11 +18,19 @@ class Invocation:
     # For each machine that is not up yet: the host that it is expected to become.
     expected: dict[str, Callable[[], Host]] = field(default_factory=dict)
     interrupted: threading.Event = field(default_factory=threading.Event)
+    interrupted_twice: threading.Event = field(default_factory=threading.Event)
+    prices: dict[tuple[str, str], float] = field(default_factory=dict)  # what rented machines cost, by type and offer
     over: threading.Event = field(default_factory=threading.Event)  # no host has a further step
 
     @property
     def seconds_left(self) -> float:
         return seconds_left(self.budget_usd, [handle.meter for handle in self.handles.values()])
+
+    def interrupt(self) -> None:
+        (self.interrupted_twice if self.interrupted.is_set() else self.interrupted).set()
+
+    def must_end(self) -> bool:
+        return self.interrupted.is_set() or self.seconds_left <= 0
 
     def hosts(self) -> list[Host]:
         return [

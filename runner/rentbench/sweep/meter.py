@@ -15,6 +15,7 @@ class Meter:
     detail: str = ""
     first_step: InitVar[str] = "provision"
     _marks: list[tuple[str, float]] = field(init=False)
+    _at_old_prices: dict[str, tuple[float, float]] = field(default_factory=dict, init=False)  # seconds and dollars
 
     def __post_init__(self, first_step: str) -> None:
         self._marks = [(first_step, time.time())]
@@ -40,15 +41,30 @@ class Meter:
     def elapsed(self) -> float:
         return sum(self.seconds().values())
 
-    def usd(self, seconds: float) -> float:
-        return (self.usd_per_hour or 0) * seconds / 3600
+    def change_price(self, usd_per_hour: float) -> None:
+        """Count another machine from now on. Setting `usd_per_hour` corrects the price since the last change."""
+        costs = self.costs()
+        self._at_old_prices = {step: (seconds, costs.get(step, 0)) for step, seconds in self.seconds().items()}
+        self.usd_per_hour = usd_per_hour
+
+    def costs(self) -> dict[str, float]:
+        """Return the dollars of each step."""
+        costs = {}
+        for step, seconds in self.seconds().items():
+            old_seconds, old_usd = self._at_old_prices.get(step, (0, 0))
+            costs[step] = old_usd + (self.usd_per_hour or 0) * (seconds - old_seconds) / 3600
+        return costs
+
+    @property
+    def usd(self) -> float:
+        return sum(self.costs().values())
 
 
 def spent(meters: Iterable[Meter]) -> float:
-    return sum(meter.usd(meter.elapsed) for meter in meters)
+    return sum(meter.usd for meter in meters)
 
 
 def seconds_left(budget: float | None, meters: list[Meter]) -> float:
     """Until the budget is gone, if every machine that bills now goes on billing."""
-    usd_per_second = sum(meter.usd(1) for meter in meters if meter.billing)
+    usd_per_second = sum(meter.usd_per_hour or 0 for meter in meters if meter.billing) / 3600
     return (budget - spent(meters)) / usd_per_second if budget and usd_per_second else math.inf

@@ -12,6 +12,12 @@ class Rental(Protocol):
     def rent(self, handle: HostHandle, invocation: Invocation, results: Path, idle_timeout_s: float) -> Host:
         """Return the machine once it is up. Whatever this raises, `release` must follow."""
 
+    def can_exchange(self, invocation: Invocation) -> bool:
+        """Return whether another machine may follow this one, and could make a run within the budget."""
+
+    def expected(self) -> Host:
+        """Return the host that the next machine will probably be."""
+
     def release(self, handle: HostHandle) -> bool:
         """End the machine, and return whether its provider has confirmed that."""
 

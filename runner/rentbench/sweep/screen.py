@@ -43,7 +43,7 @@ class Screen:
             "Host", "Step", Column("Now", ratio=1, no_wrap=True), "Elapsed", "Spent", box=box.SIMPLE_HEAD, expand=True
         )
         for meter in self._meters:
-            money = dollars(meter.usd(meter.elapsed)) if meter.usd_per_hour else "?"
+            money = dollars(meter.usd) if meter.usd_per_hour or meter.usd else "?"
             table.add_row(meter.host, meter.step, meter.detail, _clock(meter.elapsed), money)
         return table
 
@@ -58,10 +58,8 @@ class Screen:
         )
         for step in (*steps, "total"):
             times = [sum(seconds.values()) if step == "total" else seconds.get(step, 0) for seconds in by_host]
-            cost = sum(meter.usd(taken) for meter, taken in zip(self._meters, times, strict=True))
-            table.add_row(
-                step, duration(sum(times)), dollars(cost) if any(m.usd_per_hour for m in self._meters) else ""
-            )
+            cost = sum(meter.usd if step == "total" else meter.costs().get(step, 0) for meter in self._meters)
+            table.add_row(step, duration(sum(times)), dollars(cost) if spent(self._meters) else "")
         self.console.print(table)
 
 

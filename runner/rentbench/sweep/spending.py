@@ -36,7 +36,7 @@ class Spending:
     def open(self) -> list[str]:
         """Enter the hosts, and say what earlier commands spent."""
         for worker in self.workers:
-            if worker.rental:
+            if worker.is_rented:
                 continue
             access = logins.Access(worker.handle.host.login, worker.plan.machine.variables.home_prefix)
             earlier, before = self.earlier.hosts.get(worker.name), logins.recall(self.invocation.sweep_id, worker.name)
@@ -70,8 +70,8 @@ def _entry(worker: Worker) -> Entry:
         step=": ".join(filter(None, (meter.step, meter.detail))),
         why_billing=worker.why_billing,
         counted_until=time.time(),
-        usd=meter.usd(meter.elapsed),
-        rented=bool(worker.rental),
+        usd=meter.usd,
+        rented=worker.is_rented,
     )
 
 

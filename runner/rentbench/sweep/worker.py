@@ -1,11 +1,11 @@
-"""One host's way through a sweep: rent, provision, each job, stop, end. Each host has a thread."""
+"""One host's way through a sweep: provision, each job, stop, end. Each host has a thread."""
 
 import contextlib
-import os
 import time
 import traceback
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import ClassVar
 
 from ..plugins.plugin_utils import secrets
 from ..plugins.plugin_utils.errors import InputError
@@ -21,17 +21,11 @@ from ..plugins.plugin_utils.scheduling.forming_teams import POLL_S, Assist, Wait
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
 from ..plugins.plugin_utils.scheduling.next_step import Failure, Finish, Measure, is_answered
 from ..plugins.plugin_utils.scheduling.orders import JobOrder
-from . import ending, logins, on_finish
+from . import ending, on_finish
 from .handle import HostFailedError, HostHandle
 from .invocation import Invocation
-from .rental import Rental
 
 STAND_BY_POLL_S = 5
-NEEDS_REBOOT = "The driver is installed, and needs a reboot."  # as the driver role says it
-NO_REBOOT = (
-    f"{NEEDS_REBOOT} After one, this machine could no longer end itself, so it is released. Choose another provider,"
-    " or rent the machine yourself and give it with -i."
-)
 
 
 @dataclass
@@ -39,64 +33,24 @@ class Worker:
     plan: HostPlan
     handle: HostHandle
     invocation: Invocation
-    rental: Rental | None = None  # for a machine that rentbench rents
     failed: bool = False
     why_billing: str = ""
     _given_up: set[str] = field(default_factory=set)
+    is_rented: ClassVar[bool] = False  # by rentbench
 
     @property
     def name(self) -> str:
         return self.handle.host.name
 
     def work(self) -> None:
-        if self.rental:
-            self._work_on_rented(self.rental)
-        else:
-            self._work_on_given()
+        self._work()
         self.handle.meter.enter("idle")
         self.handle.meter.detail = "failed" if self.failed else "done"
 
-    def _work_on_rented(self, rental: Rental) -> None:
-        """Nothing holds its release back."""
-        try:
-            with self._failing_the_host():
-                self._rent(rental)
-                self._provision()
-                self._measure_cells()
-            if self.handle.state.claimed and not (self.invocation.interrupted.is_set() or self.handle.state.lost):
-                with self._failing_the_host():
-                    self._stop()
-        finally:
-            self.handle.close()
-            self.handle.meter.enter("release")
-            released = rental.release(self.handle)
-            self.handle.meter.enter("idle")
-            self.handle.meter.billing, self.handle.state.claimed = not released, False
-            self.failed |= not released
-            self.why_billing = "" if released else "its provider did not confirm the release"
-
     def notice_release(self) -> None:
-        """`rentbench release` may confirm what this worker could not, while other hosts work on."""
-        if self.why_billing and self.rental and self.rental.was_released_elsewhere():
-            self.handle.meter.enter("idle")
-            self.handle.meter.billing, self.why_billing = False, ""
+        """Look whether somebody else has ended the machine. Only a rented one can tell."""
 
-    def _rent(self, rental: Rental) -> None:
-        """It joins the sweep only once it is up, since its offer may not be the planned one."""
-        given = self.plan.machine.variables
-        host = rental.rent(self.handle, self.invocation, self.plan.results.folder, given.idle_timeout_s)
-        host = host.among(self.invocation.hosts())
-        self.plan = host.sweep()
-        self.handle = self.invocation.handles[self.name] = self.handle.to(host, self.plan)
-        self.invocation.expected.pop(self.name, None)
-        logins.remember(self.invocation.sweep_id, self.name, logins.Access(host.login, given.home_prefix))
-        self.plan.begin(os.getpid())
-        self.plan.publish()
-        if self.plan.is_stranded():
-            raise HostFailedError("All its cells need a team, and the other machines for one could not be had.")
-        self.handle.meter.enter("provision")
-
-    def _work_on_given(self) -> None:
+    def _work(self) -> None:
         """However measuring ends, the host is stopped. One that holds the results is ended after the report."""
         handle, state = self.handle, self.handle.state
         with self._failing_the_host():
@@ -140,10 +94,11 @@ class Worker:
     def _provision(self) -> None:
         outcome = self.handle.play("provision", self._provisioning_must_end)
         self.handle.state.refused = outcome.failed_roles.get(self.name) == "doctor"
+        self.handle.state.lacks_driver = outcome.failed_roles.get(self.name) == "driver"
         if outcome.cancelled:
             raise HostFailedError("The budget ran out during provisioning.")
         if failure := outcome.failure(self.name):
-            raise HostFailedError(NO_REBOOT if self.rental and NEEDS_REBOOT in failure else failure)
+            raise HostFailedError(failure)
         probe = read_json(self.plan.results.host_folder(self.name) / "probe.json")
         self.handle.variables |= {"rentbench_probe": probe, "rentbench_plan": self._sweep}
         self.plan = self.plan.probed(probe)
@@ -152,7 +107,7 @@ class Worker:
 
     def _provisioning_must_end(self) -> bool:
         """A machine that bills on anyway gains nothing from a driver that is left half changed."""
-        will_be_ended = bool(self.rental or (self.plan.on_finish and not self.handle.state.holds_results))
+        will_be_ended = bool(self.is_rented or (self.plan.on_finish and not self.handle.state.holds_results))
         return self.invocation.seconds_left <= 0 and (will_be_ended or self.handle.narrator.role != "driver")
 
     def _measure_cells(self) -> None:

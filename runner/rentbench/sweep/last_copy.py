@@ -1,0 +1,46 @@
+"""The last copy of a rented machine's runs. They are paid for, and would go with its disk."""
+
+import errno
+import os
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ..control.playbooks import Playbooks
+
+COPY_S = 120
+ROOM_BYTES = 16 * 2**20  # for a few runs
+FAILED = "Nothing could be copied from {host}, so any run that is only there is lost."
+
+
+def copy(
+    inventories: Sequence[Path], host: str, sweep: str, results: Path, prefix: str, given_up: Callable[[], bool] = bool
+) -> bool:
+    """Return whether every run of the machine is now in the results folder. It is asked only once."""
+    variables = {
+        "rentbench_plan": {"sweep": sweep, "results": str(results)},
+        "rentbench_prefix": prefix,
+        "rentbench_reconnect_timeout_s": 0,
+    }
+    deadline = time.monotonic() + COPY_S
+    try:
+        outcome = Playbooks(inventories).run(
+            "collect", variables, should_cancel=lambda: given_up() or time.monotonic() > deadline
+        )
+    except OSError:
+        return False
+    return outcome.says(host, "collected")
+
+
+def full_disk(results: Path) -> Path | None:
+    """Return a folder that a copy needs and that has no room. It tries to write, since free space ignores quotas."""
+    for folder in (results, Path(tempfile.gettempdir()), Path.home()):
+        try:
+            with tempfile.TemporaryFile(dir=folder) as file:
+                file.write(os.urandom(ROOM_BYTES))
+                file.flush()
+        except OSError as error:
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                return folder
+    return None
