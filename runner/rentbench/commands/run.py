@@ -75,7 +75,9 @@ def run_sweep(
 
     members = [*((host, None) for host in hosts), *((rental.host, rental) for rental in to_rent)]
     meters = [
-        Meter(host.name, sweeps[host.name].usd_per_hour, first_step=ledger.RENTING if rental else "provision")
+        Meter(host.name, None, first_step=ledger.RENTING)
+        if rental
+        else Meter(host.name, sweeps[host.name].usd_per_hour)
         for host, rental in members
     ]
     screen, workers = Screen(meters), list[Worker]()

@@ -1,4 +1,4 @@
-"""RunPod's REST API. Each request and each Pod is checked against the schemas that RunPod publishes on npm."""
+"""RunPod's REST API. Each request is checked against the schema that RunPod publishes on npm."""
 
 import functools
 import json
