@@ -18,7 +18,9 @@
   rentbench.gpu.plan:
     step: assign
   register: rentbench_assigned
+  no_log: true # a job can hold secrets
 
 - name: Hand it to the roles
   ansible.builtin.set_fact:
     rentbench_job: "{{ rentbench_assigned.job }}"
+  no_log: true

@@ -3,6 +3,7 @@
   rentbench.gpu.plan:
     step: next
   register: rentbench_assigned
+  no_log: true # a job can hold secrets
   when: rentbench_step == 0 or rentbench_assigned.job | default({}) | length > 0
 
 - name: Do the job, and go on to the next if it fails

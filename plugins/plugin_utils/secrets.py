@@ -7,17 +7,17 @@ from collections.abc import Collection
 from functools import lru_cache
 from typing import Any
 
-MASK = "***"
+from .headers import MASK, SCHEME, Masking
+
+CLIENT_KEY_VARIABLE = "OPENAI_API_KEY"  # vLLM's clients send its value as a bearer token
 MIN_LENGTH = 6  # of a secret that is hidden even where nothing marks it as one
 
-# The fields of a record that can hold secrets: those of its provenance, and those that quote settings or logs.
+# The fields of a record that can hold secrets, besides its settings and its error.
 _COMMANDS = ("server_command", "server_env", "client_command", "prefill_command", "members")
-_QUOTES = ("settings", "error")
 _NAME = (
     r"authorization|passw(?:or)?d|secret|(?:api|access|auth|private|secret|subscription)[-_]?key"
     r"|(?:api|access|auth|hf|refresh|session)[-_]?token"
 )
-_SCHEME = r"bearer|basic|token|api-?key|key"  # of an Authorization header
 _GAP = r"""\\?["']?\s*[=:]\s*\[?\\?["']?"""  # between a name and its value, in a command line, JSON or a repr
 _WORD_GAP = r"""(?:["']?,? +["']?|%20)"""
 _VALUE = r"""([^\s"'\\&,;<>{}\[\]]+)"""
@@ -30,7 +30,7 @@ _PATTERNS = re.compile(
             rf"[?&](?:key|sig|signature)={_VALUE}",
             rf"""\bcookie{_GAP}([^"'\\\n]+)""",
             rf"\b(?:bearer){_WORD_GAP}{_VALUE}",
-            rf"(?:{_NAME}|(?<![a-z_])token){_GAP}(?!none\b|null\b)(?:(?:{_SCHEME}){_WORD_GAP})?{_VALUE}",
+            rf"(?:{_NAME}|(?<![a-z_])token){_GAP}(?!none\b|null\b)(?:(?:{SCHEME}){_WORD_GAP})?{_VALUE}",
             rf"--(?:{_NAME}){_WORD_GAP}(?!-){_VALUE}",
         )
     ),
@@ -43,7 +43,14 @@ def looks_secret(variable: str) -> bool:
 
 
 def find(data: object) -> set[str]:
-    """Find the secrets in JSON data. The words of a command line are read together, since one can name the next."""
+    """Find the secrets in JSON data that a program's output may repeat: its credentials and its headers' values."""
+    masking = Masking()
+    masking.in_data(data)
+    return credentials(data) | {value for value in masking.values if len(value) >= MIN_LENGTH}
+
+
+def credentials(data: object) -> set[str]:
+    """Find what reads as a key or a password. A command's words are read together, since one can name the next."""
     return set(_found_in(json.dumps(data, ensure_ascii=False)))
 
 
@@ -55,6 +62,10 @@ def _found_in(text: str) -> tuple[str, ...]:
 def hide(text: str, known: Collection[str] = ()) -> str:
     """Mask whatever reads as a secret, and the `known` ones wherever they stand."""
 
+    return _hide_credentials(Masking().in_text(text), known)
+
+
+def _hide_credentials(text: str, known: Collection[str]) -> str:
     def masked(match: re.Match[str]) -> str:
         start, end = match.span(match.lastindex or 0)
         return text[match.start() : start] + MASK + text[end : match.end()]
@@ -66,15 +77,18 @@ def hide(text: str, known: Collection[str] = ()) -> str:
 
 
 def hide_in(data: Any, known: Collection[str] = ()) -> Any:
-    """Mask the secrets in the values of JSON data."""
-    known = {*known, *find(data)}
+    """Mask the secrets in the values of JSON data.
+
+    A header's value is masked only in its header, since it may well be the name of the model or of the server.
+    """
+    known, data = {*known, *credentials(data)}, Masking().in_data(data)
 
     def walk(value: Any) -> Any:
         if isinstance(value, dict):
             return {name: walk(item) for name, item in value.items()}
         if isinstance(value, list | tuple):
             return [walk(item) for item in value]
-        return hide(value, known) if isinstance(value, str) else value
+        return _hide_credentials(value, known) if isinstance(value, str) else value
 
     return walk(data) if known else data
 
@@ -87,11 +101,15 @@ def hide_in_record(fields: dict[str, Any], known: Collection[str] = ()) -> dict[
     provenance = fields.get("provenance")
     provenance = provenance if isinstance(provenance, dict) else {}
     commands = {name: provenance[name] for name in _COMMANDS if name in provenance}
-    quotes = {name: fields[name] for name in _QUOTES if name in fields}
-    commands, quotes = hide_in([commands, quotes], known)
-    hidden = {**fields, **quotes}
+    stated = [commands, fields.get("settings")]
+    commands, settings = hide_in(stated)
+    hidden = dict(fields)
+    if settings:
+        hidden["settings"] = settings
+    if fields.get("error"):
+        hidden["error"] = hide_in(fields["error"], {*known, *find(stated)})
     if commands:
-        hidden["provenance"] = provenance | commands
+        hidden["provenance"] = provenance | (hide_in(commands, known) if known else commands)
     return hidden
 
 

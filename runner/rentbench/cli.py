@@ -5,10 +5,11 @@ import gc
 import io
 import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NoReturn
 
 import typer
 
+from .control import full_disk, scratch
 from .plugins.plugin_utils import __version__
 from .plugins.plugin_utils.errors import InputError
 
@@ -149,6 +150,13 @@ def run(
     verbose: Annotated[int, typer.Option("--verbose", "-v", count=True, help="Show Ansible's output. Repeats.")] = 0,
     detach: Annotated[bool, typer.Option("--detach", help="Go on in the background, without the terminal.")] = False,
     url: Url = None,
+    key_env: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="With --url: the variable that holds the key. Default: OPENAI_API_KEY, for OpenAI only.",
+        ),
+    ] = None,
     gpu: UrlGpu = None,
     gpus: UrlGpus = None,
     rent: Rent = None,
@@ -160,6 +168,8 @@ def run(
     from .sweep.detach import fork
 
     _only_with_rent(rent, {"--provider": provider, "--max-price": max_price, "--yes": yes})
+    if key_env is not None and url is None:
+        raise InputError("--key-env names the key of the server at --url. Add --url, or leave it out.")
     leave_terminal = fork() if detach else None  # before any library has started a thread
     from .commands.rent import RentFlags, rentals
     from .commands.run import run_sweep
@@ -177,7 +187,8 @@ def run(
             "--verbose": verbose,
             "--rent": rent,
         }
-        raise typer.Exit(run_url(plan_for(url, gpu, gpus, overrides, others), _command_line(context), leave_terminal))
+        planned = plan_for(url, gpu, gpus, overrides, others)
+        raise typer.Exit(run_url(planned, key_env, _command_line(context), leave_terminal))
     _without_url(inventories or rent, gpu, gpus)
     if rent and budget is None:
         raise InputError("--rent needs --budget, the most to spend. `rentbench plan --rent` estimates the cost.")
@@ -378,11 +389,19 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a locale without × is no reason to lose a sweep
     atexit.register(gc.freeze)  # or the exit would visit every object of pandas and matplotlib
+    scratch.delete_abandoned()
     try:
         app()
     except InputError as error:
-        print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
-    except OSError as error:
-        print(f"error: {error}. Fix that, and run the same command again.", file=sys.stderr)
-        sys.exit(1)
+        _fail(str(error), 2)
+    except Exception as error:
+        if explanation := full_disk.explain(error):
+            _fail(explanation, 1)
+        if isinstance(error, OSError):
+            _fail(f"{error}. Fix that, and run the same command again.", 1)
+        raise
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"error: {message}", file=sys.stderr)
+    sys.exit(status)

@@ -78,7 +78,7 @@ def serving(project, command, env, ready):
     cached = project.folder / f"cache/rentbench/vllm-rs-{index.VLLM_RS.version}"
     cached.parent.mkdir(parents=True)
     cached.symlink_to(engine.rust_client())
-    project.env |= {"OPENAI_API_KEY": KEY, "XDG_CACHE_HOME": str(cached.parents[1]), "HF_HUB_OFFLINE": "1"}
+    project.env |= {"MY_KEY": KEY, "XDG_CACHE_HOME": str(cached.parents[1]), "HF_HUB_OFFLINE": "1"}
     log = project.folder / "server.log"
     with hosts.free_ports() as port, log.open("w") as output:
         command = [*command, "--host", "127.0.0.1", "--port", str(port)]
@@ -98,8 +98,8 @@ def measure(project, url, models, compared):
     project.write("study.yml", {"models": models, "workload": WORKLOAD, "concurrency": 4, "sanity_check": False})
     project.write("trace.jsonl", "".join(json.dumps(row) + "\n" for row in TRACE))
     project.write("chats.jsonl", "".join(json.dumps({"messages": chat, "max_tokens": 3}) + "\n" for chat in CHATS))
-    priced = "--gpu", "cpu", "--gpus", "2"
-    output = project.rentbench("run", "study.yml", "--url", url, *priced, "--out", project.results)
+    flags = "--key-env", "MY_KEY", "--gpu", "cpu", "--gpus", "2"
+    output = project.rentbench("run", "study.yml", "--url", url, *flags, "--out", project.results)
     announced, sent = (int(n.replace(",", "")) for n in re.findall(r"(?:at most|up to) ([\d,]+) tokens", output))
     clients = project.records("client.json")
     assert sum(one["total_input_tokens"] + one["total_output_tokens"] for one in clients.values()) < sent <= announced

@@ -3,9 +3,13 @@
 import json
 
 import pytest
+import yaml
 
 from rentbench.plugins.plugin_utils import secrets
+from rentbench.plugins.plugin_utils.config import distinctions, flags
+from rentbench.plugins.plugin_utils.engines.vllm.client import load_client
 from rentbench.plugins.plugin_utils.records import run_folder
+from rentbench.plugins.plugin_utils.records.workload import Workload
 from rentbench.report.command import report
 from support.records import made_run
 
@@ -17,6 +21,8 @@ WRITTEN = [
     [f"--header=Authorization: Basic {SECRET}"],
     ["--header", f"X-Api-Key={SECRET}"],
     PROXY,
+    ["--header", "Accept=text/plain", f"X-Anything={SECRET}"],
+    ["--header=Accept=text/plain", f"X-Anything={SECRET}"],
     ["--header", f"Authorization=Api-Key {SECRET}"],
     ["--header", f"Ocp-Apim-Subscription-Key={SECRET}"],
     [f"http://me@corp.example:{SECRET}@proxy.example"],
@@ -69,3 +75,66 @@ def test_a_secret_that_equals_one_of_a_records_values_leaves_the_record_whole(tm
 
 def test_every_cookie_of_a_header_is_hidden():
     assert secrets.hide_in(["--header", "Cookie=a=1; b=2", "-v"]) == ["--header", "Cookie=***", "-v"]
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "--header A=hush 'B=hush, hush' --top-k 1",
+        '--header=A=hush B="hush hush" --top-k 1',
+        "--header \\\n  A=hush \\\n  B=hush\\ hush\n--top-k 1",
+        ["--header", "A=hush", "B=hush hush", "--top-k", 1],
+        ["--header A=hush", "B=hush's", "--top-k 1"],
+        {"--header": ["A=hush", 'B={"hush": "hush"}'], "--top-k": 1},
+        {"header": ["A=hush", "B=hush]"], "top_k": 1},
+    ],
+)
+def test_any_header_is_hidden_however_it_is_written_and_the_other_flags_stay(written):
+    masked = {"--header": ["A=***", "B=***"], "--top-k": ["1"]}
+    assert flags.parse(secrets.hide_in({"client_args": written})["client_args"]) == masked
+    assert distinctions.describe_client(flags.parse(written))["client --header"] == "A=*** B=***"
+
+    text = written if isinstance(written, str) else yaml.safe_dump(written, default_flow_style=True).strip()
+    _, after_set = secrets.hide_in(["--set", f"client_args={text}"])
+    assert ("hush" in after_set, "top" in after_set) == (False, True)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Namespace(backend='openai', header=['A=hush', 'B=hush hush'], top_k=1)",
+        'argv: ["--header", "A=hush", "B=hush hush", "--top-k", "1"]',
+        "client_args={--header: A=hush hush, --top-k: 1}",
+        "client_args={top_k: 1, header: 'A=hush, hush'}",
+        "client_args.--header=A=hush hush",
+        "client_args.header=A=hush hush",
+        "client_args=--header A=hush --header B=hush",
+    ],
+)
+def test_a_header_is_hidden_in_a_text(text):
+    assert "hush" not in secrets.hide(text)
+    assert "A=***" in secrets.hide(text)
+
+
+def test_a_headers_value_stays_where_it_means_something_else():
+    study = {"models": ["acme/one"], "env": {"A": "1"}, "client_args": "--header X-Model=acme/one X-Tier=1"}
+    assert secrets.hide_in(study) == study | {"client_args": "--header X-Model=*** X-Tier=***"}
+    assert secrets.hide("Give --header in client_args.") == "Give --header in client_args."
+
+
+def test_an_older_records_headers_are_hidden_as_it_is_read(tmp_path):
+    made, headers = made_run(), ["X-Team=otters", "X-Login=Basic aHVzaA==", "Cookie=a=1; hush=2"]
+    made.record["provenance"] |= {"client_command": ["vllm-rs", "--header", *headers]}
+    made.record |= {"settings": {"client --header": " ".join(headers)}, "error": "HTTP 400: no team otters"}
+    record = run_folder.read(made.write(tmp_path)).record
+    assert record.settings == {"client --header": "X-Team=*** X-Login=Basic *** Cookie=***"}
+    assert record.provenance.client_command[2:] == ["X-Team=***", "X-Login=Basic ***", "Cookie=***"]
+    assert record.error == "HTTP 400: no team ***"
+
+
+def test_a_hosts_client_gets_a_bearer_token_through_its_environment():
+    stated = {"--header": [f"Authorization=Bearer {SECRET}", "X-Team=otters"]}
+    client = load_client(Workload(), "auto", stated, trust_remote_code=False)
+    assert flags.from_words(client.arguments[2:])["--header"] == ["X-Team=otters"]
+    assert client.env["OPENAI_API_KEY"] == SECRET
+    assert {SECRET, "otters"} <= secrets.find([client.arguments, client.env])

@@ -8,6 +8,7 @@ import pytest
 
 from support import engine
 from support.faults import files_with, start_until_run
+from support.project import ROOT
 
 pytestmark = pytest.mark.slow
 
@@ -65,10 +66,28 @@ def test_a_token_is_nowhere_but_in_its_own_file(project, machine, hub):
     assert files_with("\n".join(WRITTEN.values()), *places) == [str(project.folder / "study.yml")]
 
     assert any("vllm serve" in line for line in seen)
-    assert not [line for line in seen if TOKEN in line]
+    assert not [line for line in seen if TOKEN in line or WRITTEN["client"] in line]
     assert files_with(TOKEN, *places) == []
     assert TOKEN not in machine.host.run("journalctl --no-pager --output=export; cat /tmp/* 2>/dev/null; true")
     assert all(seen.authorized for seen in hub.downloads("acme/gated"))
     ours = [line.split()[3] for line in listening.splitlines() if "users:" in line]
     assert len(ours) >= 4
     assert all(address.startswith("127.0.0.1:") for address in ours)
+
+
+@pytest.mark.parametrize("playbooks", [["site"], ["provision", "serve", "bench", "stop"]], ids=["site", "each alone"])
+def test_ansible_shows_no_secret_however_verbose_it_is(project, machine, hub, playbooks):
+    project.study(
+        client_args="--header 'Authorization=Bearer planted-key' X-Team=planted-header",
+        env={"FTP_PROXY": "http://me:planted-env@127.0.0.1:9"},
+        server_args="--otlp-traces-endpoint http://me:planted-flag@127.0.0.1:9",
+        on_finish="true planted-in-study",
+    )
+    commands = {"rentbench_on_idle": "true planted-idle", "rentbench_on_finish": "true planted-finish"}
+    project.inventory("rtx5090", machine.host, **commands)
+    project.env |= {"HF_TOKEN": TOKEN, "PIP_EXTRA_INDEX_URL": "http://me:planted-index@127.0.0.1:9/simple"}
+    files = (ROOT / f"playbooks/{name}.yml" for name in playbooks)
+    output = project.start("ansible-playbook", *files, "-i", "hosts.yml", "-vvvvvv").finish()
+    assert ("EXEC ssh" in output, len(project.records())) == (True, 1)
+    assert [line[:300] for line in output.splitlines() if "planted" in line] == []
+    assert files_with("planted", project.results) == []

@@ -14,6 +14,7 @@ from support import engine
 
 # The fields of OpenAI's chat API that a benchmark might send. It answers any other with 400.
 OPENAI_FIELDS = {"model", "messages", "max_completion_tokens", "stream", "stream_options", "temperature"}
+OPENAI_KEY = "sk-only-for-openai"
 TEMPLATE_TOKENS = 7
 CHUNK = b'data: {"choices": [{"delta": {"content": "so "}}]}\n\n'
 
@@ -21,7 +22,7 @@ CHUNK = b'data: {"choices": [{"delta": {"content": "so "}}]}\n\n'
 @dataclass
 class Api:
     url: str = ""
-    key: str = "sk-proj-5f2a;9c1,e7d4b8"
+    key: str | None = "sk-proj-5f2a;9c1,e7d4b8"
     model: str = "vendor/chat:latest"
     fields: set = field(default_factory=lambda: set(OPENAI_FIELDS))
     slots: int = 10_000  # further requests get 429
@@ -38,8 +39,9 @@ class Api:
     buffers: bool = False  # each answer is sent when it is complete
     limit_field: str = "max_completion_tokens"  # without it, an answer has 50 tokens
     moved_to: str = ""  # the URL to which it redirects
-    moves_only_streams: bool = False
-    keys_seen: list = field(default_factory=list)
+    moves_every: int = 0  # such streams are redirected. With 0, every request is.
+    headers_seen: list = field(default_factory=list)  # of each request
+    stream_requests: int = 0
     prompt_tokens: int = 0
     output_tokens: int = 0
     steps: int = 0
@@ -62,6 +64,7 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         api = self.server.api
+        api.headers_seen.append(self.headers)
         if self.path == "/v1/models":
             return self.reply(
                 200, {"data": [{"id": api.model, "max_model_len": api.context if api.states_context else None}]}
@@ -79,12 +82,15 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         api, body = self.server.api, json.loads(self.rfile.read(int(self.headers["content-length"])))
-        api.keys_seen.append(self.headers["authorization"])
+        with api.lock:
+            api.headers_seen.append(self.headers)
+            api.stream_requests += bool(body.get("stream"))
+            is_moved = not api.moves_every or (body.get("stream") and api.stream_requests % api.moves_every == 0)
         if len(api.streamed) > api.dies_after:
             return None
-        if api.moved_to and (body.get("stream") or not api.moves_only_streams):
+        if api.moved_to and is_moved:
             return self.reply(307, "", location=api.moved_to + self.path)
-        if self.headers["authorization"] != f"Bearer {api.key}":
+        if api.key and self.headers["authorization"] != f"Bearer {api.key}":
             return self.reply(401, {"error": f"Incorrect API key provided: {self.headers['authorization']}"})
         if self.path != "/v1/chat/completions" or body["model"] != api.model:
             return self.reply(404, {"error": "Not found"})
@@ -96,7 +102,9 @@ class Handler(BaseHTTPRequestHandler):
             if admitted := api.in_flight < api.slots:
                 api.in_flight += 1
         if not admitted:
-            return self.reply(429, {"error": f"Too many requests for {api.key}"}, retry_after="0")
+            return self.reply(
+                429, {"error": f"Too many requests for {api.key} {self.headers['x-team']}"}, retry_after="0"
+            )
         with contextlib.suppress(ConnectionError):
             return self.generate(api, body)
 
@@ -150,7 +158,7 @@ def start_api(project, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(project.folder / "cache"))
     downloads.client_path().parent.mkdir(parents=True)
     downloads.client_path().symlink_to(engine.rust_client())
-    project.env |= {"OPENAI_API_KEY": Api.key, "HF_HUB_OFFLINE": "1"}
+    project.env |= {"MY_KEY": Api.key, "OPENAI_API_KEY": OPENAI_KEY, "HF_HUB_OFFLINE": "1"}
     with contextlib.ExitStack() as stack:
 
         def start(tls=None, **knobs):

@@ -1,11 +1,14 @@
 """`rentbench run --url` as a user of a paid API or a production gateway meets it."""
 
+import contextlib
 import json
+import os
 import re
 import signal
 import ssl
 import subprocess
 import zipfile
+from pathlib import Path
 
 import psutil
 import pytest
@@ -13,9 +16,11 @@ import pytest
 from rentbench import cli
 from rentbench.analysis.runs import load
 from rentbench.plugins.plugin_utils.protocol.traffic import evenly
+from support.faults import files_with
 from support.nspawn import wait_until
 from support.project import findings
 
+PRIVATE = "a confidential instruction"
 STUDY = {
     "models": [{"id": "acme/chat", "client_args": {"--served-model-name": "vendor/chat:latest"}}],
     "workload": {"input_len": 60, "output_len": 20},
@@ -23,9 +28,10 @@ STUDY = {
 }
 
 
-def arguments(project, url, flags, settings):
+def arguments(project, url, flags, settings, key_env="MY_KEY"):
     project.write("study.yml", STUDY | settings)
-    return ["run", "study.yml", "--url", url, "--out", str(project.results), *flags]
+    key = ["--key-env", key_env] if key_env else []
+    return ["run", "study.yml", "--url", url, "--out", str(project.results), *key, *flags]
 
 
 @pytest.fixture
@@ -34,11 +40,11 @@ def run(project, monkeypatch, capfd):
     monkeypatch.chdir(project.folder)
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
 
-    def run(url, *flags, status=0, **settings):
+    def run(url, *flags, status=0, key_env="MY_KEY", **settings):
         for name, value in ({"COLUMNS": "200"} | project.env).items():
             monkeypatch.setenv(name, value)
         monkeypatch.setattr("tempfile.tempdir", None)  # so that it reads TMPDIR again
-        monkeypatch.setattr("sys.argv", ["rentbench", *arguments(project, url, flags, settings)])
+        monkeypatch.setattr("sys.argv", ["rentbench", *arguments(project, url, flags, settings, key_env)])
         with pytest.raises(SystemExit) as ended:
             cli.main()
         output = "".join(capfd.readouterr())
@@ -105,7 +111,7 @@ def test_a_strict_chat_api_is_measured_over_https_and_a_second_url_is_kept_apart
         (f"url {api.url}/v1", "1"),
     ]
     commands = (project.results / "inputs/commands.txt").read_text().splitlines()
-    flags = f"--out {project.results} --price mi300x=2 --url {other.url}/v1/ --gpu MI300X --gpus 8"
+    flags = f"--out {project.results} --price mi300x=2 --url {other.url}/v1/ --key-env MY_KEY --gpu MI300X --gpus 8"
     assert commands[-1] == f"rentbench run study.yml {flags}"
     assert all((folder / "SHA256SUMS").exists() for folder in project.results.glob("runs/*"))
     api.streamed.clear()
@@ -127,17 +133,17 @@ def test_a_search_stays_under_a_rate_limit_and_names_it(project, run, start_api)
 
 
 def test_an_interruption_ends_the_load_and_the_same_command_resumes(project, run, start_api):
-    api = start_api(hangs_after=1 + 16)
-    running = project.start("rentbench", *arguments(project, api.url, [], {"concurrency": [2, 4]}))
+    api, team = start_api(hangs_after=1 + 16), {"client_args": "--header X-Team=otters"}
+    running = project.start("rentbench", *arguments(project, api.url, [], {"concurrency": [2, 4]} | team))
     wait_until(lambda: len(api.streamed) == 1 + 16 + 2, "the second run")
     (client,) = psutil.Process(running.process.pid).children()
-    assert api.key not in " ".join(client.cmdline())
+    assert [secret for secret in (api.key, "otters") if secret in " ".join(client.cmdline())] == []
     running.process.send_signal(signal.SIGINT)
     assert "the same command resumes" in running.finish(130)
     assert (client.is_running(), len(project.records())) == (False, 1)
 
     api.hangs_after, api.streamed = 10**9, []
-    assert "1 run at concurrency 2" in run(api.url, concurrency=[2, 4])
+    assert "1 run at concurrency 2" in run(api.url, concurrency=[2, 4], **team)
     assert (len(api.streamed), sorted(row["concurrency"] for row in project.rows())) == (1 + 8, ["2", "4"])
 
 
@@ -222,16 +228,97 @@ def test_a_server_that_knows_only_max_tokens_is_measured_as_the_error_says(proje
     run(api.url, "--set", "measure=batch")
 
 
-def test_a_redirect_is_refused_and_never_takes_the_key_along(run, start_api):
+def test_no_request_follows_a_redirect(project, run, start_api):
     other = start_api()
     api = start_api(moved_to=other.url)
-    assert (f"moved to {other.url}" in run(api.url, status=2), other.keys_seen) == (True, [])
-    api.moves_only_streams = True  # these are sent by vLLM's client, which follows
-    assert ("HTTP 401" in run(api.url, status=1), other.keys_seen) == (True, [None])
+    assert f"moved to {other.url}" in run(api.url, status=2)
+
+    api.moves_every = 5  # streams are sent by vLLM's client, which would follow
+    output = run(api.url, status=1, concurrency=[2, 4], num_prompts=20, **own_prompts(project))
+    assert f"redirected 4 of the requests to {other.url}" in output
+    (row,) = project.rows()
+    assert (other.headers_seen, row["failed"], row["verdict"]) == ([], "4", "invalid")
+
+
+def own_prompts(project):
+    lines = (json.dumps({"prompt": f"{PRIVATE} {number}", "max_tokens": 5}) for number in range(200))
+    return {"workload": {"kind": "file", "path": project.write("prompts.jsonl", "\n".join(lines)).name}}
+
+
+def test_the_client_dies_with_a_killed_runner_and_the_next_command_deletes_its_prompts(project, start_api):
+    api, temporary = start_api(hangs_after=1), project.folder / "tmp"
+    temporary.mkdir()
+    project.env["TMPDIR"] = str(temporary)
+    running = project.start("rentbench", *arguments(project, api.url, [], own_prompts(project) | {"num_prompts": 200}))
+    running.wait_until(lambda: len(api.streamed) == 1 + 2, "the first run")
+    (client,) = psutil.Process(running.process.pid).children()
+    client.suspend()  # so that it cannot end just because its requests fail
+    try:
+        project.rentbench("--version")
+        assert len(files_with(PRIVATE, temporary)) == 2
+        running.process.kill()
+        wait_until(lambda: has_ended(client), "the client's end", 10)
+    finally:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            client.kill()
+    running.finish(-signal.SIGKILL)
+    project.rentbench("--version")
+    assert list(temporary.iterdir()) == []
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_the_key_for_openai_goes_to_no_other_server(project, run, start_api):
+    api = start_api(key=project.env["OPENAI_API_KEY"])
+    assert "add --key-env" in run(api.url, status=2, key_env=None)
+
+    api.key = None
+    run(api.url, key_env=None)
+    assert len(api.streamed) > 1
+    assert {headers["authorization"] for headers in api.headers_seen} == {None}
+
+
+def test_headers_reach_the_server_and_no_file(project, run, start_api):
+    """This server repeats X-Team when it refuses a request. X-Host's value is part of the URL, which must stay."""
+    api, team = start_api(slots=2), "nimble;otters of,ganymede"
+    flags = "--set", f"client_args=--header 'X-Team={team}' X-Host=127.0.0.1 api-key=planted-key"
+    run(api.url, *flags, concurrency=[2, 8], num_prompts=8)
+    seen = {(one["host"], one["x-team"], one["api-key"], one["authorization"]) for one in api.headers_seen}
+    assert seen == {(api.url.removeprefix("http://"), team, "planted-key", f"Bearer {api.key}")}
+    assert any("Too many requests for *** ***" in json.dumps(one) for one in project.records("client.json").values())
+    assert_key_is_nowhere(project, team)
+    assert_key_is_nowhere(project, "planted-key")
+    for record in project.records().values():
+        assert record["settings"]["url"] == f"{api.url}/v1"
+        assert record["settings"]["client --header"] == "X-Team=*** X-Host=*** api-key=***"
+    assert "nothing is left to measure" in run(api.url, *flags, concurrency=[2], num_prompts=8)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="It mounts a small disk.")
+@pytest.mark.parametrize("full", ["results", "tmp"])
+def test_a_disk_that_fills_during_a_run_gives_a_message(project, start_api, full):
+    api = start_api(hangs_after=1)
+    for name in ("results", "tmp"):
+        (project.folder / name).mkdir()
+    project.env["TMPDIR"] = str(project.folder / "tmp")
+    project.wrapper = ["unshare", "--mount", "sh", "-c", f'mount -t tmpfs -o size=1m none {full} && exec "$@"', "-"]
+    running = project.start("rentbench", *arguments(project, api.url, [], {}))
+    running.wait_until(lambda: len(api.streamed) > 1, "the first run")
+    with pytest.raises(OSError, match="No space left"):
+        Path(f"/proc/{running.process.pid}/cwd/{full}/filling").write_bytes(bytes(2**21))
+    api.closed.set()
+    last = running.finish(1).splitlines()[-1]
+    assert (last.startswith("error: The disk is full"), "Free some room" in last) == (True, True)
+    assert "Traceback" not in running.output
 
 
 def test_private_prompts_go_to_an_api_at_a_rate_and_are_kept_nowhere(project, run, start_api):
-    private, api = "a confidential instruction", start_api(context=200)
+    private, api = PRIVATE, start_api(context=200)
     chats = [
         [{"role": "system", "content": private}, {"role": "user", "content": f"{n} " + "why " * size}]
         for n, size in enumerate((5, 10, 15, 20, 500))
@@ -294,7 +381,7 @@ def test_traffic_that_a_server_cannot_take_is_refused_before_any_load(project, r
 
 def test_a_wrong_key_or_name_is_bad_input_and_leaves_no_results(project, run, start_api):
     api = start_api(key="another")
-    assert "Check the key in OPENAI_API_KEY" in run(api.url, status=2)
-    assert_key_is_nowhere(project, project.env["OPENAI_API_KEY"])
+    assert "Check the key in MY_KEY" in run(api.url, status=2)
+    assert_key_is_nowhere(project, project.env["MY_KEY"])
     assert "vendor/chat:latest" in run(api.url, status=2, models=["acme/other"])
     assert (project.results.exists(), api.prompt_tokens) == (False, 0)

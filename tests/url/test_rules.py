@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from rentbench.cli import app
 from rentbench.commands.url import plan_for
 from rentbench.control.inventory import Overrides
-from rentbench.endpoint import address, allowance, texts, token_times
+from rentbench.endpoint import access, address, allowance, texts, token_times
 from rentbench.endpoint.allowance import Allowance, ExhaustedError, Tokens
 from rentbench.endpoint.job import FIRST_CONCURRENCY, HIGHEST_CONCURRENCY
 from rentbench.endpoint.prompts import WordPrompts
@@ -76,7 +76,9 @@ def test_a_bad_url_is_refused_without_being_repeated(written):
         (["--set", "server_args=--dtype half"], {}, "only --max-model-len"),
         (["--set", "min_duration_s=5"], {}, "Set repeats"),
         ([], {"variants": {"a": {}, "b": {"kv_cache": "host"}}}, "mislabelled"),
-        ([], {"client_args": "--header api-key=0123456789"}, "OPENAI_API_KEY"),
+        ([], {"client_args": {"--extra-body": {"api_key": "0123456789"}}}, "--key-env"),
+        ([], {"client_args": "--header X-Team=data science"}, "NAME=VALUE"),
+        (["--key-env", "UNSET_KEY"], {}, "UNSET_KEY is empty or not set"),
         ([], {"concurrency": 8, "num_prompts": 4}, "can never reach"),
     ],
 )
@@ -84,6 +86,35 @@ def test_what_makes_no_sense_with_a_url_is_refused(tmp_path, flags, settings, to
     study = write_study(tmp_path, **settings)
     error = CliRunner().invoke(app, ["run", study, "--url", URL, "--out", str(tmp_path / "out"), *flags]).exception
     assert (isinstance(error, InputError), told in str(error)) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("url", "named", "sent"),
+    [
+        ("https://api.openai.com/v1", None, "for-openai"),
+        ("https://API.OpenAI.com:443", None, "for-openai"),
+        ("https://api.openai.com", "MINE", "my-own"),
+        ("http://api.openai.com", None, ""),
+        ("https://api.openai.com:8443", None, ""),
+        ("https://api.openai.com.example", None, ""),
+        ("https://box/api.openai.com", None, ""),
+        ("https://box", "OPENAI_API_KEY", "for-openai"),
+    ],
+)
+def test_a_server_gets_only_the_key_that_is_meant_for_it(url, named, sent):
+    environment = {"OPENAI_API_KEY": "for-openai", "MINE": "my-own\n"}
+    assert access.key_for(address.parse(url), named, environment).value == sent
+
+
+@pytest.mark.parametrize("named", ["sk-proj-hush", "hf_hushHushHush", "AKIA0HUSH7EXAMPLE", "HUSH", "", "EMPTY", "ODD"])
+def test_a_key_in_place_of_a_name_is_refused_without_being_repeated(named):
+    with pytest.raises(InputError) as refusal:
+        access.key_for(address.parse(URL), named, {"MINE": "HUSH", "EMPTY": " ", "ODD": "Bearer hush"})
+    assert "hush" not in str(refusal.value).lower()
+
+
+def test_a_key_is_named_only_for_a_url():
+    assert "Add --url" in str(CliRunner().invoke(app, ["run", "-i", "hosts.yml", "--key-env", "MINE"]).exception)
 
 
 def test_the_plan_states_the_tokens_without_a_server(tmp_path):

@@ -1,7 +1,10 @@
 """One execution of the program that sends the load."""
 
 import contextlib
+import ctypes
 import json
+import os
+import signal
 import subprocess
 import tempfile
 import time
@@ -9,6 +12,7 @@ import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TextIO
 
 import psutil
 
@@ -19,6 +23,7 @@ from ...plugin_utils.records.record import Sent
 from ...plugin_utils.records.run_folder import CLIENT
 from ...plugin_utils.records.timings import Timings
 from ...plugin_utils.search.schedule import PlannedRun
+from ...plugin_utils.secrets import CLIENT_KEY_VARIABLE
 from ..host import launching, logs
 from ..host.home import AgentError
 from . import details
@@ -31,6 +36,8 @@ from .window import Stream
 LOG, REQUESTS = "client.log", "requests.jsonl"
 BUSY_SHARE = 0.2  # of a core
 GRACE_S = 10  # for the client to write its result once a replica has died
+_PR_SET_PDEATHSIG = 1
+_ROOM_BYTES = 2**16
 
 
 @dataclass(frozen=True)
@@ -42,6 +49,7 @@ class Execution:
     timings: Timings | None = None
     sent: Sent | None = None
     streams: Sequence[Stream] = ()
+    relay_cores: float | None = None  # on the way to a URL
 
     @property
     def result(self) -> ClientResult | None:
@@ -95,11 +103,15 @@ class InstalledClient:
             if requests:
                 requests.write(folder / REQUESTS)
                 run = replace(run, num_prompts=len(asked))
-            command, env = self.command(target, run, folder), launching.environment(self.order.env, profile)
+            command, env = self.command(target, run, folder), launching.environment({}, profile)
+            env.pop(CLIENT_KEY_VARIABLE, None)  # the client would send it to any server
             watch.sampler.take(0, patient=True)
             with (folder / LOG).open("w") as log:
-                process = subprocess.Popen(command, env=env, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
+                process = _start(command, env | self.order.env, log)
             stalled = watch.until_ended(process)
+            if process.returncode:  # on a full disk, this raises the error that the client could not log
+                with tempfile.TemporaryFile(dir=folder) as trial:
+                    trial.write(bytes(_ROOM_BYTES))
             (folder / REQUESTS).unlink(missing_ok=True)
             kept = [folder / LOG] if self.order.detailed else folder.iterdir()
             files = {path.name: path.read_bytes().decode(errors="replace") for path in kept}
@@ -109,6 +121,25 @@ class InstalledClient:
         sent = requests.sent(found.timings) if requests and found.timings else None
         done = Execution(command, files, stalled=stalled, timings=found.timings, sent=sent, streams=found.streams)
         return replace(done, error=_why_it_failed(done, watch.patience_s, profile))
+
+
+def _start(command: Sequence[str], env: dict[str, str], log: TextIO) -> subprocess.Popen[bytes]:
+    """Start a program that Linux kills when the calling thread ends, even by SIGKILL."""
+    prctl, parent = ctypes.CDLL(None).prctl, os.getpid()
+
+    def die_with_parent() -> None:
+        prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+        if os.getppid() != parent:
+            os._exit(1)
+
+    return subprocess.Popen(
+        command,
+        env=env,
+        stdin=subprocess.DEVNULL,
+        stdout=log,
+        stderr=log,
+        preexec_fn=die_with_parent,  # it takes no lock that another thread could hold
+    )
 
 
 def _why_it_failed(done: Execution, patience_s: float, profile: EngineProfile) -> str | None:

@@ -28,12 +28,12 @@ def describe(settings: Settings, *, revision: str = "", trust_remote_code: bool 
         **describe_client(settings.client_args),
         **{name: f"{value:g}" if isinstance(value, float) else value for name, value in plain.items()},
     }
-    known = secrets.find([flags.words(settings.server_args), flags.words(settings.client_args)])
+    known = secrets.credentials([flags.words(settings.server_args), flags.words(settings.client_args)])
     return dict(secrets.hide_in(described, known))
 
 
 def describe_client(client_args: flags.Flags) -> dict[str, str]:
-    return {f"client {flag}": text for flag, text in _flag_texts(client_args).items()}
+    return {f"client {flag}": text for flag, text in _flag_texts(secrets.hide_in(client_args)).items()}
 
 
 def _flag_texts(given: flags.Flags) -> dict[str, str]:

@@ -155,7 +155,8 @@ def unplanned(old: WantedCell, variables: Mapping[str, Any], edition: str) -> Wa
 
 def renewed(old: WantedCell, planned: Sequence[WantedSetup], edition: str) -> WantedCell:
     """Return an entry as the edited study has it, or withdrawn if none of its setups is `planned` any more."""
-    new = {one.signature: one for one in planned}
+    # A stored signature may have masked less than today's would, and is then the key of what is planned.
+    new = {key: one for one in planned for key in (one.setup.setup, one.signature)}
     layouts = [_under_key(new.get(one.signature, one), one.setup.setup) for one in old.layouts]
     # A plan of an older method may have keys that are no longer made, whatever the study says.
     withdrawn = new.keys().isdisjoint(one.signature for one in old.layouts) and not upgrade.is_outdated(old.first)

@@ -152,6 +152,7 @@ class ServerEvidence(BaseModel):
     rate_limited: int | None = None  # requests that got HTTP 429
     other_tokens: int | None = None  # output tokens that it made for others during the run
     token_times: TokenTimes | None = None  # unless they were shown, the run has no TPOT or ITL
+    relay_cores: float | None = None  # that passing on the requests and answers used, on average
 
     @property
     def is_untimed(self) -> bool:

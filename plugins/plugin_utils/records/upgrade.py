@@ -4,6 +4,7 @@
         file's name. sweep.json has no method and the notes in skipped.json have no setup, which their defaults cover.
 0.2.0   A machine in plan.json has a `product`, and the entry of a URL has a machine that does not exist.
         Runs were batches, measured by method 2. Load probes steered a search, and have a folder of their own.
+        Records and plan.json have the values of most headers.
 """
 
 import re
@@ -141,12 +142,21 @@ def _file_name(imported: Record) -> str:
 
 def wanted_cell(entry: object) -> object:
     """Upgrade an entry of plan.json. One that is damaged is passed on, for its reader to refuse."""
+    if isinstance(entry, dict) and isinstance(entry.get("layouts"), list):
+        entry = entry | {"layouts": list(map(_without_secrets, entry["layouts"]))}
     match entry:
         case {"layouts": [{"setup": {"settings": {"url": _}}}] as layouts, **rest}:
             return {**rest, "layouts": layouts, "machine": None}
         case {"machine": dict(machine), "mates": list(mates), **rest}:
             return {**rest, "machine": _without_product(machine), "mates": list(map(_without_product, mates))}
     return entry
+
+
+def _without_secrets(layout: object) -> object:
+    match layout:
+        case {"setup": dict(setup), **rest}:
+            return {**rest, "setup": secrets.hide_in_record(setup)}
+    return layout
 
 
 def _without_product(machine: object) -> object:

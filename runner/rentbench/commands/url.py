@@ -4,14 +4,14 @@ import contextlib
 import os
 import signal
 import sys
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ..control import scratch
 from ..control.inventory import Overrides
-from ..endpoint import address, allowance, downloads
+from ..endpoint import access, address, allowance, downloads
 from ..endpoint.allowance import Allowance
 from ..endpoint.bench import Contact, UrlBench
 from ..endpoint.connection import Connection
@@ -103,14 +103,15 @@ def announce(plan: UrlPlan) -> None:
     _say(f"It will send at most {total}, with all warm-ups and checks.")
 
 
-def run_url(plan: UrlPlan, command: Sequence[str], leave_terminal: Callable[[Path], None] | None = None) -> int:
+def run_url(
+    plan: UrlPlan, key_env: str | None, command: Sequence[str], leave_terminal: Callable[[Path], None] | None = None
+) -> int:
     downloads.require_linux()
-    key, stopping = address.key_in(os.environ), threading.Event()
+    key, stopping = access.key_for(plan.address, key_env, os.environ), threading.Event()
     announce(plan)
     notes.skipped(plan.results.folder)  # a damaged file is refused before any token is sent
-    if key:
-        exposed = "" if plan.address.api.startswith("https") else ", unencrypted"
-        _say(f"The key in {address.KEY_VARIABLE} is sent{exposed}.")
+    if key.value:
+        _say(f"The key in {key.variable} is sent{'' if plan.address.is_encrypted else ', unencrypted'}.")
     jobs = [job for job in plan.jobs if job.next_run]
     connections = [
         Connection(plan.address, key, job.client_args, Allowance(allowance.needed(job)), stopping) for job in jobs
@@ -154,7 +155,7 @@ def _measure(
 ) -> bool:
     """Measure each job, and return whether all came to their end."""
     results, earlier = plan.results, ledger.read(plan.results.folder)
-    program = downloads.client(_say) if contacts else Path()
+    program = downloads.client(_say, contacts[0].deployment.connection.key) if contacts else Path()
     plan.state.acquire(os.getpid(), earlier.sweep)
     if price := plan.price:
         plan.state.price_in_force(plan.priced_as, price)
@@ -175,8 +176,8 @@ def _measure_job(plan: UrlPlan, contact: Contact, program: Path) -> bool:
     _say(f"\n{job.name}: {contact.summary}")
     results.note_skipped([job.bench.setup], None)
     try:
-        with tempfile.TemporaryDirectory() as scratch:
-            UrlBench(contact, program, results.runs, Path(scratch), lambda line: _say(f"  {line}")).measure()
+        with scratch.folder() as folder:
+            UrlBench(contact, program, results.runs, folder, lambda line: _say(f"  {line}")).measure()
     except (AgentError, EngineError) as error:
         _say(f"  {error}")
         results.note_skipped([job.bench.setup], str(error))

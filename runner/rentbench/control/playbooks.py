@@ -8,7 +8,6 @@ import re
 import shlex
 import signal
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +20,7 @@ from ..plugins.plugin_utils.config.catalogue import COLLECTION
 from ..plugins.plugin_utils.files import write_json
 from ..plugins.plugin_utils.protocol import wire
 from ..plugins.plugin_utils.protocol.messages import NEWS_FILE, News
+from . import scratch
 
 Event = Mapping[str, Any]
 
@@ -116,14 +116,14 @@ class Playbooks:
                     os.kill(process, signal.SIGTERM)
             return not process
 
-        with tempfile.TemporaryDirectory(prefix="rentbench-") as scratch:
-            news = _NewsReader(Path(scratch, "news.jsonl"), on_news)
-            variables_file = Path(scratch, "variables.yml")
+        with scratch.folder() as folder:
+            news = _NewsReader(folder / "news.jsonl", on_news)
+            variables_file = folder / "variables.yml"
             variables_file.write_text(_untemplated(variables), encoding="utf-8")
             # With suppress_env_files, ansible-runner drops the settings that it is given unless this file exists.
-            write_json(Path(scratch, "env/settings"), {"pexpect_timeout": BETWEEN_EVENTS_S})
+            write_json(folder / "env/settings", {"pexpect_timeout": BETWEEN_EVENTS_S})
             finished = ansible_runner.run(
-                private_data_dir=scratch,
+                private_data_dir=str(folder),
                 project_dir=str(Path.cwd()),
                 playbook=str(COLLECTION / "playbooks" / f"{name}.yml"),
                 inventory=[str(path.absolute()) for path in self.inventories],

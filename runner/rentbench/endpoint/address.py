@@ -1,14 +1,12 @@
-"""The server's URL as a user writes it, and the key to it."""
+"""The server's URL as a user writes it."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from urllib.parse import urlsplit
 
 from ..plugins.plugin_utils.errors import InputError
 
-KEY_VARIABLE = "OPENAI_API_KEY"  # the one that vLLM's client reads
 _PORTS = {"http": 80, "https": 443}
 
 
@@ -26,6 +24,19 @@ class Address:
 
     def __str__(self) -> str:
         return self.api + (self.route or "")
+
+    @property
+    def is_encrypted(self) -> bool:
+        return self.api.startswith("https:")
+
+    @property
+    def authority(self) -> str:
+        """The host, and the port unless it is the usual one."""
+        return urlsplit(self.api).netloc
+
+    @property
+    def origin(self) -> str:
+        return f"{urlsplit(self.api).scheme}://{self.authority}"
 
     @property
     def root(self) -> str:
@@ -47,7 +58,7 @@ def parse(text: str) -> Address:
         raise InputError("--url is not an http or https address. Write it like http://localhost:8000/v1.") from None
     if "@" in parts.netloc or parts.query or parts.fragment:
         raise InputError(
-            f"--url is stored in every record, so it cannot have a login or a query. Put a key in {KEY_VARIABLE}."
+            "--url is stored in every record, so it cannot have a login or a query. Give a key with --key-env."
         )
     path = parts.path.rstrip("/").removesuffix("/models")
     route = next((route for route in Route if path.endswith(route)), None)
@@ -57,11 +68,3 @@ def parse(text: str) -> Address:
         path += "/v1"
     place = parts.netloc.lower().removesuffix(f":{_PORTS[parts.scheme]}")
     return Address(f"{parts.scheme}://{place}{path}", parts.hostname, port, route)
-
-
-def key_in(environment: Mapping[str, str]) -> str:
-    """Return the API key, which is empty where there is none."""
-    key = environment.get(KEY_VARIABLE, "").strip()
-    if not re.fullmatch(r"[!-~]*", key):
-        raise InputError(f"{KEY_VARIABLE} has a space or a character that no key has. Set it to the key alone.")
-    return key

@@ -24,7 +24,7 @@ from ..plugins.plugin_utils.records.run_folder import StoredRun
 from ..plugins.plugin_utils.records.trial import Trial
 from ..plugins.plugin_utils.search.schedule import PlannedRun
 from . import client, dialect, downloads, evidence, prompts, texts, token_times
-from .address import KEY_VARIABLE, Route
+from .address import Route
 from .client import UrlClient
 from .connection import Connection, RefusedError
 from .job import CONTEXT_FLAG, FIRST_CONCURRENCY, UrlJob
@@ -140,7 +140,7 @@ class UrlMeasurement(Measurement):
     def _execute(self, run: PlannedRun, sampler: Sampler) -> Execution:
         execution = super()._execute(run, sampler)
         times = token_times.judge(execution.streams, knows_engine=bool(self.server.engine))
-        self.server = self.server.model_copy(update={"token_times": times})
+        self.server = self.server.model_copy(update={"token_times": times, "relay_cores": execution.relay_cores})
         if self.server.is_untimed:
             result = json.dumps(token_times.left_out_of(client.result_in(execution.files)), indent=2) + "\n"
             execution = replace(execution, files=execution.files | {run_folder.CLIENT: result})
@@ -211,6 +211,8 @@ class UrlBench:
             self.say(headline(stored) + (f"; rate limiting (HTTP 429) refused {limited}" if limited else ""))
         else:
             self.say("that was too few prompts to measure, so the run is made again")
+        if error and error.startswith(client.REDIRECTED):
+            raise AgentError(error)
         if trial.crashed or (trial.overloaded and not limited and self._is_down()):
             cause = stored.record.error if trial.crashed else evidence.STOPPED
             raise AgentError(f"{cause} No more load is sent. Check the server, and run again.")
@@ -252,6 +254,9 @@ def _client(contact: Contact, program: Path) -> UrlClient:
     if contact.tokenized and job.sends_text and workload.traffic and workload.traffic.form == "chat":
         spoken = replace(spoken, stated={**TEMPLATED_BODY, **spoken.stated})
     adapted = client.adapted(job, connection.address, engine, spoken, words=bool(contact.words))
-    env = order.env | ({KEY_VARIABLE: connection.key} if connection.key else {})
-    load = LoadClient(order.programs, [*order.arguments[:2], *flags.words(adapted)], env, job.is_detailed)
-    return UrlClient("rust", program, load, connection, spoken.route, workload, contact.words, contact.knows_lengths)
+    load = LoadClient(order.programs, [*order.arguments[:2], *flags.words(adapted)], order.env, job.is_detailed)
+    # llama.cpp closes a connection after each stream, and the client's next request on it would fail.
+    headers = connection.headers | ({"connection": "close"} if engine == "llamacpp" else {})
+    return UrlClient(
+        "rust", program, load, connection, headers, spoken.route, workload, contact.words, contact.knows_lengths
+    )

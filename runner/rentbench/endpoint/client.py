@@ -20,6 +20,7 @@ from ..plugins.plugin_utils.records import run_folder
 from ..plugins.plugin_utils.records.record import Sent
 from ..plugins.plugin_utils.records.workload import Workload
 from ..plugins.plugin_utils.search.schedule import PlannedRun
+from ..plugins.plugin_utils.text import one_line
 from . import allowance, texts
 from .address import Address, Route
 from .allowance import LENGTH_TOLERANCE, Tokens
@@ -27,7 +28,9 @@ from .connection import Connection
 from .dialect import Dialect
 from .job import HIGHEST_CONCURRENCY, UrlJob
 from .prompts import MOST_TOKENS_PER_WORD, WordPrompts
+from .relay import Relay
 
+REDIRECTED = "The server redirected"
 _SYNTHETIC = ("random", "prefix_repetition", "timed_trace")
 _OF_SYNTHETIC = ("--random-", "--prefix-repetition-", "--timed-trace-", "--no-self-timed")
 
@@ -53,12 +56,11 @@ def adapted(job: UrlJob, address: Address, engine: str | None, dialect: Dialect,
         "--endpoint": url.removeprefix(base),
         "--backend": "openai-chat" if dialect.route is Route.CHAT else "openai",
         "--tokenizer": Blank.TOKENIZER,
+        "--header": False,  # the relay adds them
         "--save-detailed": job.is_detailed,
         "--extra-body": json.dumps({k: v for k, v in body.items() if k not in ("ignore_eos", "temperature")}),
     }
     changes |= {flag: False for flag in ("--ignore-eos", "--temperature") if flag[2:].replace("-", "_") not in body}
-    if engine == "llamacpp":  # it closes a connection after each stream, and the client's next request on it fails
-        changes["--header"] = [*(given.get("--header") or ()), "Connection=close"]
     if words:
         changes |= {flag: False for flag in given if flag.startswith(_OF_SYNTHETIC)} | TEXT_FLAGS
     return given | flags.parse(changes)
@@ -160,6 +162,7 @@ class UrlWatch(Watch):
 @dataclass(frozen=True)
 class UrlClient(InstalledClient):
     connection: Connection
+    headers: Mapping[str, str]
     route: Route
     workload: Workload
     words: WordPrompts | None
@@ -173,7 +176,9 @@ class UrlClient(InstalledClient):
         most = allowance.total(each)
         self.connection.allowance.set_aside(most)
         watch = UrlWatch(watch.sampler, watch.patience_s, watch.replicas_alive, limit_s)
-        execution = super().execute(target, run, watch, scratch, requests)
+        relay = Relay(self.connection.address, self.headers, self.connection.tls)
+        with relay.listening() as origin:
+            execution = self._through(origin, relay.token).execute(target, run, watch, scratch, requests)
         self.connection.allowance.settle(most, counted(execution, each))
         result, sent = result_in(execution.files), execution.sent
         if sent and not self.knows_lengths:
@@ -181,9 +186,24 @@ class UrlClient(InstalledClient):
         error = execution.error or wrong_lengths(result, as_sent(self.workload, sent, result), self.route)
         if execution.stalled and limit_s:
             error = f"The run was ended after {limit_s:g} s, which allows stall_timeout_s for each request in turn."
-        known = [self.connection.key] if self.connection.key else []
+        if relay.redirects:
+            error = (
+                f"{REDIRECTED} {len(relay.redirects):,} of the requests to {one_line(relay.redirects[0])[:200]},"
+                " and they were not sent there. To measure that server, give its URL."
+            )
+        known, server = self.connection.secrets, self.connection.address.origin
         files = {name: secrets.hide_in_file(name, text, known) for name, text in execution.files.items()}
-        return replace(execution, files=files, error=error and self.connection.hide(error), sent=sent)
+        command = [word.replace(origin, server) for word in execution.command or ()]
+        error = error and self.connection.hide(error.replace(origin, server))
+        return replace(execution, command=command, files=files, error=error, sent=sent, relay_cores=relay.cores)
+
+    def _through(self, origin: str, token: str) -> InstalledClient:
+        """Return the client that sends to a relay in place of the server."""
+        words = list(self.order.arguments)
+        place = words.index("--base-url") + 1
+        words[place] = origin + words[place].removeprefix(self.connection.address.origin)
+        env = self.order.env | {secrets.CLIENT_KEY_VARIABLE: token}
+        return InstalledClient(self.kind, self.program, replace(self.order, arguments=words, env=env))
 
     def _prepared(self, run: PlannedRun, batch: RunRequests | None) -> tuple[RunRequests | None, list[Tokens]]:
         """Return the requests as this server gets them, and the most tokens that each can come to."""

@@ -14,6 +14,7 @@ from ..plugins.agent.measuring.target import EngineError, NoAnswerError
 from ..plugins.plugin_utils import secrets
 from ..plugins.plugin_utils.config import flags
 from ..plugins.plugin_utils.text import one_line
+from .access import Key, stated_headers
 from .address import Address, Route
 from .allowance import TEMPLATE_ALLOWANCE, Allowance, Tokens
 
@@ -35,22 +36,26 @@ class Completion:
 
 
 class Connection:
-    """Like the client that sends the load, it uses no proxy. It follows no redirect, which would take the key along."""
+    """It uses no proxy, and follows no redirect. The load is sent with its `headers` and `tls` too."""
 
     def __init__(
-        self, address: Address, key: str, client_args: flags.Flags, allowance: Allowance, stopping: threading.Event
+        self, address: Address, key: Key, client_args: flags.Flags, allowance: Allowance, stopping: threading.Event
     ) -> None:
         self.address, self.key, self.allowance, self._stopping = address, key, allowance, stopping
-        headers = dict(header.partition("=")[::2] for header in client_args.get("--header") or ())
+        self.headers = ({"authorization": f"Bearer {key.value}"} if key.value else {}) | stated_headers(client_args)
+        self.secrets = secrets.find(flags.words(client_args)) | ({key.value} if key.value else set())
+        self.tls = ssl.create_default_context()
+        if client_args.get("--insecure") is not None:
+            self.tls.check_hostname, self.tls.verify_mode = False, ssl.CERT_NONE
         self._http = httpx2.Client(
-            headers=headers | ({"Authorization": f"Bearer {key}"} if key else {}),
-            verify=client_args.get("--insecure") is None and ssl.create_default_context(),
+            headers=self.headers,
+            verify=self.tls,
             trust_env=False,
             limits=httpx2.Limits(max_keepalive_connections=0),  # a server may close an idle one just as it is used
         )
 
     def hide(self, text: str) -> str:
-        return secrets.hide(text, [self.key] if self.key else [])
+        return secrets.hide(text, self.secrets)
 
     def request(self, url: str, body: object = None, timeout: float = TIMEOUT_S) -> httpx2.Response:
         try:

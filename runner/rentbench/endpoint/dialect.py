@@ -12,7 +12,7 @@ from ..plugins.agent.measuring.target import EngineError, parse_metrics
 from ..plugins.plugin_utils.config import flags
 from ..plugins.plugin_utils.engines.known import PROFILES
 from ..plugins.plugin_utils.errors import InputError, suggest
-from .address import KEY_VARIABLE, Route
+from .address import Route
 from .connection import Completion, Connection, RefusedError
 from .job import NAME_FLAG, UrlJob
 
@@ -124,8 +124,7 @@ def negotiate(connection: Connection, job: UrlJob, engine: str | None, *, tokeni
                 raise
             refusals.append(refusal)
     if denial := next((refusal for refusal in refusals if refusal.status in _DENIED), None):
-        remedy = f"Check the key in {KEY_VARIABLE}." if connection.key else f"Set {KEY_VARIABLE} to your key."
-        raise InputError(f"The server denied access. {remedy}\n  {denial}")
+        raise InputError(f"The server denied access. {connection.key.remedy}\n  {denial}")
     said = "".join(f"\n  {refusal}" for refusal in refusals)
     if any(refusal.status >= HTTPStatus.INTERNAL_SERVER_ERROR for refusal in refusals):
         raise EngineError(f"it failed at a request of a few tokens:{said}")

@@ -15,7 +15,7 @@ from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import locked
 from ..plugins.plugin_utils.protocol.weights import HUB_TIMEOUT_S
 from ..plugins.plugin_utils.user_folders import cache_folder
-from .address import KEY_VARIABLE
+from .access import OPENAI_VARIABLE, Key
 from .job import UrlJob
 
 BUILT_IN_TOKENIZERS = ("o200k_base", "cl100k_base", "gpt2")  # of the client
@@ -30,12 +30,12 @@ def require_linux() -> None:
         raise InputError("--url sends its load with vLLM's client, which needs Linux. Use a machine near the server.")
 
 
-def client(say: Callable[[str], None]) -> Path:
+def client(say: Callable[[str], None], key: Key) -> Path:
     path = client_path()
     with locked(path.with_name(".client.lock")):
         if not path.exists():
             say(f"Taking the load client out of vLLM's wheel, once, into {path}.")
-            env = {name: value for name, value in os.environ.items() if name != KEY_VARIABLE}
+            env = {name: value for name, value in os.environ.items() if name not in (OPENAI_VARIABLE, key.variable)}
             try:
                 index.fetch(index.VLLM_RS, path, env, path.parent)
             except FetchError as error:

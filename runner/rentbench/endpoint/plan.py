@@ -26,7 +26,8 @@ from ..plugins.plugin_utils.scheduling import outdated
 from ..plugins.plugin_utils.scheduling.outdated import Remeasuring
 from ..plugins.plugin_utils.scheduling.sweep_state import SweepState
 from ..plugins.plugin_utils.search.schedule import Schedule
-from .address import KEY_VARIABLE, Address, parse
+from .access import HOW_TO_GIVE_A_KEY, stated_headers
+from .address import Address, parse
 from .job import CONTEXT_FLAG, FIRST_CONCURRENCY, HIGHEST_CONCURRENCY, UrlJob
 
 NO_GPU = "server"  # the type that runs are stored under without --gpu
@@ -145,7 +146,11 @@ class UrlPlan:
 
     def _wanted(self) -> list[WantedSetup]:
         setups = ((entry, self._setup(entry)) for entry in self._entries())
-        return [WantedSetup(setup, self._schedule(entry, setup), setup.setup) for entry, setup in setups]
+        return [WantedSetup(setup, self._schedule(entry, setup), self._signature(entry)) for entry, setup in setups]
+
+    def _signature(self, entry: Entry) -> str:
+        masked = entry.settings.model_copy(update={"client_args": secrets.hide_in(entry.settings.client_args)})
+        return self._setup(replace(entry, settings=masked)).setup
 
     def _checked(self, old: WantedCell, edition: str) -> WantedCell:
         """Plan an entry again under the edited study, for its own server and with its own flags."""
@@ -186,8 +191,9 @@ class UrlPlan:
         schedule, options = self._schedule(entry, setup), from_flags(settings.server_args)
         if reason := traffic_checks.impossibility(entry, schedule, options.context):
             raise InputError(f"{entry.name} cannot be measured. {reason}")
-        if secrets.find(flags.words(stated)):
-            raise InputError(f"client_args has a secret, which a command line would show. Put it in {KEY_VARIABLE}.")
+        stated_headers(stated)  # refuses those that cannot be sent
+        if secrets.find(flags.words(stated | {"--header": None})):
+            raise InputError(f"client_args has a secret, which a command line would show. {HOW_TO_GIVE_A_KEY}")
         if stated.get("--endpoint"):
             raise InputError("With --url, client_args cannot have --endpoint. Give the whole path in the URL.")
         listed = catalogue.model_shape(entry.model.id)

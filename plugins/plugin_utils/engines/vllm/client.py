@@ -1,6 +1,7 @@
 """The command line of `vllm bench serve`."""
 
 import json
+import re
 
 from ...config import flags
 from ...protocol.messages import Blank, Client, LoadClient
@@ -9,6 +10,7 @@ from ...records import run_folder
 from ...records.load import Rates
 from ...records.workload import Workload
 from ...search.schedule import Start
+from ...secrets import CLIENT_KEY_VARIABLE
 
 # The Rust client comes first: it starts at once, and is lighter under load. The role gives an older vLLM one in bin.
 _PROGRAMS: list[tuple[Client, str]] = [
@@ -53,7 +55,19 @@ def load_client(
     given |= flags.parse({"--save-detailed": detailed, "--request-rate": is_paced and Blank.RATE})
     asked = (flags.first(stated, _PERCENTILES_FLAG) or _PERCENTILES[0]).split(",")
     given |= stated | {_PERCENTILES_FLAG: [",".join(dict.fromkeys((*asked, *_PERCENTILES)))]}
-    return LoadClient(programs, ["bench", "serve", *flags.words(given)], _ENV, detailed)
+    given, key = _without_key(given)
+    return LoadClient(programs, ["bench", "serve", *flags.words(given)], _ENV | key, detailed)
+
+
+def _without_key(given: flags.Flags) -> tuple[flags.Flags, dict[str, str]]:
+    """Move a bearer token from the flags to the environment. The client has no such way for any other header."""
+    others, env = [], {}
+    for header in given.get("--header") or ():
+        if bearer := re.fullmatch(r"authorization= *bearer +(\S+)", header, re.IGNORECASE):
+            env[CLIENT_KEY_VARIABLE] = bearer[1]
+        else:
+            others.append(header)
+    return given | {"--header": others or None}, env
 
 
 def why_only_batch(workload: Workload, wanted: str, stated: flags.Flags) -> str | None:

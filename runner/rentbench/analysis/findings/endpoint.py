@@ -3,7 +3,10 @@
 from collections.abc import Callable
 
 from ...plugins.plugin_utils.records.validity import Finding, Status
+from . import shortfalls
 from .verdict import Observed
+
+BUSY_RELAY_CORES = 0.7  # on average over a run, which includes the client's start
 
 
 def rate_limited(run: Observed) -> Finding | Status:
@@ -61,6 +64,18 @@ def token_times(run: Observed) -> Finding | Status:
     return Status.CLEAR
 
 
+def client_bound(run: Observed) -> Finding | Status:
+    server = run.record.evidence.server
+    if server is None or (server.relay_cores or 0) < BUSY_RELAY_CORES:
+        return shortfalls.client_bound(run)
+    return Finding(
+        "warning",
+        f"Passing on the answers, for which rentbench can use one core, took {server.relay_cores:.2f}, so tokens were"
+        " seen late.",
+        "Lower the load, or measure from a faster computer.",
+    )
+
+
 def _not_checked(_: Observed) -> Status:
     return Status.NOT_CHECKED
 
@@ -70,6 +85,7 @@ CHECKS: dict[str, Callable[[Observed], Finding | Status]] = {
     "other-traffic": other_traffic,
     "prompt-length": prompt_length,
     "token-times": token_times,
+    "client-bound": client_bound,
     # The samples have one engine whatever is behind the URL, and the CPU of the computer that sent the load.
     **dict.fromkeys(("imbalance", "cpu-quota", "cpu-contention"), _not_checked),
 }
