@@ -17,6 +17,7 @@ from ..plugin_utils.config import variable_names
 from ..plugin_utils.config.model_shape import ModelShape
 from ..plugin_utils.errors import InputError
 from ..plugin_utils.files import write_json
+from ..plugin_utils.headers import Masking
 from ..plugin_utils.planning import machine
 from ..plugin_utils.protocol import wire
 from ..plugin_utils.scheduling import forming_teams, next_step, orders
@@ -44,7 +45,7 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         try:
             return {"changed": False} | self._step(args, task_vars or {})
         except (InputError, OSError) as error:
-            raise AnsibleActionFail(str(error)) from None
+            raise AnsibleActionFail(Masking().in_text(str(error))) from None
 
     def _step(self, args: dict[str, Any], task_vars: dict[str, Any]) -> dict[str, Any]:
         host, earlier = task_vars["inventory_hostname"], task_vars.get("rentbench_plan", {})

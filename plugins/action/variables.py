@@ -16,7 +16,9 @@ class ActionModule(ActionBase):  # type: ignore[misc]
         given = task_vars or {}
         variables = {name: self._templar.template(given[name]) for name in variable_names.to_read(given)}
         variables[variable_names.ALL_HOSTS] = list(given["groups"]["all"])
-        return {"changed": False, "variables": variables, "ssh": self._ssh_arguments(), "local": self._is_local()}
+        found = {"variables": variables, "ssh": self._ssh_arguments(), "local": self._is_local()}
+        # They can hold secrets. This keeps them from -v, where no_log would keep them from the runner too.
+        return {"changed": False, "_ansible_verbose_override": True} | found
 
     def _is_local(self) -> bool:
         return bool(self._connection.transport == "local")

@@ -20,6 +20,7 @@ options:
       - V(meet) waits until each host in the team of C(rentbench_job) has reached O(stage), and fails if one cannot.
       - V(assign) gives the roles' inputs for the job that C(rentbench_job_number) names.
       - V(note) records why the job that is registered as C(rentbench_assigned) failed.
+      - A job can hold secrets, so give V(next) and V(assign) C(no_log).
     choices: [address, describe, plan, publish, next, outcome, assign, note, meet]
     default: plan
     type: str

@@ -12,6 +12,7 @@ import typer
 from .control import full_disk, scratch
 from .plugins.plugin_utils import __version__
 from .plugins.plugin_utils.errors import InputError
+from .plugins.plugin_utils.headers import Masking
 
 app = typer.Typer(
     help="Which GPU, in which layout, gives the cheapest million tokens?\n\n"
@@ -403,5 +404,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(f"error: {message}", file=sys.stderr)
+    print(f"error: {Masking().in_text(message)}", file=sys.stderr)
     sys.exit(status)

@@ -75,7 +75,9 @@ def test_a_token_is_nowhere_but_in_its_own_file(project, machine, hub):
     assert all(address.startswith("127.0.0.1:") for address in ours)
 
 
-@pytest.mark.parametrize("playbooks", [["site"], ["provision", "serve", "bench", "stop"]], ids=["site", "each alone"])
+@pytest.mark.parametrize(
+    "playbooks", [["site"], ["variables", "provision", "serve", "bench", "stop"]], ids=["site", "each alone"]
+)
 def test_ansible_shows_no_secret_however_verbose_it_is(project, machine, hub, playbooks):
     project.study(
         client_args="--header 'Authorization=Bearer planted-key' X-Team=planted-header",

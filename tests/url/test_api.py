@@ -15,7 +15,15 @@ import pytest
 
 from rentbench import cli
 from rentbench.analysis.runs import load
+from rentbench.plugins.agent.measuring.client import InstalledClient, Watch
+from rentbench.plugins.agent.measuring.sampler import Sampler
+from rentbench.plugins.agent.measuring.target import Engine, Target
+from rentbench.plugins.plugin_utils.engines.known import PROFILES
+from rentbench.plugins.plugin_utils.engines.vllm.client import load_client
 from rentbench.plugins.plugin_utils.protocol.traffic import evenly
+from rentbench.plugins.plugin_utils.records.workload import Workload
+from rentbench.plugins.plugin_utils.search.schedule import PlannedRun
+from support import engine
 from support.faults import files_with
 from support.nspawn import wait_until
 from support.project import findings
@@ -281,6 +289,24 @@ def test_the_key_for_openai_goes_to_no_other_server(project, run, start_api):
     run(api.url, key_env=None)
     assert len(api.streamed) > 1
     assert {headers["authorization"] for headers in api.headers_seen} == {None}
+
+
+def test_a_hosts_client_does_not_inherit_the_key_for_openai(project, start_api, monkeypatch):
+    """The agent of a local host has the environment of the user's shell."""
+    monkeypatch.setenv("OPENAI_API_KEY", project.env["OPENAI_API_KEY"])
+    api = start_api()
+    target = Target(Engine(api.url, api.model, PROFILES["vllm"]), "cl100k_base")
+    for stated, sent in (({}, None), ({"--header": ["Authorization=Bearer mine"]}, "Bearer mine")):
+        api.headers_seen.clear()
+        order = load_client(Workload(input_len=8), "auto", stated, trust_remote_code=False)
+        client, watch = InstalledClient("rust", engine.rust_client(), order), Watch(Sampler((), ()), 60, bool)
+        client.execute(target, PlannedRun("key", 1, 0, num_prompts=1), watch, project.folder)
+        assert {headers["authorization"] for headers in api.headers_seen} == {sent}
+
+
+def test_an_error_in_a_study_does_not_repeat_a_header(run):
+    output = run("http://127.0.0.1:1", status=2, variants={"a": "--header X-Team=otters"})
+    assert ("X-Team=***" in output, "otters" in output) == (True, False)
 
 
 def test_headers_reach_the_server_and_no_file(project, run, start_api):

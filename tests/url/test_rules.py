@@ -1,5 +1,6 @@
 """What `--url` decides without a server."""
 
+import json
 from dataclasses import dataclass, field, replace
 
 import hypothesis
@@ -21,6 +22,7 @@ from rentbench.plugins.agent.measuring.feed import Feed, RunRequests
 from rentbench.plugins.agent.measuring.loop import measure_all
 from rentbench.plugins.agent.measuring.window import Stream
 from rentbench.plugins.plugin_utils.errors import InputError
+from rentbench.plugins.plugin_utils.planning import wanted
 from rentbench.plugins.plugin_utils.protocol.traffic import PooledRequest
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.records.workload import Workload
@@ -139,6 +141,25 @@ def test_a_setup_is_its_url_and_traffic_and_not_how_the_study_would_serve_it(tmp
     others = *jobs(tmp_path, f"{URL}0"), *jobs(tmp_path, client_args="--top-k 1")
     assert same.bench.setup == plain.bench.setup
     assert len({job.bench.setup.setup for job in (plain, *others)}) == 3
+
+
+@pytest.mark.parametrize("is_of_an_older_release", [False, True])
+def test_an_edit_of_the_study_keeps_another_servers_runs_with_a_hidden_header(tmp_path, is_of_an_older_release):
+    def publish(url, **settings):
+        study = write_study(tmp_path, **settings)
+        flags = Overrides.parse(study, tmp_path / "out", settings=["client_args=--header X-Team=otters"])
+        plan_for(url, None, None, flags, {}).publish()
+
+    publish(URL)
+    stored = tmp_path / "out/plan.json"
+    assert "otters" not in stored.read_text()
+    if is_of_an_older_release:  # it hid nothing of this header, not in the signature either
+        (cell,) = json.loads(stored.read_text().replace("***", "otters"))
+        cell["layouts"][0]["signature"] = cell["layouts"][0]["setup"]["setup"]
+        stored.write_text(json.dumps([cell]))
+        assert wanted.read(stored.parent)[0].first.settings["client --header"] == "X-Team=***"
+    publish(f"{URL}0", repeats=2)
+    assert [cell.withdrawn for cell in wanted.read(stored.parent)] == [False, False]
 
 
 @dataclass

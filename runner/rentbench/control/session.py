@@ -1,15 +1,15 @@
 """The steps of one host's sweep, in one ansible-playbook for as long as none of them fails."""
 
-import tempfile
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 from ..plugins.plugin_utils.files import write_json
 from ..plugins.plugin_utils.protocol.messages import News
+from . import scratch
 from .playbooks import Event, Playbooks, PlayResult, ignore
 
 STEPS = ("provision", "measure", "stop")  # each is a file playbooks/tasks/runner_STEP.yml
@@ -30,8 +30,8 @@ class _Playbook:
     """A running playbooks/runner.yml. Its thread passes on what it hears to the step that is under way."""
 
     def __init__(self, playbooks: Playbooks, variables: Mapping[str, Any], over: threading.Event, first: _Step) -> None:
-        self._scratch = tempfile.TemporaryDirectory(prefix="rentbench-")
-        self._order_file = Path(self._scratch.name, "order.json")
+        self._scratch = ExitStack()
+        self._order_file = self._scratch.enter_context(scratch.folder()) / "order.json"
         self._over = over
         self._waits = 0
         self.is_cancelled = False

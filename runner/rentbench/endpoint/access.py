@@ -50,8 +50,5 @@ def stated_headers(client_args: flags.Flags) -> dict[str, str]:
     """Return the study's headers, by their names in lower case."""
     written = client_args.get("--header") or ()
     if not all(re.fullmatch(r"[\w!#$%&'*+.^`|~-]+=[ -~]*", header, re.ASCII) for header in written):
-        raise InputError(
-            "--header in client_args takes NAME=VALUE in ASCII. Put quotes around one that has a space, as in"
-            " --header 'X-Team=data science'."
-        )
+        raise InputError("--header in client_args takes NAME=VALUE in ASCII. Put quotes around one that has a space.")
     return {name.lower(): value.strip() for name, _, value in (header.partition("=") for header in written)}
