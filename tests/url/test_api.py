@@ -340,7 +340,7 @@ def test_a_disk_that_fills_during_a_run_gives_a_message(project, start_api, full
     api.closed.set()
     last = running.finish(1).splitlines()[-1]
     assert (last.startswith("error: The disk is full"), "Free some room" in last) == (True, True)
-    assert "Traceback" not in running.output
+    assert ("Traceback" in running.output, project.records()) == (False, {})  # the server is blamed for nothing
 
 
 def test_private_prompts_go_to_an_api_at_a_rate_and_are_kept_nowhere(project, run, start_api):

@@ -134,6 +134,7 @@ class UrlMeasurement(Measurement):
             pool.touch(0o600)
             pool.write_text(contact.job.pool.model_dump_json(), encoding="utf-8")
         super().__init__(contact.job.bench, contact.deployment, load, runs, pool)
+        self._scratch = scratch  # for generated prompts too, or a killed command would leave them in the results
         if not contact.tokenized:
             self.feed = Feed(self._workload, contact.job.pool, texts.estimated)
 
