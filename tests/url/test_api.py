@@ -152,7 +152,8 @@ def test_an_interruption_ends_the_load_and_the_same_command_resumes(project, run
 
     api.hangs_after, api.streamed = 10**9, []
     assert "1 run at concurrency 2" in run(api.url, concurrency=[2, 4], **team)
-    assert (len(api.streamed), sorted(row["concurrency"] for row in project.rows())) == (1 + 8, ["2", "4"])
+    assert len(api.streamed) in (1 + 8, 1 + 2 * 8)  # a run that has no window is made again
+    assert sorted(row["concurrency"] for row in project.rows()) == ["2", "4"]
 
 
 @pytest.mark.parametrize(("share", "found", "checked"), [(0, False, True), (0.5, True, False), (-0.5, False, False)])
