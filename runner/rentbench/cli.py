@@ -52,7 +52,7 @@ Rent = Annotated[
     list[str] | None, typer.Option("--rent", metavar="TYPE:COUNT", help="A machine to rent, such as h100:8. Repeats.")
 ]
 ProviderName = Annotated[
-    str | None, typer.Option("--provider", metavar="NAME", help="Only this one of lambda, nebius and runpod.")
+    str | None, typer.Option("--provider", metavar="NAME[/REGION]", help="Only aws, lambda, nebius or runpod.")
 ]
 MaxPrice = Annotated[
     str | None, typer.Option("--max-price", metavar="USD", help="With --rent: the most to pay for a GPU-hour.")
