@@ -27,8 +27,8 @@ def test_a_member_is_lost_if_it_says_so_falls_silent_or_begins_anew():
     assert heard.losses({"a": pulse(process=2)}, SILENCE_S + 2) == ["Host a has begun anew, without its team."]
 
 
-def team(**mine):
-    return Team("tag", [Teammate("a", "10.0.0.1", "eth0", 18000, **mine), Teammate("b", "10.0.0.2", "eth0", 18000)], 0)
+def team():
+    return Team("tag", [Teammate("a", "10.0.0.1", "eth0", 18000), Teammate("b", "10.0.0.2", "eth0", 18000)], 0)
 
 
 def test_the_ports_that_were_open_stay_open_unless_they_are_rentbenchs():
@@ -36,8 +36,8 @@ def test_the_ports_that_were_open_stay_open_unless_they_are_rentbenchs():
     assert "dport" not in firewall.rules(team(), [])
 
 
-def test_a_public_network_without_a_firewall_is_refused_before_anything_listens(tmp_path, monkeypatch):
+def test_a_private_network_without_a_firewall_is_refused_before_anything_listens(tmp_path, monkeypatch):
     monkeypatch.setattr(commands, "find", lambda program: None)
     with pytest.raises(AgentError, match=r"(?s)nft is not installed.*rentbench_allow_unprotected_network"):
-        joining.begin(Home(tmp_path), TeamRequest(team(needs_firewall=True), HostFacts()))
+        joining.begin(Home(tmp_path), TeamRequest(team(), HostFacts()))
     assert [path.name for path in tmp_path.glob("run/*")] == ["firewall.nft"]

@@ -9,7 +9,6 @@ import pytest
 from rentbench.plugins.module_utils import network as survey
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.hardware import network
-from rentbench.plugins.plugin_utils.planning import machine
 from support import island
 from support.project import ROOT
 
@@ -43,11 +42,6 @@ def test_hosts_that_cannot_be_on_one_network_are_told_so():
         chosen([("eth0", "172.17.0.2/16", None)], [("eth0", "172.17.0.2/16", None)])
     with pytest.raises(InputError, match=r"h0 lacks the address 10\.1\.1\.1\. It has 10\.0\.0\.1 on eth0"):
         chosen([("eth0", "10.0.0.1/24", None)], [("eth0", "10.0.0.2/24", None)], stated={"h0": "10.1.1.1"})
-
-
-@pytest.mark.parametrize(("address", "public"), [("10.0.0.1", False), ("8.8.8.8", True), ("gpu.example.com", True)])
-def test_a_host_that_is_reached_at_a_public_address_counts_as_public(address, public):
-    assert machine.from_inventory("box", {"rentbench_gpu": "h100", "ansible_host": address}).is_public == public
 
 
 @pytest.mark.parametrize(("added", "public"), [("10.5.0.9/16", False), ("8.8.8.8/32", True), ("2600::9/64", True)])

@@ -9,7 +9,9 @@ from rentbench.commands import plan as shown
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.engines.vllm import router
 from rentbench.plugins.plugin_utils.errors import InputError
-from support import hardware, planning, servers
+from rentbench.plugins.plugin_utils.scheduling import orders
+from rentbench.plugins.plugin_utils.scheduling.next_step import Measure
+from support import hardware, planning, probes, servers
 from support.project import ROOT
 
 R1, QWEN, AIR = "deepseek-ai/DeepSeek-R1", "Qwen/Qwen2.5-7B-Instruct", "cpatonn/GLM-4.5-Air-AWQ-4bit"
@@ -193,3 +195,19 @@ def test_two_products_in_one_group_do_not_share_a_replica(team):
 def test_a_misspelt_type_for_the_prefill_gets_a_suggestion(team, capsys):
     shown.show(list(team({"models": [QWEN], "prefill": {"gpu": "h1000"}}, a="rtx5090", b="h100").values()))
     assert "Did you mean h100?" in capsys.readouterr().out
+
+
+def order_of(plans, number, **changes):
+    """The head's order for a cell of the first host. `changes` are those to each host's probe."""
+    hosts = {}
+    for place, (host, plan) in enumerate(plans.items(), start=1):
+        probe = probes.sound(servers.MACHINES[plan.machine.gpu][0], **changes.get(host, {}))
+        hosts[host] = plan.machine, probes.at(probe, f"10.0.0.{place}/24")
+    cell = plans["a"].cells[number]
+    step = Measure(cell.job, cell)
+    return orders.for_member(orders.measuring(step, [], [], ""), step, hosts, "a")
+
+
+def test_a_host_on_a_private_network_needs_a_firewall_unless_the_user_allows_none(team):
+    plans = team("multi-node", a="h100", b={"gpu": "h100", "allow_unprotected_network": True})
+    assert [member.needs_firewall for member in order_of(plans, 0).team.members] == [True, False]

@@ -21,9 +21,9 @@ def begin(home: Home, request: TeamRequest) -> bool:
     unprotected = firewall.put_up(home, team, sudo=request.facts.sudo)
     if unprotected and team.me.needs_firewall:
         raise AgentError(
-            f"This host is on a public network, and no firewall can be set up here ({unprotected}). Whoever reaches"
-            " the engine's ports between machines can run code on it. Use a login that may run nft as root, or protect"
-            " the machines at your provider and set rentbench_allow_unprotected_network."
+            f"No firewall can be set up on this host ({unprotected}). Whoever reaches the engine's ports between"
+            " machines can run code on it. Use a login that may run nft as root. If you trust every machine that can"
+            " reach this one, you can set rentbench_allow_unprotected_network instead."
         )
     state.save(home, "team", Membership(team, request.facts, unprotected))
     supervisor.start(["watchdog"])

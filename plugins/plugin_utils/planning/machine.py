@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
-from ipaddress import IPv4Address, ip_address
+from ipaddress import IPv4Address
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field
@@ -77,7 +77,6 @@ class Machine:
     uuids: tuple[str, ...] = ()  # of the GPUs that the probe found, all of which are paid for
     stated: dict[str, Any] = field(default_factory=dict)  # what the study's gpu_types says of its type
     offer: str = ""  # the name of its provider or contract
-    is_public: bool = False  # it is reached at a public address, which its provider may map to a private one
 
     @cached_property
     def type(self) -> catalogue.GpuType:
@@ -161,15 +160,7 @@ def from_inventory(host: str, variables: Mapping[str, Any]) -> Machine:
     gpu = catalogue.gpu_id(ours.gpu) if ours.gpu else _gpu_of(host, variables.get("group_names", []))
     listed = catalogue.gpu_type(gpu)
     machine = Machine(host, gpu, ours, ours.gpu_count or listed.count, listed.memory_mib, nvlink=listed.nvlink)
-    return replace(machine, offer=ours.offer, is_public=_is_public(str(variables.get("ansible_host", host))))
-
-
-def _is_public(address: str) -> bool:
-    """Return whether an address is public. A name with a domain is taken to be."""
-    try:
-        return ip_address(address).is_global
-    except ValueError:
-        return "." in address
+    return replace(machine, offer=ours.offer)
 
 
 def _gpu_of(host: str, groups: Sequence[str]) -> str:

@@ -15,7 +15,7 @@ class Teammate:
     port: int
     nominal_gbit_s: float | None = None
     infiniband: list[str] = field(default_factory=list)  # its active ports, such as mlx5_0:1
-    needs_firewall: bool = False  # it is on a public network, and the user has not allowed that without one
+    needs_firewall: bool = True  # unless the user has allowed it to go without one
 
     @property
     def socket_env(self) -> dict[str, str]:

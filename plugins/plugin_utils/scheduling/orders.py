@@ -202,8 +202,7 @@ def _teammates(hosts: Mapping[str, tuple[Machine, Probe]]) -> list[Teammate]:
             machine.variables.port or DEFAULT_PORT,
             (chosen[host]["speed_mbit_s"] or 0) / 1000 or None,
             probe["infiniband"],
-            needs_firewall=(probe["public_address"] or machine.is_public)
-            and not machine.variables.allow_unprotected_network,
+            needs_firewall=not machine.variables.allow_unprotected_network,
         )
         for host, (machine, probe) in hosts.items()
     ]
