@@ -25,3 +25,5 @@ models:
     pp: 2
     concurrency: 24
     server_args: {--kv-cache-dtype: fp8}
+    per_gpu:
+      rtx4090: {pp: 4} # two of them would hold the weights, and about one conversation

@@ -102,7 +102,11 @@ def test_the_kv_cache_study_outgrows_the_gpus_cache(sweep, gpu):
         ("host-memory", False),
         ("shared-folder", False),
     ]
-    assert all(cell.fits and "exceeds the GPUs' KV cache" in cell.warnings[-1] for cell in cells)
+    skipped = [cell.reason for cell in cells if not cell.fits]
+    assert skipped == ["cache-aware routing has only one replica to choose from"] * (gpu == "rtx4090")
+    for cell in (cell for cell in cells if cell.fits):
+        assert "exceeds the GPUs' KV cache" in cell.warnings[-1]
+        assert cell.job.fit.sequences >= 16 and not cell.job.fit.thin_margin
     assert "little to gain" in sweep("kv-cache", "b200").cells[0].warnings[-1]
 
 
