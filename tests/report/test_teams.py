@@ -23,6 +23,15 @@ def test_a_decoder_that_did_its_own_prefill_makes_the_run_invalid():
     assert silent.checked().verdict == "invalid"
 
 
+@pytest.mark.parametrize(("each", "told"), [(0, None), (10, "20 times, and so computed up to about 6,000 of 30,000")])
+def test_prompts_that_a_decoder_reads_again_after_a_preemption_are_seen(each, told):
+    run = split()
+    for decoder in run.samples["replicas"]:
+        decoder["preemptions"] = [*decoder["preemptions"][:-1], each]
+    found = run.checked().assessment.findings.get("decoder-prefilled")
+    assert (found.severity, told in found.evidence) == ("warning", True) if told else found is None
+
+
 @pytest.mark.parametrize(
     ("run", "side"),
     [

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from rentbench.commands import plan as shown
-from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.config import catalogue, flags
 from rentbench.plugins.plugin_utils.engines.vllm import router
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.scheduling import orders
@@ -211,3 +211,39 @@ def order_of(plans, number, **changes):
 def test_a_host_on_a_private_network_needs_a_firewall_unless_the_user_allows_none(team):
     plans = team("multi-node", a="h100", b={"gpu": "h100", "allow_unprotected_network": True})
     assert [member.needs_firewall for member in order_of(plans, 0).team.members] == [True, False]
+
+
+MEASURING = "--enable-extensible-kv-cache"
+
+
+def test_a_prefill_on_another_host_gets_as_much_cache_as_its_rival(team):
+    study = {"models": [QWEN, {"id": QWEN, "prefill": {"gpu": "h100"}}], "layout": "auto"}
+    plans = team(study, a="rtx5090", b="h100")
+    plain, split = (cell.job for cell in plans["a"].cells)
+    assert (split.fit.kv_tokens, split.prefill.fit.options.memory_share) == (plain.fit.kv_tokens, None)
+    assert {MEASURING in one.argv for side in servers.of_team(plans, 1, "/prefix") for one in side} == {True}
+    assert MEASURING not in plain.server.args
+
+
+@pytest.mark.parametrize(
+    ("settings", "passed", "share"),
+    [
+        ({"prefill": {}}, False, 0.92),
+        ({"prefill": {}, "server_args": MEASURING}, True, None),
+        ({"prefill": {"gpu": "h200"}, "server_args": "--no-enable-extensible-kv-cache"}, False, 0.92),
+        ({"prefill": {"gpu": "h200"}, "server_args": "--kv-cache-memory-bytes 20000000000"}, False, 0.92),
+        ({"prefill": {"gpu": "h200"}, "vllm_version": "0.34.0"}, False, 0.9),
+    ],
+)
+def test_where_vllm_will_not_measure_the_memory_the_plan_has_its_share(team, settings, passed, share):
+    (cell,) = team({"models": [QWEN], "layout": "auto"} | settings, a="h100", b="h200")["a"].cells
+    for side in (cell.job, cell.job.prefill):
+        assert (MEASURING in flags.words(side.server.args), side.fit.options.memory_share) == (passed, share)
+
+
+def test_the_shipped_prefill_fits_its_decoders_and_a_higher_load_is_warned_of(team):
+    _, shipped = team("prefill", a="rtx5090", b="h100")["a"].cells
+    assert shipped.job.load.highest_concurrency <= shipped.job.fit.sequences
+    study = {"models": [QWEN], "prefill": {"gpu": "h100"}, "workload": {"input_len": 4000}, "concurrency": 256}
+    (crowded,) = team(study, a="rtx5090", b="h100")["a"].cells
+    assert ["may preempt" in " ".join(cell.warnings) for cell in (shipped, crowded)] == [False, True]

@@ -14,6 +14,7 @@ class EngineOptions:
     trust_remote_code: bool = False
     random_weights: bool = False
     eager: bool = False  # nothing is compiled
+    measures_memory: bool | None = None  # it sizes the cache by the memory that it finds free; False forbids that
     # rentbench never chooses these; it only reads them from a study's server_args.
     kv_cache_bytes: float | None = None  # on each GPU
     kv_dtype: str = ""
@@ -30,7 +31,6 @@ class EngineOptions:
     schedules_ahead: bool = True  # by one step
     one_kind_of_cache: bool = False  # layers with a window keep all their tokens, like the others
     frees_chunks: bool = False  # layers of chunked attention keep only the current chunk
-    measures_memory: bool = False  # it sizes the cache by the memory that it finds free
     mistral_format: bool = False
     favours_throughput: bool = False
     unplanned: tuple[str, ...] = ()  # the flags whose effect on memory the planner does not know

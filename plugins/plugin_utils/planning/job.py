@@ -14,7 +14,7 @@ from .entry import Entry
 from .expected_load import ExpectedLoad
 from .kv_memory import KvMemory
 from .machine import Machine
-from .server import Server
+from .server import Handover, Server
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,7 @@ class Job(Entry):
     machine: Machine
     layout: Layout
     prefill: "Job | None" = None  # the separate replicas that read the prompts, as a job on their own machine
+    handover: Handover = "none"
     mates: tuple[Machine, ...] = ()  # the other hosts that could be in its team
 
     @property
@@ -30,7 +31,7 @@ class Job(Entry):
 
     @cached_property
     def server(self) -> Server:
-        return Server(self, self.machine, self.layout)
+        return Server(self, self.machine, self.layout, self.handover)
 
     @property
     def fit(self) -> Fit | None:
@@ -46,7 +47,7 @@ class Job(Entry):
 
     @property
     def prefills_elsewhere(self) -> bool:
-        return bool(self.prefill and self.prefill.machine.host != self.machine.host)
+        return bool(self.prefill) and self.handover == "across-hosts"
 
     @property
     def helpers(self) -> int:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Literal
 
 from ..capacity.fit import Fit
 from ..capacity.layout import Layout
@@ -13,12 +14,15 @@ from .machine import Machine
 
 FIXED_MEMORY_SHARE = 0.9  # of each GPU, in a fixed layout
 
+Handover = Literal["none", "within-host", "across-hosts"]  # of KV caches, on either side of a separate prefill
+
 
 @dataclass(frozen=True)
 class Server:
     entry: Entry
     machine: Machine
     layout: Layout
+    handover: Handover = "none"
 
     @cached_property
     def args(self) -> flags.Flags:
@@ -49,8 +53,9 @@ class Server:
             return None
         stated = vllm.from_flags(vllm.to_flags(self._own_options, self._stated))
         version, device = settings.vllm_version, self.machine.type.device
+        limits, hands_over = self._default_limits(stated), self.handover != "none"
         options = vllm.with_defaults(
-            stated, self._default_limits(stated), version, device, shape.kv_dtype, settings.env
+            stated, limits, version, device, shape.kv_dtype, settings.env, hands_over=hands_over
         )
         return Fit(self.machine.gpus, shape, self.layout, options, settings.workload, vllm.release(version))
 
@@ -69,10 +74,12 @@ class Server:
     def _own_options(self) -> EngineOptions:
         shape, settings, device = self.entry.shape, self.entry.settings, self.machine.type.device
         context = settings.workload.context
-        sizes_own_cache = not self._is_fixed and vllm.measures_memory(settings.vllm_version, device)
+        can_measure = vllm.measures_memory(settings.vllm_version, device)
         return EngineOptions(
             context=min(context, shape.context) if shape and shape.context else context,
-            memory_share=None if sizes_own_cache else FIXED_MEMORY_SHARE,
+            memory_share=None if can_measure and not self._is_fixed else FIXED_MEMORY_SHARE,
+            # Within a host, a cache that is sized in this way could not be read over NVLink.
+            measures_memory=can_measure and self.handover == "across-hosts",
             expert_parallel=self.layout.expert_parallel,
             trust_remote_code=self.entry.model.trust_remote_code,
             random_weights=bool(shape and shape.generated),

@@ -12,6 +12,7 @@ from ..engines.vllm import transfer
 from ..text import counted
 from .job import Job
 from .machine import Machine, from_inventory
+from .server import Handover
 
 _OWN_SETTINGS = ("server_args", "env")  # all that the prefill takes from its own GPU type and host
 
@@ -70,7 +71,9 @@ def with_others(job: Job, others: Sequence[Machine], settings_on: Callable[[Mach
     own = {name: getattr(settings_on(host), name) for name in _OWN_SETTINGS}
     spreads = wanted.tp > 1 and _spreads(job.settings, job.shape, wanted.tp)
     layout, settings = Layout(gpus, wanted.tp, expert_parallel=spreads), job.settings.model_copy(update=own)
-    return replace(job, prefill=replace(job, machine=host, layout=layout, settings=settings), mates=tuple(mates))
+    handover: Handover = "within-host" if host.host == machine.host else "across-hosts"
+    prefill = replace(job, machine=host, layout=layout, settings=settings, handover=handover)
+    return replace(job, prefill=prefill, mates=tuple(mates), handover=handover)
 
 
 def impossibility(job: Job) -> str | None:
@@ -151,6 +154,11 @@ def warnings(job: Job) -> Iterator[str]:
         yield "Without NVLink or peer-to-peer, the KV caches pass through the host's memory, which can be slow."
     if job.prefill and job.prefill.machine.gpu != job.machine.gpu:
         yield from transfer.doubts(job.prefill.server.args, job.server.args)
+    if job.prefill and job.load.held and job.load.highest_concurrency > job.load.held:
+        yield (
+            f"The decoding replicas hold {job.load.held} sequences, so at a concurrency of"
+            f" {job.load.highest_concurrency} they may preempt requests and read those prompts again themselves."
+        )
     if job.prefills_elsewhere and job.prefill and job.prefill.fit and job.fit:
         workload = job.settings.workload
         decoded = speed.rate(job.fit, job.load.highest_concurrency) / workload.output_len * workload.prompt_len

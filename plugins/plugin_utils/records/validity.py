@@ -192,7 +192,9 @@ def member_lost(run: StoredRun) -> Finding | Status:
 def decoder_prefilled(run: StoredRun) -> Finding | Status:
     """Check that the decoding replicas left the prompts to the prefill.
 
-    An engine may compute the last token of a prompt again, since it needs that token's output.
+    An engine may compute the last token of a prompt again, since it needs that token's output. It also computes a
+    preempted request's prompt, less what is still in its cache, and counts that nowhere. A server in use would do the
+    same, so such a run's number is true.
     """
     if not run.record.prefill:
         return Status.CLEAR
@@ -202,10 +204,22 @@ def decoder_prefilled(run: StoredRun) -> Finding | Status:
     remedy = "Look in the replicas' logs for failed KV transfers, and remove any connector settings from env."
     if computed is None or prompts is None:
         return Finding("invalid", "The decoding replicas did not say which prompt tokens they computed.", remedy)
-    if computed <= run.client.completed + RECOMPUTED_SHARE * prompts:
+    allowed = run.client.completed + RECOMPUTED_SHARE * prompts
+    if computed > allowed:
+        evidence = f"The decoding replicas computed {computed:,.0f} of {prompts:,.0f} prompt tokens themselves."
+        return Finding("invalid", evidence, remedy)
+    preempted = run.total("preemptions")
+    if preempted is None:
+        return Status.NOT_CHECKED
+    again = preempted * prompts / max(1, run.client.completed)
+    if computed + again <= allowed:
         return Status.CLEAR
-    evidence = f"The decoding replicas computed {computed:,.0f} of {prompts:,.0f} prompt tokens themselves."
-    return Finding("invalid", evidence, remedy)
+    return Finding(
+        "warning",
+        f"The decoding replicas preempted requests {preempted:,.0f} times, and so computed up to about"
+        f" {computed + again:,.0f} of {prompts:,.0f} prompt tokens themselves.",
+        "Lower the concurrency to what the decoding replicas hold, or give them more GPUs.",
+    )
 
 
 def not_by_prefix(run: StoredRun) -> Finding | Status:

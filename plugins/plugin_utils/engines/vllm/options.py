@@ -9,6 +9,9 @@ from ...config import flags, server_flags
 BATCH_LIMIT_FLAG = "--max-num-seqs"
 MEMORY_SHARE_FLAG = "--gpu-memory-utilization"
 TOKEN_SHARDS_FLAG = "--decode-context-parallel-size"
+_MEASURING_FLAG = "--enable-extensible-kv-cache"
+# vLLM refuses that flag beside these.
+_UNMEASURED = ("--kv-cache-memory-bytes", "--num-gpu-blocks-override", "--enable-elastic-ep")
 SMALL_BATCH_LIMIT = 256  # the default on smaller GPUs
 UNMEASURED_MEMORY_SHARE = 0.92  # the default where vLLM does not measure
 _FLOAT_BYTES = {"float16": 2, "bfloat16": 2, "float32": 4}
@@ -30,6 +33,8 @@ _UNPLANNED = (
 
 def to_flags(chosen: EngineOptions, stated: flags.Flags) -> flags.Flags:
     """Return rentbench's choices, under a study's own flags."""
+    named = server_flags.in_force(stated)
+    is_settled = _MEASURING_FLAG in named or any(named.get(flag) is not None for flag in _UNMEASURED)
     ours = {
         "--max-model-len": chosen.context,
         BATCH_LIMIT_FLAG: chosen.batch_limit,
@@ -38,6 +43,7 @@ def to_flags(chosen: EngineOptions, stated: flags.Flags) -> flags.Flags:
         "--trust-remote-code": chosen.trust_remote_code,
         "--load-format": chosen.random_weights and "dummy",
         "--enforce-eager": chosen.eager,
+        _MEASURING_FLAG: chosen.measures_memory and not is_settled,
     }
     return server_flags.merged(flags.parse({flag: value for flag, value in ours.items() if value}), stated)
 
@@ -77,7 +83,7 @@ def from_flags(given: flags.Flags) -> EngineOptions:
         caches_prefixes=is_on("--enable-prefix-caching", default=True),
         schedules_ahead=is_on("--async-scheduling", default=True),
         one_kind_of_cache=is_on("--disable-hybrid-kv-cache-manager"),
-        measures_memory=is_on("--enable-extensible-kv-cache", default=True),
+        measures_memory=is_on(_MEASURING_FLAG) if _MEASURING_FLAG in named else None,
         mistral_format="mistral" in (flags.first(named, "--config-format"), flags.first(named, "--load-format")),
         favours_throughput=flags.first(named, "--performance-mode") == "throughput",
         unplanned=tuple(sorted(unplanned)),
@@ -108,10 +114,21 @@ def default_limits(options: EngineOptions, device: str, gpu_name: str, memory_mi
 
 
 def with_defaults(
-    options: EngineOptions, limits: tuple[int, int], version: str, device: str, kv_dtype: str, env: Mapping[str, str]
+    options: EngineOptions,
+    limits: tuple[int, int],
+    version: str,
+    device: str,
+    kv_dtype: str,
+    env: Mapping[str, str],
+    *,
+    hands_over: bool = False,
 ) -> EngineOptions:
-    """Return what vLLM settles on where the flags are silent. `kv_dtype` is the one that the checkpoint asks for."""
-    kv_dtype, measures = options.kv_dtype or kv_dtype, options.measures_memory and measures_memory(version, device)
+    """Return what vLLM settles on where the flags are silent. `kv_dtype` is the one that the checkpoint asks for.
+
+    A replica that `hands_over` KV caches measures its memory only if it is told to.
+    """
+    wanted = not hands_over if options.measures_memory is None else options.measures_memory
+    kv_dtype, measures = options.kv_dtype or kv_dtype, wanted and measures_memory(version, device)
     unknown = [f"a KV cache of {kv_dtype}"] if kv_dtype and kv_dtype not in _KV_BYTES else []
     return replace(
         options,
