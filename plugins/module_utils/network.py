@@ -1,4 +1,4 @@
-"""A host's network interfaces and InfiniBand ports, read without any program, since containers have few."""
+"""A host's network interfaces and RDMA ports, read without any program, since containers have few."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from ipaddress import IPv4Interface, ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from . import pci
 from .commands import read
 
 if TYPE_CHECKING:
-    from ..plugin_utils.protocol.probe import Interface, NetworkFacts
+    from ..plugin_utils.protocol.probe import Interface, NetworkFacts, RdmaFacts
 
 RDMA_DEVICES = Path("/sys/class/infiniband")
 _GET_ADDRESS, _GET_NETMASK = 0x8915, 0x891B  # from linux/sockios.h
@@ -44,10 +45,20 @@ def has_public_address(fib_trie: str, if_inet6: str) -> bool:
     return any(ip_address(address).is_global for address in own)
 
 
-def infiniband_ports(devices: Path = RDMA_DEVICES) -> list[str]:
-    """Most Ethernet cards for servers are listed there too, whether or not their network carries RDMA."""
-    ports = (port for port in sorted(devices.glob("*/ports/*")) if read(port / "link_layer").strip() == "InfiniBand")
-    return [f"{port.parents[1].name}:{port.name}" for port in ports if "ACTIVE" in read(port / "state")]
+def rdma_ports(sudo: bool, devices: Path = RDMA_DEVICES) -> RdmaFacts:
+    """The active ports. Most Ethernet cards for servers offer RoCE, whether or not their network carries it."""
+    functions = {device: (device / "device").resolve() for device in sorted(devices.glob("*"))}
+    bridges = pci.switch_bridges(functions.values(), sudo)
+    cards = (device for device, function in functions.items() if function not in bridges)
+    ports = {f"{card.name}:{port.name}": port for card in cards for port in sorted(card.glob("ports/*"))}
+    active = {name: port for name, port in ports.items() if "ACTIVE" in read(port / "state")}
+    layers = {name: read(port / "link_layer").strip() for name, port in active.items()}
+    rates = {name: re.match(r"[\d.]+", read(port / "rate")) for name, port in active.items()}
+    return {
+        "infiniband": [name for name in active if layers[name] == "InfiniBand"],
+        "roce": [name for name in active if layers[name] == "Ethernet"],
+        "rdma_gbit_s": {name: float(rate[0]) if rate else 0 for name, rate in rates.items()},
+    }
 
 
 def _count(path: Path) -> int:
@@ -63,10 +74,10 @@ def rdma_bytes(devices: Path = RDMA_DEVICES) -> tuple[int, int]:
     return sent, received
 
 
-def survey() -> NetworkFacts:
+def survey(sudo: bool) -> NetworkFacts:
     routes = read("/proc/net/route")
     return {
         "interfaces": [found for _, name in socket.if_nameindex() if (found := _interface(name, routes))],
         "public_address": has_public_address(read("/proc/net/fib_trie"), read("/proc/net/if_inet6")),
-        "infiniband": infiniband_ports(),
+        **rdma_ports(sudo),
     }

@@ -25,6 +25,7 @@ _MODULES = (*_DRIVER_USERS, "nvidia", "nouveau", "mlx5_ib", "ib_umad")  # in an 
 _SERVICES = ("nvidia-dcgm", "nvidia-fabricmanager", "nvidia-persistenced")
 _PACKAGES = ("*nvidia*", "cuda-*", "libcuda*", "libnvcuvid*", "libnvsdm*", "nvlsm", "nvlink5*", "infiniband-diags")
 _CUDA_LIBRARIES = ("libcublas-*", "libcurand-*")
+_RDMA_LIBRARIES = ("libibverbs1", "ibverbs-providers")
 _CUDA_HEADERS = ("cublasLt.h", "curand_kernel.h", "nvrtc.h")  # FlashInfer and DeepGEMM include them
 _NO_UNATTENDED_UPGRADES = "/etc/apt/apt.conf.d/51rentbench-driver"
 _SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
@@ -134,7 +135,7 @@ def loaded_module() -> KernelModule:
 def survey(sudo: bool) -> NvidiaFacts:
     release = platform.release()
     columns = "--showformat=${Package}\t${Version}\t${db:Status-Status}\n"
-    packages = run("dpkg-query", "--show", columns, *_PACKAGES, *_CUDA_LIBRARIES)
+    packages = run("dpkg-query", "--show", columns, *_PACKAGES, *_CUDA_LIBRARIES, *_RDMA_LIBRARIES)
     return {
         "driver_on_disk": parse_modinfo(run("modinfo", "nvidia").text),
         "services": _services(),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,6 +15,7 @@ DEVICES = Path("/sys/bus/pci/devices")
 _NVIDIA, _MELLANOX = "0x10de", "0x15b3"
 _GPU_CLASSES = ("0x0300", "0x0302")
 _SWITCH_CLASS = "0x0680"
+_BRIDGE_MARK = "SW_MNG"  # in the product data of a ConnectX that manages NVLink switches
 
 
 def _of(vendor: str, devices: Path) -> list[Path]:
@@ -52,6 +54,17 @@ def switches(sudo: bool, devices: Path = DEVICES) -> Switches | None:
     if not product_data:
         return None
     reply = run_as_root("cat", *product_data, sudo=sudo)
-    if "SW_MNG" in reply.text:
+    if _BRIDGE_MARK in reply.text:
         return "connectx"
     return "unknown" if "Permission denied" in reply.text else None
+
+
+def switch_bridges(functions: Collection[Path], sudo: bool) -> set[Path]:
+    """Of these PCI functions, those that manage NVLink switches. They look like InfiniBand ports, and reach no host.
+
+    Only some of a bridge's functions carry the mark, so the others in its slot count too. Only root can read it.
+    """
+    described = (function for function in functions if (function / "vpd").exists())
+    marked = (one for one in described if _BRIDGE_MARK in run_as_root("cat", str(one / "vpd"), sudo=sudo).text)
+    slots = {function.stem for function in marked}
+    return {function for function in functions if function.stem in slots}

@@ -23,7 +23,7 @@ def probe(prefix: Path, models_dir: Path | None, timeout: float) -> Probe:
     return {
         **host,
         **software,
-        **network.survey(),
+        **network.survey(sudo),
         **disks.survey(prefix, models_dir, privileged=sudo or host["uid"] == 0),
         "gpus": answers["gpus"],
         "smi": answers["smi"],

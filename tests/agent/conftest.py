@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import pytest
 
+from rentbench.plugins.agent.host.home import Home
 from rentbench.plugins.agent.measuring.client import InstalledClient
 from rentbench.plugins.agent.measuring.measurement import Measurement
 from rentbench.plugins.agent.measuring.target import Engine, Target
@@ -57,6 +58,16 @@ class OneServer:
         return Measurement(job, self, client, self.folder / "runs", pool).run(
             Search(job.schedule, [], capacity=256).next()
         )
+
+
+@pytest.fixture
+def home(project):
+    """A prefix whose `venv/bin/python` runs the agent's programs, with the stand-in torch."""
+    project.write("logs/all-reduce.log", "from an earlier layout")
+    project.write("agent.pyz/__main__.py", "from plugins.agent.main import main\n\nmain()\n")
+    env = f"PYTHONPATH={ROOT}:{ROOT / 'tests/standins'} STANDIN_STATE={project.folder}"
+    project.write("venv/bin/python", f'#!/bin/sh\n{env} exec {sys.executable} "$@"\n').chmod(0o755)
+    return Home(project.folder)
 
 
 @pytest.fixture

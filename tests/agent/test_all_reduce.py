@@ -1,13 +1,10 @@
-import sys
-
 import pytest
 
-from rentbench.plugins.agent.host.home import AgentError, Home
+from rentbench.plugins.agent.host.home import AgentError
 from rentbench.plugins.agent.serving import all_reduce
 from rentbench.plugins.agent.serving.all_reduce import Attempt
 from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
 from rentbench.plugins.plugin_utils.protocol.serving import Replica
-from support.project import ROOT
 
 WORKED, FAILED, NOT_BEGUN = Attempt
 
@@ -35,22 +32,31 @@ def test_peer_to_peer_is_the_last_thing_given_up(nvlink, outcomes, tried, chosen
     assert (all_reduce.choose(attempt, nvlink=nvlink), attempts) == (chosen, tried)
 
 
-@pytest.fixture
-def check(project):
-    """Runs the real ranks on the stand-in torch, with two seconds for the collective. Gives the mode and the log."""
-    home = Home(project.folder)
-    project.write("logs/all-reduce.log", "from an earlier layout")
-    project.write("agent.pyz/__main__.py", "from plugins.agent.main import main\n\nmain()\n")
-    project.write("venv/bin/python", f'#!/bin/sh\nexec {sys.executable} "$@"\n').chmod(0o755)
+def pair(env):
+    return [Replica(1, [], env | {"CUDA_VISIBLE_DEVICES": "0,1"}, gpus=(0, 1), link="nvlink", nvlinks=18)]
 
-    def run(**knobs):
-        env = {f"STANDIN_{name.upper()}": str(value) for name, value in knobs.items()}
-        env |= {"PYTHONPATH": f"{ROOT}:{ROOT / 'tests/standins'}", "STANDIN_STATE": str(project.folder)}
-        replica = Replica(1, [], env | {"CUDA_VISIBLE_DEVICES": "0,1"}, gpus=(0, 1), link="nvlink")
-        mode = all_reduce.working_mode(home, str(project.folder / "venv/bin/python"), [replica], PROFILE, limit_s=2)
+
+@pytest.fixture
+def check(home):
+    """Runs the real ranks on the stand-in torch, with two seconds for the collective. Gives the mode and the log."""
+
+    def run(env=None, limit_s=2, **knobs):
+        env = (env or {}) | {f"STANDIN_{name.upper()}": str(value) for name, value in knobs.items()}
+        mode = all_reduce.working_mode(home, str(home.prefix / "venv/bin/python"), pair(env), PROFILE, limit_s)
         return mode, home.log("all-reduce").read_text()
 
     return run
+
+
+def test_access_and_speed_are_kept_for_the_gpus_and_the_settings_that_they_were_seen_with(home, check):
+    slow = {"NCCL_MAX_NCHANNELS": "1"}
+    assert check(slow, limit_s=60, peer_access=False, bus_gb_s=2)[0] == "usual"
+    seen = all_reduce.peers(home, pair(slow | {"NCCL_SOCKET_IFNAME": "=eth0"}))
+    assert (seen.access, 0 < seen.bus_gb_s <= 2, seen.nvlinks) == (False, True, 18)
+    assert all_reduce.peers(home, pair({})) is None
+    check(limit_s=60)
+    seen = all_reduce.peers(home, pair({}))
+    assert (seen.access, seen.bus_gb_s > 2) == (True, True)
 
 
 def test_a_slow_start_of_cuda_is_not_timed(check):

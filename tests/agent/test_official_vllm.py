@@ -8,9 +8,10 @@ import subprocess
 import pytest
 
 from rentbench.plugins.agent.host import logs
+from rentbench.plugins.plugin_utils.capacity.options import EngineOptions
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.config.settings import Settings
-from rentbench.plugins.plugin_utils.engines.vllm import serving
+from rentbench.plugins.plugin_utils.engines.vllm import options, serving
 from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from support import image
@@ -97,3 +98,22 @@ def test_vllms_warnings_of_slower_kernels_are_recognised(source):
     telling = [text for text in warnings if re.search("artifactory|kernels", text)]
     assert len(telling) >= 6
     assert logs.slow_kernels(telling, PROFILE) == telling
+
+
+def test_the_counters_of_kv_transfers_are_vllms(source):
+    text = (source / "distributed/kv_transfer/kv_connector/v1/nixl/stats.py").read_text()
+    histograms = re.findall(r'_histogram_cls\(\s*name="([\w:]+)"', text)
+    ours = {name for name, meaning in PROFILE.metrics.items() if meaning.startswith("transfer")}
+    assert len(ours) == 3
+    assert ours <= {f"{name}_{part}" for name in histograms for part in ("sum", "count")}
+
+
+def test_vllm_advises_the_flag_that_a_prefill_on_another_host_gets_and_refuses_it_where_we_leave_it_out(source):
+    rule = ast.unparse(definition(source / "config/vllm.py", "_resolve_extensible_kv_cache"))
+    (flag,) = options.to_flags(EngineOptions(measures_memory=True), {})
+    assert f"If transfers only cross hosts, pass {flag}." in rule
+    settings = set(re.findall(r"elif (?:cache_config|self\.parallel_config)\.(\w+)", rule))
+    assert len(settings) == 3
+    for name in settings:
+        stated = {f"--{name.replace('_', '-')}": []}
+        assert flag not in options.to_flags(EngineOptions(measures_memory=True), stated)

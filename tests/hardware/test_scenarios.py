@@ -118,9 +118,11 @@ def test_libraries_that_were_upgraded_under_the_module_need_only_a_reload(conver
     with rented("HGX_H100", ready=True) as (gpus, variables):
         host, boot, newer = gpus.host, gpus.host.run(BOOT_ID), "595.71.05"
         hardware.install(host, hardware.userland_files(newer) | hardware.module_files(newer, "open"))
+        host.run("modprobe nvidia_peermem")
 
         converge(variables, "h100")
 
+        assert "nvidia_peermem" in host.run("ls /sys/module")
         reading = host.run(READING)
         assert reading.strip() == f"{newer}, Completed"
         assert "nvidia-driver" not in host.run("dpkg --list")

@@ -132,6 +132,12 @@ def test_one_host_reads_the_prompts_and_the_other_computes_none(project, pair):
     (decoder,), (reader,), (client,) = samples["replicas"], samples["prefill"], project.records("client.json").values()
     assert decoder["computed_tokens"][-1] == 0
     assert decoder["external_hits"][-1] == reader["computed_tokens"][-1] == client["total_input_tokens"] > 0
+    (record,) = project.records().values()
+    transfer = record["evidence"]["kv_transfer"]
+    assert transfer["gbit_s"] > 0
+    moved = samples["link"]["tcp"][-1] / client["completed"]  # for each prompt, by the interface's own counter
+    assert 0.5 * moved < transfer["size_bytes"] < moved
+    assert "KV transfer Gbit/s" in (project.results / "report.md").read_text()
     assert float(row["total_tok_s"]) == pytest.approx(float(row["requests_s"]) * 116)
     assert (row["verdict"] != "invalid", row["failed"], row["gpus"], row["usd_per_hour"]) == (True, "0", "2", "0.1")
     assert 0 < float(row["prefill_time_share"]) < 1 and 0 <= float(row["transfer_share"]) <= 1

@@ -131,6 +131,9 @@ FAULTS = [
     ("no-peer-to-peer", "invalid", "NVLink went unused", split_over("nvlink", p2p_disabled=True)),
     ("no-peer-to-peer", "invalid", "NVLink went unused", split_over("nvlink", server_env={"NCCL_P2P_DISABLE": "1"})),
     ("no-peer-to-peer", "warning", "host's memory", split_over("pcie", p2p_disabled=True)),
+    ("no-peer-to-peer", "warning", "host's memory", split_over("pcie", peers={"access": False, "bus_gb_s": 9})),
+    ("no-peer-to-peer", "invalid", "NVLink went unused", split_over("nvlink", peers={"access": False, "bus_gb_s": 9})),
+    ("slow-nvlink", "warning", "40 GB/s", split_over("nvlink", peers={"access": True, "bus_gb_s": 40, "nvlinks": 18})),
     ("no-nvlink-sharp", "warning", "SHARP", split_over("nvlink", server_env={"NCCL_NVLS_ENABLE": "0"})),
     ("cpu-quota", "warning", "6 cores ran out in 40%", with_quota(4)),
     ("imbalance", "warning", "1.60×", engines(made_run(), "generation_tokens", 8000, 2000)),
@@ -305,3 +308,10 @@ def test_every_finding_in_the_manual_has_a_meaning_for_the_report():
     manual = (Path(__file__).parents[2] / "docs/findings.md").read_text()
     listed = set(re.findall(r"(?m)^\| `([a-z][a-z-]+)` \|", manual))
     assert listed | CHECKS.keys() | endpoint.CHECKS.keys() <= MEANINGS.keys()
+
+
+@pytest.mark.parametrize(("nvlinks", "bus_gb_s"), [(2, 21), (12, 115), (12, 200), (18, 370)])
+def test_the_speeds_that_sound_machines_are_reported_to_have_are_not_slow(nvlinks, bus_gb_s):
+    """From reports to NCCL and nccl-tests: RTX 2080 Ti and H100 PCIe with bridges, HGX A100, and HGX H100."""
+    peers = {"access": True, "bus_gb_s": bus_gb_s, "nvlinks": nvlinks}
+    assert split_over("nvlink", peers=peers).checked().findings == []

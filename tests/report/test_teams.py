@@ -67,6 +67,13 @@ def test_tcp_is_flagged_where_there_is_infiniband():
     assert (by_rdma.findings, by_rdma.sides.transport, by_rdma.sides.link_use_share) == ([], "rdma", pytest.approx(0.1))
 
 
+def test_unused_roce_and_a_driver_without_gpudirect_are_flagged():
+    unused = in_team(made_run(), roce=True, rdma_problem="On b, it failed.").checked().assessment.findings["no-rdma"]
+    assert ("have RoCE" in unused.evidence, unused.remedy) == (True, "On b, it failed.")
+    staged = in_team(made_run(), roce=True, transport="rdma", gbit_s=400, rdma_gbit_s=40, gpu_direct=False)
+    assert "no GPUDirect" in staged.checked().assessment.findings["no-rdma"].evidence
+
+
 def test_findings_and_power_cover_every_member():
     run = in_team(made_run(tp=2))
     assert (run.checked().findings, run.checked().metrics.mean_power_w) == ([], 4 * 500.25)

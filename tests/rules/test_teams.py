@@ -213,6 +213,45 @@ def test_a_host_on_a_private_network_needs_a_firewall_unless_the_user_allows_non
     assert [member.needs_firewall for member in order_of(plans, 0).team.members] == [True, False]
 
 
+def ports(**kinds):
+    """Each kind has its ports' speeds. A port is named for its kind and number."""
+    speeds = {f"{kind}_{number}:1": speed for kind in kinds for number, speed in enumerate(kinds[kind])}
+    return {kind: [name for name in speeds if name.startswith(kind)] for kind in kinds} | {"rdma_gbit_s": speeds}
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "used"),
+    [
+        (ports(infiniband=[400, 100, 400], roce=[400]), None, ["infiniband_0:1", "infiniband_2:1"]),
+        (ports(infiniband=[100], roce=[25, 400]), None, ["roce_1:1"]),
+        (ports(infiniband=[400], roce=[100]), ports(roce=[25]), ["roce_0:1"]),
+        (ports(infiniband=[400]), ports(roce=[400]), []),
+    ],
+)
+def test_nccl_and_nixl_get_the_fastest_ports_of_a_kind_that_both_hosts_have(team, own, other, used):
+    changes = {"a": own, "b": other or own}
+    spanning = order_of(team("multi-node", a="h100", b="h100"), 0, **changes)
+    (head,) = servers.replicas_of(spanning, probes.sound(hardware.HGX_H100), 18000)
+    expected = {"NCCL_IB_HCA": f"={','.join(used)}"} if used else {"NCCL_IB_DISABLE": "1"}
+    assert ({name: head.env[name] for name in head.env if "_IB_" in name}, head.nvlinks) == (expected, 18)
+    split = order_of(team("prefill", a="rtx5090", b="h100"), 1, **changes)
+    decoder, *_ = servers.replicas_of(split, probes.sound(hardware.RTX_5090), 18000)
+    assert (decoder.env["UCX_NET_DEVICES"].split(","), split.link_gpus) == ([*used, "eth0"], bool(used))
+
+
+def test_a_host_is_told_how_many_kv_caches_the_gpus_could_use(team):
+    def handovers_s(min_link_gbit_s=0.5, **settings):
+        study = {"models": [QWEN], "prefill": {"gpu": "h100", "gpus": 2}} | settings
+        plans = team(study, a={"gpu": "rtx5090", "min_link_gbit_s": min_link_gbit_s}, b="h100")
+        return order_of(plans, 0).bench.handovers_s
+
+    shipped = order_of(team("prefill", a="rtx5090", b="h100"), 1).bench.handovers_s
+    assert shipped * 4000 * 57344 * 8 / 1e9 == pytest.approx(14, rel=0.1)  # Gbit/s, at so many bytes for a token
+    assert (handovers_s(min_link_gbit_s=0), handovers_s(rate=[0.5, 1])) == (0, 1)
+    repeated = {"kind": "repeated-prefix", "prefix_len": 750, "input_len": 250}
+    assert handovers_s(rate=1, workload=repeated) == 0.25
+
+
 MEASURING = "--enable-extensible-kv-cache"
 
 

@@ -48,6 +48,8 @@ def sound(machine: hardware.Machine, **changes: Any) -> Probe:
         "interfaces": [{"name": "eth0", "address": "10.0.0.2/24", "speed_mbit_s": 25000, "default_route": True}],
         "public_address": False,
         "infiniband": [],
+        "roce": [],
+        "rdma_gbit_s": {},
         "serving": False,
         "vllm_versions": [],
         "network_mounts": [],

@@ -77,6 +77,7 @@ def made_run(
             "driver": "590.48",
             "batch_limit": 8192,
             "p2p_disabled": False if tp > 1 else None,
+            "peers": {"access": True, "bus_gb_s": 360, "nvlinks": 18} if tp > 1 else None,
             "server_command": ["vllm", "serve", record["model"], "--tensor-parallel-size", str(tp)],
             "client_command": ["vllm", "bench", "serve", "--max-concurrency", str(concurrency), "--ignore-eos"],
         },

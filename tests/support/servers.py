@@ -38,7 +38,7 @@ def described(gpu: str) -> dict[str, Any]:
     return {"name": machine.name, "count": machine.count, "memory_mib": machine.memory_mib, "capability": capability}
 
 
-def _replicas(job: orders.JobOrder, probe: dict[str, Any], port: int) -> list[Any]:
+def replicas_of(job: orders.JobOrder, probe: dict[str, Any], port: int) -> list[Any]:
     """As playbooks/tasks/serve.yml hands a job to the roles kv_store and replicas."""
     prefix = probe["prefix"]
     connector = serving.kv_connector(job.kv.cache, job.device, f"{prefix}/kv-store/store", job.kv.memory_gb)
@@ -66,7 +66,7 @@ def _of_step(step: Measure, plans: Mapping[str, HostPlan], prefix: str, **kinds:
         hosts[host] = machine, probes.at(probe, f"10.0.0.{number}/24")
     order = orders.measuring(step, [], [], "")
     return [
-        _replicas(
+        replicas_of(
             orders.for_member(order, step, hosts, host) if helpers else order, probe, machine.variables.port or 18000
         )
         for host, (machine, probe) in hosts.items()

@@ -51,5 +51,5 @@ def poll(home: Home, request: LinkRequest) -> Reply:
 def _described(link: TeamLink) -> str:
     if link.transport == "rdma":
         return f"{link.gbit_s:.3g} Gbit/s by RDMA"
-    unused = ", although the hosts have InfiniBand" * link.infiniband
+    unused = f", although the hosts have {link.rdma_kind}" if link.rdma_kind else ""
     return f"{link.gbit_s:.3g} Gbit/s by TCP on {link.interface}{unused}"

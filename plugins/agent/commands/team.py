@@ -6,7 +6,7 @@ from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor, is_listening, wait_for
 from ..serving import replica_set
-from ..team import firewall, membership
+from ..team import firewall, membership, rdma
 from ..team.membership import Membership
 
 START_S = 30
@@ -27,6 +27,8 @@ def begin(home: Home, request: TeamRequest) -> bool:
         )
     state.save(home, "team", Membership(team, request.facts, unprotected))
     supervisor.start(["watchdog"])
+    if team.rdma_ports and (pid := supervisor.pid()):
+        rdma.allow_locking(pid, sudo=request.facts.sudo)
     address = team.me.address, team.me.port + WATCHDOG_PORT
     wait_for(lambda: is_listening(*address) or "watchdog" not in supervisor.running(), START_S)
     if not is_listening(*address) or "watchdog" not in supervisor.running():

@@ -15,13 +15,13 @@ from ...plugin_utils.files import write_folder
 from ...plugin_utils.protocol.messages import BenchJob
 from ...plugin_utils.protocol.traffic import Pool
 from ...plugin_utils.records import checksums, peer_to_peer, run_folder
-from ...plugin_utils.records.record import Evidence, Provenance, Record, TextScore
+from ...plugin_utils.records.record import Evidence, KvTransfer, Provenance, Record, TextScore
 from ...plugin_utils.records.run_folder import StoredRun
 from ...plugin_utils.records.timings import arrivals_s, queue_growth, queued_share
 from ...plugin_utils.records.trial import Trial
 from ...plugin_utils.search.schedule import PlannedRun
 from ..host import logs
-from . import fullness, scoring, script, window
+from . import fullness, handover, scoring, script, window
 from .client import Execution, InstalledClient, Watch
 from .feed import Feed, UnsendableError, longest_gap_s
 from .questions import Examiner
@@ -71,6 +71,7 @@ class Measurement:
         self._kv_tokens = int((metrics or {}).get("kv_cache_tokens", 0)) or None
         self._examiner = Examiner(self._entrances[: len(self._engines)] if job.sanity_check else [], self._patience)
         self._text_score: TextScore | None = None
+        self._kv_transfer: KvTransfer | None = None
         self._cold = True
         pooled, self._scratch = (Pool.model_validate_json(pool.read_bytes()) if pool else None), (pool or runs).parent
         self.feed = Feed(self._workload, pooled, partial(tokenize, self._engines[0], self._patience))
@@ -119,6 +120,7 @@ class Measurement:
                 answers=self._examiner.answers,
                 asked_tokens=asked_tokens,
                 text_score=self._text_score,
+                kv_transfer=self._kv_transfer,
                 sent=execution.sent,
                 peak_requests_s=run.peak_requests_s,
                 **self._load_seen(run, execution, sampler),
@@ -172,7 +174,8 @@ class Measurement:
         if down:
             cause = logs.cause_of_death(self._deployment.log(down[0]), self._target.front.profile)
             return f"replica-{down[0]} went down during the run. Its log says:\n{cause}"
-        return execution.error or (NO_NVLINK if made.p2p_disabled and peer_to_peer.lost_on_nvlink(made) else None)
+        is_faulty = peer_to_peer.is_broken(made) and peer_to_peer.lost_on_nvlink(made)
+        return execution.error or (NO_NVLINK if is_faulty else None)
 
     def _execute(self, run: PlannedRun, sampler: Sampler) -> Execution:
         self._deployment.prepare_run()
@@ -188,6 +191,8 @@ class Measurement:
         except EngineError as failure:
             stalled = isinstance(failure, NoAnswerError)
             return Execution(error=f"A replica failed before the run began: {failure}", stalled=stalled)
+        if too_slow := handover.refusal(self._kv_transfer, self._job.setup, self._job.handovers_s):
+            return Execution(error=too_slow)
         patience_s = self._patience + longest_gap_s(run, requests)
         watch = Watch(sampler, patience_s, self._deployment.replicas_alive, notice=partial(self._notice, run))
         if requests and run.ramp:
@@ -204,10 +209,17 @@ class Measurement:
             self._examiner.ask_under_load()
 
     def _warm_up(self, run: PlannedRun) -> None:
-        """A full-length prompt compiles the prefill kernels, once. Short ones then fill the batch."""
+        """A full-length prompt compiles the prefill kernels, once. Short ones then fill the batch.
+
+        With a separate prefill the first also connects the two sides, so the handover is timed on later ones.
+        """
         if self._cold:
             prompt = [10] * min(self._workload.prompt_len, self._workload.longest - 1)
-            each(self._entrances * self._dp, lambda engine: engine.complete(prompt, 1, self._patience))
+            send = partial(each, action=lambda engine: engine.complete(prompt, 1, self._patience))
+            send(self._entrances * self._dp)
+            if self._target.prefill:
+                one_each = partial(send, self._entrances[: len(self._engines)])
+                self._kv_transfer = handover.measure(self._engines, one_each, self._patience)
             self._cold = False
         count = min(WARM_UP_EACH, math.ceil(min(run.concurrency, run.num_prompts) / len(self._entrances)))
         each(self._entrances * count, lambda engine: engine.complete([10] * 4, 4, self._patience))

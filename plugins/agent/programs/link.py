@@ -1,5 +1,6 @@
 """This host's part in an all-reduce over the whole team, which shows that the link works and how fast it is."""
 
+import json
 import os
 import signal
 import subprocess
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from ...plugin_utils.protocol.messages import LinkRequest
 from ...plugin_utils.protocol.serving import Replica
-from ...plugin_utils.protocol.team import LINK_CHECK_PORT, Team
+from ...plugin_utils.protocol.team import LINK_CHECK_PORT, NCCL_OVER_TCP, Team
 from ...plugin_utils.records.record import TeamLink
 from ...plugin_utils.records.samples import transport
 from ..host import logs, state
@@ -17,6 +18,9 @@ from ..host.supervisor import Supervisor
 from ..serving import all_reduce
 from ..team.membership import LinkOutcome, Membership
 from ..team.view import link_bytes
+from .link_rank import Result
+
+_ANYWAY = "To measure over TCP instead, add NCCL_IB_DISABLE: 1 to the study's env."
 
 
 def run(home: Home) -> None:
@@ -35,27 +39,47 @@ def run(home: Home) -> None:
 def _outcome(home: Home, team: Team, request: LinkRequest) -> LinkOutcome:
     """NCCL takes any RDMA device that it finds, and hangs if the network does not carry RDMA.
 
-    One failure may be chance, so the usual settings are tried twice.
+    One failure may be chance, so the usual settings are tried twice. A host that cannot use its InfiniBand is refused.
+    One that cannot use RoCE is not, since ordinary Ethernet cards offer that too.
     """
-    me, local = team.me, _local_env(home, request)
-    over_tcp = {"NCCL_IB_DISABLE": "1", "UCX_NET_DEVICES": me.interface}
-    for attempt, env in enumerate([{}, {}, over_tcp] if request.gpus else [{}]):
-        before = link_bytes(me.interface)
-        if gbit_s := _all_reduce(home, team, request, team.head.port + LINK_CHECK_PORT + attempt, local | env):
-            moved = [after - first for after, first in zip(link_bytes(me.interface), before, strict=True)]
-            link = TeamLink(
-                interface=me.interface,
-                transport=transport(max(moved[:2]), max(moved[2:])),
-                gbit_s=gbit_s,
-                nominal_gbit_s=me.nominal_gbit_s,
-                infiniband=team.has_infiniband,
-            )
-            return LinkOutcome(link, env)
+    me, local, problem = team.me, _local_env(home, request), None
+    tries_rdma = bool(request.gpus and team.rdma_ports) and not NCCL_OVER_TCP.items() <= request.env.items()
+    over_tcp = NCCL_OVER_TCP | {"UCX_NET_DEVICES": me.interface}
+    fallback = {name: value for name, value in over_tcp.items() if name not in request.env} if tries_rdma else {}
+    for attempt, by_rdma in enumerate([True, True, False] if tries_rdma else [False, False]):
+        if by_rdma and problem:
+            continue
+        env, before = {} if by_rdma else fallback, link_bytes(me.interface)
+        found = _all_reduce(home, team, request, attempt, local | env, team.rdma_ports if by_rdma else [])
+        if not found:
+            continue
+        if any(found["problems"]):
+            problem = _first_problem(team, found)
+            if team.has_infiniband:
+                return LinkOutcome(error=f"The team's InfiniBand cannot be used. {problem} {_ANYWAY}")
+            continue
+        moved = [after - first for after, first in zip(link_bytes(me.interface), before, strict=True)]
+        link = TeamLink(
+            interface=me.interface,
+            transport=transport(max(moved[:2]), max(moved[2:])),
+            gbit_s=found["gbit_s"],
+            nominal_gbit_s=me.nominal_gbit_s,
+            infiniband=team.has_infiniband,
+            roce=team.has_roce and bool(request.gpus),
+            rdma_problem=problem,
+            gpu_direct=found["gpu_direct"] if by_rdma else None,
+        )
+        return LinkOutcome(link, env)
     return LinkOutcome(
         error=f"No all-reduce works across {', '.join(member.host for member in team.members)}, on {me.interface}."
         " Check that the provider lets them reach each other on every port.\n"
         + logs.cause_of_death(tail(home.log("link")))
     )
+
+
+def _first_problem(team: Team, found: Result) -> str:
+    rank, problem = next((rank, problem) for rank, problem in enumerate(found["problems"]) if problem)
+    return f"On {team.members[rank * len(team.members) // len(found['problems'])].host}, {problem}"
 
 
 def _local_env(home: Home, request: LinkRequest) -> dict[str, str]:
@@ -70,16 +94,21 @@ def _local_env(home: Home, request: LinkRequest) -> dict[str, str]:
     )
 
 
-def _all_reduce(home: Home, team: Team, request: LinkRequest, port: int, extra: dict[str, str]) -> float | None:
+def _all_reduce(
+    home: Home, team: Team, request: LinkRequest, attempt: int, extra: dict[str, str], rdma_ports: list[str]
+) -> Result | None:
+    port = team.head.port + LINK_CHECK_PORT + attempt
     devices = [f"cuda:{gpu}" for gpu in request.gpus] or ["cpu"]
     # Only of a ring is it known how much crosses the link.
-    env = os.environ | extra | team.me.socket_env | {"NCCL_ALGO": "Ring"} | request.env
+    env = os.environ | extra | team.collective_env | {"NCCL_ALGO": "Ring"} | request.env
     with tempfile.TemporaryDirectory() as scratch:
-        result, size, ranks = Path(scratch, "speed"), len(devices) * len(team.members), []
+        result, size, ranks = Path(scratch, "result"), len(devices) * len(team.members), []
         for rank, device in enumerate(devices, start=team.rank * len(devices)):
-            words = map(str, (rank, size, device, team.head.address, port, request.timeout_s, result))
+            words = map(
+                str, (rank, size, device, team.head.address, port, request.timeout_s, ",".join(rdma_ports), result)
+            )
             ranks.append(subprocess.Popen([request.python, home.agent, "run", "link_rank", *words], env=env))
         worked = all_reduce.succeed(ranks, all_reduce.START_S + request.timeout_s)
         if any(rank.poll() == -signal.SIGALRM for rank in ranks):
             print(f"link check: error: the all-reduce hung for {request.timeout_s} s", flush=True)
-        return float(result.read_text()) if worked else None
+        return json.loads(result.read_text()) if worked else None

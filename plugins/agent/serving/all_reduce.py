@@ -3,6 +3,8 @@
 On PCIe hosts with IOMMU or ACS it can hang for good. On NVLink switches whose multicast is broken, it fails.
 """
 
+import json
+import re
 import subprocess
 import tempfile
 import time
@@ -12,10 +14,12 @@ from enum import Enum
 from pathlib import Path
 
 from ...plugin_utils.protocol.serving import EngineProfile, Replica
+from ...plugin_utils.records.record import Peers
 from ..host import launching, logs
 from ..host.home import AgentError, Home, tail
 
 START_S = 600  # for importing torch from a cold disk and starting CUDA, which come before the part that is timed
+_LOCAL_SETTING = re.compile("NCCL_(?!SOCKET_|IB_)")
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,10 @@ def choose(attempt: Callable[[str], Attempt], *, nvlink: bool) -> str | None:
 def all_reduce(
     home: Home, python: str, replicas: Sequence[Replica], engine: EngineProfile, mode: str, limit_s: int
 ) -> Attempt:
-    """All replicas at once. Each attempt adds to the log, since the first one's error is the one that explains."""
+    """All replicas at once. Each attempt adds to the log, since the first one's error is the one that explains.
+
+    One that works is remembered, with what it measured.
+    """
     with tempfile.TemporaryDirectory() as scratch, home.log("all-reduce").open("a", buffering=1) as log:
         print(f"An all-reduce {MODES[mode].note or 'with the usual settings'}:", file=log)
         ranks = []
@@ -72,7 +79,27 @@ def all_reduce(
         begun = any(Path(scratch).glob("*/begun"))
         outcome = Attempt.WORKED if worked else Attempt.FAILED if begun else Attempt.NOT_BEGUN
         print(f"It {outcome.value}.", file=log)
+        if worked:
+            seen = [json.loads(path.read_text()) for path in Path(scratch).glob("*/peers-*")]
+            worst = {"access": all(one["access"] for one in seen), "bus_gb_s": min(one["bus_gb_s"] for one in seen)}
+            home.write("all-reduce", home.read("all-reduce") | {_key(replicas): worst | {"mode": mode}})
     return outcome
+
+
+def _key(replicas: Sequence[Replica]) -> str:
+    """What an outcome holds for: the GPUs, and the settings of NCCL that apply within a machine."""
+    spanning = [replica for replica in replicas if len(replica.gpus) > 1]
+    settings = {pair for replica in spanning for pair in replica.env.items() if _LOCAL_SETTING.match(pair[0])}
+    return json.dumps([[replica.gpus for replica in spanning], sorted(settings)])
+
+
+def peers(home: Home, replicas: Sequence[Replica]) -> Peers | None:
+    """How the GPUs of the worst replica reached each other. None where each replica has one."""
+    found = home.read("all-reduce").get(_key(replicas))
+    if not found:
+        return None
+    nvlinks = min(replica.nvlinks for replica in replicas if len(replica.gpus) > 1)
+    return Peers(access=found["access"], bus_gb_s=found["bus_gb_s"], nvlinks=nvlinks)
 
 
 def succeed(ranks: Sequence[subprocess.Popen[bytes]], limit_s: float) -> bool:
@@ -92,16 +119,14 @@ def working_mode(home: Home, python: str, replicas: Sequence[Replica], engine: E
     replicas = [replica for replica in replicas if len(replica.gpus) > 1]
     if not replicas:
         return "usual"
-    groups, known = str([list(replica.gpus) for replica in replicas]), home.read("all-reduce")
-    if groups not in known:
+    if _key(replicas) not in home.read("all-reduce"):
         home.log("all-reduce").write_text("")
         nvlink = any(replica.link == "nvlink" for replica in replicas)
         mode = choose(lambda mode: all_reduce(home, python, replicas, engine, mode, limit_s), nvlink=nvlink)
         if mode is None:
+            groups = [list(replica.gpus) for replica in replicas]
             raise AgentError(
                 f"No all-reduce works on the GPUs {groups}, so no layout that spans them can. Run `rentbench doctor`."
                 f"\n{logs.cause_of_death(tail(home.log('all-reduce')))}"
             )
-        known[groups] = mode
-        home.write("all-reduce", known)
-    return str(known[groups])
+    return str(home.read("all-reduce")[_key(replicas)]["mode"])

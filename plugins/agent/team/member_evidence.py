@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ...plugin_utils.protocol.messages import HostFacts
 from ...plugin_utils.records.record import Provenance
 from ..host.home import Home
-from ..serving import evidence
+from ..serving import all_reduce, evidence
 from ..serving.replica_set import Serving
 from . import membership
 
@@ -19,9 +19,9 @@ class MemberEvidence:
 
     @classmethod
     def gather(cls, home: Home, serving: Serving, facts: HostFacts) -> "MemberEvidence":
-        joined = membership.current(home)
+        joined, peers = membership.current(home), all_reduce.peers(home, serving.requested.replicas)
         return cls(
-            provenance=evidence.provenance(serving, facts),
+            provenance=evidence.provenance(serving, facts).model_copy(update={"peers": peers}),
             slow_kernels=evidence.slow_kernels(home, serving),
             xid_lines=evidence.xid_lines(serving, facts),
             firewall=bool(joined and not joined.unprotected),

@@ -2,11 +2,20 @@
 
 from collections.abc import Mapping
 from ipaddress import IPv4Interface, IPv4Network
+from typing import Literal, NamedTuple
 
 from ..errors import InputError
 from ..protocol.probe import Interface, Probe
 
 _LOCAL_BRIDGES = ("docker", "br-", "virbr", "cni", "podman", "lxdbr", "veth")  # alike on machines that they do not join
+
+RdmaKind = Literal["infiniband", "roce"]
+_RDMA_KINDS: tuple[RdmaKind, ...] = ("infiniband", "roce")  # at equal speeds, the first is preferred
+
+
+class RdmaPorts(NamedTuple):
+    infiniband: list[str]
+    roce: list[str]
 
 
 def choose(probes: Mapping[str, Probe], stated: Mapping[str, str]) -> dict[str, Interface]:
@@ -27,6 +36,30 @@ def choose(probes: Mapping[str, Probe], stated: Mapping[str, str]) -> dict[str, 
             " and set rentbench_team_address on each."
         )
     return dict(zip(probes, chosen, strict=True))
+
+
+def choose_rdma(probes: Mapping[str, Probe]) -> dict[str, RdmaPorts]:
+    """Choose each host's fastest ports, of the fastest kind that all hosts have.
+
+    NCCL cannot mix the two kinds. Slower ports are usually on another network, such as that for storage.
+    """
+
+    def slowest_host(kind: RdmaKind) -> float:
+        return min(_top_speed(probe, kind) for probe in probes.values())
+
+    shared = [kind for kind in _RDMA_KINDS if all(probe[kind] for probe in probes.values())]
+    if not shared:
+        return dict.fromkeys(probes, RdmaPorts([], []))
+    kind = max(shared, key=slowest_host)
+    chosen = {}
+    for host, probe in probes.items():
+        ports = [port for port in probe[kind] if probe["rdma_gbit_s"][port] == _top_speed(probe, kind)]
+        chosen[host] = RdmaPorts(ports, []) if kind == "infiniband" else RdmaPorts([], ports)
+    return chosen
+
+
+def _top_speed(probe: Probe, kind: RdmaKind) -> float:
+    return max(probe["rdma_gbit_s"][port] for port in probe[kind])
 
 
 def address_of(interface: Interface) -> str:

@@ -55,6 +55,11 @@ def _link(gpus: Sequence[Gpu], machine: Sequence[Gpu]) -> Link | None:
     return "nvlink" if joined(map(nvlinks, labels)) else "pcie"
 
 
+def fewest_nvlinks(probe: Probe, indices: Collection[int]) -> int:
+    """Count the NVLinks between the two of these GPUs that have the fewest."""
+    return min(map(nvlinks, _paths([gpu for gpu in probe["gpus"] if gpu["index"] in indices])), default=0)
+
+
 def _cpus(probe: Probe, node: int | None) -> tuple[int, ...]:
     """Return the node's usable cores, or none if binding would change nothing or would starve the replica.
 

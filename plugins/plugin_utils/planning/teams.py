@@ -159,9 +159,21 @@ def warnings(job: Job) -> Iterator[str]:
             f"The decoding replicas hold {job.load.held} sequences, so at a concurrency of"
             f" {job.load.highest_concurrency} they may preempt requests and read those prompts again themselves."
         )
-    if job.prefills_elsewhere and job.prefill and job.prefill.fit and job.fit:
-        workload = job.settings.workload
-        decoded = speed.rate(job.fit, job.load.highest_concurrency) / workload.output_len * workload.prompt_len
-        gbit_s = 8 * min(decoded, speed.prompt_rate(job.prefill.fit)) * job.fit.stored_token_bytes / 1e9
+    if job.prefills_elsewhere and job.fit and (per_second := handovers_s(job)):
+        gbit_s = 8 * per_second * job.settings.workload.prompt_len * job.fit.stored_token_bytes / 1e9
         rounded = float(f"{gbit_s:.2g}")
         yield f"At the GPUs' estimated speed, the KV caches need about {rounded:g} Gbit/s between the machines."
+
+
+def handovers_s(job: Job) -> float:
+    """Estimate how many whole prompts' KV caches the GPUs could use in a second, or 0 if that is not known.
+
+    A decoder may have a shared prefix already, so only the rest of a prompt counts.
+    """
+    workload, rates = job.settings.workload, job.schedule.rate
+    if not (job.prefill and job.prefill.fit and job.fit) or rates == "recorded":
+        return 0
+    served = min(job.load.tok_s / workload.output_len, speed.prompt_rate(job.prefill.fit) / workload.prompt_len)
+    asked = max(rates) if isinstance(rates, list) else served
+    shared = workload.traffic.shared if workload.traffic else workload.prefix_len / workload.prompt_len
+    return min(served, asked) * (1 - shared)

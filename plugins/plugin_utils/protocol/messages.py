@@ -178,6 +178,7 @@ class BenchJob:
     step_tokens: int = 2048  # that one engine reads and writes in a step
     traffic: TrafficSource | None = None
     passages: list[str] = field(default_factory=list)  # to measure the model's perplexity on
+    handovers_s: float = 0  # whole prompts' KV caches that the GPUs could use a second; at 0, no link is too slow
 
 
 @dataclass(frozen=True)

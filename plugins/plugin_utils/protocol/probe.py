@@ -132,7 +132,7 @@ class NvidiaFacts(ToolkitFacts):
     services: list[str]  # NVIDIA's that are running
     apt: AptState
     kernel: Kernel
-    packages: dict[str, PackageState]  # NVIDIA's, by name
+    packages: dict[str, PackageState]  # NVIDIA's and those for RDMA, by name
     uninstaller: str | None  # left by NVIDIA's .run installer
 
 
@@ -152,10 +152,15 @@ class Interface(TypedDict):
     default_route: bool
 
 
-class NetworkFacts(TypedDict):
+class RdmaFacts(TypedDict):
+    infiniband: list[str]  # the active ports, such as mlx5_0:1, but for those that manage NVLink switches
+    roce: list[str]  # the active Ethernet ports that offer RDMA
+    rdma_gbit_s: dict[str, float]  # of each active port
+
+
+class NetworkFacts(RdmaFacts):
     interfaces: list[Interface]  # those that have an address, but for loopback
     public_address: bool  # on any of them, of either IP version
-    infiniband: list[str]  # the active ports, such as mlx5_0:1
 
 
 class Probe(SystemFacts, NvidiaFacts, DiskFacts, NetworkFacts):

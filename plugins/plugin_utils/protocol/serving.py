@@ -10,6 +10,7 @@ class EngineProfile:
 
     # From the engine's own names, with any one {label="value"}, to those of `ReplicaSeries`. An engine that counts
     # tokens only when a request ends also needs `progress`: any counter that moves at each step. It is not stored.
+    # One that receives KV caches counts them as `transfers`, `transfer_bytes` and `transfer_s`.
     metrics: dict[str, str]
     cache_metric: str  # has the KV cache's size in tokens as a label
     cache_label: str
@@ -34,6 +35,7 @@ class Replica:
     shared_memory_bytes: int = 0  # that its KV cache takes of /dev/shm
     part: Literal["answers", "prefill", "rank"] = "answers"  # a rank is part of the head's replica, and has no API
     model_link: str = ""  # a name for the model's folder, which its arguments use
+    nvlinks: int = 0  # between the two of its GPUs that have the fewest
 
 
 @dataclass(frozen=True)

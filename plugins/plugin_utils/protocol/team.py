@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 RENDEZVOUS_PORT, WATCHDOG_PORT, ROUTER_METRICS_PORT = 90, 91, 92
 LINK_CHECK_PORT = 93  # and the next two, for further attempts
 PORTS = 1000  # that rentbench may use
+NCCL_OVER_TCP = {"NCCL_IB_DISABLE": "1"}
 
 
 @dataclass(frozen=True)
@@ -14,13 +15,9 @@ class Teammate:
     interface: str
     port: int
     nominal_gbit_s: float | None = None
-    infiniband: list[str] = field(default_factory=list)  # its active ports, such as mlx5_0:1
+    infiniband: list[str] = field(default_factory=list)  # the ports to use, such as mlx5_0:1
     needs_firewall: bool = True  # unless the user has allowed it to go without one
-
-    @property
-    def socket_env(self) -> dict[str, str]:
-        """For PyTorch's collectives. Without the equals sign, NCCL would take eth10 for eth1."""
-        return {"GLOO_SOCKET_IFNAME": self.interface, "NCCL_SOCKET_IFNAME": f"={self.interface}"}
+    roce: list[str] = field(default_factory=list)  # the ports to use where the team has no InfiniBand
 
 
 @dataclass(frozen=True)
@@ -44,3 +41,23 @@ class Team:
     @property
     def has_infiniband(self) -> bool:
         return all(member.infiniband for member in self.members)
+
+    @property
+    def has_roce(self) -> bool:
+        return all(member.roce for member in self.members)
+
+    @property
+    def rdma_ports(self) -> list[str]:
+        """This host's, of a kind that every member has."""
+        if self.has_infiniband:
+            return self.me.infiniband
+        return self.me.roce if self.has_roce else []
+
+    @property
+    def collective_env(self) -> dict[str, str]:
+        """For PyTorch's collectives.
+
+        Left alone, NCCL takes every RDMA port that it finds. Without the equals sign, it would take eth10 for eth1.
+        """
+        rdma = {"NCCL_IB_HCA": f"={','.join(self.rdma_ports)}"} if self.rdma_ports else NCCL_OVER_TCP
+        return {"GLOO_SOCKET_IFNAME": self.me.interface, "NCCL_SOCKET_IFNAME": f"={self.me.interface}"} | rdma

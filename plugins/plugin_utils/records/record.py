@@ -79,7 +79,24 @@ class TeamLink(BaseModel):
     gbit_s: float  # one way, as the all-reduce used it
     nominal_gbit_s: float | None = None
     infiniband: bool = False  # every member has an active port
+    roce: bool = False  # likewise, where the team has no InfiniBand or a slower one
+    rdma_problem: str | None = None  # why a member could not use those ports
+    gpu_direct: bool | None = None  # every member's driver lets its network cards reach the GPUs' memory
     firewall: bool = True  # every member admitted only the team
+
+    @property
+    def rdma_kind(self) -> str | None:
+        if self.infiniband:
+            return "InfiniBand"
+        return "RoCE" if self.roce else None
+
+
+class Peers(BaseModel):
+    """How the GPUs of a replica reached each other before it started. Of several replicas, it is the worst."""
+
+    access: bool  # CUDA lets each read the others' memory. If not, NCCL goes through the host's without a word.
+    bus_gb_s: float  # of an all-reduce, as nccl-tests defines it
+    nvlinks: int = 0  # between the two GPUs that have the fewest
 
 
 class Provenance(BaseModel):
@@ -88,6 +105,7 @@ class Provenance(BaseModel):
     power_limit_w: float | None = None
     interconnect: Literal["nvlink", "pcie"] | None = None  # within a replica, or of the machine for one-GPU replicas
     p2p_disabled: bool | None = None  # the all-reduce failed, so the replicas ran without peer-to-peer
+    peers: Peers | None = None
     driver: str | None = None
     cuda: str | None = None
     vllm: str | None = None
@@ -158,6 +176,13 @@ class ServerEvidence(BaseModel):
         return self.token_times not in (None, "shown")
 
 
+class KvTransfer(BaseModel):
+    """The mean transfer of a prompt's KV cache to one GPU, by the engines' own counters, before any load."""
+
+    size_bytes: float
+    gbit_s: float
+
+
 class Evidence(BaseModel):
     """What the host saw around the run, besides the samples."""
 
@@ -178,6 +203,7 @@ class Evidence(BaseModel):
     server: ServerEvidence | None = None  # only with --url
     lost: str | None = None  # why a team fell apart
     routed: dict[str, int] | None = None  # the router's decisions: hit, miss, balanced, and blind to the prompt
+    kv_transfer: KvTransfer | None = None  # with a separate prefill
 
 
 class Setup(BaseModel):

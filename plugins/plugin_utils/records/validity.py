@@ -328,7 +328,8 @@ def no_peer_to_peer(run: StoredRun) -> Finding | Status:
         return Finding(
             "warning",
             "The replicas ran without peer-to-peer, so their GPUs exchanged data through the host's memory.",
-            "Unless the study's env asks for that, ask the provider to turn off ACS and the IOMMU.",
+            "GeForce cards have none. On others, unless the study's env asks for that, ask the provider to turn off"
+            " ACS and the IOMMU.",
         )
     return Status.NOT_CHECKED if run.peers_unknown else Status.CLEAR
 

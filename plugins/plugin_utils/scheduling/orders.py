@@ -11,7 +11,7 @@ from ..engines.vllm import client, router
 from ..engines.vllm.serving import PrefillReplicas
 from ..errors import InputError
 from ..hardware import network
-from ..planning import estimate
+from ..planning import estimate, teams
 from ..planning.job import Job
 from ..planning.machine import DEFAULT_PORT, Machine
 from ..planning.plan import PlannedCell
@@ -184,16 +184,17 @@ def for_member(order: JobOrder, step: Measure, hosts: Mapping[str, tuple[Machine
 def _link_gpus(job: Job, team: Team) -> int:
     """Count each member's GPUs that check the link.
 
-    A KV cache does not travel by NCCL, so for a prefill the GPUs are needed only to try InfiniBand.
+    A KV cache does not travel by NCCL, so for a prefill the GPUs are needed only to try RDMA.
     """
     if job.machine.type.device != "cuda":
         return 0
-    return int(team.has_infiniband) if job.prefill else job.layout.size // job.layout.nodes
+    return int(bool(team.rdma_ports)) if job.prefill else job.layout.size // job.layout.nodes
 
 
 def _teammates(hosts: Mapping[str, tuple[Machine, Probe]]) -> list[Teammate]:
     probes = {host: probe for host, (_, probe) in hosts.items()}
     chosen = network.choose(probes, {host: machine.variables.team_address for host, (machine, _) in hosts.items()})
+    rdma = network.choose_rdma(probes)
     return [
         Teammate(
             host,
@@ -201,10 +202,11 @@ def _teammates(hosts: Mapping[str, tuple[Machine, Probe]]) -> list[Teammate]:
             chosen[host]["name"],
             machine.variables.port or DEFAULT_PORT,
             (chosen[host]["speed_mbit_s"] or 0) / 1000 or None,
-            probe["infiniband"],
+            infiniband=rdma[host].infiniband,
+            roce=rdma[host].roce,
             needs_firewall=not machine.variables.allow_unprotected_network,
         )
-        for host, (machine, probe) in hosts.items()
+        for host, (machine, _) in hosts.items()
     ]
 
 
@@ -236,6 +238,7 @@ def _bench(step: Measure, trials: Sequence[Trial], server: str) -> BenchJob:
         step_tokens=job.server.step_tokens,
         traffic=job.traffic.source if job.traffic else None,
         passages=list(job.passages),
+        handovers_s=teams.handovers_s(job) if job.machine.variables.min_link_gbit_s else 0,
     )
 
 

@@ -48,6 +48,15 @@
         msg: "{{ __driver_plan.driver_error }} Provisioning did not fix this. On the host, see `dmesg`."
       when: __driver_plan.driver_error is truthy
 
+    - name: Load nvidia_peermem again, since RDMA may depend on it
+      ansible.builtin.command:
+        argv: [modprobe, nvidia_peermem]
+      become: "{{ __driver_become }}"
+      register: __driver_peermem
+      changed_when: __driver_peermem.rc == 0
+      failed_when: false # the open modules use DMA-BUF where it does not load
+      when: "'nvidia_peermem' in __driver_before.kernel.modules"
+
     - name: Start the driver's services
       ansible.builtin.import_tasks: start.yml
       when: __driver_restart is truthy

@@ -11,3 +11,7 @@
     - name: Warn that nftables is missing
       ansible.builtin.debug:
         msg: "Warning: nftables could not be installed, so a team cannot have a firewall here. Check the host's apt sources."
+
+- name: Prepare for RDMA
+  ansible.builtin.include_tasks: rdma.yml
+  when: (rentbench_probe.infiniband + rentbench_probe.roce) is truthy and (rentbench_probe.uid == 0 or rentbench_probe.sudo)

@@ -17,6 +17,7 @@ class Tensor:
     """Every element has the same value."""
 
     value: float
+    values: int = 1
 
     def __getitem__(self, index: int) -> "Tensor":
         return self
@@ -45,7 +46,7 @@ def ones(*size: int, **options: object) -> Tensor:
 
 
 def full(size: tuple[int, ...], value: float, **options: object) -> Tensor:
-    return Tensor(value)
+    return Tensor(value, size[0])
 
 
 randn = ones

@@ -34,5 +34,9 @@ def set_device(device: int | str) -> None:
         time.sleep(knobs.read().cuda_start_seconds)
 
 
+def can_device_access_peer(device: int, peer: int) -> bool:
+    return knobs.read().peer_access
+
+
 def synchronize(device: object = None) -> None:
     """Nothing here is asynchronous."""

@@ -1,5 +1,6 @@
 """Ranks meet in a file or at a TCP port, so an all-reduce needs every one of them to be running."""
 
+import json
 import os
 import socket
 import time
@@ -8,6 +9,7 @@ from typing import Any
 
 from vllm import knobs
 
+_TIMED_VALUES = 2**26
 _group: dict[str, Any] = {}
 
 
@@ -25,12 +27,24 @@ class TCPStore:
             except ConnectionRefusedError:
                 time.sleep(0.05)
         self._lines = [connection.makefile("rw", buffering=1) for connection in connections]
+        self._values: dict[str, str] = {}
 
     def set(self, key: str, value: str) -> None:
-        """The ranks have met already."""
+        self._values[key] = value
+
+    def get(self, key: str) -> bytes:
+        """The first key that a rank lacks makes it exchange all that the ranks have set."""
+        if key not in self._values:
+            for line in self._lines if self._is_master else ():
+                self._values |= json.loads(line.readline())
+            for line in self._lines:
+                print(json.dumps(self._values), file=line, flush=True)
+            if not self._is_master:
+                self._values |= json.loads(self._lines[0].readline())
+        return self._values[key].encode()
 
     def wait(self, keys: list[str]) -> None:
-        """Likewise."""
+        """What a rank has sent is there for the others, even after it has ended."""
 
     def total(self, value: float) -> float:
         value += sum(float(line.readline()) for line in self._lines) if self._is_master else 0
@@ -44,6 +58,7 @@ def init_process_group(
 ) -> None:
     _group.update(store=store or Path(init_method.removeprefix("file://")), size=world_size, rounds=0)
     _group["by_rdma"] = backend == "nccl" and os.environ.get("NCCL_IB_DISABLE") != "1"
+    _group["bus_gb_s"] = knobs.read().bus_gb_s
     knobs.record("link-check" if store else "all-reduce")
 
 
@@ -51,6 +66,10 @@ def all_reduce(tensor: Any) -> None:
     if isinstance(_group["store"], TCPStore):
         time.sleep(3600 if knobs.read().rdma_hang and _group["by_rdma"] else 0.01)
         tensor.value = _group["store"].total(tensor.value)
+        return
+    if tensor.values >= _TIMED_VALUES:  # all are zero, so the ranks need not meet
+        if gb_s := _group["bus_gb_s"]:
+            time.sleep(4 * tensor.values * 2 * (1 - 1 / _group["size"]) / gb_s / 1e9)
         return
     if knobs.read().p2p_hang and os.environ.get("NCCL_P2P_DISABLE") != "1":
         time.sleep(3600)

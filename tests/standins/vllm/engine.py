@@ -13,6 +13,7 @@ from pathlib import Path
 from . import knobs
 
 _BLOCK = 16
+_TOKEN_BYTES = 2**16  # of KV cache
 _CHUNKS = 8  # of one response: a chunk for each token would cost more CPU than the tests have
 _ANSWERS = {
     "capital of france": "Paris",
@@ -118,6 +119,10 @@ class Engine:
                 self._counts["prompt_tokens"] += len(request.prompt)
                 is_handed_over = request.prefilled and not settings.recomputes
                 self._counts["external_prefix_cache_hits" if is_handed_over else "computed"] += len(request.prompt)
+                if is_handed_over:
+                    size = _TOKEN_BYTES * len(request.prompt)
+                    nanoseconds = round(8 * size / settings.transfer_gbit_s)
+                    self._counts.update(transfers=1, transfer_bytes=size, transfer_ns=nanoseconds)
                 for chunk in chunks:
                     await asyncio.sleep(settings.token_seconds * len(chunk))
                     self._counts["first_tokens"] += chunk is chunks[0]
@@ -136,6 +141,9 @@ class Engine:
             "request_success_total": {f'{labels},finished_reason="{why}"': counts[why] for why in ("stop", "length")},
             "time_to_first_token_seconds_count": {labels: counts["first_tokens"]},
             "prompt_tokens_by_source_total": {f'{labels},source="local_compute"': counts["computed"]},
+            "nixl_bytes_transferred_count": {labels: counts["transfers"]},
+            "nixl_bytes_transferred_sum": {labels: counts["transfer_bytes"]},
+            "nixl_xfer_time_seconds_sum": {labels: counts["transfer_ns"] / 1e9},
             "num_requests_running": {labels: counts["running"]},
             "num_requests_waiting": {labels: counts["waiting"]},
             "kv_cache_usage_perc": {labels: min(1, counts["held_tokens"] / self.kv_cache_tokens)},

@@ -30,11 +30,14 @@ class Knobs:
     hold_at: int | None = None  # requests wait while a client with this concurrency runs, until the knob is changed
     records_lengths: bool = False  # of each request, in calls.jsonl
     recomputes: bool = False  # the prompts that another engine has read for it
+    transfer_gbit_s: float = 100  # what it reports of the KV caches that it receives
     nonsense: bool = False
     nonsense_above: int | None = None  # requests in flight
     output_share: float = 1.0  # of the tokens asked for
     slow_kernels: bool = False
     p2p_hang: bool = False  # an all-reduce hangs, unless NCCL_P2P_DISABLE=1
+    peer_access: bool = True
+    bus_gb_s: float = 0  # of an all-reduce within a machine; at 0 it takes no time
     nvls_error: bool = False  # an all-reduce fails, unless NCCL_NVLS_ENABLE=0
     rdma_hang: bool = False  # an all-reduce between machines hangs, unless NCCL_IB_DISABLE=1
     cuda_start_seconds: float = 0  # on the first GPU only

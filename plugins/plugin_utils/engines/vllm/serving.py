@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from ...capacity.layout import Layout
 from ...errors import InputError
 from ...hardware import quotas
-from ...hardware.placement import GpuGroup, place
+from ...hardware.placement import GpuGroup, fewest_nvlinks, place
 from ...protocol.probe import Probe
 from ...protocol.serving import Replica
 from ...protocol.team import RENDEZVOUS_PORT, Team
@@ -112,7 +112,8 @@ def replicas(
                     part="prefill" if is_prefill else "answers",
                     model_link=link,
                 )
-            specs.append(replace(replica, env=replica.env | dict(own_env)))
+            nvlinks = fewest_nvlinks(probe, group.gpus) if group.gpus else 0
+            specs.append(replace(replica, env=replica.env | dict(own_env), nvlinks=nvlinks))
     return specs
 
 
@@ -153,7 +154,7 @@ def _as_rank(replica: Replica, team: Team) -> Replica:
         *(() if replica.gpus else _WITHOUT_COMPILER),
     ]
     env = {name: value for name, value in replica.env.items() if name != "VLLM_PORT"}
-    env |= team.me.socket_env | {"VLLM_HOST_IP": team.me.address}
+    env |= team.collective_env | {"VLLM_HOST_IP": team.me.address}
     env |= {} if replica.gpus else {"TORCHDYNAMO_DISABLE": "1"}
     return replace(replica, argv=argv, env=env, part="rank" if team.rank else "answers")
 

@@ -18,7 +18,7 @@ def arguments(*, prefill: bool, device: str) -> list[str]:
 def environment(prefix: str, port: int, team: Team | None) -> dict[str, str]:
     """Return the connector's environment variables. Left alone, UCX would listen on every interface."""
     me = team.me if team else None
-    devices = [*(me.infiniband if team and me and team.has_infiniband else ()), me.interface if me else "lo"]
+    devices = [*(team.rdma_ports if team else ()), me.interface if me else "lo"]
     return {
         "PYTHONPATH": f"{prefix}/nixl/packages",  # where the role router installs it
         "VLLM_NIXL_SIDE_CHANNEL_HOST": me.address if me else "127.0.0.1",

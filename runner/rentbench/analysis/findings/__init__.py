@@ -18,6 +18,7 @@ CHECKS: dict[str, Callable[[Observed], Finding | Status]] = {
     "left-out": traffic.left_out,
     "unlike-file": traffic.unlike_file,
     "no-nvlink-sharp": on_every_host(shortfalls.no_nvlink_sharp),
+    "slow-nvlink": on_every_host(shortfalls.slow_nvlink),
     "imbalance": shortfalls.imbalance,
     "kv-starved": shortfalls.kv_starved,
     "batch-limit": shortfalls.batch_limit,

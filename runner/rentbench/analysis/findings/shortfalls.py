@@ -3,6 +3,7 @@
 import math
 
 from ...plugins.plugin_utils.engines.vllm import recorded
+from ...plugins.plugin_utils.records import peer_to_peer
 from ...plugins.plugin_utils.records.validity import MAX_FAILED_SHARE, Finding, Status
 from . import traffic
 from .trace import STEADY_SHARE
@@ -14,6 +15,7 @@ KV_FULL, KV_ROOM = 0.9, 0.8
 QUEUED_SHARE = 0.2
 MIN_WAVES = 2
 BUSY_SHARE = 0.9
+LEAST_NVLINK_GB_S = 8  # for each link: a third of what one of an A100 or H100 carries
 THROTTLED_SHARE = 0.1
 LOST_CPU_SHARE = 0.1  # of the CPU time that the run asked for; it does not bound the lost throughput
 LOST_CORES = 0.1  # a smaller loss cannot delay even one thread by a tenth
@@ -285,6 +287,25 @@ def no_nvlink_sharp(run: Observed) -> Finding | Status:
         "warning",
         "The replicas ran without NVLink SHARP (NCCL_NVLS_ENABLE=0), so NCCL did not reduce inside the switches.",
         "Unless the study's env sets that, ask the provider to check Fabric Manager and the switches.",
+    )
+
+
+def slow_nvlink(run: Observed) -> Finding | Status:
+    made = run.record.provenance
+    if run.peers_unknown:
+        return Status.NOT_CHECKED
+    if made.interconnect != "nvlink" or made.p2p_disabled is None or peer_to_peer.is_off(made):
+        return Status.CLEAR
+    if made.peers is None:
+        return Status.NOT_CHECKED
+    least = LEAST_NVLINK_GB_S * made.peers.nvlinks
+    if made.peers.bus_gb_s >= least:
+        return Status.CLEAR
+    return Finding(
+        "warning",
+        f"An all-reduce over {made.peers.nvlinks} NVLinks reached {made.peers.bus_gb_s:g} GB/s, and sound ones reach"
+        f" over {least:g}.",
+        "Remove any NCCL settings from env. Otherwise ask the provider to check the NVLinks, or for another machine.",
     )
 
 

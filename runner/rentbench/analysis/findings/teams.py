@@ -74,15 +74,23 @@ def _link_use(run: Observed) -> float | None:
 def no_rdma(run: Observed) -> Finding | Status:
     link = run.record.provenance.link
     used = _transport(run)
-    if not (link and link.infiniband) or used == "rdma":
+    if not (link and link.rdma_kind):
         return Status.CLEAR
     if used is None:
         return Status.NOT_CHECKED
-    return Finding(
-        "warning",
-        f"The machines have InfiniBand, and their data went by TCP over {link.interface}.",
-        "Check that they are on one fabric, that libibverbs is installed, and that env does not turn it off.",
-    )
+    if used == "tcp":
+        return Finding(
+            "warning",
+            f"The machines have {link.rdma_kind}, and their data went by TCP over {link.interface}.",
+            link.rdma_problem or "Check that the network between them carries RDMA, and that env does not turn it off.",
+        )
+    if link.gpu_direct is False:
+        return Finding(
+            "warning",
+            "A machine's driver has no GPUDirect RDMA, so its data went through the host's memory.",
+            "Load nvidia_peermem, or use NVIDIA's open kernel modules.",
+        )
+    return Status.CLEAR
 
 
 def slow_link(run: Observed) -> Finding | Status:

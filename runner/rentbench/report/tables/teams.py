@@ -11,7 +11,8 @@ from .table import Section, Table, Value
 
 _CAPTION = (
     "Each at its best point. A queue is the share of the time in which requests waited for room at one side. The link's"
-    " speed is from an all-reduce before the weights were loaded."
+    " speed is from an all-reduce before the weights were loaded. That of a KV transfer is for one GPU, as the"
+    " engines timed it before the load began."
 )
 _CONCLUSIONS = {
     "prefill": "the prefill was the bottleneck, so more GPUs for it should serve more",
@@ -35,6 +36,7 @@ def section(rankings: Sequence[Ranking]) -> Section:
 
 def _described(entry: Entry) -> dict[str, str | None]:
     sides, link = entry.best.sides, entry.best.record.provenance.link
+    transfer = entry.best.record.evidence.kv_transfer
     shares = {
         "Time in prefill": sides.prefill_time_share,
         "Queue at prefill": sides.prefill_queue_share,
@@ -47,6 +49,7 @@ def _described(entry: Entry) -> dict[str, str | None]:
         "Bottleneck": sides.bottleneck,
         **{name: None if share is None else styled(share, "share") for name, share in shares.items()},
         "Link Gbit/s": _link_speed(link, sides.transport) if link else None,
+        "KV transfer Gbit/s": f"{transfer.gbit_s:.3g}" if transfer else None,
         "Transport": sides.transport and sides.transport.upper(),
         "Firewall": ("yes" if link.firewall else "no") if link else None,
     }
