@@ -268,6 +268,7 @@ def test_a_prefill_on_another_host_gets_as_much_cache_as_its_rival(team):
     ("settings", "passed", "share"),
     [
         ({"prefill": {}}, False, 0.92),
+        ({"prefill": {"gpu": "h200"}, "layout": "fixed"}, False, 0.9),
         ({"prefill": {}, "server_args": MEASURING}, True, None),
         ({"prefill": {"gpu": "h200"}, "server_args": "--no-enable-extensible-kv-cache"}, False, 0.92),
         ({"prefill": {"gpu": "h200"}, "server_args": "--kv-cache-memory-bytes 20000000000"}, False, 0.92),

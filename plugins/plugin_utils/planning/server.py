@@ -74,12 +74,12 @@ class Server:
     def _own_options(self) -> EngineOptions:
         shape, settings, device = self.entry.shape, self.entry.settings, self.machine.type.device
         context = settings.workload.context
-        can_measure = vllm.measures_memory(settings.vllm_version, device)
+        sizes_own_cache = not self._is_fixed and vllm.measures_memory(settings.vllm_version, device)
         return EngineOptions(
             context=min(context, shape.context) if shape and shape.context else context,
-            memory_share=None if can_measure and not self._is_fixed else FIXED_MEMORY_SHARE,
+            memory_share=None if sizes_own_cache else FIXED_MEMORY_SHARE,
             # Within a host, a cache that is sized in this way could not be read over NVLink.
-            measures_memory=can_measure and self.handover == "across-hosts",
+            measures_memory=sizes_own_cache and self.handover == "across-hosts",
             expert_parallel=self.layout.expert_parallel,
             trust_remote_code=self.entry.model.trust_remote_code,
             random_weights=bool(shape and shape.generated),

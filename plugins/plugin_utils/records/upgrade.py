@@ -145,11 +145,11 @@ def wanted_cell(entry: object) -> object:
         case {"layouts": [{"setup": {"settings": {"url": _}}}] as layouts, **rest}:
             return {**rest, "layouts": layouts, "machine": None}
         case {"machine": dict(machine), "mates": list(mates), **rest}:
-            return {**rest, "machine": _without_product(machine), "mates": list(map(_without_product, mates))}
+            return {**rest, "machine": _machine(machine), "mates": list(map(_machine, mates))}
     return entry
 
 
-def _without_product(machine: object) -> object:
+def _machine(machine: object) -> object:
     if not isinstance(machine, dict):
         return machine
-    return {name: value for name, value in machine.items() if name != "product"}
+    return {name: value for name, value in machine.items() if name not in ("product", "is_public")}
