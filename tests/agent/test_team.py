@@ -1,5 +1,9 @@
 """A team's watch and its firewall. tests/real/test_teams.py has both on real hosts."""
 
+import resource
+import subprocess
+from unittest.mock import Mock
+
 import pytest
 
 from rentbench.plugins.agent.commands import team as joining
@@ -41,3 +45,16 @@ def test_a_private_network_without_a_firewall_is_refused_before_anything_listens
     with pytest.raises(AgentError, match=r"(?s)nft is not installed.*rentbench_allow_unprotected_network"):
         joining.begin(Home(tmp_path), TeamRequest(team(), HostFacts()))
     assert [path.name for path in tmp_path.glob("run/*")] == ["firewall.nft"]
+
+
+def test_joining_a_team_with_rdma_lifts_the_limit_that_supervisords_children_inherit(tmp_path, monkeypatch):
+    member = Teammate("a", "127.0.0.1", "lo", 18000, roce=["mlx5_0:1"], needs_firewall=False)
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as process:
+        resource.prlimit(process.pid, resource.RLIMIT_MEMLOCK, (0, resource.getrlimit(resource.RLIMIT_MEMLOCK)[1]))
+        supervisor = Mock(**{"pid.return_value": process.pid, "running.return_value": {"watchdog": 1}})
+        monkeypatch.setattr(joining, "Supervisor", lambda home: supervisor)
+        monkeypatch.setattr(joining, "is_listening", lambda *_: True)
+        monkeypatch.setattr(firewall, "put_up", lambda *_, sudo: None)
+        joining.begin(Home(tmp_path), TeamRequest(Team("tag", [member, member], 0), HostFacts()))
+        soft, hard = resource.prlimit(process.pid, resource.RLIMIT_MEMLOCK)
+    assert soft == hard != 0

@@ -9,7 +9,7 @@ import pytest
 from rentbench.plugins.module_utils import network as survey
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.hardware import network
-from support import hosts, island
+from support import hardware, hosts, island
 from support.project import ROOT
 
 DOCKER = ("docker0", "172.17.0.1/16", None)
@@ -87,7 +87,7 @@ def test_no_function_of_the_bridge_to_the_nvlink_switches_counts_although_only_s
 
 
 @pytest.mark.slow
-def test_the_role_team_installs_libraries_that_the_check_can_load(project):
+def test_the_role_team_loads_peer_memory_and_installs_libraries_that_the_check_can_load(project):
     """The host has no card, so the probe is told of one, and the real libibverbs then lists none."""
     check = "from plugins.agent.team import rdma; print(rdma.problem(['mlx5_0:1']))"
     tasks = [
@@ -97,11 +97,13 @@ def test_the_role_team_installs_libraries_that_the_check_can_load(project):
     play = project.write(
         "play.yml", [{"hosts": "all", "gather_facts": False, "roles": ["rentbench.gpu.probe"], "tasks": tasks}]
     )
-    with hosts.container_host(binds=[ROOT / "plugins"]) as host:
-        project.inventory("cpu", host)
+    with hosts.systemd_host(binds=[ROOT / "plugins"]) as host:
+        hardware.present(host, hardware.RTX_5090)
+        project.inventory("rtx5090", host)
         problem = ["env", f"PYTHONPATH={ROOT}", "python3", "-B", "-c", check]
         assert host.run(problem).startswith("libibverbs is not installed")
         assert "changed=0" not in project.playbook(play)
         assert "libibverbs cannot open mlx5_0." in host.run(problem)
         assert "/libmlx5" in host.run("dpkg --listfiles ibverbs-providers")
+        assert "nvidia_peermem" in host.run("ls /sys/module")
         assert "changed=0" in project.playbook(play)
