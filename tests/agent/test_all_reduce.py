@@ -1,7 +1,7 @@
 import pytest
 
 from rentbench.plugins.agent.host.home import AgentError
-from rentbench.plugins.agent.serving import all_reduce
+from rentbench.plugins.agent.serving import all_reduce, evidence
 from rentbench.plugins.agent.serving.all_reduce import Attempt
 from rentbench.plugins.plugin_utils.engines.vllm.profile import PROFILE
 from rentbench.plugins.plugin_utils.protocol.serving import Replica
@@ -51,11 +51,11 @@ def check(home):
 def test_access_and_speed_are_kept_for_the_gpus_and_the_settings_that_they_were_seen_with(home, check):
     slow = {"NCCL_MAX_NCHANNELS": "1"}
     assert check(slow, limit_s=60, peer_access=False, bus_gb_s=2)[0] == "usual"
-    seen = all_reduce.peers(home, pair(slow | {"NCCL_SOCKET_IFNAME": "=eth0"}))
+    seen = evidence.peers(home, pair(slow | {"NCCL_SOCKET_IFNAME": "=eth0"}))
     assert (seen.access, 0 < seen.bus_gb_s <= 2, seen.nvlinks) == (False, True, 18)
-    assert all_reduce.peers(home, pair({})) is None
+    assert evidence.peers(home, pair({})) is None
     check(limit_s=60)
-    seen = all_reduce.peers(home, pair({}))
+    seen = evidence.peers(home, pair({}))
     assert (seen.access, seen.bus_gb_s > 2) == (True, True)
 
 

@@ -12,9 +12,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from pathlib import Path
+from typing import Any
 
 from ...plugin_utils.protocol.serving import EngineProfile, Replica
-from ...plugin_utils.records.record import Peers
 from ..host import launching, logs
 from ..host.home import AgentError, Home, tail
 
@@ -93,13 +93,9 @@ def _key(replicas: Sequence[Replica]) -> str:
     return json.dumps([[replica.gpus for replica in spanning], sorted(settings)])
 
 
-def peers(home: Home, replicas: Sequence[Replica]) -> Peers | None:
-    """How the GPUs of the worst replica reached each other. None where each replica has one."""
-    found = home.read("all-reduce").get(_key(replicas))
-    if not found:
-        return None
-    nvlinks = min(replica.nvlinks for replica in replicas if len(replica.gpus) > 1)
-    return Peers(access=found["access"], bus_gb_s=found["bus_gb_s"], nvlinks=nvlinks)
+def remembered(home: Home, replicas: Sequence[Replica]) -> dict[str, Any]:
+    """The `mode` that worked, and the worst `access` and `bus_gb_s` in it. Empty if these were never checked."""
+    return dict(home.read("all-reduce").get(_key(replicas), {}))
 
 
 def succeed(ranks: Sequence[subprocess.Popen[bytes]], limit_s: float) -> bool:
@@ -119,7 +115,7 @@ def working_mode(home: Home, python: str, replicas: Sequence[Replica], engine: E
     replicas = [replica for replica in replicas if len(replica.gpus) > 1]
     if not replicas:
         return "usual"
-    if _key(replicas) not in home.read("all-reduce"):
+    if not remembered(home, replicas):
         home.log("all-reduce").write_text("")
         nvlink = any(replica.link == "nvlink" for replica in replicas)
         mode = choose(lambda mode: all_reduce(home, python, replicas, engine, mode, limit_s), nvlink=nvlink)
@@ -129,4 +125,4 @@ def working_mode(home: Home, python: str, replicas: Sequence[Replica], engine: E
                 f"No all-reduce works on the GPUs {groups}, so no layout that spans them can. Run `rentbench doctor`."
                 f"\n{logs.cause_of_death(tail(home.log('all-reduce')))}"
             )
-    return str(home.read("all-reduce")[_key(replicas)]["mode"])
+    return str(remembered(home, replicas)["mode"])

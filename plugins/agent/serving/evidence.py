@@ -1,11 +1,13 @@
 """What a record needs to know of one host's replicas."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...module_utils import nvidia
 from ...plugin_utils.protocol.messages import HostFacts
+from ...plugin_utils.protocol.serving import Replica
 from ...plugin_utils.records import xids
-from ...plugin_utils.records.record import Provenance
+from ...plugin_utils.records.record import Peers, Provenance
 from ..host import logs
 from ..host.home import Home
 from . import all_reduce, replica_set
@@ -29,6 +31,15 @@ def provenance(serving: Serving, facts: HostFacts) -> Provenance:
         server_env=first.env,
         prefill_command=next((one.argv for one in servers.replicas if one.part != first.part), None),
     )
+
+
+def peers(home: Home, replicas: Sequence[Replica]) -> Peers | None:
+    """None where each replica has one GPU."""
+    found = all_reduce.remembered(home, replicas)
+    if not found:
+        return None
+    nvlinks = min(replica.nvlinks for replica in replicas if len(replica.gpus) > 1)
+    return Peers(access=found["access"], bus_gb_s=found["bus_gb_s"], nvlinks=nvlinks)
 
 
 def slow_kernels(home: Home, serving: Serving) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ...plugin_utils.protocol.messages import HostFacts
 from ...plugin_utils.records.record import Provenance
 from ..host.home import Home
-from ..serving import all_reduce, evidence
+from ..serving import evidence
 from ..serving.replica_set import Serving
 from . import membership
 
@@ -19,7 +19,7 @@ class MemberEvidence:
 
     @classmethod
     def gather(cls, home: Home, serving: Serving, facts: HostFacts) -> "MemberEvidence":
-        joined, peers = membership.current(home), all_reduce.peers(home, serving.requested.replicas)
+        joined, peers = membership.current(home), evidence.peers(home, serving.requested.replicas)
         return cls(
             provenance=evidence.provenance(serving, facts).model_copy(update={"peers": peers}),
             slow_kernels=evidence.slow_kernels(home, serving),
