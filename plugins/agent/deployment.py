@@ -79,6 +79,7 @@ class OwnReplicas:
         own = {
             "nginx": None if router else self.home.read("nginx")["version"],
             "rentbench": job.version,
+            "peers": evidence.peers(self.home, self.serving.requested.replicas),
             "kv_store_speed": self.home.read("kv-stores").get(self._servers.kv_folder),
             "downloading": "download" in Supervisor(self.home).running() and not job.pause_downloads,
         }

@@ -10,7 +10,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("skypilot")]
 
 
 def test_two_rented_machines_serve_one_replica_and_then_split_the_prefill(project, cloud):
-    """Peer-to-peer hangs inside each, and RDMA between them, so NCCL has to do without both."""
+    """Peer-to-peer hangs inside each, and they have no RDMA ports, so NCCL has to do without both."""
     project.study({"id": "acme/one", "nodes": 2}, {"id": "acme/one", "prefill": {"gpus": 4}}, gpus=4)
     project.write("group_vars/all.yml", {"rentbench_all_reduce_timeout_s": 6, "rentbench_min_link_gbit_s": 0})
     cloud.stock = {"gpu_4x_rtx5090": [catalogue.REGIONS["lambda"][1]]}
@@ -30,5 +30,5 @@ def test_two_rented_machines_serve_one_replica_and_then_split_the_prefill(projec
         disabled = [one["server_env"].get("NCCL_IB_DISABLE") for one in (made, *made["members"].values())]
         assert disabled == [None if record["prefill"] else "1"] * 2
     checks = [call["env"] for call in engine.calls(cloud.instances[0].gpus.host, "link-check")]
-    assert [env.get("NCCL_P2P_DISABLE") for env in checks] == ["1"] * 3 * 4 + [None]
+    assert [env.get("NCCL_P2P_DISABLE") for env in checks] == ["1"] * 4 + [None]
     assert project.rentbench(*command).count("is not rented, since no cell is left for it") == 2

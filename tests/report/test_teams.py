@@ -23,6 +23,15 @@ def test_a_decoder_that_did_its_own_prefill_makes_the_run_invalid():
     assert silent.checked().verdict == "invalid"
 
 
+@pytest.mark.parametrize(("each", "told"), [(0, None), (10, "20 times, and so computed up to about 6,000 of 30,000")])
+def test_prompts_that_a_decoder_reads_again_after_a_preemption_are_seen(each, told):
+    run = split()
+    for decoder in run.samples["replicas"]:
+        decoder["preemptions"] = [*decoder["preemptions"][:-1], each]
+    found = run.checked().assessment.findings.get("decoder-prefilled")
+    assert (found.severity, told in found.evidence) == ("warning", True) if told else found is None
+
+
 @pytest.mark.parametrize(
     ("run", "side"),
     [
@@ -56,6 +65,13 @@ def test_tcp_is_flagged_where_there_is_infiniband():
     ]  # TCP over InfiniBand
     by_rdma = in_team(made_run(), infiniband=True, transport="rdma", gbit_s=400, rdma_gbit_s=40).checked()
     assert (by_rdma.findings, by_rdma.sides.transport, by_rdma.sides.link_use_share) == ([], "rdma", pytest.approx(0.1))
+
+
+def test_unused_roce_and_a_driver_without_gpudirect_are_flagged():
+    unused = in_team(made_run(), roce=True, rdma_problem="On b, it failed.").checked().assessment.findings["no-rdma"]
+    assert ("have RoCE" in unused.evidence, unused.remedy) == (True, "On b, it failed.")
+    staged = in_team(made_run(), roce=True, transport="rdma", gbit_s=400, rdma_gbit_s=40, gpu_direct=False)
+    assert "no GPUDirect" in staged.checked().assessment.findings["no-rdma"].evidence
 
 
 def test_findings_and_power_cover_every_member():

@@ -6,10 +6,12 @@ from dataclasses import replace
 import pytest
 
 from rentbench.commands import plan as shown
-from rentbench.plugins.plugin_utils.config import catalogue
+from rentbench.plugins.plugin_utils.config import catalogue, flags
 from rentbench.plugins.plugin_utils.engines.vllm import router
 from rentbench.plugins.plugin_utils.errors import InputError
-from support import hardware, planning, servers
+from rentbench.plugins.plugin_utils.scheduling import orders
+from rentbench.plugins.plugin_utils.scheduling.next_step import Measure
+from support import hardware, planning, probes, servers
 from support.project import ROOT
 
 R1, QWEN, AIR = "deepseek-ai/DeepSeek-R1", "Qwen/Qwen2.5-7B-Instruct", "cpatonn/GLM-4.5-Air-AWQ-4bit"
@@ -193,3 +195,95 @@ def test_two_products_in_one_group_do_not_share_a_replica(team):
 def test_a_misspelt_type_for_the_prefill_gets_a_suggestion(team, capsys):
     shown.show(list(team({"models": [QWEN], "prefill": {"gpu": "h1000"}}, a="rtx5090", b="h100").values()))
     assert "Did you mean h100?" in capsys.readouterr().out
+
+
+def order_of(plans, number, **changes):
+    """The head's order for a cell of the first host. `changes` are those to each host's probe."""
+    hosts = {}
+    for place, (host, plan) in enumerate(plans.items(), start=1):
+        probe = probes.sound(servers.MACHINES[plan.machine.gpu][0], **changes.get(host, {}))
+        hosts[host] = plan.machine, probes.at(probe, f"10.0.0.{place}/24")
+    cell = plans["a"].cells[number]
+    step = Measure(cell.job, cell)
+    return orders.for_member(orders.measuring(step, [], [], ""), step, hosts, "a")
+
+
+def test_a_host_on_a_private_network_needs_a_firewall_unless_the_user_allows_none(team):
+    plans = team("multi-node", a="h100", b={"gpu": "h100", "allow_unprotected_network": True})
+    assert [member.needs_firewall for member in order_of(plans, 0).team.members] == [True, False]
+
+
+def ports(**kinds):
+    """Each kind has its ports' speeds. A port is named for its kind and number."""
+    speeds = {f"{kind}_{number}:1": speed for kind in kinds for number, speed in enumerate(kinds[kind])}
+    return {kind: [name for name in speeds if name.startswith(kind)] for kind in kinds} | {"rdma_gbit_s": speeds}
+
+
+@pytest.mark.parametrize(
+    ("own", "other", "used"),
+    [
+        (ports(infiniband=[400, 100, 400], roce=[400]), None, ["infiniband_0:1", "infiniband_2:1"]),
+        (ports(infiniband=[100], roce=[25, 400]), None, ["roce_1:1"]),
+        (ports(infiniband=[400], roce=[100]), ports(roce=[25]), ["roce_0:1"]),
+        (ports(infiniband=[400]), ports(roce=[400]), []),
+    ],
+)
+def test_nccl_and_nixl_get_the_fastest_ports_of_a_kind_that_both_hosts_have(team, own, other, used):
+    changes = {"a": own, "b": other or own}
+    spanning = order_of(team("multi-node", a="h100", b="h100"), 0, **changes)
+    (head,) = servers.replicas_of(spanning, probes.sound(hardware.HGX_H100), 18000)
+    expected = {"NCCL_IB_HCA": f"={','.join(used)}"} if used else {"NCCL_IB_DISABLE": "1"}
+    assert ({name: head.env[name] for name in head.env if "_IB_" in name}, head.nvlinks) == (expected, 18)
+    split = order_of(team("prefill", a="rtx5090", b="h100"), 1, **changes)
+    decoder, *_ = servers.replicas_of(split, probes.sound(hardware.RTX_5090), 18000)
+    assert (decoder.env["UCX_NET_DEVICES"].split(","), split.link_gpus) == ([*used, "eth0"], bool(used))
+
+
+def test_a_host_is_told_how_many_kv_caches_the_gpus_could_use(team):
+    def handovers_s(min_link_gbit_s=0.5, **settings):
+        study = {"models": [QWEN], "prefill": {"gpu": "h100", "gpus": 2}} | settings
+        plans = team(study, a={"gpu": "rtx5090", "min_link_gbit_s": min_link_gbit_s}, b="h100")
+        return order_of(plans, 0).bench.handovers_s
+
+    shipped = order_of(team("prefill", a="rtx5090", b="h100"), 1).bench.handovers_s
+    assert shipped * 4000 * 57344 * 8 / 1e9 == pytest.approx(14, rel=0.1)  # Gbit/s, at so many bytes for a token
+    assert (handovers_s(min_link_gbit_s=0), handovers_s(rate=[0.5, 1])) == (0, 1)
+    repeated = {"kind": "repeated-prefix", "prefix_len": 750, "input_len": 250}
+    assert handovers_s(rate=1, workload=repeated) == 0.25
+
+
+MEASURING = "--enable-extensible-kv-cache"
+
+
+def test_a_prefill_on_another_host_gets_as_much_cache_as_its_rival(team):
+    study = {"models": [QWEN, {"id": QWEN, "prefill": {"gpu": "h100"}}], "layout": "auto"}
+    plans = team(study, a="rtx5090", b="h100")
+    plain, split = (cell.job for cell in plans["a"].cells)
+    assert (split.fit.kv_tokens, split.prefill.fit.options.memory_share) == (plain.fit.kv_tokens, None)
+    assert {MEASURING in one.argv for side in servers.of_team(plans, 1, "/prefix") for one in side} == {True}
+    assert MEASURING not in plain.server.args
+
+
+@pytest.mark.parametrize(
+    ("settings", "passed", "share"),
+    [
+        ({"prefill": {}}, False, 0.92),
+        ({"prefill": {"gpu": "h200"}, "layout": "fixed"}, False, 0.9),
+        ({"prefill": {}, "server_args": MEASURING}, True, None),
+        ({"prefill": {"gpu": "h200"}, "server_args": "--no-enable-extensible-kv-cache"}, False, 0.92),
+        ({"prefill": {"gpu": "h200"}, "server_args": "--kv-cache-memory-bytes 20000000000"}, False, 0.92),
+        ({"prefill": {"gpu": "h200"}, "vllm_version": "0.34.0"}, False, 0.9),
+    ],
+)
+def test_where_vllm_will_not_measure_the_memory_the_plan_has_its_share(team, settings, passed, share):
+    (cell,) = team({"models": [QWEN], "layout": "auto"} | settings, a="h100", b="h200")["a"].cells
+    for side in (cell.job, cell.job.prefill):
+        assert (MEASURING in flags.words(side.server.args), side.fit.options.memory_share) == (passed, share)
+
+
+def test_the_shipped_prefill_fits_its_decoders_and_a_higher_load_is_warned_of(team):
+    _, shipped = team("prefill", a="rtx5090", b="h100")["a"].cells
+    assert shipped.job.load.highest_concurrency <= shipped.job.fit.sequences
+    study = {"models": [QWEN], "prefill": {"gpu": "h100"}, "workload": {"input_len": 4000}, "concurrency": 256}
+    (crowded,) = team(study, a="rtx5090", b="h100")["a"].cells
+    assert ["may preempt" in " ".join(cell.warnings) for cell in (shipped, crowded)] == [False, True]

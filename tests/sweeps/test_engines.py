@@ -70,6 +70,7 @@ def test_the_findings_that_need_a_gpu_or_a_bad_engine(project, machine):
     assert (rows["split"]["verdict"], "no-peer-to-peer" in findings(rows["split"])) == ("warning", True)
     (provenance,) = (record["provenance"] for record in project.records().values() if record["model"] == "acme/split")
     assert provenance["p2p_disabled"] is True
+    assert provenance["peers"]["access"] and provenance["peers"]["bus_gb_s"] > 0
     assert provenance["server_env"]["NCCL_P2P_DISABLE"] == "1"
     assert "--disable-custom-all-reduce" in provenance["server_command"]
     assert (provenance["interconnect"], provenance["driver"]) == ("pcie", hardware.DRIVER)

@@ -6,7 +6,7 @@ from ..host import logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor, is_listening, wait_for
 from ..serving import replica_set
-from ..team import firewall, membership
+from ..team import firewall, membership, rdma
 from ..team.membership import Membership
 
 START_S = 30
@@ -21,12 +21,14 @@ def begin(home: Home, request: TeamRequest) -> bool:
     unprotected = firewall.put_up(home, team, sudo=request.facts.sudo)
     if unprotected and team.me.needs_firewall:
         raise AgentError(
-            f"This host is on a public network, and no firewall can be set up here ({unprotected}). Whoever reaches"
-            " the engine's ports between machines can run code on it. Use a login that may run nft as root, or protect"
-            " the machines at your provider and set rentbench_allow_unprotected_network."
+            f"No firewall can be set up on this host ({unprotected}). Whoever reaches the engine's ports between"
+            " machines can run code on it. Use a login that may run nft as root. If you trust every machine that can"
+            " reach this one, you can set rentbench_allow_unprotected_network instead."
         )
     state.save(home, "team", Membership(team, request.facts, unprotected))
     supervisor.start(["watchdog"])
+    if team.rdma_ports and (pid := supervisor.pid()):
+        rdma.allow_locking(pid, sudo=request.facts.sudo)
     address = team.me.address, team.me.port + WATCHDOG_PORT
     wait_for(lambda: is_listening(*address) or "watchdog" not in supervisor.running(), START_S)
     if not is_listening(*address) or "watchdog" not in supervisor.running():

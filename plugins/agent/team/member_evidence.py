@@ -19,9 +19,9 @@ class MemberEvidence:
 
     @classmethod
     def gather(cls, home: Home, serving: Serving, facts: HostFacts) -> "MemberEvidence":
-        joined = membership.current(home)
+        joined, peers = membership.current(home), evidence.peers(home, serving.requested.replicas)
         return cls(
-            provenance=evidence.provenance(serving, facts),
+            provenance=evidence.provenance(serving, facts).model_copy(update={"peers": peers}),
             slow_kernels=evidence.slow_kernels(home, serving),
             xid_lines=evidence.xid_lines(serving, facts),
             firewall=bool(joined and not joined.unprotected),

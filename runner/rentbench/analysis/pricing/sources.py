@@ -10,7 +10,7 @@ from ...renting.choice import HOST_PREFIX
 
 
 def source_of(offer: str, price: float, records: Sequence[Record], listed: Mapping[str, float]) -> PriceSource | None:
-    """Return the catalogue's source, or the provider whose list price `--rent` took.
+    """Return the catalogue's source, or the provider whose price `--rent` took.
 
     `records` are the offer's runs, oldest first, and `listed` has the prices that sweeps wrote into the folder.
     """
