@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..plugin_utils.protocol.messages import BenchRequest, Servers
 from ..plugin_utils.records.record import Provenance
-from .host import engine_cpu, kv_folder, state
+from .host import engine_cpu, engine_user, kv_folder, state
 from .host.home import AgentError, Home, tail
 from .host.supervisor import Supervisor
 from .measuring.target import Engine, Target
@@ -66,6 +66,8 @@ class OwnReplicas:
 
     def _local(self, engine: Engine, program: str) -> LocalEngine:
         pid = Supervisor(self.home).running().get(program)
+        if pid and self.serving.moved and (user := engine_user.find(self.home)):
+            pid = user.program_under(pid)
         cpu = engine_cpu.counters(pid, engine.profile) if pid else {}
         return LocalEngine(engine.url, engine.model, engine.profile, cpu)
 
@@ -110,7 +112,7 @@ class OwnReplicas:
 
     def empty_kv_folder(self) -> None:
         if self._servers.kv_folder:
-            kv_folder.empty(Path(self._servers.kv_folder))
+            kv_folder.empty(Path(self._servers.kv_folder), engine_user.find(self.home))
 
     def replicas_alive(self) -> bool:
         return Supervisor(self.home).running().keys() >= set(self.serving.names)

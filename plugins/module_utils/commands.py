@@ -59,6 +59,11 @@ def run(*argv: str, timeout: float = 20) -> Printout:
     return Printout(process.returncode, output.decode(errors="replace"))
 
 
+def as_root() -> list[str]:
+    """Return the words that run the command after them as root."""
+    return ["sudo", "-n"] if os.geteuid() else []
+
+
 def run_as_root(*argv: str, sudo: bool) -> Printout:
     """For reading what only root may read. Without sudo, it runs with the login's own rights."""
     return run("sudo", "-n", *argv) if sudo else run(*argv)

@@ -22,6 +22,10 @@ options:
     description: Environment variables as JSON. They can hold secrets, so only the login can read them.
     type: str
     required: true
+  engine_user:
+    description: Have engines run as a user of their own, which is added to the host. This needs root or sudo.
+    type: bool
+    default: false
 """
 
 EXAMPLES = r"""
@@ -40,7 +44,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import environment
+from ..module_utils import engine_account, environment
 
 
 class OpenDiskError(Exception):
@@ -72,6 +76,7 @@ def main() -> None:
             "agent": {**text, "no_log": True},  # not a secret, but too long for a log
             "supervisord_conf": text,
             "settings": {**text, "no_log": True},
+            "engine_user": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )
@@ -82,12 +87,26 @@ def main() -> None:
         (prefix / "supervisord.conf", module.params["supervisord_conf"].encode(), 0o644),
         (prefix / "agent.pyz", base64.b64decode(module.params["agent"]), 0o644),
     ]
+    user, user_file = engine_account.name_for(prefix), prefix / engine_account.FILE
+    if module.params["engine_user"]:
+        wanted.append((user_file, user.encode(), 0o644))
+    lacks_user = module.params["engine_user"] and not engine_account.find(user)
+    drops_user = not module.params["engine_user"] and user_file.exists()
     try:
         stale = [file for file in wanted if not _holds(*file)]
         for file in () if module.check_mode else stale:
             for folder in (prefix, secrets.parent):
                 folder.mkdir(0o700, parents=True, exist_ok=True)
             _replace(*file)
+        if lacks_user and not module.check_mode:
+            engine_account.create(user)
+        if drops_user and not module.check_mode:
+            user_file.unlink()
+    except engine_account.AccountError as error:
+        module.fail_json(
+            msg=f"The user that engines run as cannot be added: {error}. If you trust the models, and the host holds"
+            " no key, set runtime_engine_user to false."
+        )
     except OpenDiskError:
         module.fail_json(
             msg=f"The disk that holds {prefix} ignores file modes, so a token there would not be private. Set"
@@ -95,7 +114,7 @@ def main() -> None:
         )
     except OSError as error:
         module.fail_json(msg=f"{prefix} cannot be written: {error}. Make room there, or set rentbench_prefix.")
-    module.exit_json(changed=bool(stale))
+    module.exit_json(changed=bool(stale or lacks_user or drops_user))
 
 
 if __name__ == "__main__":

@@ -9,10 +9,15 @@ pytestmark = pytest.mark.slow
 
 
 def test_a_login_with_sudo_installs_vllm_and_measures_with_the_python_client(project):
-    project.write("study.yml", BRIEF | {"models": [TINY], "gpus": 1, "measure": "batch"})
+    """The engine and this client run as the engines' user."""
+    secret = {"server_args": {"--default-chat-template-kwargs": '{"api_key": "planted"}'}}  # goes by --config
+    project.write("study.yml", BRIEF | secret | {"models": [TINY], "gpus": 1, "measure": "batch"})
     with hosts.systemd_host() as host:
         project.inventory("cpu", host, vllm_rust_client=False)
+        host.run(f"chmod 700 {host.home}")
         project.run()
+        assert host.run(f"stat -c %U {host.home}/.rentbench/engine/cache/replica-0/vllm").startswith("rentbench-")
+        assert "'default_chat_template_kwargs': {'api_key': '***'}" in host.run(f"cat {host.home}/.rentbench/logs/rep*")
         assert ".rentbench" not in host.run("ps -eo args")
     (row,), (record,), (client,) = project.rows(), project.records().values(), project.records("client.json").values()
     assert (record["host"], record["provenance"]["client"]) == (host.name, "python")

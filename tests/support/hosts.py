@@ -29,6 +29,9 @@ BOOT_SCRIPTS = PurePath("/etc/boot.d")  # run at each start, before sshd
 _UID = 1000
 _PORTS = 1001  # rentbench's thousand, and sshd's
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+# As under Docker, root cannot look into another user's processes.
+_CONTAINER_SSHD = "setpriv --bounding-set=-sys_ptrace,-dac_read_search /usr/sbin/sshd"
+_ENTRYPOINT = f"run-parts --exit-on-error {BOOT_SCRIPTS}; mkdir /run/sshd; {_CONTAINER_SSHD}; exec sleep infinity"
 _BOOT_UNIT = f"""[Unit]
 Before=ssh.service nvidia-fabricmanager.service
 [Service]
@@ -165,7 +168,7 @@ class Host:
                     process.kill()
 
     def restore_ssh(self) -> None:
-        self.run("systemctl reset-failed; systemctl start ssh" if self.systemd else "/usr/sbin/sshd")
+        self.run("systemctl reset-failed; systemctl start ssh" if self.systemd else _CONTAINER_SSHD)
         self.wait_for_ssh()
 
     def turn_away(self, attempts: int, unless: Callable[[], object] = bool) -> None:
@@ -276,8 +279,7 @@ def _host(
         base_port = stack.enter_context(free_ports())
         folder = stack.enter_context(image.scratch())
         name = f"host{base_port}"
-        entrypoint = f"run-parts --exit-on-error {BOOT_SCRIPTS}; mkdir /run/sshd; /usr/sbin/sshd; exec sleep infinity"
-        init = ["--boot"] if systemd else ["--as-pid2", "sh", "-ec", entrypoint]
+        init = ["--boot"] if systemd else ["--as-pid2", "sh", "-ec", _ENTRYPOINT]
         machine = Machine(name, folder / "root", [*_bind_options(binds), *init], folder / "console.log", cpu_quota)
         host = Host(name, folder, USER if systemd else "root", systemd, base_port, machine)
         stack.enter_context(image.overlay([image.debian(system)], host.changes, host.root))

@@ -176,8 +176,9 @@ class Rented:
 
     def programs(self):
         """The command lines of what rentbench has running there."""
-        lines = self.host.run("ps -eo stat,args").splitlines()
-        return [line for line in lines if line[0] != "Z" and any(w in line for w in (".rentbench", "VLLM::", "nginx:"))]
+        lines = self.host.run("ps -eo stat,user:32,args").splitlines()
+        ours = (".rentbench", " rentbench-", "VLLM::", "nginx:")
+        return [line for line in lines if line[0] != "Z" and any(word in line for word in ours)]
 
 
 @contextlib.contextmanager

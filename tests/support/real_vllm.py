@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from rentbench.analysis.runs import load
+from rentbench.plugins.module_utils import engine_account
 
 from . import hosts, image
 from .nspawn import wait_until
@@ -80,6 +81,7 @@ def _as_inventory(project, prefix):
         local = LocalHost(prefix, port)
         try:
             yield local
+            assert not engine_account.find(engine_account.name_for(prefix)), "A user was added to this computer"
         finally:
             project.close()
             if local.programs():

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from ...plugin_utils.protocol.messages import KvStoreRequest, Reply
-from ..host import kv_folder
+from ..host import engine_user, kv_folder
 from ..host.home import AgentError, Home
 from ..host.models import size_of
 
@@ -20,6 +20,8 @@ def begin(home: Home, request: KvStoreRequest) -> bool:
         return False
     folder = Path(request.path)
     created = kv_folder.create(folder)
+    if user := engine_user.for_starting(home):
+        user.allow_writing(folder)
     room = shutil.disk_usage(folder).free + size_of(folder)
     if request.room_bytes > room:
         raise AgentError(

@@ -12,7 +12,8 @@ from ..team.membership import LinkOutcome
 
 def begin(home: Home, request: ServeRequest) -> bool:
     supervisor, current = Supervisor(home), state.load(home, "serving", Serving)
-    if current and current.requested == request.servers:
+    moved = replica_set.moved_folders(home)
+    if current and (current.requested, current.moved) == (request.servers, moved):
         # A replica that died while starting has an error to show, and would only die again.
         starting = not current.all_ready and current.supervisor == supervisor.pid()
         if starting or supervisor.running().keys() >= set(current.names):
@@ -25,7 +26,7 @@ def begin(home: Home, request: ServeRequest) -> bool:
     startup.require_room(servers)
     python = f"{servers.venv}/bin/python"
     mode = all_reduce.working_mode(home, python, servers.replicas, servers.engine, request.all_reduce_timeout_s)
-    startup.start(home, Serving(servers, mode, request.timeout_s, link_env=link_env))
+    startup.start(home, Serving(servers, mode, request.timeout_s, link_env=link_env, moved=moved))
     return True
 
 

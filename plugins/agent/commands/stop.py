@@ -8,7 +8,7 @@ import psutil
 
 from ...module_utils import claim, idle
 from ...plugin_utils.protocol.messages import Call, Reply
-from ..host import kv_folder
+from ..host import engine_user, kv_folder
 from ..host.home import Home
 from ..host.supervisor import Supervisor
 from ..serving import replica_set
@@ -23,7 +23,7 @@ def begin(home: Home, request: Call) -> bool:
     finally:
         shutil.rmtree(home.traffic, ignore_errors=True)
     for folder in home.read("kv-stores"):
-        kv_folder.remove(Path(folder))
+        kv_folder.remove(Path(folder), engine_user.find(home))
     for state in ("all-reduce", "kv-stores", "bench", "link"):
         home.forget(state)
     claim.release(home.prefix)
@@ -45,4 +45,5 @@ def _end_abandoned_starts(home: Home) -> None:
             is_agent = (process.info["cmdline"] or [])[1:2] == [home.agent]
             if is_agent and any(file.path == lock for file in process.open_files()):
                 for member in (process, *process.children(recursive=True)):
-                    member.kill()
+                    with contextlib.suppress(psutil.Error):  # one that sudo started ends by itself
+                        member.kill()

@@ -29,6 +29,11 @@ class Home:
         return self.prefix / "run/traffic"
 
     @property
+    def engine_folder(self) -> Path:
+        """The home and working directory of the engines' user. The login uses nothing that is in it."""
+        return self.prefix / "engine"
+
+    @property
     def begin_lock(self) -> Path:
         """Held by the call that is starting something."""
         return self.prefix / "run/begin.lock"
@@ -46,7 +51,7 @@ class Home:
         return {path.name: text for path in self.logs() if (text := tail(path))}
 
     def replica_folder(self, index: int) -> Path:
-        """A replica's working directory, which also tells its processes from other people's."""
+        """The working directory of what the login runs for a replica, which tells that from its other processes."""
         return self.prefix / "run" / f"replica-{index}"
 
     def read(self, state: str) -> dict[str, Any]:

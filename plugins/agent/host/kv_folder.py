@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from ...plugin_utils.files import MIB
+from .engine_user import EngineUser
 from .home import AgentError
 
 MARKER = ".rentbench"
@@ -23,10 +24,12 @@ def create(folder: Path) -> bool:
     return True
 
 
-def empty(folder: Path) -> None:
+def empty(folder: Path, user: EngineUser | None = None) -> None:
     """vLLM may still be writing in the background. What it adds cannot be hit, since each run has new prompts."""
     if not (folder / MARKER).exists():
         raise AgentError(f"{folder} is no longer rentbench's store. Check that its export is mounted, and run again.")
+    if user:
+        user.delete_own(folder)
     for path in folder.iterdir():
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)
@@ -34,8 +37,10 @@ def empty(folder: Path) -> None:
             path.unlink(missing_ok=True)
 
 
-def remove(folder: Path) -> None:
+def remove(folder: Path, user: EngineUser | None = None) -> None:
     if (folder / MARKER).exists():
+        if user:
+            user.delete_own(folder)
         shutil.rmtree(folder, ignore_errors=True)
 
 
@@ -43,7 +48,8 @@ def speed(folder: Path) -> dict[str, float]:
     """MB/s of one stream, past the page cache."""
     path, block = folder / "speed-test", os.urandom(MIB)
     try:
-        with path.open("w+b", buffering=0) as file:
+        path.unlink(missing_ok=True)  # an engine could have left a link of this name
+        with path.open("x+b", buffering=0) as file:
             started = time.perf_counter()
             for _ in range(SPEED_TEST_MIB):
                 file.write(block)

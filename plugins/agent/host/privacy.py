@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Sequence
 
 from ...module_utils import commands, environment
 from ...plugin_utils import secrets
@@ -11,6 +12,23 @@ from .home import Home
 def known(home: Home) -> set[str]:
     settings = json.loads(commands.read(home.prefix / environment.FILE) or "{}")
     return secrets.find([settings, home.read("serving"), home.read("bench")])
+
+
+def without_secret_flags(argv: Sequence[str]) -> tuple[list[str], dict[str, list[str]]]:
+    """Return a command without the long flags that hold a secret, and those flags' values by their names."""
+    groups: list[list[str]] = [[]]
+    for word in argv:
+        if word.startswith("-"):
+            groups.append([])
+        groups[-1].append(word)
+    public, private = groups[0], {}
+    for flag, *values in groups[1:]:
+        name, equals, attached = flag.partition("=")
+        if flag.startswith("--") and secrets.find([flag, *values]):
+            private[name.removeprefix("--")] = [attached, *values] if equals else values
+        else:
+            public += [flag, *values]
+    return public, private
 
 
 def clean_logs(home: Home) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...module_utils.commands import read
 from ...plugin_utils.protocol.serving import EngineProfile, Replica
+from . import engine_user
 from .home import AgentError, Home
 
 FOLDER = Path("/dev/shm")
@@ -14,7 +15,7 @@ _OF_PYTHON_AND_NCCL = r"psm_\w+|nccl-\w+"
 
 
 def note(home: Home, pids: Iterable[int], engine: EngineProfile) -> None:
-    """Remember what these processes have mapped. Once they are dead, nothing tells their files from others'."""
+    """Remember what these processes of the login have mapped. Once they are dead, nothing tells whose a file is."""
     # Only files with a known name: a replica also maps a model that its user keeps there.
     ours = re.compile(rf"{FOLDER}/(?:{engine.shared_memory_files}|{_OF_PYTHON_AND_NCCL})$", re.MULTILINE)
     known = set(home.read("shared-memory").get("files", ()))
@@ -26,6 +27,8 @@ def release(home: Home) -> None:
     for path in home.read("shared-memory").get("files", ()):
         Path(path).unlink(missing_ok=True)
     home.forget("shared-memory")
+    if user := engine_user.find(home):
+        user.delete_own(FOLDER)
 
 
 def require_room(replicas: Sequence[Replica]) -> None:

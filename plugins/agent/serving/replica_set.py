@@ -2,12 +2,14 @@
 
 import contextlib
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 import psutil
 
 from ...plugin_utils.protocol.messages import Servers
-from ..host import gpus, privacy, shared_memory, state
+from ..host import confinement, engine_user, gpus, privacy, shared_memory, sockets, state
+from ..host.engine_user import EngineUser
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor, alive, wait_for
 from ..measuring.target import Engine
@@ -28,13 +30,19 @@ class Serving:
     ready: list[str] = field(default_factory=list)
     start_s: float = 0  # how long they took to be ready
     link_env: dict[str, str] = field(default_factory=dict)  # that the link of their team needs
+    moved: dict[str, str] = field(default_factory=dict)  # the folders that stand for the login's, for the engines' user
 
     @property
     def servers(self) -> Servers:
         """As they are started, with what the all-reduce needed."""
         mode, asked = all_reduce.MODES[self.all_reduce], self.requested
         replicas = (mode.applied(replica, asked.engine) for replica in asked.replicas)
-        return replace(asked, replicas=[replace(one, env=one.env | self.link_env) for one in replicas])
+        return replace(asked, replicas=[replace(one, env=self._env(one.env)) for one in replicas])
+
+    def _env(self, asked: dict[str, str]) -> dict[str, str]:
+        for old, new in self.moved.items():
+            asked = {name: value.replace(old, new) for name, value in asked.items()}
+        return asked | self.link_env
 
     @property
     def names(self) -> list[str]:
@@ -53,8 +61,19 @@ def used_gpus(servers: Servers) -> list[int]:
     return sorted(gpu for replica in servers.replicas for gpu in replica.gpus)
 
 
+def moved_folders(home: Home) -> dict[str, str]:
+    """Caches hold compiled code, so the engines' user shares none with the login."""
+    return {f"{home.prefix}/cache/": f"{home.engine_folder}/cache/"} if engine_user.for_starting(home) else {}
+
+
+def admit(user: EngineUser, servers: Servers, more: Iterable[str] = ()) -> None:
+    """Let the user reach the engine, the model, and the paths in the replicas' settings and in `more` words."""
+    words = [word for replica in servers.replicas for word in (*replica.argv, *replica.env.values())]
+    user.admit([servers.venv, servers.path, str(user.home.prefix / "nixl")], confinement.named_paths([*words, *more]))
+
+
 def processes(home: Home) -> list[psutil.Process]:
-    """Everything that replicas started. Engine cores and workers outlive a server that was killed."""
+    """Everything that replicas run as the login. Engine cores and workers outlive a server that was killed."""
     groups = {str(path.parent.resolve()): path.read_text() for path in home.prefix.glob("run/replica-*/group")}
     found = []
     for process in psutil.process_iter(["cwd"]):
@@ -66,12 +85,12 @@ def processes(home: Home) -> list[psutil.Process]:
 
 def exposed_ports(home: Home) -> list[str]:
     """Where a replica listens beyond loopback."""
-    exposed = set()
+    user = engine_user.find(home)
+    listening = sockets.listening(user.uid) if user else []
     for process in processes(home):
         with contextlib.suppress(psutil.Error):
-            listening = (one.laddr for one in process.net_connections() if one.status == psutil.CONN_LISTEN)
-            exposed |= {f"{ip}:{port}" for ip, port in listening if not ip.startswith(("127.", "::1", "::ffff:127."))}
-    return sorted(exposed)
+            listening += [one.laddr for one in process.net_connections() if one.status == psutil.CONN_LISTEN]
+    return sorted({f"{ip}:{port}" for ip, port in listening if not ip.startswith(("127.", "::1", "::ffff:127."))})
 
 
 def stop(home: Home) -> bool:
@@ -85,14 +104,20 @@ def stop(home: Home) -> bool:
 def kill_replicas(home: Home) -> None:
     """Ranks that wait for a lost one do not stop when they are asked to."""
     _note_shared_memory(home)
-    _kill(processes(home))
+    _kill(home)
     stop_replicas(home)
 
 
-def _kill(found: list[psutil.Process]) -> None:
+def _kill(home: Home) -> list[psutil.Process]:
+    """Return the processes that there were."""
+    found, user = processes(home), engine_user.find(home)
     for process in found:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
+    if user and (theirs := user.processes()):
+        user.kill_all()
+        found += theirs
+    return found
 
 
 def _note_shared_memory(home: Home) -> None:
@@ -105,8 +130,7 @@ def stop_replicas(home: Home) -> bool:
     supervisor = Supervisor(home)
     _note_shared_memory(home)
     stopped = supervisor.stop(name for name in supervisor.running() if name.startswith("replica-"))
-    strays = processes(home)
-    _kill(strays)
+    strays = _kill(home)
     wait_for(lambda: not any(map(alive, strays)), RELEASE_S)
     shared_memory.release(home)
     return stopped or bool(strays)

@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 
 from ...plugin_utils.protocol.messages import Servers
-from ..host import logs, shared_memory, state
+from ..host import engine_user, logs, shared_memory, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor
 from ..measuring.target import Engine, EngineError
@@ -39,6 +39,8 @@ def require_room(servers: Servers) -> None:
 
 def start(home: Home, serving: Serving) -> None:
     supervisor = Supervisor(home)
+    if user := engine_user.for_starting(home):
+        replica_set.admit(user, serving.servers)
     state.save(home, "serving", replace(serving, supervisor=supervisor.pid(), since=time.time(), ready=[]))
     supervisor.start(serving.names)
 

@@ -16,6 +16,14 @@
     agent: "{{ lookup('rentbench.gpu.agent_archive') }}"
     supervisord_conf: "{{ lookup('ansible.builtin.file', 'supervisord.conf', rstrip=false) }}"
     settings: "{{ lookup('rentbench.gpu.environment') | to_json(sort_keys=true) }}"
+    engine_user: "{{ runtime_engine_user | bool and __runtime_has_root }}"
+
+- name: Warn that engines run as the login
+  ansible.builtin.debug:
+    msg: >-
+      Warning: this login has neither root nor sudo, so engines run as the login, and a model's own code can read its
+      files and keys.
+  when: runtime_engine_user | bool and not __runtime_has_root
 
 - name: Install the tools
   rentbench.gpu.venv:

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass
 from functools import cache
 
+from vllm import knobs
+
 from . import cuda, distributed
 
 __all__ = ["Tensor", "cuda", "device", "distributed", "float16", "full", "ones", "randn"]
@@ -32,8 +34,8 @@ class Tensor:
 
 @cache
 def _hold_the_gpus() -> subprocess.Popen:
-    """The stand-in nvidia-smi goes by this name. The process ends with its parent."""
-    return subprocess.Popen(["VLLM::EngineCore"], executable="/bin/cat", stdin=subprocess.PIPE)
+    """The process ends with its parent."""
+    return subprocess.Popen([knobs.core_title()], executable="/bin/cat", stdin=subprocess.PIPE)
 
 
 def device(kind: str, index: int | None = None) -> str:

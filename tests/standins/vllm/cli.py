@@ -1,6 +1,7 @@
 """The `vllm` command."""
 
 import asyncio
+import json
 import mmap
 import os
 import signal
@@ -8,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import __version__, knobs
+from . import __version__, knobs, snooping
 from .api import Api
 from .engine import Engine
 
@@ -50,7 +51,7 @@ async def _serve(folder: str) -> None:
     world //= int(knobs.flag("--nnodes", default="1"))
     _check_start(folder, world)
     # As in vLLM, this child holds the GPU, and outlives a parent that is killed.
-    core = subprocess.Popen(["VLLM::EngineCore", "infinity"], executable="/bin/sleep")
+    core = subprocess.Popen([knobs.core_title(), "infinity"], executable="/bin/sleep")
     loop = asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGCHLD, lambda: os._exit(1) if core.poll() is not None else None)
     for stop in (signal.SIGTERM, signal.SIGINT):
@@ -66,13 +67,22 @@ async def _serve(folder: str) -> None:
     await server.serve_forever()
 
 
+def _add_flags_of_config() -> None:
+    if path := knobs.flag("--config"):
+        for name, values in json.loads(Path(path).read_text()).items():
+            sys.argv += [f"--{name}", *values]
+
+
 def main() -> None:
+    _add_flags_of_config()
     sys.stdout.reconfigure(line_buffering=True)
     match sys.argv[1:]:
         case ["serve", folder, *_]:
             knobs.record("serve")
+            snooping.look_around("serve")
             asyncio.run(_serve(folder))
         case ["bench", *_]:
+            snooping.look_around("bench")
             client = Path(__file__).with_name("vllm-rs")
             os.execv(client, [client, *sys.argv[1:]])
         case ["download-kernels", *_]:

@@ -30,6 +30,7 @@ class Knobs:
     hold_at: int | None = None  # requests wait while a client with this concurrency runs, until the knob is changed
     records_lengths: bool = False  # of each request, in calls.jsonl
     recomputes: bool = False  # the prompts that another engine has read for it
+    looks_for: str = ""  # text that a model's own code would search the host for, as `snooping` does
     nonsense: bool = False
     nonsense_above: int | None = None  # requests in flight
     output_share: float = 1.0  # of the tokens asked for
@@ -47,6 +48,11 @@ def flag(*names: str, default: str = "") -> str:
     """The last value given for a flag, as `--name value` or `--name=value`."""
     words = [part for word in sys.argv for part in (word.split("=", 1) if word.startswith("-") else [word])]
     return next((words[at + 1] for at in reversed(range(len(words) - 1)) if words[at] in names), default)
+
+
+def core_title() -> str:
+    """The stand-in nvidia-smi goes by this. It could not read the environment of another user's process."""
+    return f"VLLM::EngineCore {os.environ.get('CUDA_VISIBLE_DEVICES', '')}"
 
 
 def read() -> Knobs:

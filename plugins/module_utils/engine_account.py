@@ -1,0 +1,41 @@
+"""The system account that a prefix's engines run as.
+
+Each prefix has its own, so that all of an account's processes and shared memory can be taken for that prefix's.
+"""
+
+from __future__ import annotations
+
+import os
+import pwd
+import zlib
+from pathlib import Path
+
+from .commands import as_root, run
+
+FILE = "engine-user"  # holds the account's name. Without it, engines run as the login.
+# The usual ids of system accounts could match the owner of something that a container has mounted, such as a socket.
+_IDS = {"SYS_UID_MIN": 60600, "SYS_UID_MAX": 61100, "SYS_GID_MIN": 60600, "SYS_GID_MAX": 61100}
+
+
+class AccountError(Exception):
+    """The account cannot be made or used."""
+
+
+def name_for(prefix: Path) -> str:
+    return f"rentbench-{zlib.crc32(os.fsencode(prefix)):08x}"
+
+
+def find(name: str) -> pwd.struct_passwd | None:
+    try:
+        return pwd.getpwnam(name)
+    except KeyError:
+        return None
+
+
+def create(name: str) -> None:
+    """Nobody can log in to it: it has no password, no shell, and no home that could hold an SSH key."""
+    options = ["--system", "--user-group", "--no-create-home", "--home-dir=/nonexistent", "--shell=/usr/sbin/nologin"]
+    ids = (f"--key={key}={value}" for key, value in _IDS.items())
+    done = run(*as_root(), "useradd", *options, *ids, name)
+    if not done.ok:
+        raise AccountError(done.text.strip() or "useradd is not installed")

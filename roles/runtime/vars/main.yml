@@ -1,0 +1,2 @@
+---
+__runtime_has_root: "{{ rentbench_probe.uid == 0 or rentbench_probe.sudo }}"

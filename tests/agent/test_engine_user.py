@@ -1,0 +1,152 @@
+"""What the engines' user is given. The kernel is asked what that user can do, in folders that the tests make."""
+
+import errno
+import os
+import shutil
+import socket
+import stat
+import subprocess
+import tempfile
+from pathlib import Path, PurePath
+
+import pytest
+
+from rentbench.plugins.agent.host import access, acl, confinement, engine_user, privacy, sockets
+from rentbench.plugins.agent.host.home import AgentError, Home
+from rentbench.plugins.module_utils import engine_account
+from support import image
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+
+ENGINE, STRANGER = 61150, 61151  # ids without an account
+
+
+def can(uid, test, path):
+    return subprocess.run(["test", test, path], user=uid, group=uid, extra_groups=[], check=False).returncode == 0
+
+
+@pytest.fixture
+def home():
+    """pytest's own folders are private, and would be changed on the way."""
+    top = Path(tempfile.mkdtemp())
+    top.chmod(0o755)
+    (top / "home").mkdir(0o750)
+    yield top / "home"
+    shutil.rmtree(top)
+
+
+def make(home, modes):
+    for name, mode in modes.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).touch()
+        (home / name).chmod(mode)
+
+
+def arrange(home, trees=(), named=()):
+    paths = ([str(home / name) for name in names] for names in (trees, named))
+    access.arrange(access.Needs(ENGINE, *paths, closed=[str(home)]))
+
+
+def readable(home, uid=ENGINE):
+    return {str(path.relative_to(home)) for path in home.rglob("*") if path.is_file() and can(uid, "-r", path)}
+
+
+@pytest.mark.parametrize(
+    ("home_mode", "has_lists"), [(0o700, True), (0o755, True), (0o777, True), (0o700, False), (0o755, False)]
+)
+def test_only_what_is_needed_can_be_read_and_nothing_written(home, home_mode, has_lists, monkeypatch):
+    def refuse(*arguments):
+        raise OSError(errno.ENOTSUP, "Operation not supported")
+
+    needed = {"prefix/venv/private": 0o600, "prefix/venv/open": 0o666, "notes/template": 0o644}
+    make(home, needed | {"key": 0o644, "odd": 0o604, "notes/key": 0o644, "prefix/other/key": 0o644})
+    home.chmod(home_mode)
+    if not has_lists:
+        monkeypatch.setattr(os, "setxattr", refuse)
+    for _ in range(2):
+        arrange(home, ["prefix/venv"], ["notes/template", ".", ".."])
+        assert readable(home) == set(needed)
+    assert not any(can(ENGINE, "-w", path) for path in (home, *home.rglob("*")))
+    assert not can(ENGINE, "-r", home)
+
+
+def test_nobody_else_gains_or_loses(home):
+    make(home, {"model/weights": 0o600, "key": 0o644, "shared": 0o600})
+    acl.add_entry(home / "shared", STRANGER, acl.READ)
+    (home / "shared").chmod(0o600)  # which masks that entry
+    arrange(home, ["model", "shared"])
+    assert readable(home, STRANGER) == set()
+    acl.add_entry(home, STRANGER, acl.ENTER)
+    assert (readable(home, STRANGER), readable(home)) == ({"key"}, {"model/weights", "shared"})
+
+
+def test_what_is_no_longer_needed_is_closed_again(home):
+    make(home, {"models/one/weights": 0o644, "models/two/weights": 0o644})
+    for model in ("models/one", "models/two", "models/one"):
+        arrange(home, [model])
+        assert readable(home) == {f"{model}/weights"}
+    arrange(home)
+    assert readable(home) == set()
+
+
+def test_the_logins_links_are_followed_and_the_engines_are_not(home):
+    make(home, {"blobs/weights": 0o600, "blobs/other": 0o644, "key": 0o600, "model/config": 0o644})
+    for link, target in {"model/weights": "../blobs/weights", "model/loop": "loop", "model/bait": "../key"}.items():
+        (home / link).symlink_to(target)
+    (home / "swapped").symlink_to("blobs")
+    for link in ("model/bait", "swapped"):
+        os.lchown(home / link, ENGINE, ENGINE)
+    arrange(home, ["model", "swapped"])
+    assert readable(home) == {"model/config", "model/weights", "blobs/weights"}
+
+
+def test_no_link_is_followed_on_a_volume_that_anyone_can_write(home):
+    """Every file there seems to be root's, whoever made it."""
+    make(home, {"key": 0o600, "../store/model/config": 0o644})
+    (home / "../store/model/bait").symlink_to(home / "key")
+    bindfs = ["bindfs", "--chmod-ignore", "--xattr-none", "--force-user=root", "--perms=a+rwX", home / "../store"]
+    with image.mounted(bindfs, home.parent / "volume"):
+        arrange(home, ["../volume/model", "../volume/model/bait"])
+        assert can(ENGINE, "-r", home.parent / "volume/model/config")
+    assert (readable(home), (home / "key").stat().st_mode & 0o777) == (set(), 0o600)
+
+
+def test_only_variables_that_describe_the_machine_are_kept():
+    wanted = {"NCCL_IB_HCA": "mlx5", "LD_LIBRARY_PATH": "/usr/local/nvidia/lib", "LANG": "C"}
+    keys = dict.fromkeys(("RUNPOD_API_KEY", "NVIDIA_API_KEY", "SSH_AUTH_SOCK", "HF_TOKEN", "ANY"), "secret")
+    kept = confinement.kept_variables(wanted | keys | {"PATH": "/home/me/bin:/usr/bin"}, PurePath("/home/me"))
+    assert kept == wanted | {"PATH": "/usr/bin"}
+
+
+def test_paths_are_found_in_flags_json_and_lists():
+    words = ["/my models/one", "--template=/t.jinja", '{"model":"/draft"}', "name=/lora", "/a:/b", "acme/etc"]
+    assert set(confinement.named_paths(words)) >= {words[0], "/t.jinja", "/draft", "/lora", "/a", "/b"}
+    assert confinement.named_paths(words[-1:]) == []
+
+
+def test_the_groups_of_gpus_and_infiniband_are_joined_but_never_roots(tmp_path):
+    (tmp_path / "infiniband").mkdir()
+    usual = confinement.device_groups(tmp_path)
+    for name, group in {"nvidia0": 61152, "infiniband/uverbs0": 61153, "nvidiactl": 0, "kvm": 61154}.items():
+        os.mknod(tmp_path / name, stat.S_IFCHR | 0o660, Path(os.devnull).stat().st_rdev)
+        os.chown(tmp_path / name, 0, group)
+    assert confinement.device_groups(tmp_path) == [*usual, 61152, 61153]
+
+
+def test_a_users_listening_sockets_are_found():
+    with socket.create_server(("127.0.0.2", 0)) as server:
+        assert server.getsockname() in sockets.listening(os.getuid())
+        assert server.getsockname() not in sockets.listening(STRANGER)
+
+
+def test_engines_do_not_fall_back_to_the_login_when_their_user_has_gone(tmp_path):
+    assert engine_user.for_starting(Home(tmp_path)) is None
+    (tmp_path / engine_account.FILE).write_text(engine_account.name_for(tmp_path))
+    with pytest.raises(AgentError, match="user is gone"):
+        engine_user.for_starting(Home(tmp_path))
+
+
+def test_flags_that_hold_a_secret_leave_the_command():
+    public, url, config = ["vllm", "serve", "/m", "--seed", "-1", "-q", "fp8"], "http://me:pw@a", '{"api_key": "k"}'
+    argv = [*public[:3], f"--traces={url}", *public[3:], "--loader", config]
+    assert privacy.without_secret_flags(argv) == (public, {"traces": [url], "loader": [config]})
