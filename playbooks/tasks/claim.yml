@@ -10,3 +10,9 @@
     idle_timeout_s: "{{ rentbench_plan.idle_timeout_s }}"
   vars:
     __claim_keeps_results: "{{ not rentbench_contact.holds_results or rentbench_on_idle_saves_results | default(false) | bool }}"
+  register: __claim_result
+
+- name: Warn that a restart disarms on_idle
+  ansible.builtin.debug:
+    msg: "Warning: if this host restarts, on_idle will not run. To outlast that, it needs systemd, and root or sudo."
+  when: __claim_result.armed_until_restart

@@ -52,5 +52,6 @@ def take(prefix: Path, sweep: str | None, host: str, results: str | None) -> Non
 
 def release(prefix: Path) -> None:
     """With the claim go the sweep's secrets, and its command for an idle host."""
-    for name in (idle.FILE, environment.FILE, FILE):
+    idle.disarm(prefix)
+    for name in (environment.FILE, FILE):
         (prefix / name).unlink(missing_ok=True)

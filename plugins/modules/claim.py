@@ -26,7 +26,9 @@ options:
     default: claimed
     type: str
   on_idle:
-    description: With V(claimed), a shell command that the host runs when its controller has gone.
+    description:
+      - With V(claimed), a shell command that the host runs when its controller has gone.
+      - It stays armed after a reboot where the host has systemd, and the login is root or has sudo.
     type: str
     default: ""
   idle_timeout_s:
@@ -47,7 +49,7 @@ from pathlib import Path
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import claim, idle
+from ..module_utils import claim, idle, idle_boot
 
 
 def main() -> None:
@@ -65,19 +67,21 @@ def main() -> None:
     )
     params, prefix = module.params, Path(module.params["prefix"])
     state = "checked" if module.check_mode else params["state"]
+    armed, lasts = state == "claimed" and bool(params["on_idle"]), False
     try:
         if params["sweep"] or state != "released":
             claim.require_free(prefix, params["sweep"], params["host"])
         if state == "claimed":
             claim.take(prefix, params["sweep"], params["host"], params["results"])
             idle.arm(prefix, params["on_idle"], params["idle_timeout_s"])
+            lasts = armed and idle_boot.keep_armed(prefix, params["on_idle"], params["idle_timeout_s"])
         elif state == "released":
             claim.release(prefix)
     except claim.InUseError as error:
         module.fail_json(msg=str(error), in_use=True)
     except OSError as error:
         module.fail_json(msg=f"{prefix} cannot be written: {error}. Make room there, or set rentbench_prefix.")
-    module.exit_json(changed=False, armed=state == "claimed" and bool(params["on_idle"]))
+    module.exit_json(changed=False, armed=armed, armed_until_restart=armed and not lasts)
 
 
 if __name__ == "__main__":

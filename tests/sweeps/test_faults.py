@@ -62,7 +62,9 @@ def test_the_runner_is_killed_while_installing_measuring_and_copying(project, ma
         wait_for_touch(measuring, heartbeat)
     for playbook in frozen:
         playbook.resume()
-    assert files_with("planted-key", project.results, *map(host.path, ("/home", "/var/log"))) == []
+    saved = prefix / "secrets/on_idle/order.json"
+    assert files_with("planted-key", project.results, *map(host.path, ("/home", "/etc", "/var/log"))) == [str(saved)]
+    assert saved.stat().st_mode & 0o777 == 0o600
 
     # Its playbook ends with the runner. The host finishes its runs alone, and only then runs on_idle.
     measuring.process.kill()
@@ -92,20 +94,27 @@ def test_the_runner_is_killed_while_installing_measuring_and_copying(project, ma
     assert len(engine.calls(host, "serve")) == 2
     assert machine.programs() == []
     wait_until(lambda: str(machine.prefix) not in host.run("readlink /proc/*/cwd", check=False), "the watcher's end")
-    assert (heartbeat.exists(), idled.exists()) == (False, False)
+    assert (heartbeat.exists(), idled.exists(), saved.exists()) == (False, False, False)
 
 
 def test_the_connection_is_cut_and_the_host_reboots(project, machine, hub):
     host = machine.host
     project.study(concurrency=[16, 8, 4, 2], **ENDING)
 
-    # The download is cut off, and then both machines lose power.
+    # The download is cut off, and then both machines lose power. Only the host comes back, and runs on_idle.
+    on_idle, idled = "{ id -un; ps -eo args; } > listed; mv listed idled # planted-key", host.path(host.home / "idled")
+    project.inventory("rtx5090", host, rentbench_on_idle=on_idle, rentbench_idle_timeout_s=10)
     hub.cuts, hub.weights_bytes = 10**6, 30 * 2**20
     downloading = project.start_run()
     model = host.path(machine.prefix / "models/acme--one")
     downloading.wait_until(lambda: any(seen.range for seen in hub.downloads("acme/one")), "a second part")
     kill_all(downloading)
-    host.reboot()
+    host.power_off()
+    assert not idled.exists()
+    host.power_on()
+    wait_until(idled.exists, "on_idle")
+    assert (idled.read_text().split()[0], "planted-key" in idled.read_text()) == (host.user, False)
+    project.inventory("rtx5090", host, rentbench_on_idle=on_idle)  # with the usual timeout, which is long
     hub.cuts = 1
 
     # SSH is cut during a run. The host goes on to the last run, and there it reboots.
@@ -136,6 +145,12 @@ def test_the_connection_is_cut_and_the_host_reboots(project, machine, hub):
     assert len(project.records()) == 4
     assert {record["provenance"]["revision"] for record in project.records().values()} == {hub.revision("acme/one")}
     assert machine.programs() == []
+
+    # The host was stopped, so no watcher starts again.
+    host.reboot()
+    host.run("systemctl is-system-running --wait", check=False)
+    (unit,) = host.path("/etc/systemd/system").glob("rentbench-*-idle.service")
+    assert host.run(f"systemctl show --value -p UnitFileState,ConditionResult {unit.name}").split() == ["enabled", "no"]
 
 
 def test_either_disk_fills_and_a_record_arrives_damaged(project, machine):

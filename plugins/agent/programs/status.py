@@ -23,5 +23,5 @@ def run(home: Home, sweep: str) -> None:
     else:
         doing = "downloading" if "download" in running else "nothing is running"
     records = [path.name for path in home.runs(sweep).glob("[!.]*")]
-    armed = bool(holder) and (home.prefix / idle.FILE).exists()
+    armed = (home.prefix / idle.FILE).exists() and (bool(holder) or (home.prefix / idle.ORDER).exists())
     print(json.dumps({"doing": doing, "records": records, "on_idle_armed": armed}))
