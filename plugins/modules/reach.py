@@ -20,7 +20,7 @@ ssh_retries:
   returned: success
   type: int
 holds_results:
-  description: Whether the results folder of C(rentbench_plan) is on this host.
+  description: Whether the results folder of C(rentbench_plan) is on this host, or Ansible runs in a container there.
   returned: success
   type: bool
 """

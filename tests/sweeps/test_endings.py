@@ -113,6 +113,22 @@ def test_ctrl_c_says_how_to_go_on_and_the_same_command_attaches_to_the_run(proje
     assert "counter-mismatch" not in findings(project.rows()[0])
 
 
+def test_a_runner_in_a_container_on_the_host_does_not_end_it(project, machine):
+    """The runner has processes and files of its own. Every other sweep's runner only shares the host's kernel."""
+    host = machine.host
+    project.study(**ENDING)
+    project.inventory("rtx5090", host, rentbench_on_idle="true")
+    on_the_host = ["nsenter", f"--target={host.machine.processes()[0].pid}", "--pid"]
+    project.wrapper = [*on_the_host, "unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    running = start_until_run(project, machine, 8)
+    host.run(f"test ! -e {project.results}")
+    assert not host.path(machine.prefix / "run/heartbeat").exists()
+    engine.steer(host)
+    output = running.finish()
+    project.wrapper = []
+    assert_accounted(project, output, host, billing="it holds the results folder")
+
+
 def test_a_host_that_the_doctor_refuses_is_named_and_a_sweep_does_not_begin(project, machine):
     project.study(**ENDING)
     assert "fit to measure on" in project.rentbench("doctor", "-i", "hosts.yml")
