@@ -22,6 +22,7 @@ class Knobs:
     capacity_by_tp: dict[str, int] = field(default_factory=dict)  # replaces `capacity` at these TP sizes
     kv_cache_tokens: int = 4_194_304
     start_seconds: float = 0
+    looks_for: str = ""  # text that a model's own code would search the host for, as `snooping` does
     die: str = ""  # exit at the start, with this error
     kernels_error: str = ""  # download-kernels fails, with this error
     die_after: int | None = None  # requests
@@ -30,7 +31,6 @@ class Knobs:
     hold_at: int | None = None  # requests wait while a client with this concurrency runs, until the knob is changed
     records_lengths: bool = False  # of each request, in calls.jsonl
     recomputes: bool = False  # the prompts that another engine has read for it
-    looks_for: str = ""  # text that a model's own code would search the host for, as `snooping` does
     nonsense: bool = False
     nonsense_above: int | None = None  # requests in flight
     output_share: float = 1.0  # of the tokens asked for
