@@ -13,7 +13,7 @@ from pathlib import Path
 
 from . import knobs
 
-PREFIX = Path(sys.prefix).parents[1]
+PREFIX = Path(sys.prefix).parent.parent
 
 
 def _files(known: list[str]) -> Iterator[Path]:
