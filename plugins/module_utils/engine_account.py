@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import pwd
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from .commands import as_root, run
@@ -30,6 +31,13 @@ def find(name: str) -> pwd.struct_passwd | None:
         return pwd.getpwnam(name)
     except KeyError:
         return None
+
+
+def become(uid: int, gid: int, groups: Sequence[int], *, locks_memory: bool) -> list[str]:
+    """Return the words by which root runs the command after them as the account, with no way back."""
+    ids = [f"--reuid={uid}", f"--regid={gid}", f"--groups={','.join(map(str, (gid, *groups)))}"]
+    kept = ["--inh-caps=+ipc_lock", "--ambient-caps=+ipc_lock"] if locks_memory else []
+    return ["setpriv", *ids, "--no-new-privs", *kept, "--"]
 
 
 def create(name: str) -> None:

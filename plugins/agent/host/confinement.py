@@ -8,6 +8,7 @@ import stat
 from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePath
 
+from ...module_utils import engine_account
 from ...module_utils.commands import as_root, read
 from ...plugin_utils import secrets
 
@@ -46,13 +47,11 @@ def device_groups(dev: Path = Path("/dev")) -> list[int]:
 def command(uid: int, gid: int) -> list[str]:
     """Return the words that run the command after them as this user, for good, and with this process's limits."""
     limits = (f"--{name}={':'.join(map(str, resource.getrlimit(kind)))}" for name, kind in _LIMITS.items())
-    groups = ",".join(map(str, (gid, *device_groups())))
-    drop = ["setpriv", f"--reuid={uid}", f"--regid={gid}", f"--groups={groups}", "--no-new-privs"]
-    if _may_lock_memory():  # which is how some containers allow RDMA, in place of a limit
-        drop += ["--inh-caps=+ipc_lock", "--ambient-caps=+ipc_lock"]
-    return [*as_root(), "prlimit", *limits, *drop, "--"]  # sudo puts root's limits in place of the login's
+    become = engine_account.become(uid, gid, device_groups(), locks_memory=_may_lock_memory())
+    return [*as_root(), "prlimit", *limits, *become]  # sudo puts root's limits in place of the login's
 
 
 def _may_lock_memory() -> bool:
+    """This capability is how some containers allow RDMA, in place of a higher limit."""
     effective = re.search(r"^CapEff:\s*(\w+)", read("/proc/self/status"), re.MULTILINE)
     return bool(effective and int(effective[1], 16) >> _CAP_IPC_LOCK & 1)
