@@ -22,6 +22,7 @@ class Knobs:
     capacity_by_tp: dict[str, int] = field(default_factory=dict)  # replaces `capacity` at these TP sizes
     kv_cache_tokens: int = 4_194_304
     start_seconds: float = 0
+    looks_for: str = ""  # text that a model's own code would search the host for, as `snooping` does
     die: str = ""  # exit at the start, with this error
     kernels_error: str = ""  # download-kernels fails, with this error
     die_after: int | None = None  # requests
@@ -50,6 +51,11 @@ def flag(*names: str, default: str = "") -> str:
     """The last value given for a flag, as `--name value` or `--name=value`."""
     words = [part for word in sys.argv for part in (word.split("=", 1) if word.startswith("-") else [word])]
     return next((words[at + 1] for at in reversed(range(len(words) - 1)) if words[at] in names), default)
+
+
+def core_title() -> str:
+    """The stand-in nvidia-smi goes by this. It could not read the environment of another user's process."""
+    return f"VLLM::EngineCore {os.environ.get('CUDA_VISIBLE_DEVICES', '')}"
 
 
 def read() -> Knobs:
