@@ -26,7 +26,7 @@
 - name: Install rentbench's own tools
   ansible.builtin.import_role:
     name: rentbench.gpu.runtime
-    rolespec_validate: false # it has no inputs
+    rolespec_validate: false # its one input is read as a boolean
 
 - name: Collect the runs that finished meanwhile
   rentbench.gpu.agent:

@@ -23,7 +23,6 @@ from ...plugin_utils.records.record import Sent
 from ...plugin_utils.records.run_folder import CLIENT
 from ...plugin_utils.records.timings import Timings
 from ...plugin_utils.search.schedule import PlannedRun
-from ...plugin_utils.secrets import CLIENT_KEY_VARIABLE
 from ..host import launching, logs
 from ..host.home import AgentError
 from . import details
@@ -104,7 +103,6 @@ class InstalledClient:
                 requests.write(folder / REQUESTS)
                 run = replace(run, num_prompts=len(asked))
             command, env = self.command(target, run, folder), launching.environment({}, profile)
-            env.pop(CLIENT_KEY_VARIABLE, None)  # the client would send it to any server
             watch.sampler.take(0, patient=True)
             with (folder / LOG).open("w") as log:
                 process = _start(command, env | self.order.env, log)
@@ -168,7 +166,7 @@ class Watch:
         while not _ends_within(process, self.sampler.interval):
             cpu_before_s = cpu_s
             with contextlib.suppress(psutil.NoSuchProcess):
-                cpu_s = round(sum(observed.cpu_times()[:4]), 2)
+                cpu_s = round(sum(sum(one.cpu_times()[:4]) for one in (observed, *observed.children(True))), 2)
             sample = self.sampler.take(cpu_s)
             self.notice(sample)
             if None in sample.engines and not self.replicas_alive():

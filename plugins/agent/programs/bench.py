@@ -11,11 +11,11 @@ from ...plugin_utils.protocol.messages import BenchRequest, Deadlines
 from ...plugin_utils.records import run_folder
 from ...plugin_utils.records.trial import Trial
 from ...plugin_utils.search.schedule import PlannedRun
+from .. import confined_client
 from ..deployment import OwnReplicas
 from ..host import launching, state
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor
-from ..measuring.client import InstalledClient
 from ..measuring.loop import BenchStatus, measure_all
 from ..measuring.measurement import Measurement
 from ..serving import replica_set, routing, startup
@@ -47,7 +47,7 @@ class HostBench:
     def __init__(self, home: Home, request: BenchRequest) -> None:
         self._home, self._job, self._runs = home, request.job, home.runs(str(request.sweep))
         self._serving = state.require(home, "serving", Serving)
-        self._client = InstalledClient.find(Path(self._serving.requested.venv), request.job.client)
+        self._client = confined_client.find(home, Path(self._serving.requested.venv), request.job.client)
         self.deployment = OwnReplicas(home, self._serving, request)
         self._measurement = self._begin()
 

@@ -22,6 +22,7 @@ class EngineProfile:
     package: str  # a glob for its installed metadata, whose name ends in the version
     api_server_title: str  # a pattern for those processes' command lines; without a match, the first process serves
     engine_core_title: str  # likewise, for the processes that schedule the steps
+    config_flag: str = ""  # names a YAML file of more flags, by which secrets stay out of the process list
 
 
 @dataclass(frozen=True)

@@ -38,4 +38,5 @@ PROFILE = EngineProfile(
     # From set_process_title. A single API server keeps the command line that started it.
     api_server_title=r"^\S*::APIServer",
     engine_core_title=r"^\S*::EngineCore",
+    config_flag="--config",
 )
