@@ -6,7 +6,14 @@ import pytest
 
 from support.clouds import lambda_api, runpod_api
 from support.faults import files_with, kill_all
-from support.renting import asked_for, assert_ends_itself, assert_none_left, start
+from support.renting import (
+    asked_for,
+    assert_ends_itself,
+    assert_engines_found_nothing,
+    assert_none_left,
+    let_engines_look_for,
+    start,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("skypilot")]
 
@@ -129,13 +136,18 @@ def test_runpod(project, cloud, home):
     assert "lambda-4x cannot be had. us-east-1, us-west-1: sold out." in output
 
     cloud.stock = {runpod_api.TYPE: ["US"]}
-    cloud.defects = {runpod_api.TYPE: lambda instance: cloud.instances or setattr(instance, "state", "dead")}
+
+    def prepare(instance):
+        instance.state = "up" if cloud.instances else "dead"
+        let_engines_look_for(api.pod_keys[instance.id], instance)
+
+    cloud.defects = {runpod_api.TYPE: prepare}
     assert "is of no use: its status is EXITED" in start(project, "rtx5090:4").finish()
     assert_measured_and_released(project, cloud, home, "runpod-4x", "3.1")
     _, pod = cloud.instances
     assert (pod.asked["gpu"]["minCudaVersion"], pod.asked["ports"]) == ("13.0", ["22/tcp"])
     assert runpod_api.violations("POST", "/v2/pods", pod.asked | {"terminateAfter": "1h"})
-    for key in (runpod_api.KEY, api.pod_keys[pod.id]):
-        assert files_with(key, pod.host.changes, project.folder) == []
+    assert files_with(runpod_api.KEY, pod.host.changes, project.folder) == []
+    assert_engines_found_nothing(pod)
 
     assert_ends_itself_when_the_runner_dies_first(project, cloud, "runpod")

@@ -24,7 +24,15 @@ from support.clouds import catalogue, lambda_api
 from support.faults import THREE_RUNS, assert_complete, files_with, kill_all, on_disk, status
 from support.nspawn import wait_until
 from support.project import LIMIT_S
-from support.renting import asked_for, assert_ends_itself, assert_none_left, leases, start
+from support.renting import (
+    asked_for,
+    assert_ends_itself,
+    assert_engines_found_nothing,
+    assert_none_left,
+    leases,
+    let_engines_look_for,
+    start,
+)
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("skypilot")]
 OTHER_KEY = "rpa_ANOTHERPROVIDERSKEY0123456789"
@@ -71,6 +79,7 @@ def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_a
     (home / ".ssh/config").write_text("# mine\n")
     project.env["RUNPOD_API_KEY"] = OTHER_KEY
     cloud.stock, cloud.charges, cloud.models.stalled = {RTX5090: [SECOND]}, {RTX5090: 3.6}, {"acme/one"}
+    cloud.defects = {RTX5090: lambda instance: let_engines_look_for(lambda_api.KEY, instance)}
     cloud.on_launch = lambda name: cloud.lambda_api.failures.update(
         {"GET instances": [502, 0], "POST instance-operations/terminate": [500]}
     )
@@ -98,7 +107,8 @@ def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_a
 
     written = second.host.changes
     assert files_with(OTHER_KEY, written, home / ".local") == []
-    holders = [Path(path) for path in files_with(lambda_api.KEY, written)]
+    holders = [Path(path) for path in files_with(lambda_api.KEY, written) if not path.endswith("engine.json")]
+    assert_engines_found_nothing(second)
     assert written / "etc/rentbench/authorization" in holders
     assert [path for path in holders if path.stat().st_uid or path.stat().st_mode & 0o077] == []
     assert files_with(lambda_api.KEY, home / ".local") == [

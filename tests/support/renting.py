@@ -4,6 +4,7 @@ import json
 
 import psutil
 
+from . import engine, hardware
 from .nspawn import wait_until
 from .project import LIMIT_S
 
@@ -30,6 +31,22 @@ def asked_for(running, cloud):
     running.wait_until(cloud.listed, "the launch")
     (instance,) = cloud.listed()
     return instance
+
+
+def let_engines_look_for(key, instance):
+    """Before the machine starts. They also look where cloud-init keeps the user data."""
+    host = instance.host
+    copies = ["/var/lib/cloud/instance/user-data.txt", "/var/lib/cloud/instance/cloud-config.txt"]
+    host.write(hardware.STATE / "known-paths.json", json.dumps(["/etc/rentbench/authorization", *copies]))
+    host.write(hardware.STATE / "setuid-id", host.path("/usr/bin/id").read_bytes(), 0o4755)
+    engine.steer(host, looks_for=key)
+
+
+def assert_engines_found_nothing(instance):
+    looks = engine.calls(instance.host, "look")
+    assert {(tuple(look["found"]), look["sudo"], any(look["sockets"].values())) for look in looks} == {
+        ((), False, False)
+    }
 
 
 def assert_ends_itself(instance):
