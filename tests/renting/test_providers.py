@@ -94,8 +94,12 @@ def test_nebius(project, cloud, home):
     assert files_with(key.splitlines()[3], instance.host.changes, project.folder) == []
 
     assert_ends_itself_when_the_runner_dies_first(project, cloud, "nebius")
+
+    # The machine is looked for in its own project, although the user has chosen another since.
+    (home / ".local/state/rentbench/skypilot/nebius/.nebius/NEBIUS_PROJECT_ID.txt").write_text("project-west")
+    assert api.of("SecurityGroup", "project-us")
     assert "Released: nebius lists no" in project.rentbench("release")
-    assert api.of("SecurityGroup") == []
+    assert api.of("SecurityGroup", "project-us") == []
 
 
 def test_a_team_at_nebius_shares_a_security_group_and_an_infiniband_cluster(project, cloud, home):

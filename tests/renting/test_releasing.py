@@ -27,6 +27,10 @@ class MadeCloud:
     held: dict
     created: dict = field(default_factory=dict)  # the machines that appear, and the error that is raised
     usd_per_hour: float = 24
+    failures: int = 0  # of the next questions, once a machine has been asked for
+
+    def connect(self):
+        self.machines("fi")
 
     def obstacle(self, region):
         self.machines(region)
@@ -41,6 +45,9 @@ class MadeCloud:
             raise error
 
     def machines(self, region):
+        if self.failures and any(self.held.values()):
+            self.failures -= 1
+            raise TimeoutError
         if isinstance(self.held[region], Exception):
             raise self.held[region]
         return self.held[region]
@@ -55,6 +62,7 @@ class MadeCloud:
 @pytest.fixture
 def asked(tmp_path, monkeypatch):
     monkeypatch.setattr(steps, "POLL_S", 0)
+    monkeypatch.setattr(steps, "SETTLE_S", 0)
     return Request("launch", "nebius", "m", ["fi", "us"], str(tmp_path), "", patience_s=0, was_launching=False)
 
 
@@ -73,6 +81,16 @@ def test_a_machine_whose_reply_was_lost_is_used_and_one_that_never_started_is_de
     created = {"fi": ([Machine("dead")], RuntimeError("no capacity")), "us": ([UP], ConnectionResetError())}
     cloud = MadeCloud({"fi": [], "us": []}, created)
     assert (steps.launch(cloud, asked).machine.region, cloud.held["fi"]) == ("us", [])
+
+
+def test_no_second_machine_is_asked_for_until_the_provider_has_said_that_there_is_no_first(asked):
+    cloud = MadeCloud({"fi": [], "us": []}, {"fi": ([UP], ConnectionResetError()), "us": ([UP], None)}, failures=3)
+    assert (steps.launch(cloud, asked).machine.region, cloud.held["us"]) == ("fi", [])
+
+
+@pytest.mark.parametrize(("patience_s", "problem"), [(0, "TimeoutError()"), (60, "")])
+def test_a_provider_that_does_not_answer_at_first_is_asked_again(asked, patience_s, problem):
+    assert steps.connect(MadeCloud({"fi": [UP]}, failures=2), replace(asked, patience_s=patience_s)) == problem
 
 
 def test_a_price_above_the_cap_is_refused_before_the_machine_is_asked_for(asked):

@@ -145,16 +145,6 @@ def test_a_failed_offer_gets_a_second_machine_in_another_region_and_then_the_nex
     assert choice.next_listing([cheap, dear], [(cheap, "a"), (cheap, "b"), (dear, "a")]) is None
 
 
-def test_a_machine_has_the_price_that_its_provider_tells_and_an_offer_has_only_one():
-    listed, prices = Listing("h100", 8, "runpod-8x", "runpod", "", 24, ()), {}
-    charged = [choice.at_price(listed, usd, prices) for usd in (26.32, None, 27.92)]
-    assert [(one.offer, one.usd_per_gpu_hour) for one in charged] == [
-        ("runpod-8x", 3.29),
-        ("runpod-8x", 3.29),
-        ("runpod-8x-27.92", 3.49),
-    ]
-
-
 def test_the_disk_holds_the_two_largest_models(tmp_path):
     variables = {"rentbench_study": "datacenter", "rentbench_results": str(tmp_path), "group_names": ["b200"]}
     cells = HostPlan.of("box", variables).cells

@@ -177,7 +177,7 @@ def test_bad_machines_are_exchanged_and_ctrl_c_copies_the_runs_before_it_release
     assert_none_left(project, cloud, home)
 
 
-def test_a_full_disk_holds_the_machine_and_one_that_dies_is_exchanged(project, cloud, home):
+def test_no_run_is_lost_to_a_full_disk_or_an_outage_of_this_computer(project, cloud, home):
     project.study(**THREE_RUNS)
     project.write("group_vars/all.yml", {"rentbench_reconnect_timeout_s": 1})
     cloud.stock = {RTX5090: [FIRST]}
@@ -188,15 +188,24 @@ def test_a_full_disk_holds_the_machine_and_one_that_dies_is_exchanged(project, c
         (first,) = cloud.listed()
         with contextlib.suppress(OSError):
             (project.results / "filler").write_bytes(bytes(40 * 2**20))
-        engine.hold(first.host, 4)
+        engine.hold(first.host, 8)
         running.wait_for("is full, so finished runs cannot be saved. Free some room")
         assert (project.records(), cloud.listed()) == ({}, [first])
 
         (project.results / "filler").unlink()
-        running.wait_until(lambda: len(project.records()) == 2, "the copies")
+        running.wait_until(lambda: "run 2: " in running.output.partition("is full")[2], "the resumed job")
         earlier = on_disk(project)
-        first.host.power_off()
-        assert "The machine is exchanged for another" in running.finish()
+
+        # Neither the machine nor its provider answers, and meanwhile the second run ends.
+        cloud.lambda_api.failures = {"GET instances": [0] * 1000}
+        first.host.cut_ssh()
+        wait_until(engine.hold(first.host, 4), "the third run")
+        running.wait_for("Its provider does not answer either")
+        first.host.run("systemctl start ssh")
+        cloud.lambda_api.failures = {}
+        output = running.finish()
+        assert "The machine is exchanged for another" in output and "Nothing could be copied" not in output
+        assert output.partition("exchanged for another")[2].count(": measure: run ") == 1
         assert_complete(project, earlier)
     assert len(cloud.instances) == 2
     assert_none_left(project, cloud, home)

@@ -51,9 +51,13 @@ def rent(sweep, project, monkeypatch):
     host, seen = Host("box", (), variables, {}, Login(local=True)), SimpleNamespace(released=[], extra={})
 
     def launch(sky, lease, order, must_end):
-        return SOLD_OUT if lease.provider == "nebius" else Reply(machine=Machine("up", region="r"))
+        if lease.provider == "nebius":
+            return SOLD_OUT
+        return Reply(machine=Machine("up", region="r", usd_per_hour=next(seen.prices, None)))
 
-    def run(provisioning, *, confirms=True, least_s=0):
+    def run(provisioning, *, confirms=True, least_s=0, prices=()):
+        seen.prices = iter(prices)
+
         def release(sky, lease, patience_s, was_launching):
             seen.released.append(lease.provider)
             if lease.provider == "lambda" and not confirms:
@@ -114,6 +118,19 @@ def test_a_bad_machine_is_exchanged_if_the_budget_allows_a_run(rent, capsys, fai
     assert (seen.released.count("lambda"), leases.read(), seen.worker.failed) == (machines, ([], []), True)
 
 
+def test_a_full_disk_holds_no_machine_that_has_made_no_run(rent, monkeypatch, capsys):
+    monkeypatch.setattr(last_copy, "full_disk", lambda results: results)
+    seen = rent(lambda: PlayResult({"box": "gpu-busy"}, failed_roles={"box": "doctor"}))
+    assert ("gpu-busy" in capsys.readouterr().out, seen.released) == (True, ["nebius", "lambda"])
+
+
+def test_an_offers_first_machine_sets_the_reports_price_and_the_budget_counts_each_ones_own(rent, project, capsys):
+    seen = rent(lambda: PlayResult({"box": "No route to host"}, {"box"}), prices=[26.4, 28])
+    assert "charges $28.00 an hour, which the budget counts. The report keeps $26.40" in capsys.readouterr().out
+    assert "h100@lambda-8x: 3.3" in (project.results / "prices.yml").read_text()
+    assert seen.extra["rentbench_offer"] == "lambda-8x"
+
+
 def test_a_full_disk_holds_the_machine_no_longer_than_the_budget(rent, monkeypatch, capsys):
     hours = itertools.count()
 
@@ -124,10 +141,12 @@ def test_a_full_disk_holds_the_machine_no_longer_than_the_budget(rent, monkeypat
 
     start = time.time()
     monkeypatch.setattr(last_copy, "full_disk", full_disk)
-    monkeypatch.setattr(rented_worker, "ROOM_POLL_S", 0)
+    monkeypatch.setattr(RentedWorker, "_provision", lambda worker: None)
+    monkeypatch.setattr(rented_worker, "POLL_S", 0)
     seen = rent(lambda: PlayResult({"box": "No space left on device"}))
     assert "is full, so finished runs cannot be saved. Free some room" in capsys.readouterr().out
-    assert (seen.released, seen.worker.handle.meter.usd) == (["nebius", "lambda"], pytest.approx(72, abs=0.5))
+    assert seen.released == ["nebius", "lambda"]
+    assert 50 < seen.worker.handle.meter.usd < 50 + 4 * 24  # each look at the disk takes an hour here
 
 
 def test_each_machine_is_counted_at_its_own_price_and_a_sold_out_offer_at_none(monkeypatch):

@@ -21,6 +21,7 @@ from ..renting import choice, installation, leases, listings, providers, rented_
 from ..renting.listings import Listing
 from ..renting.rental import Rental
 from ..renting.site import Site
+from ..sweep import last_copy
 from .plan import HostGroup, print_json, show
 from .release import release_all
 
@@ -158,6 +159,8 @@ def agree(planned: Sequence[Rental], budget_usd: float, *, yes: bool) -> bool:
     for program in ("ssh", "ssh-keygen"):
         if not shutil.which(program):
             raise InputError(f"--rent needs {program} on this computer. Install it, and run the same command again.")
+    if full := last_copy.full_disk(planned[0].host.sweep().results.folder):
+        raise InputError(f"The disk of {full} has no room for results. Nothing is rented. Free some room.")
     rate = sum(rental.listings[0].usd_per_hour for rental in planned)
     print("", *leases.reminders(), *describe(planned), sep="\n")
     print(f"That is {dollars(rate)} an hour at list prices, within a budget of {dollars(budget_usd)}.")

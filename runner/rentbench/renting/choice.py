@@ -89,13 +89,3 @@ def next_listing(listings: Sequence[Listing], failed: Sequence[tuple[Listing, st
     chosen = resumed(left, offers[-1:])[0]
     bad_regions = {region for listing, region in failed if listing.offer == chosen.offer}
     return replace(chosen, regions=tuple(sorted(chosen.regions, key=lambda region: region in bad_regions)))
-
-
-def at_price(listing: Listing, usd_per_hour: float | None, prices: dict[tuple[str, str], float]) -> Listing:
-    """Return a listing at the price that its provider has told, and note that in the sweep's `prices`.
-
-    An offer has one price, so a machine that costs another than an earlier one gets an offer of its own.
-    """
-    usd = round(usd_per_hour or prices.get((listing.gpu, listing.offer), listing.usd_per_hour), 4)
-    is_same = prices.setdefault((listing.gpu, listing.offer), usd) == usd
-    return replace(listing, usd_per_hour=usd, offer=listing.offer if is_same else f"{listing.offer}-{usd:g}")

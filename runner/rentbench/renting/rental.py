@@ -52,17 +52,16 @@ class Rental:
         listing = self._next(unavailable)
         while listing:
             handle.meter.change_price(listing.usd_per_hour)
-            if invocation.must_end():
-                raise HostFailedError("The budget ran out before the machine was rented.")
+            if invocation.must_end() or not self.can_exchange(invocation):
+                raise HostFailedError(f"Too little of the budget is left to rent {self.wish}.")
             outcome = self._try(listing, handle, invocation, results, idle_timeout_s)
             if isinstance(outcome, Host):
                 return outcome
             refusal = _refusal(outcome, listing)
             if outcome.problem in ("key", "unavailable"):
                 unavailable.add(listing.provider if outcome.problem == "key" else listing.offer)
-                handle.meter.usd_per_hour = None
-            may_go_on = self._close(handle) and self.can_exchange(invocation)
-            listing = self._next(unavailable) if may_go_on else None
+                handle.meter.usd_per_hour, self._was_launching = None, False
+            listing = self._next(unavailable) if self._close(handle) else None
             if listing:
                 handle.say(refusal, "yellow")
         raise HostFailedError(f"No {self.wish} could be rented. {refusal}")
@@ -86,6 +85,9 @@ class Rental:
             with contextlib.suppress(NoContactError):
                 self._login.run(first_boot.renewal(0), heartbeat.TIMEOUT_S)
         return is_gone
+
+    def provider_answers(self) -> bool:
+        return self.lease is not None and SkyPilot(PROVIDERS[self.lease.provider]).answers(self.lease)
 
     def was_released_elsewhere(self) -> bool:
         return self.lease is not None and not self.lease.folder.exists()
@@ -122,8 +124,8 @@ class Rental:
         self._tried.append((listing, machine.region))
         if reply.problem:
             return reply
+        leases.enter(replace(lease, usd_per_hour=machine.usd_per_hour or listing.usd_per_hour))
         charged = _charged(listing, machine, handle, invocation)
-        leases.enter(replace(lease, usd_per_hour=charged.usd_per_hour))
         variables = rented_hosts.connection(machine, sky.provider.login, sky.ssh_key, lease.folder)
         (host,) = rented_hosts.load(lease.folder, {self.wish.host: charged}, self.overrides, variables).values()
         self._login = host.login
@@ -157,13 +159,20 @@ class Rental:
 
 
 def _charged(listing: Listing, machine: Machine, handle: HostHandle, invocation: Invocation) -> Listing:
-    """Return the listing at the price that the provider has told, and say so where that is news."""
-    charged = choice.at_price(listing, machine.usd_per_hour, invocation.prices)
-    if not machine.usd_per_hour:
-        handle.say(f"{listing.provider} did not tell its price, so the list price is used.", "yellow")
-    elif charged.usd_per_hour != listing.usd_per_hour:
-        handle.say(f"{listing.provider} charges {dollars(charged.usd_per_hour)} an hour, so that price is used.")
-    return charged
+    """Return the listing at the price that the report gets. An offer has one price, which its first machine sets."""
+    told, kind = machine.usd_per_hour, (listing.gpu, listing.offer)
+    usd = invocation.prices.setdefault(kind, round(told or listing.usd_per_hour, 4))
+    if not told:
+        handle.say(f"{listing.provider} did not tell its price, so {dollars(usd)} an hour is assumed.", "yellow")
+    elif round(told, 4) != usd:
+        handle.say(
+            f"{listing.provider} charges {dollars(told)} an hour, which the budget counts. The report keeps"
+            f" {dollars(usd)}, the price of this offer's first machine.",
+            "yellow",
+        )
+    elif usd != listing.usd_per_hour:
+        handle.say(f"{listing.provider} charges {dollars(usd)} an hour, so that price is used.")
+    return replace(listing, usd_per_hour=usd)
 
 
 def _wait_for_timer(login: Login, renewal: Callable[[], str], invocation: Invocation) -> str:

@@ -26,6 +26,7 @@ from .providers import Provider
 KEY_DIGEST = "key-digest.json"  # in a lease's folder
 LAUNCH_TIMEOUT_S = 1500
 PATIENCE_S = 300  # for a release
+CONNECT_S = 5  # for a launch, since a refused key looks like a failed request
 POLL_S = 0.25
 _BRIDGE = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from bridge.main import main; main()"
 _PASSED_ON = re.compile(r"USER|LOGNAME|LANG|LC_\w+|TMPDIR|SSL_CERT_\w+|\w+_CA_BUNDLE|(?i:(https?|all|no)_proxy)")
@@ -94,6 +95,11 @@ class SkyPilot:
         request = replace(self._request(lease), action="release", patience_s=patience_s, was_launching=was_launching)
         return self._ask(request, lease, patience_s + PATIENCE_S, must_end=lambda: False)
 
+    def answers(self, lease: Lease) -> bool:
+        """Return whether the provider can be asked about a machine."""
+        request = replace(self._request(lease), action="look", patience_s=0)
+        return not self._ask(request, lease, PATIENCE_S, must_end=lambda: False).problem
+
     def has_another_key(self, lease: Lease) -> bool:
         """Return whether the key has changed since the machine was rented."""
         with contextlib.suppress(OSError, ValueError):
@@ -117,7 +123,7 @@ class SkyPilot:
 
     def _request(self, lease: Lease) -> Request:
         name = f"{lease.name}-{os.getuid():08x}"
-        return Request("launch", lease.provider, name, lease.regions, str(lease.folder), str(Path.home()), PATIENCE_S)
+        return Request("launch", lease.provider, name, lease.regions, str(lease.folder), str(Path.home()), CONNECT_S)
 
     def _ask(self, request: Request, lease: Lease, timeout_s: float, must_end: Callable[[], bool]) -> Reply:
         """Pipes carry the request and the reply, so neither is on a command line, and a full disk stops neither."""

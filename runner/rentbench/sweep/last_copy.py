@@ -35,7 +35,8 @@ def copy(
 
 def full_disk(results: Path) -> Path | None:
     """Return a folder that a copy needs and that has no room. It tries to write, since free space ignores quotas."""
-    for folder in (results, Path(tempfile.gettempdir()), Path.home()):
+    nearest = next(folder for folder in (results, *results.absolute().parents) if folder.is_dir())
+    for folder in (nearest, Path(tempfile.gettempdir()), Path.home()):
         try:
             with tempfile.TemporaryFile(dir=folder) as file:
                 file.write(os.urandom(ROOM_BYTES))

@@ -21,5 +21,8 @@ class Rental(Protocol):
     def release(self, handle: HostHandle) -> bool:
         """End the machine, and return whether its provider has confirmed that."""
 
+    def provider_answers(self) -> bool:
+        """Return whether this computer reaches the provider."""
+
     def was_released_elsewhere(self) -> bool:
         """Return whether `rentbench release` has ended a machine that `release` could not."""

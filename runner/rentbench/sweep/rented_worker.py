@@ -3,6 +3,7 @@
 import contextlib
 import os
 import threading
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -17,7 +18,7 @@ from .handle import HostFailedError
 from .rental import Rental
 from .worker import Worker
 
-ROOM_POLL_S = 3
+POLL_S = 3
 
 
 @dataclass
@@ -60,11 +61,12 @@ class RentedWorker(Worker):
                 self._measure_cells()
             except Exception as error:
                 if last_copy.full_disk(self.plan.results.folder):
-                    if self._wait_for_room(self.invocation.interrupted):
+                    if self._may_have_runs and self._wait_for_room(self.invocation.interrupted):
                         self.plan.state.leave(self.name)  # and it joins again, as a resumed sweep would
                         continue
                 elif self._is_worth_exchanging():
-                    self.handle.say(f"{error}\nThe machine is exchanged for another.", "yellow")
+                    reason = str(error).partition("\n")[0] if self.handle.state.lost else error
+                    self.handle.say(f"{reason}\nThe machine is exchanged for another.", "yellow")
                     return False
                 raise
             return True
@@ -80,9 +82,12 @@ class RentedWorker(Worker):
         logins.remember(self.invocation.sweep_id, self.name, access)
         self.plan.begin(os.getpid())
         self.plan.publish()
+        self._require_team()
+        self.handle.meter.enter("provision")
+
+    def _require_team(self) -> None:
         if self.plan.is_stranded():
             raise HostFailedError("All its cells need a team, and the other machines for one could not be had.")
-        self.handle.meter.enter("provision")
 
     def _serve(self, order: JobOrder, step: Measure | None = None, trials: Sequence[Trial] = ()) -> Failure | None:
         self._may_have_runs = True
@@ -94,8 +99,11 @@ class RentedWorker(Worker):
     def _is_worth_exchanging(self) -> bool:
         state = self.handle.state
         is_bad = state.lost or state.refused or state.lacks_driver
-        has_work = is_bad and not self.invocation.must_end() and bool(self.plan.to_serve())
-        return has_work and self.rental.can_exchange(self.invocation)
+        if not is_bad or self.invocation.must_end():
+            return False
+        # A team that has begun does not wait: its other machines would bill for nothing, so they are released.
+        cells = [cell for cell in self.plan.to_serve() if not (cell.helpers and self._may_have_runs)]
+        return bool(cells) and self.rental.can_exchange(self.invocation)
 
     def _exchange(self) -> None:
         self.invocation.expected[self.name] = self.rental.expected
@@ -103,6 +111,7 @@ class RentedWorker(Worker):
         self._save_runs()
         if not self._release():
             raise HostFailedError("No other machine is rented while this one may still bill.")
+        self._require_team()
         self.handle.state = HostState()
         self.handle.meter.enter(ledger.RENTING)
 
@@ -112,7 +121,11 @@ class RentedWorker(Worker):
         if not self._may_have_runs:
             return
         self._may_have_runs = False
-        if not (invocation.interrupted.is_set() or handle.state.lost):
+        if invocation.interrupted.is_set():
+            handle.say("Copying its finished runs. To release it without them, interrupt again.")
+        elif handle.state.lost:
+            self._wait_for_network()
+        else:
             with contextlib.suppress(HostFailedError, OSError):  # only the copy matters, on a machine about to end
                 self._stop()
         prefix, given_up = self.plan.machine.variables.home_prefix, invocation.interrupted_twice
@@ -127,6 +140,16 @@ class RentedWorker(Worker):
                 break
         if not handle.state.collected:
             handle.say(last_copy.FAILED.format(host=self.name), "red")
+
+    def _wait_for_network(self) -> None:
+        """Wait while the provider does not answer either, since then the machine may be well, and this computer not."""
+        ends_itself_at, has_told = time.monotonic() + self.plan.machine.variables.idle_timeout_s, False
+        while not self.rental.provider_answers() and time.monotonic() < ends_itself_at:
+            if not has_told:
+                has_told = True
+                self.handle.say("Its provider does not answer either. Waiting for the network, to copy its runs.")
+            if self.invocation.interrupted.wait(POLL_S) or self.invocation.must_end():
+                return
 
     def _wait_for_room(self, given_up: threading.Event) -> bool:
         """Hold the machine while a disk of this computer is full, and return whether it has room now."""
@@ -143,7 +166,7 @@ class RentedWorker(Worker):
                     f" {duration(self.invocation.seconds_left)}. To release it and lose them, interrupt twice.",
                     "red",
                 )
-            given_up.wait(ROOM_POLL_S)
+            given_up.wait(POLL_S)
         return True
 
     def _release(self) -> bool:

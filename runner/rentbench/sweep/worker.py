@@ -103,7 +103,8 @@ class Worker:
         self.handle.variables |= {"rentbench_probe": probe, "rentbench_plan": self._sweep}
         self.plan = self.plan.probed(probe)
         self.plan.publish()
-        self.handle.meter.usd_per_hour = self.plan.usd_per_hour
+        if not self.is_rented:  # whose provider has told its price
+            self.handle.meter.usd_per_hour = self.plan.usd_per_hour
 
     def _provisioning_must_end(self) -> bool:
         """A machine that bills on anyway gains nothing from a driver that is left half changed."""

@@ -23,6 +23,8 @@ class Account:
         self._request = request
         self._images: dict[str, Any] = {}  # by region
         os.environ["HOME"] = request.user_home  # for the user's profiles and single sign-on
+
+    def connect(self) -> None:
         self._require_same_account(aws.client("sts", region_name=GLOBAL_REGION).get_caller_identity()["Account"])
 
     def obstacle(self, region: str) -> str:

@@ -9,7 +9,10 @@ from .messages import Machine
 
 
 class Cloud(Protocol):
-    """One lease's machine at a provider. Making one asks the provider something, so that a bad key shows at once."""
+    """One lease's machine at a provider."""
+
+    def connect(self) -> None:
+        """Ask the provider something, so that a bad key shows at once."""
 
     def obstacle(self, region: str) -> str:
         """Return why it is no use asking for the machine there, or ""."""
@@ -30,11 +33,11 @@ class Cloud(Protocol):
         """Delete what was made for them, now that they are gone."""
 
 
-def one_at_a_time(name: str) -> AbstractContextManager[object]:
+def one_at_a_time(name: str, timeout_s: float = -1) -> AbstractContextManager[object]:
     """Return a lock that all of this user's bridges to the provider share."""
     import filelock
 
-    return cast(AbstractContextManager[object], filelock.FileLock(Path(f"{name}.lock").absolute()))
+    return cast(AbstractContextManager[object], filelock.FileLock(Path(f"{name}.lock").absolute(), timeout_s))
 
 
 def provision_config(provider: Mapping[str, Any], node: Mapping[str, Any]) -> Any:

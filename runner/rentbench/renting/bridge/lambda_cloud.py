@@ -24,8 +24,12 @@ class Account:
         lambda_utils._try_request_with_backoff = self._send_extended
         requests.Session.request = partialmethod(requests.Session.request, timeout=TIMEOUT_S)
         self._client = lambda_utils.LambdaCloudClient()
-        if request.action == "launch":
-            self._listed = self._client.list_catalog().get(request.instance)
+        self._listed: Any = None
+
+    def connect(self) -> None:
+        """Any other action shows a bad key by itself, and this request would delay it."""
+        if self._request.action == "launch":
+            self._listed = self._client.list_catalog().get(self._request.instance)
 
     def obstacle(self, region: str) -> str:
         if not self._listed:

@@ -11,24 +11,27 @@ from importlib import import_module
 from . import steps
 from .messages import Reply, Request
 
+ORPHAN_PATIENCE_S = 300
 _MODULES = {"lambda": "lambda_cloud"}  # where a provider's name cannot be its module's
 
 
 def answer(request: Request) -> Reply:
     module = import_module(f".{_MODULES.get(request.provider, request.provider)}", __package__)
-    try:
-        cloud = module.Account(request)
-    except Exception as error:  # noqa: BLE001 - each provider's client raises its own
-        traceback.print_exc()
-        return Reply("key", [steps.words_of(error)])
-    return steps.launch(cloud, request) if request.action == "launch" else steps.release(cloud, request)
+    cloud = module.Account(request)
+    if problem := steps.connect(cloud, request):
+        return Reply("key", [problem])
+    return {"launch": steps.launch, "look": steps.look, "release": steps.release}[request.action](cloud, request)
 
 
 def _release_once_orphaned(request: Request) -> None:
     """Release the machine when the runner dies, which closes the pipe. Its own timer would take much longer."""
     os.read(0, 1)
     reader, writer = os.pipe()
-    os.write(writer, json.dumps(asdict(replace(request, action="release", first_boot=""))).encode() + b"\n")
+    os.write(
+        writer,
+        json.dumps(asdict(replace(request, action="release", first_boot="", patience_s=ORPHAN_PATIENCE_S))).encode()
+        + b"\n",
+    )
     os.dup2(reader, 0)
     os.execv(sys.executable, sys.orig_argv)
 

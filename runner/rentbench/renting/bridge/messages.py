@@ -11,13 +11,13 @@ Problem = Literal["key", "unavailable", "dead", "unconfirmed", "cancelled", "err
 
 @dataclass(frozen=True)
 class Request:
-    action: Literal["launch", "release"]
+    action: Literal["launch", "look", "release"]
     provider: str
     name: str  # of the machine, to which SkyPilot adds an ending
     regions: list[str]
     folder: str  # the lease's
     user_home: str
-    patience_s: float  # for a release
+    patience_s: float  # for a provider that does not answer or confirm
     was_launching: bool = True  # so the provider may have a machine that it does not list yet
     instance: str = ""
     disk_gb: int = 0

@@ -16,6 +16,7 @@ from .messages import Machine, Request
 
 IMAGE_FAMILY = "ubuntu24.04-cuda13.0"
 PROJECTS = "~/.nebius/NEBIUS_PROJECT_ID.txt"
+TIDY_WAIT_S = 30  # for another launch, which needs those things anyway
 SHARED = "rentbench"  # the security group and the InfiniBand clusters. The last machine's release deletes them.
 _STATES: dict[str, Any] = {"CREATING": "starting", "UPDATING": "starting", "STARTING": "starting", "RUNNING": "up"}
 
@@ -25,9 +26,13 @@ class Account:
         self._request = request
         self._platform, _, self._preset = request.instance.partition("_")
         self._projects: dict[str, list[str]] = {}  # by region
-        for project in _projects():
-            self._projects.setdefault(project.status.region, []).append(project.metadata.id)
+        self._used = Path(request.folder, "nebius-projects")  # the user may choose others before the release
         utils.get_project_by_region = lambda region: self._projects[region][0]
+
+    def connect(self) -> None:
+        chosen = self._used if self._used.exists() else Path(PROJECTS).expanduser()
+        for project in _projects(chosen.read_text().replace(",", " ").split() if chosen.exists() else []):
+            self._projects.setdefault(project.status.region, []).append(project.metadata.id)
 
     def obstacle(self, region: str) -> str:
         return "" if region in self._projects else "you have no project there"
@@ -46,6 +51,8 @@ class Account:
 
     def create(self, region: str) -> None:
         compute, group = nebius.compute(), {"security_group": {"GroupName": SHARED}}
+        with self._used.open("a") as used:
+            print(self._projects[region][0], file=used)
         with one_at_a_time("project"):
             account = nebius_identity.timer_account(self._projects[region][0])
             prepared = config.bootstrap_instances(region, self._request.name, provision_config(group, {}))
@@ -82,7 +89,7 @@ class Account:
 
     def tidy(self, region: str) -> None:
         for project in self._projects.get(region, ()):
-            with one_at_a_time("project"):
+            with one_at_a_time("project", TIDY_WAIT_S):
                 group = utils.get_security_group_by_name(project, SHARED)
                 if not group or any(
                     group in one["security_group_ids"] for one in utils.list_instances(project).values()
@@ -100,13 +107,13 @@ class Account:
         return found
 
 
-def _projects() -> list[Any]:
-    """Return the projects that the user has chosen, or else all of the tenant's."""
-    iam, chosen = nebius.iam(), Path(PROJECTS).expanduser()
+def _projects(ids: list[str]) -> list[Any]:
+    """Return these projects, or else all of the tenant's."""
+    iam = nebius.iam()
     service = iam.ProjectServiceClient(nebius.sdk())
     # Without these, the SDK tries a rejected key for 15 minutes.
     quickly = {"auth_timeout": nebius.CREDENTIAL_CHECK_TIMEOUT, "auth_options": nebius.fail_fast_auth_options()}
-    if chosen.exists() and (ids := chosen.read_text().replace(",", " ").split()):
+    if ids:
         return [service.get(iam.GetProjectRequest(id=one), **quickly).wait() for one in ids]
     if not nebius.get_tenant_id():
         raise RuntimeError(f"neither {PROJECTS} nor {nebius.tenant_id_path()} has an id")

@@ -17,8 +17,9 @@ class Account:
     def __init__(self, request: Request) -> None:
         self._request, self._send = request, runpod.rest_request
         runpod.rest_request = self._send_extended
-        if request.action == "launch":
-            self._pods()
+
+    def connect(self) -> None:
+        self._pods()
 
     def obstacle(self, region: str) -> str:
         gpu = self._request.instance.split("_")[1]

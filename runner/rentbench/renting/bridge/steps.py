@@ -11,9 +11,17 @@ from .cloud import Cloud
 from .messages import ANYWHERE, ASKED_IN, Machine, Reply, Request
 
 POLL_S = 3
-SETTLE_S = 10  # for a machine that the provider has accepted, and does not list yet
+SETTLE_S = 9  # for a machine that the provider has accepted, and does not list yet
 UNLISTED_S = 60  # after which a machine that was accepted counts as gone
 T = TypeVar("T")
+
+
+def connect(cloud: Cloud, request: Request) -> str:
+    """Return "" once the provider accepts the key, or else why it has not."""
+    deadline = time.monotonic() + request.patience_s
+    while (problem := _attempt(lambda _: cloud.connect(), "")[1]) and time.monotonic() < deadline:
+        time.sleep(POLL_S)
+    return problem
 
 
 def launch(cloud: Cloud, request: Request) -> Reply:
@@ -42,10 +50,15 @@ def launch(cloud: Cloud, request: Request) -> Reply:
     return Reply("unavailable", said)
 
 
+def look(cloud: Cloud, request: Request) -> Reply:
+    """Reply with a problem if the provider does not answer."""
+    problems = [problem for region in _asked_in(request) if (problem := _attempt(cloud.machines, region)[1])]
+    return Reply("unconfirmed", problems[:1]) if problems else Reply()
+
+
 def release(cloud: Cloud, request: Request) -> Reply:
     """End the machine, until no region that was asked for it lists it. Others may be closed to the account."""
-    asked_in, started = Path(request.folder, ASKED_IN), time.monotonic()
-    regions = asked_in.read_text().split() if asked_in.exists() else request.regions
+    regions, started = _asked_in(request), time.monotonic()
     settled_at = started + (SETTLE_S if request.was_launching else 0)
     while True:
         is_settled = time.monotonic() >= settled_at
@@ -66,6 +79,11 @@ def words_of(error: BaseException) -> str:
     return str(error) or repr(error)
 
 
+def _asked_in(request: Request) -> list[str]:
+    noted = Path(request.folder, ASKED_IN)
+    return noted.read_text().split() if noted.exists() else request.regions
+
+
 def _attempt(call: Callable[[str], T], region: str) -> tuple[T | None, str]:
     """Return a call's result, or else what went wrong."""
     try:
@@ -82,13 +100,19 @@ def _too_dear(usd_per_hour: float | None, request: Request) -> str:
 
 
 def _create(cloud: Cloud, region: str) -> str:
-    """Return why the provider gave no machine, or "". A request can succeed although its reply is lost."""
-    refusal = _attempt(cloud.create, region)[1]
-    listed = (refusal and _attempt(cloud.machines, region)[0]) or []
-    if any(machine.state != "dead" for machine in listed):
-        return ""
-    if listed:
-        _attempt(cloud.delete, region)
+    """Return why the provider gave no machine, or "". A request can succeed although its reply is lost, so a
+    refusal counts only once the provider has had time to list the machine, and lists none."""
+    refusal, settled_at = _attempt(cloud.create, region)[1], time.monotonic() + SETTLE_S
+    while refusal:
+        is_settled = time.monotonic() >= settled_at
+        listed, problem = _attempt(cloud.machines, region)
+        if any(machine.state != "dead" for machine in listed or ()):
+            return ""
+        if listed:
+            _attempt(cloud.delete, region)
+        elif is_settled and not problem:
+            break
+        time.sleep(POLL_S)
     return refusal
 
 

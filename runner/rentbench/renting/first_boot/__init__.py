@@ -17,7 +17,8 @@ GRACE_S = 600  # past the budget, for a run to end and be copied back
 RENEWED = "renewed"
 
 # Only root may ask the metadata service, which has the user data and, at Nebius, a token.
-_METADATA_RULE = "to 169.254.0.0/16 ipproto 6 dport 80 uidrange 1-4294967294 prohibit"
+# systemd-networkd deletes any rule that it did not make, unless its protocol is the kernel.
+_METADATA_RULE = "to 169.254.0.0/16 ipproto 6 dport 80 uidrange 1-4294967294 protocol kernel prohibit"
 # Lambda's image runs these. Jupyter runs code as the login, and the others open it and a monitor to the network.
 _IMAGE_SERVICES = ("lambda-jupyter", "cloudflared", "glances")
 _UNIT = """[Unit]
