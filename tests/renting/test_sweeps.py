@@ -122,12 +122,19 @@ def test_after_the_runner_is_killed_the_machine_ends_itself_and_resuming_rents_a
     assert len(cloud.instances) == 2
 
 
-def test_a_machine_ends_itself_after_a_reboot(project, cloud):
-    project.write("group_vars/all.yml", {"rentbench_idle_timeout_s": 10})
-    cloud.stock = {RTX5090: [FIRST]}
+def test_a_reboot_ends_no_machine_that_has_a_runner_and_spares_none_that_has_not(project, cloud):
+    project.write("group_vars/all.yml", {"rentbench_idle_timeout_s": 15})
+    cloud.stock, cloud.models.stalled = {RTX5090: [FIRST]}, {"acme/one"}
     running = start(project, "rtx5090:4")
     running.wait_for("It is up")
     (instance,) = cloud.listed()
+    instance.host.power_off()
+    instance.host.machine.start()
+    running.wait_for("provision: vLLM")
+    renewed = instance.host.path(first_boot.LEASE).stat().st_mtime
+    wait_until(lambda: time.time() > renewed + 3, "the end of the time that the timer had after the reboot")
+    assert cloud.listed() == cloud.instances == [instance]
+
     instance.host.power_off()
     kill_all(running)
     assert instance.host.path(first_boot.LEASE).exists() and not instance.ended_by

@@ -9,9 +9,12 @@ from typing import Any
 from ..control import inventory
 from ..control.inventory import Host, Overrides
 from ..plugins.plugin_utils.files import write_json
+from ..plugins.plugin_utils.protocol.reconnecting import ssh_retries
 from .bridge.messages import Machine
 from .leases import INVENTORY
 from .listings import Listing
+
+FIRST_CONTACT_S = 120
 
 
 def terms(listing: Listing) -> dict[str, Any]:
@@ -32,6 +35,8 @@ def connection(machine: Machine, user: str, key: Path, folder: Path) -> dict[str
         "ansible_port": machine.port,
         "ansible_user": user,
         "ansible_ssh_private_key_file": str(key),
+        # Its address is known to be right, so even the first step outlasts a short outage.
+        "ansible_ssh_retries": f"{{{{ rentbench_contact.ssh_retries | default({ssh_retries(FIRST_CONTACT_S)}) }}}}",
         "ansible_ssh_common_args": shlex.join(
             ["-o", f"UserKnownHostsFile={folder / 'known_hosts'}", "-o", "IdentitiesOnly=yes", "-o", "ForwardAgent=no"]
         ),

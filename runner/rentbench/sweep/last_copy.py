@@ -22,6 +22,7 @@ def copy(
         "rentbench_plan": {"sweep": sweep, "results": str(results)},
         "rentbench_prefix": prefix,
         "rentbench_reconnect_timeout_s": 0,
+        "ansible_ssh_retries": 0,
     }
     deadline = time.monotonic() + COPY_S
     try:
