@@ -42,9 +42,23 @@ def make(home, modes):
         (home / name).chmod(mode)
 
 
-def arrange(home, trees=(), named=()):
-    paths = ([str(home / name) for name in names] for names in (trees, named))
-    access.arrange(access.Needs(ENGINE, *paths, closed=[str(home)]))
+def link(home, targets):
+    for name, target in targets.items():
+        (home / name).parent.mkdir(parents=True, exist_ok=True)
+        (home / name).symlink_to(target)
+
+
+def arrange(home, trees=(), named=(), models=(), own=()):
+    paths = ([str(home / name) for name in names] for names in (trees, models, named, ["."], own))
+    access.arrange(access.Needs(ENGINE, *paths))
+
+
+def refuse_lists(path, *arguments):
+    raise OSError(errno.ENOTSUP, "Operation not supported", str(path))
+
+
+def modes(home):
+    return {path: path.lstat().st_mode for path in (home, *home.rglob("*"))}
 
 
 def readable(home, uid=ENGINE):
@@ -55,16 +69,13 @@ def readable(home, uid=ENGINE):
     ("home_mode", "has_lists"), [(0o700, True), (0o755, True), (0o777, True), (0o700, False), (0o755, False)]
 )
 def test_only_what_is_needed_can_be_read_and_nothing_written(home, home_mode, has_lists, monkeypatch):
-    def refuse(*arguments):
-        raise OSError(errno.ENOTSUP, "Operation not supported")
-
     needed = {"prefix/venv/private": 0o600, "prefix/venv/open": 0o666, "notes/template": 0o644}
     make(home, needed | {"key": 0o644, "odd": 0o604, "notes/key": 0o644, "prefix/other/key": 0o644})
     home.chmod(home_mode)
     if not has_lists:
-        monkeypatch.setattr(os, "setxattr", refuse)
+        monkeypatch.setattr(os, "setxattr", refuse_lists)
     for _ in range(2):
-        arrange(home, ["prefix/venv"], ["notes/template", ".", ".."])
+        arrange(home, ["prefix/venv"], ["notes/template", ".", ".."], own=["/"])
         assert readable(home) == set(needed)
     assert not any(can(ENGINE, "-w", path) for path in (home, *home.rglob("*")))
     assert not can(ENGINE, "-r", home)
@@ -91,13 +102,90 @@ def test_what_is_no_longer_needed_is_closed_again(home):
 
 def test_the_logins_links_are_followed_and_the_engines_are_not(home):
     make(home, {"blobs/weights": 0o600, "blobs/other": 0o644, "key": 0o600, "model/config": 0o644})
-    for link, target in {"model/weights": "../blobs/weights", "model/loop": "loop", "model/bait": "../key"}.items():
-        (home / link).symlink_to(target)
-    (home / "swapped").symlink_to("blobs")
-    for link in ("model/bait", "swapped"):
-        os.lchown(home / link, ENGINE, ENGINE)
+    link(home, {"model/weights": "../blobs/weights", "model/loop": "loop", "model/bait": "../key", "swapped": "blobs"})
+    for name in ("model/bait", "swapped"):
+        os.lchown(home / name, ENGINE, ENGINE)
     arrange(home, ["model", "swapped"])
     assert readable(home) == {"model/config", "model/weights", "blobs/weights"}
+
+
+@pytest.mark.parametrize("kind", ["models", "named"])
+def test_a_hub_snapshot_is_read_through_its_own_blobs_and_the_shared_ones(home, kind):
+    repo, snapshot = "hub/models--acme--draft", "hub/models--acme--draft/snapshots/main"
+    make(home, {f"{repo}/blobs/a": 0o600, "hub/blobs/0b/0b1": 0o600, "hub/blobs/0b/0b2": 0o644, "hub/token": 0o644})
+    link(home, {f"{snapshot}/config": "../../blobs/a", f"{snapshot}/more/weights": "../../../blobs/b"})
+    link(home, {f"{repo}/blobs/b": "../../blobs/0b/0b1"})
+    arrange(home, **{kind: [snapshot]})
+    blobs = {f"{repo}/blobs/a", f"{repo}/blobs/b", "hub/blobs/0b/0b1"}
+    assert readable(home) == {f"{snapshot}/config", f"{snapshot}/more/weights", *blobs}
+
+
+@pytest.mark.parametrize("target", [".ssh/id", ".ssh", "token", "hub/models--other/blobs/a", "hub/blobs/bait"])
+@pytest.mark.parametrize(
+    ("kind", "model"),
+    [("models", "model"), ("models", "hub/models--a/snapshots/main"), ("named", "hub/models--a/snapshots/main")],
+)
+def test_a_models_link_to_something_private_is_refused(home, kind, model, target):
+    make(home, {".ssh/id": 0o600, "token": 0o644, "hub/models--other/blobs/a": 0o644})
+    link(home, {f"{model}/extra": home / target, "hub/blobs/bait": "../../.ssh/id"})
+    with pytest.raises(AgentError, match=f"link {home / model}/extra leads .* Delete the link"):
+        arrange(home, **{kind: [model]})
+    assert (readable(home), (home / ".ssh/id").stat().st_mode & 0o777) == (set(), 0o600)
+
+
+def test_a_models_links_that_need_no_opening_are_accepted(home):
+    make(home, {"model/weights": 0o600, "../public": 0o644})
+    link(home, {"model/same": "weights", "model/public": "../../public", "model/gone": "../gone", "model/loop": "loop"})
+    arrange(home, models=["model"])
+    assert readable(home) == {"model/weights", "model/same", "model/public"}
+
+
+def test_a_folder_that_was_passed_through_opens_when_it_is_named(home):
+    make(home, {"lora/a/template": 0o644, "lora/a/config": 0o644, "lora/weights": 0o644, "lora/key": 0o600})
+    before = modes(home / "lora")
+    arrange(home, named=["lora/a/template"])
+    arrange(home, named=["lora", "."])
+    assert readable(home) == {"lora/a/template", "lora/a/config", "lora/weights"}
+    assert (can(ENGINE, "-r", home / "lora"), modes(home / "lora")) == (True, before)
+
+
+@pytest.mark.parametrize("mode", [0o700, 0o755, 0o777])
+def test_naming_a_folder_keeps_its_model_readable_and_the_kv_folder_writable(home, mode):
+    make(home, {"data/model/weights": 0o600, "kv/block": 0o644})
+    (home / "data").chmod(mode)
+    acl.add_entry(home / "kv", ENGINE, acl.READ | acl.WRITE | acl.ENTER)
+    for _ in range(2):
+        arrange(home, models=["data/model"], named=["data", "data/model", "kv"])
+        assert readable(home) == {"data/model/weights", "kv/block"}
+        assert (can(ENGINE, "-w", home / "kv"), can(ENGINE, "-w", home / "data")) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("home_mode", "prefix", "model_mode", "remedy"),
+    [
+        (0o700, "prefix", 0o644, "Set rentbench_prefix to a folder on a local disk outside {home},"),
+        (0o755, "prefix", 0o644, "Set rentbench_prefix to a folder on a local disk outside {home},"),
+        (0o755, "../prefix", 0o644, "`chmod o= {home}`"),
+        (0o700, "../prefix", 0o600, "Let other users read it"),
+    ],
+)
+def test_without_lists_no_mode_changes_outside_rentbenchs_folders(home, home_mode, prefix, model_mode, remedy):
+    make(home, {f"{prefix}/venv/python": 0o644, "share/data": 0o644, "../model/weights": model_mode})
+    home.chmod(home_mode)
+    before = modes(home.parent)
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="not supported") as raised:
+        patch.setattr(os, "setxattr", refuse_lists)
+        arrange(home, [(home / prefix / "venv").resolve()], models=[home.parent / "model"], own=[prefix])
+    assert remedy.format(home=home) in access.explain(raised.value, home / prefix)
+    assert modes(home.parent) == before
+
+
+def test_without_lists_modes_change_in_rentbenchs_folders(home, monkeypatch):
+    make(home, {"../prefix/venv/python": 0o600, "../prefix/log": 0o644})
+    (home / "../prefix").chmod(0o700)
+    monkeypatch.setattr(os, "setxattr", refuse_lists)
+    arrange(home, [home.parent / "prefix/venv"], own=["../prefix"])
+    assert readable(home.parent) == {"prefix/venv/python"}
 
 
 def test_no_link_is_followed_on_a_volume_that_anyone_can_write(home):

@@ -26,6 +26,11 @@ def _read(path: Path) -> Entries:
     return {(tag, who): given for tag, given, who in _ENTRY.iter_unpack(packed[len(_HEADER) :])}
 
 
+def _write(path: Path, entries: Entries) -> None:
+    packed = (_ENTRY.pack(tag, value, who) for (tag, who), value in sorted(entries.items()))
+    os.setxattr(path, _ATTRIBUTE, _HEADER + b"".join(packed))
+
+
 def rights(path: Path, uid: int) -> int:
     """Return those of a user who does not own the file, and is not in its group."""
     entries = _read(path)
@@ -41,17 +46,28 @@ def add_entry(path: Path, uid: int, given: int) -> None:
     entries = {key: value if key in (_OWNER, _OTHERS) else value & mask for key, value in before.items()}
     entries[_USER, uid] = given
     entries[_MASK] = (mask | given) or before[_OTHERS]  # the kernel ignores a list whose mask is empty
-    packed = (_ENTRY.pack(tag, value, who) for (tag, who), value in sorted(entries.items()))
-    os.setxattr(path, _ATTRIBUTE, _HEADER + b"".join(packed))
+    _write(path, entries)
 
 
-def set_rights(path: Path, uid: int, given: int) -> None:
-    """Like `add_entry`, where a change is needed. On a disk without such lists, all other users get these rights."""
+def has_entry(path: Path, uid: int) -> bool:
+    return (_USER, uid) in _read(path)
+
+
+def remove_entry(path: Path, uid: int) -> None:
+    entries = _read(path)
+    del entries[_USER, uid]
+    if set(entries) == {_OWNER, _GROUP, _MASK, _OTHERS}:  # a plain mode says the same
+        entries[_GROUP] &= entries.pop(_MASK)
+    _write(path, entries)
+
+
+def set_rights(path: Path, uid: int, given: int, *, may_chmod: bool) -> None:
+    """Like `add_entry`, where a change is needed. On a disk without lists, chmod gives all other users these rights."""
     if rights(path, uid) == given:
         return
     try:
         add_entry(path, uid, given)
     except OSError as error:
-        if error.errno != errno.ENOTSUP:
+        if error.errno != errno.ENOTSUP or not may_chmod:
             raise
         path.chmod(stat.S_IMODE(path.stat().st_mode) & ~7 | given)

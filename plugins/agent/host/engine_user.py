@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from ...module_utils import engine_account
+from ...module_utils import engine_account, machine
 from ...module_utils.commands import as_root, read
 from . import acl, confinement, keeper
 from .access import Needs
@@ -49,11 +49,17 @@ class EngineUser:
     def uid(self) -> int:
         return self.account.pw_uid
 
-    def admit(self, trees: Iterable[str], named: Iterable[str]) -> None:
+    def admit(self, trees: Iterable[str], model: str, named: Iterable[str], own: Iterable[str]) -> None:
         """Open these to the user, as `access` describes, in place of what was open before."""
-        own = [sys.executable, keeper.__file__, str(self.home.prefix / "python")]
-        places = [sys.base_prefix, str(self.home.engine_folder), *self.home.read("kv-stores")]
-        needs = Needs(self.uid, [*own, *trees], [*places, *named], [str(Path.home()), *_CLOSED])
+        kv_folders, is_only_user = self.home.read("kv-stores"), os.geteuid() == 0 and machine.is_container()
+        needs = Needs(
+            self.uid,
+            trees=[sys.executable, keeper.__file__, str(self.home.prefix / "python"), *trees],
+            models=[model],
+            named=[sys.base_prefix, str(self.home.engine_folder), *kv_folders, *named],
+            closed=[str(Path.home()), *_CLOSED],
+            own=["/"] if is_only_user else [str(self.home.prefix), *kv_folders, *own],
+        )
         done = subprocess.run(
             [*as_root(), sys.executable, self.home.agent, "run", "admit"],
             input=json.dumps(asdict(needs)),
@@ -63,14 +69,13 @@ class EngineUser:
         )
         if done.returncode:
             raise AgentError(
-                f"The engines cannot be kept apart from this login's files: {done.stderr.strip()[-500:]}\n"
-                "Set rentbench_prefix to a folder on a local disk outside the home, such as /opt/rentbench. If you"
-                " trust the models, and the host holds no key, you can set runtime_engine_user to false."
+                f"The engines cannot be kept apart from this login's files: {done.stderr.strip()[-1000:]}\n"
+                "If you trust the models, and the host holds no key, you can set runtime_engine_user to false."
             )
 
     def allow_writing(self, folder: Path) -> None:
         """The folder is the login's, which must not trust what it finds there afterwards."""
-        acl.set_rights(folder, self.uid, acl.READ | acl.WRITE | acl.ENTER)
+        acl.set_rights(folder, self.uid, acl.READ | acl.WRITE | acl.ENTER, may_chmod=True)
 
     def start(self, argv: Sequence[str], env: Mapping[str, str], stdin: str = "") -> KeptProcess:
         """Start a program in the user's folder. It must have been admitted."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from ...module_utils import commands
 from ..host import access
-from ..host.home import Home
+from ..host.home import AgentError, Home
 
 
 def run(home: Home) -> None:
@@ -27,4 +27,6 @@ def run(home: Home) -> None:
         os.chown(folder, needs.uid, -1)
         access.arrange(needs)
     except OSError as error:
+        sys.exit(access.explain(error, home.prefix))
+    except AgentError as error:
         sys.exit(str(error))

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import psutil
 
@@ -69,7 +70,9 @@ def moved_folders(home: Home) -> dict[str, str]:
 def admit(user: EngineUser, servers: Servers, more: Iterable[str] = ()) -> None:
     """Let the user reach the engine, the model, and the paths in the replicas' settings and in `more` words."""
     words = [word for replica in servers.replicas for word in (*replica.argv, *replica.env.values())]
-    user.admit([servers.venv, servers.path, str(user.home.prefix / "nixl")], confinement.named_paths([*words, *more]))
+    trees, named = [servers.venv, str(user.home.prefix / "nixl")], confinement.named_paths([*words, *more])
+    models_folder = [] if servers.model.startswith("/") else [str(Path(servers.path).parent)]
+    user.admit(trees, servers.path, named, own=models_folder)
 
 
 def processes(home: Home) -> list[psutil.Process]:
