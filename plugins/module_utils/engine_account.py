@@ -14,6 +14,7 @@ from pathlib import Path
 from .commands import as_root, run
 
 FILE = "engine-user"  # holds the account's name. Without it, engines run as the login.
+UNCOMPILED = ".uncompiled"  # marks an environment without bytecode, which the account cannot write there
 # The usual ids of system accounts could match the owner of something that a container has mounted, such as a socket.
 _IDS = {"SYS_UID_MIN": 60600, "SYS_UID_MAX": 61100, "SYS_GID_MIN": 60600, "SYS_GID_MAX": 61100}
 

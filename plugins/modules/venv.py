@@ -68,7 +68,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import cgroups, debs, environment, idle, index, python
+from ..module_utils import cgroups, debs, engine_account, environment, idle, index, python
 from ..module_utils.locks import locked
 
 TIMEOUT_S = 3600
@@ -120,7 +120,11 @@ def compiles_ahead() -> bool:
 
 
 def _fill(prefix: Path, path: Path, chosen: python.Python, params: dict[str, Any]) -> None:
-    arguments = ["pip", "install", "--python", str(path), *(["--compile-bytecode"] if compiles_ahead() else [])]
+    arguments = ["pip", "install", "--python", str(path)]
+    if compiles_ahead():
+        arguments.append("--compile-bytecode")
+    else:
+        (path / engine_account.UNCOMPILED).touch()
     for kind in ("requirements", "constraints", "excludes"):
         if params[kind]:
             path.with_name(kind).write_text("\n".join(params[kind]))

@@ -2,10 +2,13 @@
 
 import json
 import os
+import pwd
 import subprocess
 
 import pytest
 
+from rentbench.plugins.agent.host.engine_user import EngineUser
+from rentbench.plugins.agent.host.home import Home
 from rentbench.plugins.module_utils import cgroups, environment, index, python
 from rentbench.plugins.modules import venv
 from support import hosts, image
@@ -115,3 +118,5 @@ def test_packages_are_compiled_on_many_cores_or_where_python_would_keep_no_bytec
     monkeypatch.setenv("PYTHONDONTWRITEBYTECODE", forbidden)
     install(prefix, "six")
     assert any(prefix.glob("env/lib/*/site-packages/__pycache__/six.*.pyc")) == compiled
+    user = EngineUser(Home(prefix), pwd.getpwuid(os.getuid()))
+    assert ("PYTHONPYCACHEPREFIX" in user.bytecode_env(str(prefix / "env"))) != compiled

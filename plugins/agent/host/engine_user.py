@@ -77,6 +77,12 @@ class EngineUser:
         """The folder is the login's, which must not trust what it finds there afterwards."""
         acl.set_rights(folder, self.uid, acl.READ | acl.WRITE | acl.ENTER, may_chmod=True)
 
+    def bytecode_env(self, venv: str) -> dict[str, str]:
+        """With this variable Python ignores all other bytecode, so an environment that has its own gets none."""
+        if not Path(venv, engine_account.UNCOMPILED).exists():
+            return {}
+        return {"PYTHONPYCACHEPREFIX": str(self.home.engine_folder / "cache/python")}
+
     def start(self, argv: Sequence[str], env: Mapping[str, str], stdin: str = "") -> KeptProcess:
         """Start a program in the user's folder. It must have been admitted."""
         python, name = str(Path(sys.executable).resolve()), self.account.pw_name

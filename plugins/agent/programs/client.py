@@ -16,9 +16,10 @@ def run(home: Home, folder: str, *argv: str) -> None:
     """The user reads the result itself, since the login would follow a link that it left in its place."""
     user, result = engine_user.for_starting(home), str(home.engine_folder / CLIENT)
     assert user
-    replica_set.admit(user, state.require(home, "serving", Serving).servers, argv)
+    servers = state.require(home, "serving", Serving).servers
+    replica_set.admit(user, servers, argv)
     order = state.require(home, "bench", BenchRequest).job.client
-    env = confinement.kept_variables(os.environ, Path.home()) | order.env
+    env = confinement.kept_variables(os.environ, Path.home()) | user.bytecode_env(servers.venv) | order.env
     user.run("rm", "-f", result)
     status = user.start(argv, env).wait()
     if written := user.run("cat", result):

@@ -38,7 +38,8 @@ def run(home: Home, index: str) -> None:
     launching.raise_file_limit()
     inherited = launching.environment({}, servers.engine)
     if user := engine_user.for_starting(home):
-        _stand_for(user, launch_of(servers, replica, confinement.kept_variables(inherited, Path.home())))
+        kept = confinement.kept_variables(inherited, Path.home()) | user.bytecode_env(servers.venv)
+        _stand_for(user, launch_of(servers, replica, kept))
     _become(launch_of(servers, replica, inherited))
 
 
