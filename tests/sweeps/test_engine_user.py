@@ -81,7 +81,8 @@ def test_an_engine_finds_no_key_cannot_become_root_and_leaves_nothing_behind(pro
             assert (look["locked_memory"], look["env"]["NCCL_DEBUG"]) == (LOCKED_KIB * 1024, "WARN")
         assert [one for one in listening if not one.startswith("127.0.0.1:")] == [f"{host.address}:{host.port}"]
         uid = host.run(["id", "-u", looks[0]["user"]]).strip()
-        assert f"to 169.254.0.0/16 uidrange {uid}-{uid} ipproto ipproto-6 dport 80 prohibit" in host.run("ip rule")
+        (rule,) = (line for line in host.run("ip -details rule").splitlines() if f"uidrange {uid}-{uid}" in line)
+        assert all(words in rule for words in ("to 169.254.0.0/16", "-6 dport 80 prohibit", "proto kernel"))
 
         (row,), (samples,) = project.rows(), project.records("samples.json").values()
         assert (row["failed"], row["verdict"] != "invalid") == ("0", True)

@@ -19,7 +19,8 @@ def run(home: Home) -> None:
         commands.run("nvidia-modprobe", "-u", "-c=0")
     # A cloud's metadata service hands the machine's identity to any user. A container may not set such a rule.
     rule = f"uidrange {needs.uid}-{needs.uid} to 169.254.0.0/16 ipproto {socket.IPPROTO_TCP:d} dport 80"
-    commands.run("ip", "rule", "add", "priority", "100", *rule.split(), "prohibit")
+    # When systemd-networkd reconfigures, it deletes every rule that is neither its own nor the kernel's.
+    commands.run("ip", "rule", "add", "priority", "100", *rule.split(), "protocol", "kernel", "prohibit")
     try:
         if folder.exists() and folder.stat().st_uid != needs.uid:  # the prefix has outlived its system
             shutil.rmtree(folder)
