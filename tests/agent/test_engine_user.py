@@ -2,17 +2,21 @@
 
 import errno
 import os
+import pwd
 import shutil
 import socket
 import stat
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path, PurePath
 
 import pytest
 
 from rentbench.plugins.agent.host import access, acl, confinement, engine_user, privacy, sockets
 from rentbench.plugins.agent.host.home import AgentError, Home
+from rentbench.plugins.agent.programs import link as link_check
+from rentbench.plugins.agent.team import rdma
 from rentbench.plugins.module_utils import engine_account
 from support import image
 
@@ -219,6 +223,19 @@ def test_the_groups_of_gpus_and_infiniband_are_joined_but_never_roots(tmp_path):
         os.mknod(tmp_path / name, stat.S_IFCHR | 0o660, Path(os.devnull).stat().st_rdev)
         os.chown(tmp_path / name, 0, group)
     assert confinement.device_groups(tmp_path) == [*usual, 61152, 61153]
+
+
+@pytest.mark.parametrize(("mode", "is_usable"), [(0o660, False), (0o664, False), (0o666, True)])
+def test_the_link_check_asks_whether_the_user_can_open_the_rdma_devices(home, monkeypatch, mode, is_usable):
+    root = home.parent
+    for number, given in enumerate((mode, 0o600)):
+        make(root, {f"dev/infiniband/uverbs{number}": given, f"sys/class/infiniband_verbs/uverbs{number}/ibdev": 0o644})
+        (root / f"sys/class/infiniband_verbs/uverbs{number}/ibdev").write_text(f"mlx5_{number}\n")
+    user = engine_user.EngineUser(Home(root), pwd.struct_passwd(("engine", "x", ENGINE, ENGINE, "", "/", "")))
+    monkeypatch.setattr(engine_user, "find", lambda _: user)
+    monkeypatch.setattr(rdma, "device_files", partial(rdma.device_files, root=root))
+    problem = link_check._users_problem(Home(root), ["mlx5_0:1"])
+    assert problem == "" if is_usable else f"cannot open {root}/dev/infiniband/uverbs0. Run" in problem
 
 
 def test_a_users_listening_sockets_are_found():

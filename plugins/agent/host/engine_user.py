@@ -109,6 +109,11 @@ class EngineUser:
             check=False,
         ).stdout
 
+    def cannot_use(self, devices: Iterable[Path]) -> list[str]:
+        """Return those that the user, with its groups, may not both read and write."""
+        script = 'for path; do test -r "$path" && test -w "$path" || echo "$path"; done'
+        return self.run("sh", "-c", script, "sh", *map(str, devices)).decode().splitlines()
+
     def _as_user(self) -> list[str]:
         return confinement.command(self.uid, self.account.pw_gid)
 

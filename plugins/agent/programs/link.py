@@ -12,10 +12,11 @@ from ...plugin_utils.protocol.serving import Replica
 from ...plugin_utils.protocol.team import LINK_CHECK_PORT, NCCL_OVER_TCP, Team
 from ...plugin_utils.records.record import TeamLink
 from ...plugin_utils.records.samples import transport
-from ..host import logs, state
+from ..host import engine_user, logs, state
 from ..host.home import AgentError, Home, tail
 from ..host.supervisor import Supervisor
 from ..serving import all_reduce
+from ..team import rdma
 from ..team.membership import LinkOutcome, Membership
 from ..team.view import link_bytes
 from .link_rank import Result
@@ -82,6 +83,18 @@ def _first_problem(team: Team, found: Result) -> str:
     return f"On {team.members[rank * len(team.members) // len(found['problems'])].host}, {problem}"
 
 
+def _users_problem(home: Home, rdma_ports: list[str]) -> str:
+    """Return why the engines' user cannot use these ports, which the ranks would miss, since they run as the login."""
+    user, devices = engine_user.find(home), rdma.device_files(rdma_ports)
+    closed = user.cannot_use(devices) if user and devices else []
+    if not closed:
+        return ""
+    return (
+        f"the engines' user cannot open {', '.join(closed)}. Run `chmod a+rw /dev/infiniband/uverbs*` there, or give"
+        " those devices a group other than root."
+    )
+
+
 def _local_env(home: Home, request: LinkRequest) -> dict[str, str]:
     """What this host's own GPUs need among themselves. The replicas will find that out no second time."""
     env = {"CUDA_DEVICE_ORDER": "PCI_BUS_ID", "NCCL_SOCKET_IFNAME": "lo"} | request.env
@@ -101,12 +114,11 @@ def _all_reduce(
     devices = [f"cuda:{gpu}" for gpu in request.gpus] or ["cpu"]
     # Only of a ring is it known how much crosses the link.
     env = os.environ | extra | team.collective_env | {"NCCL_ALGO": "Ring"} | request.env
+    for_rdma = [",".join(rdma_ports), _users_problem(home, rdma_ports)]
     with tempfile.TemporaryDirectory() as scratch:
         result, size, ranks = Path(scratch, "result"), len(devices) * len(team.members), []
         for rank, device in enumerate(devices, start=team.rank * len(devices)):
-            words = map(
-                str, (rank, size, device, team.head.address, port, request.timeout_s, ",".join(rdma_ports), result)
-            )
+            words = map(str, (rank, size, device, team.head.address, port, request.timeout_s, *for_rdma, result))
             ranks.append(subprocess.Popen([request.python, home.agent, "run", "link_rank", *words], env=env))
         worked = all_reduce.succeed(ranks, all_reduce.START_S + request.timeout_s)
         if any(rank.poll() == -signal.SIGALRM for rank in ranks):

@@ -22,7 +22,16 @@ class Result(TypedDict):
 
 
 def run(
-    home: Home, rank: str, size: str, device: str, head: str, port: str, limit_s: str, rdma_ports: str, result: str
+    home: Home,
+    rank: str,
+    size: str,
+    device: str,
+    head: str,
+    port: str,
+    limit_s: str,
+    rdma_ports: str,
+    users_problem: str,
+    result: str,
 ) -> None:
     import torch
     import torch.distributed as distributed
@@ -32,7 +41,8 @@ def run(
         torch.cuda.set_device(device)
     torch.full((1,), 0.0, device=device).item()
     store = distributed.TCPStore(head, int(port), ranks, is_master=rank == "0", timeout=MEETING)
-    own = rdma.problem(rdma_ports.split(",")) if rdma_ports else None, rdma.has_gpu_direct()
+    problem = rdma.problem(rdma_ports.split(",")) if rdma_ports else None
+    own = problem or users_problem or None, rdma.has_gpu_direct()
     problems, direct = zip(*_exchange(store, int(rank), ranks, own), strict=True)
 
     found = Result(gbit_s=0, problems=list(problems), gpu_direct=all(direct))

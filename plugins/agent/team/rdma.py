@@ -1,4 +1,7 @@
-"""What RDMA needs of a host besides its ports. The checks run in a process that is started as an engine is."""
+"""What RDMA needs of a host besides its ports.
+
+The checks run as the login, whose limits an engine gets too. The engines' user must also be able to open the devices.
+"""
 
 import ctypes
 import mmap
@@ -39,6 +42,13 @@ def problem(ports: Sequence[str]) -> str | None:
             " or start the container with --ulimit memlock=-1."
         )
     return None
+
+
+def device_files(ports: Sequence[str], root: Path = Path("/")) -> list[Path]:
+    """Return the files through which libibverbs uses these ports."""
+    cards = {port.partition(":")[0] for port in ports}
+    entries = sorted(root.glob("sys/class/infiniband_verbs/uverbs*"))
+    return [root / "dev/infiniband" / one.name for one in entries if commands.read(one / "ibdev").strip() in cards]
 
 
 def can_lock(size: int) -> bool:
