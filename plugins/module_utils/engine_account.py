@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import pwd
+import random
 import zlib
 from collections.abc import Sequence
 from pathlib import Path
@@ -16,7 +17,8 @@ from .commands import as_root, run
 FILE = "engine-user"  # holds the account's name. Without it, engines run as the login.
 UNCOMPILED = ".uncompiled"  # marks an environment without bytecode, which the account cannot write there
 # The usual ids of system accounts could match the owner of something that a container has mounted, such as a socket.
-_IDS = {"SYS_UID_MIN": 60600, "SYS_UID_MAX": 61100, "SYS_GID_MIN": 60600, "SYS_GID_MAX": 61100}
+_FIRST_ID, _LAST_ID = 60600, 61100
+_SPARE_IDS = 20  # for other prefixes on the same host
 
 
 class AccountError(Exception):
@@ -44,7 +46,10 @@ def become(uid: int, gid: int, groups: Sequence[int], *, locks_memory: bool) -> 
 def create(name: str) -> None:
     """Nobody can log in to it: it has no password, no shell, and no home that could hold an SSH key."""
     options = ["--system", "--user-group", "--no-create-home", "--home-dir=/nonexistent", "--shell=/usr/sbin/nologin"]
-    ids = (f"--key={key}={value}" for key, value in _IDS.items())
+    # useradd counts down from the top. Containers that share /dev/shm would otherwise all get the same id.
+    top = random.randint(_FIRST_ID + _SPARE_IDS, _LAST_ID)
+    limits = {"SYS_UID_MIN": _FIRST_ID, "SYS_UID_MAX": top, "SYS_GID_MIN": _FIRST_ID, "SYS_GID_MAX": top}
+    ids = (f"--key={key}={value}" for key, value in limits.items())
     done = run(*as_root(), "useradd", *options, *ids, name)
     if not done.ok:
         raise AccountError(done.text.strip() or "useradd is not installed")

@@ -10,12 +10,15 @@ import subprocess
 import tempfile
 from functools import partial
 from pathlib import Path, PurePath
+from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from rentbench.plugins.agent.host import access, acl, confinement, engine_user, privacy, sockets
 from rentbench.plugins.agent.host.home import AgentError, Home
 from rentbench.plugins.agent.programs import link as link_check
+from rentbench.plugins.agent.serving import replica_set
 from rentbench.plugins.agent.team import rdma
 from rentbench.plugins.module_utils import engine_account
 from support import image
@@ -242,6 +245,21 @@ def test_a_users_listening_sockets_are_found():
     with socket.create_server(("127.0.0.2", 0)) as server:
         assert server.getsockname() in sockets.listening(os.getuid())
         assert server.getsockname() not in sockets.listening(STRANGER)
+
+
+def test_accounts_in_different_containers_get_different_ids(monkeypatch):
+    commands = set()
+    monkeypatch.setattr(engine_account, "run", lambda *argv: commands.add(argv) or SimpleNamespace(ok=True))
+    for _ in range(10):
+        engine_account.create("rentbench-same")
+    assert len(commands) > 1
+
+
+def test_the_users_processes_are_killed_even_if_the_login_sees_none(tmp_path, monkeypatch):
+    user = Mock(processes=list)
+    monkeypatch.setattr(engine_user, "find", lambda _: user)
+    assert replica_set._kill(Home(tmp_path)) == []
+    user.kill_all.assert_called_once()
 
 
 def test_engines_do_not_fall_back_to_the_login_when_their_user_has_gone(tmp_path):

@@ -117,9 +117,9 @@ def _kill(home: Home) -> list[psutil.Process]:
     for process in found:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
-    if user and (theirs := user.processes()):
-        user.kill_all()
-        found += theirs
+    if user:
+        found += user.processes()
+        user.kill_all()  # with hidepid on /proc, the login sees none of them
     return found
 
 

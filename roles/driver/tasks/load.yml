@@ -22,10 +22,12 @@
 - name: Check whether the driver works
   ansible.builtin.import_tasks: probe.yml
 
-# Ansible cannot reboot the machine that it runs on.
+# Ansible cannot reboot the machine that it runs on. One that holds the results is such a machine, even over SSH.
 - name: Record whether the user has to reboot the host
   ansible.builtin.set_fact:
-    __driver_awaits_reboot: "{{ not driver_reboot | bool or ansible_connection in ['local', 'ansible.builtin.local'] }}"
+    __driver_awaits_reboot: >-
+      {{ not driver_reboot | bool or ansible_connection in ['local', 'ansible.builtin.local']
+         or rentbench_contact.holds_results | default(false) }}
   when: __driver_plan.driver_error is truthy and __driver_replaced
 
 - name: Finish loading the driver
