@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 from ...plugin_utils.protocol.messages import Servers
-from ..host import confinement, engine_user, gpus, privacy, shared_memory, sockets, state
+from ..host import confinement, engine_user, gpus, models, privacy, shared_memory, sockets, state
 from ..host.engine_user import EngineUser
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor, alive, wait_for
@@ -71,7 +71,8 @@ def admit(user: EngineUser, servers: Servers, more: Iterable[str] = ()) -> None:
     """Let the user reach the engine, the model, and the paths in the replicas' settings and in `more` words."""
     words = [word for replica in servers.replicas for word in (*replica.argv, *replica.env.values())]
     trees, named = [servers.venv, str(user.home.prefix / "nixl")], confinement.named_paths([*words, *more])
-    models_folder = [] if servers.model.startswith("/") else [str(Path(servers.path).parent)]
+    is_download = not servers.model.startswith("/") and Path(servers.path, models.MARKER).exists()
+    models_folder = [str(Path(servers.path).parent)] if is_download else []
     user.admit(trees, servers.path, named, own=models_folder)
 
 
