@@ -4,11 +4,12 @@ import contextlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import psutil
 
 from ...plugin_utils.protocol.messages import Servers
-from ..host import confinement, engine_user, gpus, privacy, shared_memory, sockets, state
+from ..host import confinement, engine_user, gpus, models, privacy, shared_memory, sockets, state
 from ..host.engine_user import EngineUser
 from ..host.home import AgentError, Home
 from ..host.supervisor import Supervisor, alive, wait_for
@@ -69,7 +70,10 @@ def moved_folders(home: Home) -> dict[str, str]:
 def admit(user: EngineUser, servers: Servers, more: Iterable[str] = ()) -> None:
     """Let the user reach the engine, the model, and the paths in the replicas' settings and in `more` words."""
     words = [word for replica in servers.replicas for word in (*replica.argv, *replica.env.values())]
-    user.admit([servers.venv, servers.path, str(user.home.prefix / "nixl")], confinement.named_paths([*words, *more]))
+    trees, named = [servers.venv, str(user.home.prefix / "nixl")], confinement.named_paths([*words, *more])
+    is_download = not servers.model.startswith("/") and Path(servers.path, models.MARKER).exists()
+    models_folder = [str(Path(servers.path).parent)] if is_download else []
+    user.admit(trees, servers.path, named, own=models_folder)
 
 
 def processes(home: Home) -> list[psutil.Process]:
@@ -114,9 +118,9 @@ def _kill(home: Home) -> list[psutil.Process]:
     for process in found:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
-    if user and (theirs := user.processes()):
-        user.kill_all()
-        found += theirs
+    if user:
+        found += user.processes()
+        user.kill_all()  # with hidepid on /proc, the login sees none of them
     return found
 
 
