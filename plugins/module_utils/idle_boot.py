@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import commands, engine_account, idle, locks
+from . import commands, engine_account, idle, locks, machine
 
 _UNITS = Path("/etc/systemd/system")
 _UNIT = """# Written by rentbench. It does nothing once the host has been stopped.
@@ -38,7 +38,7 @@ def _unit_text(prefix: Path) -> str:
 
 def keep_armed(prefix: Path, command: str, timeout_s: float) -> bool:
     """Save the armed watcher for the next boot. Return whether the host has systemd and root, which that needs."""
-    if not (Path("/run/systemd/system").is_dir() and _install_unit(prefix)):
+    if not (machine.has_systemd() and _install_unit(prefix)):
         return False
     saved = prefix / idle.SAVED
     for folder in (saved.parent, saved):

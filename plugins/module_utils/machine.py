@@ -63,16 +63,16 @@ def _serving(prefix: Path) -> bool:
     return False
 
 
-def _has_systemd() -> bool:
+def has_systemd() -> bool:
     return Path("/run/systemd/system").is_dir()
 
 
 def is_container() -> bool:
-    return not _has_systemd() or any(Path(mark).exists() for mark in _CONTAINER_MARKS)
+    return not has_systemd() or any(Path(mark).exists() for mark in _CONTAINER_MARKS)
 
 
 def survey(prefix: Path) -> SystemFacts:
-    systemd, container = _has_systemd(), is_container()
+    systemd, container = has_systemd(), is_container()
     nodes = sorted(Path("/sys/devices/system/node").glob("node[0-9]*"))
     return {
         "prefix": str(prefix),

@@ -14,6 +14,7 @@ from rich.table import Column, Table
 from ..plugins.plugin_utils.config import catalogue
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import write_text
+from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.text import dollars
 from ..renting import choice, listings, providers
 from ..renting.listings import Listing
@@ -44,10 +45,7 @@ def offers(gpus: Sequence[str], provider: str | None, out: Path | None, *, as_js
 
 def _cheapest(found: Sequence[Listing]) -> list[Listing]:
     """Keep the first listing of each machine at each provider."""
-    first: dict[tuple[str, int, str], Listing] = {}
-    for one in found:
-        first.setdefault((one.gpu, one.gpus, one.provider), one)
-    return list(first.values())
+    return [alike[0] for alike in group(found, lambda one: (one.gpu, one.gpus, one.provider)).values()]
 
 
 def price_list(found: Sequence[Listing]) -> str:

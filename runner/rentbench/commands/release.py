@@ -39,7 +39,7 @@ def release_all(abandoned: Sequence[Lease]) -> bool:
     def one(lease: Lease) -> bool:
         print(f"Releasing {lease}.", flush=True)
         with contextlib.suppress(Exception):  # only a full disk holds the release back
-            if not _copy_back(lease) and (full := last_copy.full_disk(Path(lease.results))):
+            if full := _copy_back(lease):
                 print(FULL_DISK.format(lease=lease, folder=full), flush=True)
                 return False
         if confirmed := releasing.release(lease, print, was_launching=not lease.came_up):
@@ -54,20 +54,24 @@ def release_all(abandoned: Sequence[Lease]) -> bool:
     return len(released) == len(abandoned)
 
 
-def _copy_back(lease: Lease) -> bool:
-    """Copy the runs that the machine has finished since its runner died. Return False if it may have more."""
+def _copy_back(lease: Lease) -> Path | None:
+    """Copy the runs that the machine has finished since its runner died.
+
+    If a full disk prevents that, return a folder on it.
+    """
     results = Path(lease.results)
     sweep = ledger.read(results).sweep
     access = logins.recall(sweep, lease.host) if lease.came_up else None
     if not access:
-        return True
+        return None
     before = len(run_folder.names(results / "runs"))
     is_whole = last_copy.copy([lease.folder / leases.INVENTORY], lease.host, sweep, results, access.prefix)
     if copied := len(run_folder.names(results / "runs")) - before:
         print(f"Copied back to {results}: {counted(copied, 'run')}.", flush=True)
-    if not (is_whole or last_copy.full_disk(results)):
+    full = None if is_whole else last_copy.full_disk(results)
+    if not (is_whole or full):
         print(last_copy.FAILED.format(host=lease.host), flush=True)
-    return is_whole
+    return full
 
 
 def _settle(lease: Lease) -> None:

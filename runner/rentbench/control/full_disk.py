@@ -3,6 +3,8 @@
 import errno
 import os
 
+ERRORS = (errno.ENOSPC, errno.EDQUOT)
+
 
 def explain(error: BaseException) -> str | None:
     """Return the cause and the remedy, if a full disk or quota led to this error."""
@@ -20,7 +22,7 @@ def explain(error: BaseException) -> str | None:
 
 def _disk_error(error: BaseException | None) -> OSError | None:
     while error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        if isinstance(error, OSError) and error.errno in ERRORS:
             return error
         error = error.__cause__ or error.__context__
     return None

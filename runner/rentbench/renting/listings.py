@@ -7,7 +7,6 @@ import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import httpx2
 
@@ -41,7 +40,6 @@ class Listing:
         return replace(self, regions=tuple(region for region in self.regions if region in regions))
 
 
-@cache
 def download(provider: str) -> str:
     path = PATH.format(provider=provider)
     with contextlib.suppress(httpx2.HTTPError):

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from ..plugins.plugin_utils.errors import InputError
 from . import leases
-from .bridge.messages import Reply
+from .bridge.messages import PATIENCE_S, Reply
 from .leases import Lease
 from .providers import PROVIDERS
-from .skypilot import PATIENCE_S, SkyPilot
+from .skypilot import SkyPilot
 
 FIRST_PATIENCE_S = 30
 

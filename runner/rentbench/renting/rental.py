@@ -118,13 +118,13 @@ class Rental:
                 self._tried.append((listing, ""))
             return reply
         machine, self._was_launching = reply.machine, False
-        handle.meter.usd_per_hour = machine.usd_per_hour or listing.usd_per_hour
+        handle.meter.usd_per_hour = usd_per_hour = machine.usd_per_hour or listing.usd_per_hour
         if not reply.problem and self.site and not self.site.settle(listing.provider, machine.region):
             return Reply("dead", [f"it is in {machine.region}, apart from its team"])
         self._tried.append((listing, machine.region))
         if reply.problem:
             return reply
-        leases.enter(replace(lease, usd_per_hour=machine.usd_per_hour or listing.usd_per_hour))
+        leases.enter(replace(lease, usd_per_hour=usd_per_hour))
         charged = _charged(listing, machine, handle, invocation)
         variables = rented_hosts.connection(machine, sky.provider.login, sky.ssh_key, lease.folder)
         (host,) = rented_hosts.load(lease.folder, {self.wish.host: charged}, self.overrides, variables).values()

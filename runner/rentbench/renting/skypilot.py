@@ -19,13 +19,12 @@ from ..plugins.plugin_utils.records.keys import digest
 from ..plugins.plugin_utils.text import one_line
 from ..plugins.plugin_utils.user_folders import state_folder
 from . import first_boot, installation
-from .bridge.messages import ANYWHERE, Reply, Request
+from .bridge.messages import ANYWHERE, PATIENCE_S, Reply, Request
 from .leases import Lease
 from .providers import Provider
 
 KEY_DIGEST = "key-digest.json"  # in a lease's folder
 LAUNCH_TIMEOUT_S = 1500
-PATIENCE_S = 300  # for a release
 CONNECT_S = 5  # for a launch, since a refused key looks like a failed request
 POLL_S = 0.25
 _BRIDGE = f"import sys; sys.path.append({str(Path(__file__).parent)!r}); from bridge.main import main; main()"
@@ -55,9 +54,6 @@ class SkyPilot:
     def ssh_key(self) -> Path:
         """The private key, which never leaves this computer."""
         return self.home / "ssh-key"
-
-    def log(self, lease: Lease) -> Path:
-        return self.home / f"{lease.name}.log"
 
     def furnish(self) -> None:
         """Copy the provider's key to SkyPilot's home. If the user's key is gone, the last copy stays for releases."""
@@ -161,7 +157,7 @@ class SkyPilot:
 
     def _open_log(self, lease: Lease) -> IO[str]:
         try:
-            return self.log(lease).open("a")
+            return (self.home / f"{lease.name}.log").open("a")
         except OSError:  # the disk is full
             return Path(os.devnull).open("a")
 

@@ -1,12 +1,12 @@
 """The last copy of a rented machine's runs. They are paid for, and would go with its disk."""
 
-import errno
 import os
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ..control.full_disk import ERRORS
 from ..control.playbooks import Playbooks
 
 COPY_S = 120
@@ -37,12 +37,13 @@ def copy(
 def full_disk(results: Path) -> Path | None:
     """Return a folder that a copy needs and that has no room. It tries to write, since free space ignores quotas."""
     nearest = next(folder for folder in (results, *results.absolute().parents) if folder.is_dir())
+    filler = os.urandom(ROOM_BYTES)  # zeros would take no room on a disk that compresses
     for folder in (nearest, Path(tempfile.gettempdir()), Path.home()):
         try:
             with tempfile.TemporaryFile(dir=folder) as file:
-                file.write(os.urandom(ROOM_BYTES))
+                file.write(filler)
                 file.flush()
         except OSError as error:
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            if error.errno in ERRORS:
                 return folder
     return None

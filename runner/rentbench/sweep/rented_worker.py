@@ -34,7 +34,7 @@ class RentedWorker(Worker):
             self.handle.meter.billing, self.why_billing = False, ""
 
     def _work(self) -> None:
-        """Only a full disk holds the release back, and only within the budget."""
+        """Only runs that cannot be copied yet hold the release back, and only within the budget."""
         try:
             with self._failing_the_host():
                 while not self._has_finished_on(self._rent()):
@@ -129,14 +129,12 @@ class RentedWorker(Worker):
             with contextlib.suppress(HostFailedError, OSError):  # only the copy matters, on a machine about to end
                 self._stop()
         prefix, given_up = self.plan.machine.variables.home_prefix, invocation.interrupted_twice
-        while not handle.state.collected:
-            if not self._wait_for_room(given_up):
-                break
+        while not handle.state.collected and self._wait_for_room(given_up):
             handle.meter.enter("stop")
             handle.state.collected = last_copy.copy(
                 handle.host.inventories, self.name, invocation.sweep_id, results, prefix, given_up.is_set
             )
-            if not last_copy.full_disk(results):
+            if handle.state.collected or not last_copy.full_disk(results):
                 break
         if not handle.state.collected:
             handle.say(last_copy.FAILED.format(host=self.name), "red")

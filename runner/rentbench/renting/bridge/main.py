@@ -9,9 +9,8 @@ from dataclasses import asdict, replace
 from importlib import import_module
 
 from . import steps
-from .messages import Reply, Request
+from .messages import PATIENCE_S, Reply, Request
 
-ORPHAN_PATIENCE_S = 300
 _MODULES = {"lambda": "lambda_cloud"}  # where a provider's name cannot be its module's
 
 
@@ -27,11 +26,8 @@ def _release_once_orphaned(request: Request) -> None:
     """Release the machine when the runner dies, which closes the pipe. Its own timer would take much longer."""
     os.read(0, 1)
     reader, writer = os.pipe()
-    os.write(
-        writer,
-        json.dumps(asdict(replace(request, action="release", first_boot="", patience_s=ORPHAN_PATIENCE_S))).encode()
-        + b"\n",
-    )
+    release = replace(request, action="release", first_boot="", patience_s=PATIENCE_S)
+    os.write(writer, json.dumps(asdict(release)).encode() + b"\n")
     os.dup2(reader, 0)
     os.execv(sys.executable, sys.orig_argv)
 

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+PATIENCE_S = 300  # for a release
 ANYWHERE = "any"  # the region of a provider that places machines itself
 ASKED_IN = "asked-in"  # a file in the lease's folder, with one region on each line
 # key: the provider was not asked for a machine. unavailable: it gave none. dead: it gave one that did not come up.

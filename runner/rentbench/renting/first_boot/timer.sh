@@ -13,7 +13,7 @@ fi
 
 while :; do
   sleep 2
-  # A command that fails for want of memory says nothing of the lease.
+  # If stat fails because memory is short, the lease may still be valid, so try again.
   deadline=$(stat -c %Y "$lease") || [ ! -e "$lease" ] || continue
   if ((deadline <= EPOCHSECONDS)); then
     bash /etc/rentbench/end.sh
