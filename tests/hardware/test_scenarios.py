@@ -97,14 +97,15 @@ def test_the_wrong_machine_and_secure_boot_are_refused_before_any_change(converg
         assert "575.57.08" in gpus.host.run("cat /proc/driver/nvidia/version")
 
 
-def test_a_reboot_can_be_left_to_the_user(converge):
+def test_a_reboot_is_left_to_the_user_on_request_and_where_the_results_are(converge):
     with rented("RTX_4090", packages=CLOSED_575, in_use=["nvidia"]) as (gpus, variables):
         host, boot = gpus.host, gpus.host.run(BOOT_ID)
         converge(variables, "rtx4090", "--check", doctor_fail=False)
         assert "575.57.08" in host.run("modinfo nvidia")
 
-        options = {"driver_reboot": False, "driver_version": "580.95.05"}
-        converge(variables, "rtx4090", fails="needs a reboot", **options)
+        options = {"driver_version": "580.95.05"}
+        for reason in ({"driver_reboot": False}, {"rentbench_contact": {"holds_results": True}}):
+            converge(variables, "rtx4090", fails="needs a reboot", **options, **reason)
         assert host.run(BOOT_ID) == boot
 
         host.reboot()

@@ -16,6 +16,7 @@ from rentbench.renting.listings import Listing
 from rentbench.renting.providers import PROVIDERS
 from rentbench.renting.site import Site
 from rentbench.renting.skypilot import SkyPilot
+from rentbench.sweep import heartbeat
 from support.project import ROOT
 
 HEADING = "Region,InstanceType,AcceleratorName,AcceleratorCount,Price,SpotPrice\n"
@@ -155,7 +156,7 @@ def test_the_disk_holds_the_two_largest_models(tmp_path):
 
 
 def test_a_heartbeat_gives_no_more_time_than_the_budget_and_its_grace():
-    assert [first_boot.seconds(1800, left) for left in (7200, 60, -first_boot.GRACE_S)] == [1800, 660, 0]
+    assert [heartbeat.allowance_s(1800, left) for left in (7200, 60, -heartbeat.GRACE_S)] == [1800, 660, 0]
 
 
 def test_only_a_machine_at_lambda_gets_the_accounts_key_and_only_for_root():

@@ -17,14 +17,16 @@ from rentbench.renting.listings import Listing
 from rentbench.renting.rental import Rental
 from rentbench.renting.site import Site
 from rentbench.renting.skypilot import SkyPilot
-from rentbench.sweep import last_copy, rented_worker
+from rentbench.sweep import heartbeat, last_copy, rented_worker
 from rentbench.sweep.handle import HostHandle
 from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.ledger import Ledger
 from rentbench.sweep.meter import Meter
+from rentbench.sweep.offer_prices import OfferPrices
 from rentbench.sweep.rented_worker import RentedWorker
 from rentbench.sweep.screen import Screen
 from rentbench.sweep.spending import Spending
+from support.records import store_runs
 
 LISTINGS = [
     Listing("h100", 8, "nebius-8x", "nebius", "a", 16.0, ("r",)),
@@ -32,6 +34,11 @@ LISTINGS = [
 ]
 
 SOLD_OUT = Reply("unavailable", ["r: sold out"])
+LOST = PlayResult({"box": "No route to host"}, {"box"})
+
+
+def let_pass(monkeypatch, seconds):
+    monkeypatch.setattr(time, "time", lambda before=time.time: before() + seconds)
 
 
 @pytest.fixture(autouse=True)
@@ -42,13 +49,39 @@ def lease_file(project, monkeypatch):
 
 
 @pytest.fixture
-def rent(sweep, project, monkeypatch):
+def seen():
+    return SimpleNamespace(released=[], extra={})
+
+
+@pytest.fixture
+def measuring(seen, monkeypatch):
+    """The machine gets to its first job. No copy gets through until the provider has been asked `outage` times."""
+    network = SimpleNamespace(outage=0, copies=[], copy=lambda worker: True)
+
+    def answers(sky, lease):
+        network.outage = max(0, network.outage - 1)
+        return not network.outage
+
+    def copy(*_):
+        network.copies.append(not network.outage and bool(network.copy(seen.worker)))
+        return network.copies[-1]
+
+    monkeypatch.setattr(RentedWorker, "_provision", lambda worker: None)
+    monkeypatch.setattr(rented_worker, "POLL_S", 0)
+    monkeypatch.setattr(SkyPilot, "answers", answers)
+    monkeypatch.setattr(last_copy, "copy", copy)
+    return network
+
+
+@pytest.fixture
+def rent(sweep, seen, project, monkeypatch):
     """Nebius is sold out. The machine's shell is this computer's, in the project's folder."""
     monkeypatch.setenv("XDG_STATE_HOME", str(project.folder / "state"))
     monkeypatch.setenv("HOME", str(project.folder))
-    plan = sweep({"models": ["Qwen/Qwen2.5-7B-Instruct"], "on_finish": f"touch {project.folder}/finished"})
+    study = {"models": ["Qwen/Qwen2.5-7B-Instruct"], "concurrency": [8]}
+    plan = sweep(study | {"on_finish": f"touch {project.folder}/finished"})
     variables = {"rentbench_study": str(plan.study_path), "rentbench_results": str(project.results)}
-    host, seen = Host("box", (), variables, {}, Login(local=True)), SimpleNamespace(released=[], extra={})
+    host = Host("box", (), variables, {}, Login(local=True))
 
     def launch(sky, lease, order, must_end):
         if lease.provider == "nebius":
@@ -106,7 +139,7 @@ def test_the_next_offer_is_rented_and_released_whatever_goes_wrong(rent, project
 @pytest.mark.parametrize(
     "failure",
     [
-        PlayResult({"box": "No route to host"}, {"box"}),
+        LOST,
         PlayResult({"box": "gpu-busy"}, failed_roles={"box": "doctor"}),
         PlayResult({"box": "a GPU has fallen off the bus"}, failed_roles={"box": "driver"}),
     ],
@@ -124,14 +157,94 @@ def test_a_full_disk_holds_no_machine_that_has_made_no_run(rent, monkeypatch, ca
     assert ("gpu-busy" in capsys.readouterr().out, seen.released) == (True, ["nebius", "lambda"])
 
 
-def test_an_offers_first_machine_sets_the_reports_price_and_the_budget_counts_each_ones_own(rent, project, capsys):
-    seen = rent(lambda: PlayResult({"box": "No route to host"}, {"box"}), prices=[26.4, 28])
+def test_a_machine_that_never_measured_does_not_set_the_reports_price(rent, project, capsys):
+    rent(lambda: LOST, prices=[26.4, 28])
+    assert "The report keeps" not in capsys.readouterr().out
+    assert "h100@lambda-8x: 3.5" in (project.results / "prices.yml").read_text()
+
+
+def test_the_first_machine_to_measure_sets_the_reports_price(rent, measuring, project, capsys):
+    rent(lambda: LOST, prices=[26.4, 28])
     assert "charges $28.00 an hour, which the budget counts. The report keeps $26.40" in capsys.readouterr().out
     assert "h100@lambda-8x: 3.3" in (project.results / "prices.yml").read_text()
-    assert seen.extra["rentbench_offer"] == "lambda-8x"
 
 
-def test_a_full_disk_holds_the_machine_no_longer_than_the_budget(rent, monkeypatch, capsys):
+def test_machines_that_are_up_together_share_their_offers_price():
+    prices, offer = OfferPrices(), ("h100", "lambda-8x")
+    assert [prices.assign("a", offer, 24), prices.assign("b", offer, 28), prices.assign("a", offer, 30)] == [24] * 3
+    prices.note_released("a")
+    assert [prices.assign("b", offer, 28), prices.assign("c", ("h100", "other"), 16)] == [28, 16]
+
+
+def test_no_machine_follows_one_whose_last_copy_completes_the_study(rent, measuring, project, capsys):
+    def copy(worker):
+        job = worker.plan.cells[0].job
+        return store_runs(project.results, job.setup, job.schedule)
+
+    measuring.copy = copy
+    seen = rent(lambda: LOST)
+    assert "No cell is left for this machine, so no other is rented." in capsys.readouterr().out
+    assert (seen.released, seen.worker.failed, seen.worker.invocation.expected) == (["nebius", "lambda"], False, {})
+    assert not seen.worker.plan.progress().me.working
+
+
+def test_no_machine_is_rented_for_a_cell_that_another_host_is_measuring(rent, seen):
+    def provisioning():
+        assert seen.worker.plan.state.take(seen.worker.plan.cells[0].claim, "other")
+        return LOST
+
+    assert rent(provisioning).released == ["nebius", "lambda"]
+
+
+@pytest.mark.parametrize("ending", ["Ctrl-C", "Ctrl-C after the machine was lost", "the budget"])
+def test_an_ending_during_an_outage_waits_for_the_network_to_copy_the_runs(rent, seen, measuring, capsys, ending):
+    def play():
+        if ending == "the budget":
+            seen.worker.invocation.budget_usd = 1e-9
+        else:
+            seen.worker.invocation.interrupt()
+        return PlayResult(cancelled=True) if ending == "Ctrl-C" else LOST
+
+    measuring.outage = 5
+    rent(play)
+    output = capsys.readouterr().out
+    assert ("Waiting for the network" in output, "Nothing could be copied" in output) == (True, False)
+    assert (measuring.copies[-1], seen.released) == (True, ["nebius", "lambda"])
+
+
+def test_a_second_interrupt_ends_the_wait_for_the_network(rent, seen, measuring, monkeypatch, capsys):
+    monkeypatch.setattr(SkyPilot, "answers", lambda *_: seen.worker.invocation.interrupt())
+    measuring.outage = 1
+    rent(lambda: seen.worker.invocation.interrupt() or PlayResult(cancelled=True))
+    assert "Nothing could be copied from box" in capsys.readouterr().out
+    assert (measuring.copies, seen.released) == ([False], ["nebius", "lambda"])
+
+
+def test_the_wait_for_the_network_ends_when_the_machine_has_ended_itself(rent, seen, measuring, monkeypatch):
+    asked = []
+    monkeypatch.setattr(SkyPilot, "answers", lambda *_: asked.append(let_pass(monkeypatch, 700)))
+    rent(lambda: seen.worker.invocation.interrupt() or LOST)
+    assert len(asked) == 3  # within the 1800 s of rentbench_idle_timeout_s
+
+
+def test_the_grace_after_the_budget_is_the_same_whichever_machine_is_released(monkeypatch):
+    dear, cheap = Meter("dear", 59.5), Meter("cheap", 0.5)
+    invocation = Invocation("sweep", 1, {meter.host: SimpleNamespace(meter=meter) for meter in (dear, cheap)})
+    assert invocation.seconds_left == pytest.approx(60, abs=5)
+    let_pass(monkeypatch, 60)
+    assert invocation.must_end()
+    let_pass(monkeypatch, 120)
+    dear.enter("idle")
+    dear.billing = False
+    assert heartbeat.allowance_s(1800, invocation.seconds_left) == pytest.approx(480, abs=5)
+
+
+def test_asking_whether_a_rented_machine_answers_takes_one_attempt(rent, seen):
+    assert not rent(lambda: LOST).worker.handle.answers()
+    assert seen.extra["ansible_ssh_retries"] == 0
+
+
+def test_a_full_disk_holds_the_machine_no_longer_than_the_budget(rent, measuring, monkeypatch, capsys):
     hours = itertools.count()
 
     def full_disk(results):
@@ -141,8 +254,6 @@ def test_a_full_disk_holds_the_machine_no_longer_than_the_budget(rent, monkeypat
 
     start = time.time()
     monkeypatch.setattr(last_copy, "full_disk", full_disk)
-    monkeypatch.setattr(RentedWorker, "_provision", lambda worker: None)
-    monkeypatch.setattr(rented_worker, "POLL_S", 0)
     seen = rent(lambda: PlayResult({"box": "No space left on device"}))
     assert "is full, so finished runs cannot be saved. Free some room" in capsys.readouterr().out
     assert seen.released == ["nebius", "lambda"]
@@ -150,16 +261,13 @@ def test_a_full_disk_holds_the_machine_no_longer_than_the_budget(rent, monkeypat
 
 
 def test_each_machine_is_counted_at_its_own_price_and_a_sold_out_offer_at_none(monkeypatch):
-    def wait_an_hour():
-        monkeypatch.setattr(time, "time", lambda before=time.time: before() + 3600)
-
     meter = Meter("box", 16.0, first_step="rent")
     for listed, charged in ((16, None), (20, 21), (24, 24)):
         meter.change_price(listed)
-        wait_an_hour()
+        let_pass(monkeypatch, 3600)
         meter.usd_per_hour = charged
     meter.enter("measure")
-    wait_an_hour()
+    let_pass(monkeypatch, 3600)
     assert meter.costs() == pytest.approx({"rent": 45, "measure": 24}, abs=0.01)
 
 

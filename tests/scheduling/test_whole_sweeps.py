@@ -172,6 +172,13 @@ def test_a_search_finds_the_best_layout_and_ranks_no_other(project, sweep):
     assert (best["tp"], best["replicas"], best["output_tok_s"]) == ("2", "1", "3200")
 
 
+def test_a_search_whose_last_run_was_copied_late_still_says_what_it_did_not_start(project, sweep):
+    sweep(SEARCH, split_is_fastest, gpu="rtx5090")
+    (project.results / "skipped.json").unlink()
+    assert sweep(SEARCH, split_is_fastest, gpu="rtx5090") == ([], {})
+    assert ["it cannot win" in cell.reason for cell in load([project.results]).skipped] == [True]
+
+
 def test_on_nvlink_a_layout_without_peer_to_peer_loses_the_search_however_fast(project, sweep):
     def without_peer_to_peer(made):
         if made.record["layout"]["replicas"] == 1:

@@ -139,13 +139,13 @@ class HostPlan:
     def on_finish(self) -> str:
         return self.machine.variables.on_finish or self.study.on_finish
 
-    def begin(self, pid: int, known_id: str = "") -> str:
+    def begin(self, pid: int, known_id: str = "", *, price_may_change: bool = False) -> str:
         """Take the results folder for a process. Returns the sweep's id."""
         plan.refuse_unworkable(self.served)
         notes.skipped(self.results.folder)  # a damaged file is refused before any rent is spent
         sweep_id = self.state.acquire(pid, known_id)
         if self.price:
-            self.state.price_in_force(self.machine.priced_as(self.study), self.price)
+            self.state.price_in_force(self.machine.priced_as(self.study), self.price, may_change=price_may_change)
         self.state.quote(self.study.other_offers(self.machine.gpu, self.machine.offer))
         self.enlist()
         return sweep_id
@@ -245,14 +245,16 @@ class HostPlan:
     def finish(self) -> Finish:
         """Take no further cell."""
         progress = self._settled()
+        self._note_unstarted(progress)
         self.state.note_member(self.machine.host, progress.me)
         self.state.leave(self.machine.host)
         return next_step.finish(self.cells, progress)
 
     def _note_unstarted(self, progress: Progress) -> None:
-        """Tell the report which layouts of the cells that this host has ended were not worth starting."""
+        """Tell the report which layouts of the ended cells were not worth starting."""
+        unfinished = {cell.claim for cell in next_step.remaining(self.cells, progress)}
         for cell in self.cells:
-            if progress.me.outcomes.get(cell.claim):
+            if progress.me.outcomes.get(cell.claim) or (cell.fits and cell.claim not in unfinished):
                 search = LayoutSearch(cell.jobs, progress.trials)
                 if hopeless := [job.setup for job in cell.jobs if search.cannot_win(job)]:
                     self.results.note_skipped(hopeless, NOT_STARTED)

@@ -199,8 +199,11 @@ class SweepState:
         """Return the price that each host's offer last had."""
         return {offer: last.price for offer, last in self._read().prices.items()}
 
-    def price_in_force(self, offer: str, price: float) -> None:
-        """List an offer's price in prices.yml. The user's edit stands, unless the price has changed since."""
+    def price_in_force(self, offer: str, price: float, *, may_change: bool = False) -> None:
+        """List an offer's price in prices.yml. The user's edit stands, unless the price has changed since.
+
+        Another price in the same invocation is refused, unless this one `may_change`.
+        """
         with self._changing() as state:
             last = state.prices.get(offer)
             is_changed = last is None or last.price != price
@@ -209,7 +212,7 @@ class SweepState:
                     f"Hosts of type {offer} have two prices, {last.price:g} and {price:g}, and share their cells."
                     " Give them one price, or give each its own rentbench_offer."
                 )
-            state.prices[offer] = _Price(price=price, owner=state.owner)
+            state.prices[offer] = _Price(price=price, owner=None if may_change else state.owner)
             price_edits.add_prices(self._results.prices, {offer: price}, replace=is_changed)
 
     def quote(self, prices: Mapping[str, float]) -> None:

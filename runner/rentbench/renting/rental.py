@@ -103,7 +103,7 @@ class Rental:
         """Return the machine once its timer answers, or else why there is none to use."""
 
         def left_s() -> float:
-            return first_boot.seconds(idle_timeout_s, invocation.seconds_left)
+            return heartbeat.allowance_s(idle_timeout_s, invocation.seconds_left)
 
         sky, lease = SkyPilot(PROVIDERS[listing.provider]), self._open_lease(listing, results)
         handle.say(f"Renting {lease.name} at {listing.provider}, for {dollars(listing.usd_per_hour)} an hour.")
@@ -159,15 +159,15 @@ class Rental:
 
 
 def _charged(listing: Listing, machine: Machine, handle: HostHandle, invocation: Invocation) -> Listing:
-    """Return the listing at the price that the report gets. An offer has one price, which its first machine sets."""
-    told, kind = machine.usd_per_hour, (listing.gpu, listing.offer)
-    usd = invocation.prices.setdefault(kind, round(told or listing.usd_per_hour, 4))
+    """Return the listing at the price that the report gets."""
+    told, offer = machine.usd_per_hour, (listing.gpu, listing.offer)
+    usd = invocation.prices.assign(handle.host.name, offer, round(told or listing.usd_per_hour, 4))
     if not told:
         handle.say(f"{listing.provider} did not tell its price, so {dollars(usd)} an hour is assumed.", "yellow")
     elif round(told, 4) != usd:
         handle.say(
             f"{listing.provider} charges {dollars(told)} an hour, which the budget counts. The report keeps"
-            f" {dollars(usd)}, the price of this offer's first machine.",
+            f" {dollars(usd)}, the price of an earlier machine of this offer.",
             "yellow",
         )
     elif usd != listing.usd_per_hour:

@@ -59,7 +59,7 @@ class HostHandle:
 
     def answers(self) -> bool:
         """At the first attempt. Other hosts' threads ask this."""
-        return not self._playbooks.run("reach", self.host.overrides).unreachable
+        return not self._playbooks.run("reach", self.host.overrides | {"ansible_ssh_retries": 0}).unreachable
 
     def say(self, text: str, style: str = "") -> None:
         self._screen.say(self.meter, secrets.hide(text, self.secrets), style)

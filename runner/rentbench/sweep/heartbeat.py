@@ -10,10 +10,16 @@ FILE = "run/heartbeat"  # as in module_utils/idle.py
 LONGEST_INTERVAL_S = 60
 BEATS_IN_TIMEOUT = 5
 TIMEOUT_S = 20
+GRACE_S = 600  # past the budget, for a run to end and be copied back
 _NO_CONTACT = (
     "The heartbeat does not get through ({error}). Until it does, only the sweep's steps keep on_idle from running,"
     " so a slow driver installation could set it off."
 )
+
+
+def allowance_s(idle_timeout_s: float, budget_left_s: float) -> float:
+    """Return how long a rented machine may stay without a further heartbeat."""
+    return min(idle_timeout_s, budget_left_s + GRACE_S)
 
 
 def start(

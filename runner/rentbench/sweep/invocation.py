@@ -1,6 +1,7 @@
 """What the hosts of one invocation share: a budget, and their cells."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -8,6 +9,7 @@ from ..control.inventory import Host
 from ..plugins.plugin_utils.scheduling.next_step import Member
 from .handle import HostHandle
 from .meter import seconds_left
+from .offer_prices import OfferPrices
 
 
 @dataclass
@@ -19,12 +21,19 @@ class Invocation:
     expected: dict[str, Callable[[], Host]] = field(default_factory=dict)
     interrupted: threading.Event = field(default_factory=threading.Event)
     interrupted_twice: threading.Event = field(default_factory=threading.Event)
-    prices: dict[tuple[str, str], float] = field(default_factory=dict)  # what rented machines cost, by type and offer
+    prices: OfferPrices = field(default_factory=OfferPrices)  # of rented machines
     over: threading.Event = field(default_factory=threading.Event)  # no host has a further step
+    _spent_at: float | None = None  # when the budget was first seen to be spent
 
     @property
     def seconds_left(self) -> float:
-        return seconds_left(self.budget_usd, [handle.meter for handle in self.handles.values()])
+        """Once the budget is spent, this counts on by the clock, whichever machines are released meanwhile."""
+        left, now = seconds_left(self.budget_usd, [handle.meter for handle in self.handles.values()]), time.time()
+        if left > 0:
+            self._spent_at = None
+            return left
+        self._spent_at = spent_at = min(self._spent_at or now, now)
+        return spent_at - now
 
     def interrupt(self) -> None:
         (self.interrupted_twice if self.interrupted.is_set() else self.interrupted).set()

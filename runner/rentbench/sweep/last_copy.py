@@ -15,13 +15,19 @@ FAILED = "Nothing could be copied from {host}, so any run that is only there is 
 
 
 def copy(
-    inventories: Sequence[Path], host: str, sweep: str, results: Path, prefix: str, given_up: Callable[[], bool] = bool
+    inventories: Sequence[Path],
+    host: str,
+    sweep: str,
+    results: Path,
+    prefix: str,
+    given_up: Callable[[], bool] = bool,
+    reconnect_timeout_s: int = 0,
 ) -> bool:
-    """Return whether every run of the machine is now in the results folder. It is asked only once."""
+    """Return whether every run of the machine is now in the results folder."""
     variables = {
         "rentbench_plan": {"sweep": sweep, "results": str(results)},
         "rentbench_prefix": prefix,
-        "rentbench_reconnect_timeout_s": 0,
+        "rentbench_reconnect_timeout_s": reconnect_timeout_s,
         "ansible_ssh_retries": 0,
     }
     deadline = time.monotonic() + COPY_S

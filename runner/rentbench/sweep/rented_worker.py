@@ -12,13 +12,14 @@ from ..plugins.plugin_utils.records.trial import Trial
 from ..plugins.plugin_utils.scheduling.next_step import Failure, Measure
 from ..plugins.plugin_utils.scheduling.orders import JobOrder
 from ..plugins.plugin_utils.text import duration
-from . import last_copy, ledger, logins
+from . import heartbeat, last_copy, ledger, logins
 from .ending import HostState
 from .handle import HostFailedError
 from .rental import Rental
 from .worker import Worker
 
 POLL_S = 3
+RECONNECT_S = 30  # for the last copy, since a network may come back in steps
 
 
 @dataclass
@@ -34,11 +35,12 @@ class RentedWorker(Worker):
             self.handle.meter.billing, self.why_billing = False, ""
 
     def _work(self) -> None:
-        """Only runs that cannot be copied yet hold the release back, and only within the budget."""
+        """Only runs that cannot be copied yet hold the release back, and never past the budget's grace."""
         try:
             with self._failing_the_host():
                 while not self._has_finished_on(self._rent()):
-                    self._exchange()
+                    if not self._exchange():
+                        break
             with self._failing_the_host():
                 self._save_runs()
         finally:
@@ -65,8 +67,7 @@ class RentedWorker(Worker):
                         self.plan.state.leave(self.name)  # and it joins again, as a resumed sweep would
                         continue
                 elif self._is_worth_exchanging():
-                    reason = str(error).partition("\n")[0] if self.handle.state.lost else error
-                    self.handle.say(f"{reason}\nThe machine is exchanged for another.", "yellow")
+                    self.handle.say(str(error).partition("\n")[0] if self.handle.state.lost else str(error), "yellow")
                     return False
                 raise
             return True
@@ -80,7 +81,7 @@ class RentedWorker(Worker):
         self.invocation.expected.pop(self.name, None)
         access = logins.Access(host.login, self.plan.machine.variables.home_prefix)
         logins.remember(self.invocation.sweep_id, self.name, access)
-        self.plan.begin(os.getpid())
+        self.plan.begin(os.getpid(), price_may_change=True)
         self.plan.publish()
         self._require_team()
         self.handle.meter.enter("provision")
@@ -91,6 +92,7 @@ class RentedWorker(Worker):
 
     def _serve(self, order: JobOrder, step: Measure | None = None, trials: Sequence[Trial] = ()) -> Failure | None:
         self._may_have_runs = True
+        self.invocation.prices.note_measuring(self.name)
         failure = super()._serve(order, step, trials)
         if failure and last_copy.full_disk(self.plan.results.folder):
             raise HostFailedError(failure.reason)  # the job is not to blame
@@ -101,53 +103,79 @@ class RentedWorker(Worker):
         is_bad = state.lost or state.refused or state.lacks_driver
         if not is_bad or self.invocation.must_end():
             return False
-        # A team that has begun does not wait: its other machines would bill for nothing, so they are released.
-        cells = [cell for cell in self.plan.to_serve() if not (cell.helpers and self._may_have_runs)]
-        return bool(cells) and self.rental.can_exchange(self.invocation)
+        return self._has_cells_left() and self.rental.can_exchange(self.invocation)
 
-    def _exchange(self) -> None:
+    def _has_cells_left(self) -> bool:
+        """A team that has begun does not wait: its other machines would bill for nothing, so they are released."""
+        taken = self.plan.progress().taken
+        return any(
+            not self._may_have_runs if cell.helpers else cell.claim not in taken for cell in self.plan.to_serve()
+        )
+
+    def _exchange(self) -> bool:
+        """Release a bad machine, and return True. If its last runs make another needless, only leave the sweep."""
         self.invocation.expected[self.name] = self.rental.expected
         self.plan.enlist()  # so that its team waits for the next machine
         self._save_runs()
+        if not self._has_cells_left():
+            del self.invocation.expected[self.name]
+            self.plan.finish()
+            self.handle.say("No cell is left for this machine, so no other is rented.")
+            return False
         if not self._release():
             raise HostFailedError("No other machine is rented while this one may still bill.")
         self._require_team()
+        self.handle.say("The machine is exchanged for another.", "yellow")
         self.handle.state = HostState()
         self.handle.meter.enter(ledger.RENTING)
+        return True
 
     def _save_runs(self) -> None:
         """Copy back what only the machine has. Interrupting a second time gives that up."""
-        handle, invocation, results = self.handle, self.invocation, self.plan.results.folder
+        state = self.handle.state
         if not self._may_have_runs:
             return
         self._may_have_runs = False
-        if invocation.interrupted.is_set():
-            handle.say("Copying its finished runs. To release it without them, interrupt again.")
-        elif handle.state.lost:
-            self._wait_for_network()
-        else:
+        if self.invocation.interrupted.is_set():
+            self.handle.say("Copying its finished runs. To release it without them, interrupt again.")
+        elif not state.lost:
             with contextlib.suppress(HostFailedError, OSError):  # only the copy matters, on a machine about to end
                 self._stop()
-        prefix, given_up = self.plan.machine.variables.home_prefix, invocation.interrupted_twice
-        while not handle.state.collected and self._wait_for_room(given_up):
-            handle.meter.enter("stop")
-            handle.state.collected = last_copy.copy(
-                handle.host.inventories, self.name, invocation.sweep_id, results, prefix, given_up.is_set
-            )
-            if handle.state.collected or not last_copy.full_disk(results):
+        if state.collected or (not state.lost and self._copy(reconnect_timeout_s=0)):
+            return
+        self._wait_for_network()
+        if not self._copy(min(RECONNECT_S, self.plan.machine.variables.reconnect_timeout_s)):
+            self.handle.say(last_copy.FAILED.format(host=self.name), "red")
+
+    def _copy(self, reconnect_timeout_s: int) -> bool:
+        """Return whether all runs are copied. A full disk is waited out."""
+        host, sweep, results = self.handle.host, self.invocation.sweep_id, self.plan.results.folder
+        prefix, given_up = self.plan.machine.variables.home_prefix, self.invocation.interrupted_twice
+        while not given_up.is_set() and self._wait_for_room(given_up):
+            self.handle.meter.enter("stop")
+            if last_copy.copy(
+                host.inventories, host.name, sweep, results, prefix, given_up.is_set, reconnect_timeout_s
+            ):
+                return True
+            if not last_copy.full_disk(results):
                 break
-        if not handle.state.collected:
-            handle.say(last_copy.FAILED.format(host=self.name), "red")
+        return False
 
     def _wait_for_network(self) -> None:
-        """Wait while the provider does not answer either, since then the machine may be well, and this computer not."""
-        ends_itself_at, has_told = time.monotonic() + self.plan.machine.variables.idle_timeout_s, False
-        while not self.rental.provider_answers() and time.monotonic() < ends_itself_at:
+        """Wait while the provider does not answer either, since then the machine may be well, and this computer not.
+
+        That costs no rent, since the machine could not be released meanwhile.
+        """
+        allowance_s = heartbeat.allowance_s(self.plan.machine.variables.idle_timeout_s, self.invocation.seconds_left)
+        ends_itself_at, given_up, has_told = time.time() + allowance_s, self.invocation.interrupted_twice, False
+        while not given_up.is_set() and time.time() < ends_itself_at and not self.rental.provider_answers():
             if not has_told:
                 has_told = True
-                self.handle.say("Its provider does not answer either. Waiting for the network, to copy its runs.")
-            if self.invocation.interrupted.wait(POLL_S) or self.invocation.must_end():
-                return
+                self.handle.say(
+                    "Its provider does not answer either. Waiting for the network, to copy its runs."
+                    " To give them up, interrupt twice."
+                )
+            given_up.wait(POLL_S)
 
     def _wait_for_room(self, given_up: threading.Event) -> bool:
         """Hold the machine while a disk of this computer is full, and return whether it has room now."""
@@ -170,4 +198,5 @@ class RentedWorker(Worker):
     def _release(self) -> bool:
         self.handle.close()
         self.handle.meter.enter("release")
+        self.invocation.prices.note_released(self.name)
         return self.rental.release(self.handle)

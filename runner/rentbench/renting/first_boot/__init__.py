@@ -13,7 +13,6 @@ from ..providers import Provider
 
 FOLDER = "/etc/rentbench"  # only root reads it
 LEASE = "/var/lib/rentbench-lease"
-GRACE_S = 600  # past the budget, for a run to end and be copied back
 RENEWED = "renewed"
 
 # Only root may ask the metadata service, which has the user data and, at Nebius, a token.
@@ -35,11 +34,6 @@ OOMScoreAdjust=-1000
 [Install]
 WantedBy=multi-user.target
 """
-
-
-def seconds(idle_timeout_s: float, budget_left_s: float) -> float:
-    """Return how long the machine may stay without a further heartbeat."""
-    return min(idle_timeout_s, budget_left_s + GRACE_S)
 
 
 def renewal(seconds: float) -> str:
