@@ -155,3 +155,17 @@ def test_runpod(project, cloud, home):
     assert_engines_found_nothing(pod)
 
     assert_ends_itself_when_the_runner_dies_first(project, cloud, "runpod")
+
+
+def test_a_pod_that_is_restarted_without_a_runner_ends_itself(project, cloud):
+    runpod_api.open_account(cloud)
+    project.write("group_vars/all.yml", {"rentbench_idle_timeout_s": 10})
+    cloud.stock, cloud.models.stalled = {runpod_api.TYPE: ["US"]}, {"acme/one"}
+    running = start(project, "rtx5090:4", provider="runpod")
+    running.wait_for("It is up")
+    (pod,) = cloud.listed()
+    pod.host.power_off()
+    kill_all(running)
+    assert not pod.ended_by
+    pod.host.machine.start()
+    assert_ends_itself(pod)

@@ -159,7 +159,7 @@ def test_bad_machines_are_exchanged_and_ctrl_c_copies_the_runs_before_it_release
     running.wait_for("run 1: concurrency 16")
     (good,) = cloud.listed()
 
-    # A run finishes while the playbook is not looking.
+    # A run finishes while the playbook is not looking. At the Ctrl-C the network is down, and it comes back in steps.
     playbooks = [one for one in psutil.Process(running.process.pid).children(recursive=True) if one.name() != "ssh"]
     for process in playbooks:
         with contextlib.suppress(psutil.NoSuchProcess):
@@ -167,10 +167,16 @@ def test_bad_machines_are_exchanged_and_ctrl_c_copies_the_runs_before_it_release
     is_held = engine.hold(good.host, 8)
     wait_until(is_held, "the second run")
     assert not project.records()
+    good.host.cut_ssh()
+    cloud.lambda_api.failures = {"GET instances": [0] * 1000}
     running.process.send_signal(signal.SIGINT)
     for process in playbooks:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
+    running.wait_for("Its provider does not answer either")
+    cloud.lambda_api.failures = {}
+    time.sleep(10)
+    good.host.run("systemctl start ssh")
     output = running.finish(130)
 
     assert [record["gpu"] for record in project.records().values()] == ["rtx5090"]

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..control.full_disk import ERRORS
 from ..control.playbooks import Playbooks
+from ..plugins.plugin_utils.protocol.reconnecting import ssh_retries
 
 COPY_S = 120
 ROOM_BYTES = 16 * 2**20  # for a few runs
@@ -28,7 +29,7 @@ def copy(
         "rentbench_plan": {"sweep": sweep, "results": str(results)},
         "rentbench_prefix": prefix,
         "rentbench_reconnect_timeout_s": reconnect_timeout_s,
-        "ansible_ssh_retries": 0,
+        "ansible_ssh_retries": ssh_retries(reconnect_timeout_s),
     }
     deadline = time.monotonic() + COPY_S
     try:
