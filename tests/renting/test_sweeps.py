@@ -143,12 +143,13 @@ def test_a_reboot_ends_no_machine_that_has_a_runner_and_spares_none_that_has_not
 
 
 def test_bad_machines_are_exchanged_and_ctrl_c_copies_the_runs_before_it_releases(project, cloud, home):
-    """The first RTX 5090 is refused by the doctor. Each H200 is unhealthy, and the account may rent no H100."""
+    """The doctor refuses the first RTX 5090, and the next costs more. H200s are unhealthy, and H100s over quota."""
     project.study(**THREE_RUNS)
 
     def prepare(instance):
         if not [one for one in cloud.instances if one.type == RTX5090]:
             instance.gpus.occupy(0, 20000)
+            cloud.charges = {RTX5090: 3.6}  # this machine's price has been told already
         engine.steer(instance.host, hold_at=16)
 
     cloud.defects = {RTX5090: prepare, "gpu_8x_h200": lambda instance: setattr(instance, "state", "dead")}
@@ -180,6 +181,7 @@ def test_bad_machines_are_exchanged_and_ctrl_c_copies_the_runs_before_it_release
     output = running.finish(130)
 
     assert [record["gpu"] for record in project.records().values()] == ["rtx5090"]
+    assert "rtx5090@lambda-4x: 0.9" in (project.results / "prices.yml").read_text()
     assert "gpu-busy" in output and "The machine is exchanged for another" in output
     assert output.count("The machine of lambda-8x is of no use: its status is unhealthy") > 1
     assert "us-east-1, us-west-1: 400: Your account's quota of GPUs is used up" in output

@@ -22,7 +22,6 @@ from rentbench.sweep.handle import HostHandle
 from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.ledger import Ledger
 from rentbench.sweep.meter import Meter
-from rentbench.sweep.offer_prices import OfferPrices
 from rentbench.sweep.rented_worker import RentedWorker
 from rentbench.sweep.screen import Screen
 from rentbench.sweep.spending import Spending
@@ -157,23 +156,33 @@ def test_a_full_disk_holds_no_machine_that_has_made_no_run(rent, monkeypatch, ca
     assert ("gpu-busy" in capsys.readouterr().out, seen.released) == (True, ["nebius", "lambda"])
 
 
-def test_a_machine_that_never_measured_does_not_set_the_reports_price(rent, project, capsys):
+def test_a_machine_that_never_measured_does_not_set_the_reports_price(rent, seen, measuring, monkeypatch, project):
+    def provision(worker):
+        worker.plan.begin(os.getpid())  # as the playbook does
+        if "lambda" not in seen.released:
+            worker.handle.play("provision")
+
+    monkeypatch.setattr(RentedWorker, "_provision", provision)
     rent(lambda: LOST, prices=[26.4, 28])
-    assert "The report keeps" not in capsys.readouterr().out
     assert "h100@lambda-8x: 3.5" in (project.results / "prices.yml").read_text()
 
 
 def test_the_first_machine_to_measure_sets_the_reports_price(rent, measuring, project, capsys):
     rent(lambda: LOST, prices=[26.4, 28])
-    assert "charges $28.00 an hour, which the budget counts. The report keeps $26.40" in capsys.readouterr().out
+    assert "costs $3.5 per GPU-hour, which the budget counts. The report keeps $3.3" in capsys.readouterr().out
     assert "h100@lambda-8x: 3.3" in (project.results / "prices.yml").read_text()
 
 
-def test_machines_that_are_up_together_share_their_offers_price():
-    prices, offer = OfferPrices(), ("h100", "lambda-8x")
-    assert [prices.assign("a", offer, 24), prices.assign("b", offer, 28), prices.assign("a", offer, 30)] == [24] * 3
-    prices.note_released("a")
-    assert [prices.assign("b", offer, 28), prices.assign("c", ("h100", "other"), 16)] == [28, 16]
+def test_machines_of_one_offer_share_their_cells_whatever_each_costs(team):
+    study = {"models": ["Qwen/Qwen2.5-7B-Instruct"], "nodes": 2}
+    hosts = {name: {"gpu": "h100", "offer": "x", "price": usd} for name, usd in (("a", 3), ("b", 4))}
+    plans = team(study, **hosts)
+    plans["a"].state.acquire(os.getpid())
+    for plan in plans.values():
+        plan.state.charge("h100@x", plan.price, "up")
+        plan.begin(os.getpid())
+    assert [plans[name].state.charge("h100@x", plans[name].price, "measuring") for name in "ba"] == [4, 4]
+    assert plans["a"].machine.is_like(plans["b"].machine)
 
 
 def test_no_machine_follows_one_whose_last_copy_completes_the_study(rent, measuring, project, capsys):
@@ -193,7 +202,24 @@ def test_no_machine_is_rented_for_a_cell_that_another_host_is_measuring(rent, se
         assert seen.worker.plan.state.take(seen.worker.plan.cells[0].claim, "other")
         return LOST
 
-    assert rent(provisioning).released == ["nebius", "lambda"]
+    assert (rent(provisioning).released, seen.worker.failed) == (["nebius", "lambda"], False)
+
+
+def test_a_machine_that_has_measured_is_not_exchanged_for_a_teams_cells(rent, seen, measuring, monkeypatch, capsys):
+    def open_cells(worker):
+        return [SimpleNamespace(helpers=helpers) for helpers in ([1] if measuring.copies else [1, None])]
+
+    monkeypatch.setattr(RentedWorker, "_open_cells", open_cells)
+    rent(lambda: LOST)
+    assert "The machine is not exchanged" in capsys.readouterr().out
+    assert (seen.released, seen.worker.failed) == (["nebius", "lambda"], True)
+
+
+def test_runs_are_copied_as_soon_as_the_machine_answers_even_if_its_provider_does_not(rent, measuring, monkeypatch):
+    monkeypatch.setattr(SkyPilot, "answers", lambda *_: False)
+    measuring.copy = lambda worker: len(measuring.copies) >= 2
+    rent(lambda: LOST, least_s=3 * 3600)
+    assert measuring.copies == [False, False, True]
 
 
 @pytest.mark.parametrize("ending", ["Ctrl-C", "Ctrl-C after the machine was lost", "the budget"])
@@ -220,20 +246,24 @@ def test_a_second_interrupt_ends_the_wait_for_the_network(rent, seen, measuring,
     assert (measuring.copies, seen.released) == ([False], ["nebius", "lambda"])
 
 
-def test_the_wait_for_the_network_ends_when_the_machine_has_ended_itself(rent, seen, measuring, monkeypatch):
-    asked = []
-    monkeypatch.setattr(SkyPilot, "answers", lambda *_: asked.append(let_pass(monkeypatch, 700)))
-    rent(lambda: seen.worker.invocation.interrupt() or LOST)
-    assert len(asked) == 3  # within the 1800 s of rentbench_idle_timeout_s
+@pytest.mark.parametrize(("budget_usd", "waits"), [(50, 5), (1e-9, 2)])  # 1800 s of the idle timeout, or 600 s of grace
+def test_the_wait_for_the_network_ends_with_the_machines_timer(rent, seen, measuring, monkeypatch, budget_usd, waits):
+    def play():
+        seen.worker.invocation.budget_usd = budget_usd
+        seen.worker.invocation.interrupt()
+        return LOST
+
+    asked, measuring.outage = [], 1
+    monkeypatch.setattr(SkyPilot, "answers", lambda *_: asked.append(let_pass(monkeypatch, 400)))
+    rent(play)
+    assert len(asked) == waits
 
 
 def test_the_grace_after_the_budget_is_the_same_whichever_machine_is_released(monkeypatch):
     dear, cheap = Meter("dear", 59.5), Meter("cheap", 0.5)
     invocation = Invocation("sweep", 1, {meter.host: SimpleNamespace(meter=meter) for meter in (dear, cheap)})
     assert invocation.seconds_left == pytest.approx(60, abs=5)
-    let_pass(monkeypatch, 60)
-    assert invocation.must_end()
-    let_pass(monkeypatch, 120)
+    let_pass(monkeypatch, 180)
     dear.enter("idle")
     dear.billing = False
     assert heartbeat.allowance_s(1800, invocation.seconds_left) == pytest.approx(480, abs=5)

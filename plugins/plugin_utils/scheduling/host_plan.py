@@ -139,13 +139,13 @@ class HostPlan:
     def on_finish(self) -> str:
         return self.machine.variables.on_finish or self.study.on_finish
 
-    def begin(self, pid: int, known_id: str = "", *, price_may_change: bool = False) -> str:
+    def begin(self, pid: int, known_id: str = "") -> str:
         """Take the results folder for a process. Returns the sweep's id."""
         plan.refuse_unworkable(self.served)
         notes.skipped(self.results.folder)  # a damaged file is refused before any rent is spent
         sweep_id = self.state.acquire(pid, known_id)
         if self.price:
-            self.state.price_in_force(self.machine.priced_as(self.study), self.price, may_change=price_may_change)
+            self.state.price_in_force(self.machine.priced_as(self.study), self.price)
         self.state.quote(self.study.other_offers(self.machine.gpu, self.machine.offer))
         self.enlist()
         return sweep_id

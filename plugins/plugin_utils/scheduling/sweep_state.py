@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, StrictFloat, StrictInt
 
@@ -41,6 +42,7 @@ class _Holder(BaseModel):
 class _Price(BaseModel):
     price: StrictFloat
     owner: str | None
+    rental: Literal["", "up", "measuring"] = ""  # how far the owner's rented machines of this offer have come
 
 
 class _Stored(BaseModel):
@@ -199,21 +201,33 @@ class SweepState:
         """Return the price that each host's offer last had."""
         return {offer: last.price for offer, last in self._read().prices.items()}
 
-    def price_in_force(self, offer: str, price: float, *, may_change: bool = False) -> None:
-        """List an offer's price in prices.yml. The user's edit stands, unless the price has changed since.
-
-        Another price in the same invocation is refused, unless this one `may_change`.
-        """
+    def price_in_force(self, offer: str, price: float) -> None:
+        """List the price of a host's offer. That of a rented machine is left to `charge`."""
         with self._changing() as state:
             last = state.prices.get(offer)
-            is_changed = last is None or last.price != price
-            if last and is_changed and last.owner == state.owner:
+            if last is None or last.owner != state.owner or (last.price == price and not last.rental):
+                self._list(state, offer, _Price(price=price, owner=state.owner))
+            elif not last.rental:
                 raise InputError(
                     f"Hosts of type {offer} have two prices, {last.price:g} and {price:g}, and share their cells."
                     " Give them one price, or give each its own rentbench_offer."
                 )
-            state.prices[offer] = _Price(price=price, owner=None if may_change else state.owner)
-            price_edits.add_prices(self._results.prices, {offer: price}, replace=is_changed)
+
+    def charge(self, offer: str, price: float, rental: Literal["up", "measuring"]) -> float:
+        """Note what a rented machine costs, and return its offer's price. The first machine to measure sets that."""
+        with self._changing() as state:
+            last = state.prices.get(offer)
+            if last and last.owner == state.owner and last.rental != "up":
+                price, rental = last.price, "measuring"
+            elif last and rental == "up":
+                price = last.price
+            self._list(state, offer, _Price(price=price, owner=state.owner, rental=rental))
+            return price
+
+    def _list(self, state: _Stored, offer: str, new: _Price) -> None:
+        """Put a price in prices.yml. The user's edit stands, unless the price has changed since."""
+        last, state.prices[offer] = state.prices.get(offer), new
+        price_edits.add_prices(self._results.prices, {offer: new.price}, replace=not last or last.price != new.price)
 
     def quote(self, prices: Mapping[str, float]) -> None:
         """List the prices of further offers, by the same rule. A host's own price for an offer goes first."""

@@ -125,7 +125,7 @@ class Rental:
         if reply.problem:
             return reply
         leases.enter(replace(lease, usd_per_hour=usd_per_hour))
-        charged = _charged(listing, machine, handle, invocation)
+        charged = _charged(listing, machine, handle.say)
         variables = rented_hosts.connection(machine, sky.provider.login, sky.ssh_key, lease.folder)
         (host,) = rented_hosts.load(lease.folder, {self.wish.host: charged}, self.overrides, variables).values()
         self._login = host.login
@@ -158,20 +158,13 @@ class Rental:
         return lease
 
 
-def _charged(listing: Listing, machine: Machine, handle: HostHandle, invocation: Invocation) -> Listing:
-    """Return the listing at the price that the report gets."""
-    told, offer = machine.usd_per_hour, (listing.gpu, listing.offer)
-    usd = invocation.prices.assign(handle.host.name, offer, round(told or listing.usd_per_hour, 4))
-    if not told:
-        handle.say(f"{listing.provider} did not tell its price, so {dollars(usd)} an hour is assumed.", "yellow")
-    elif round(told, 4) != usd:
-        handle.say(
-            f"{listing.provider} charges {dollars(told)} an hour, which the budget counts. The report keeps"
-            f" {dollars(usd)}, the price of an earlier machine of this offer.",
-            "yellow",
-        )
+def _charged(listing: Listing, machine: Machine, say: Callable[[str, str], None]) -> Listing:
+    """Return the listing at the price that the provider told at the launch."""
+    usd = round(machine.usd_per_hour or listing.usd_per_hour, 4)
+    if not machine.usd_per_hour:
+        say(f"{listing.provider} did not tell its price, so {dollars(usd)} an hour is assumed.", "yellow")
     elif usd != listing.usd_per_hour:
-        handle.say(f"{listing.provider} charges {dollars(usd)} an hour, so that price is used.")
+        say(f"{listing.provider} charges {dollars(usd)} an hour, and not its list price.", "")
     return replace(listing, usd_per_hour=usd)
 
 

@@ -1,5 +1,6 @@
 """What the hosts of one invocation share: a budget, and their cells."""
 
+import math
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -9,7 +10,6 @@ from ..control.inventory import Host
 from ..plugins.plugin_utils.scheduling.next_step import Member
 from .handle import HostHandle
 from .meter import seconds_left
-from .offer_prices import OfferPrices
 
 
 @dataclass
@@ -21,18 +21,14 @@ class Invocation:
     expected: dict[str, Callable[[], Host]] = field(default_factory=dict)
     interrupted: threading.Event = field(default_factory=threading.Event)
     interrupted_twice: threading.Event = field(default_factory=threading.Event)
-    prices: OfferPrices = field(default_factory=OfferPrices)  # of rented machines
     over: threading.Event = field(default_factory=threading.Event)  # no host has a further step
-    _spent_at: float | None = None  # when the budget was first seen to be spent
+    _spent_at: float = math.inf  # when the budget was spent, or is expected to be
 
     @property
     def seconds_left(self) -> float:
         """Once the budget is spent, this counts on by the clock, whichever machines are released meanwhile."""
         left, now = seconds_left(self.budget_usd, [handle.meter for handle in self.handles.values()]), time.time()
-        if left > 0:
-            self._spent_at = None
-            return left
-        self._spent_at = spent_at = min(self._spent_at or now, now)
+        self._spent_at = spent_at = now + left if left > 0 else min(self._spent_at, now)
         return spent_at - now
 
     def interrupt(self) -> None:

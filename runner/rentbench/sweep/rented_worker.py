@@ -6,8 +6,10 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ..control.inventory import Host
+from ..plugins.plugin_utils.planning.plan import PlannedCell
 from ..plugins.plugin_utils.records.trial import Trial
 from ..plugins.plugin_utils.scheduling.next_step import Failure, Measure
 from ..plugins.plugin_utils.scheduling.orders import JobOrder
@@ -66,7 +68,7 @@ class RentedWorker(Worker):
                     if self._may_have_runs and self._wait_for_room(self.invocation.interrupted):
                         self.plan.state.leave(self.name)  # and it joins again, as a resumed sweep would
                         continue
-                elif self._is_worth_exchanging():
+                elif self._is_bad() and (self._may_be_exchanged(self._may_have_runs) or not self._open_cells()):
                     self.handle.say(str(error).partition("\n")[0] if self.handle.state.lost else str(error), "yellow")
                     return False
                 raise
@@ -81,47 +83,64 @@ class RentedWorker(Worker):
         self.invocation.expected.pop(self.name, None)
         access = logins.Access(host.login, self.plan.machine.variables.home_prefix)
         logins.remember(self.invocation.sweep_id, self.name, access)
-        self.plan.begin(os.getpid(), price_may_change=True)
+        self._charge("up")
+        self.plan.begin(os.getpid())
         self.plan.publish()
         self._require_team()
         self.handle.meter.enter("provision")
+
+    def _charge(self, stage: Literal["up", "measuring"]) -> None:
+        """The report needs one price for an offer, although its machines may cost differently."""
+        own = self.plan.price
+        assert own, "a rented machine has a price"
+        listed = self.plan.state.charge(self.plan.machine.priced_as(self.plan.study), own, stage)
+        if stage == "measuring" and listed != own:
+            self.handle.say(
+                f"It costs ${own:.4g} per GPU-hour, which the budget counts. The report keeps ${listed:.4g}, the price"
+                " of this offer's first machine to measure.",
+                "yellow",
+            )
 
     def _require_team(self) -> None:
         if self.plan.is_stranded():
             raise HostFailedError("All its cells need a team, and the other machines for one could not be had.")
 
     def _serve(self, order: JobOrder, step: Measure | None = None, trials: Sequence[Trial] = ()) -> Failure | None:
+        if not self._may_have_runs:
+            self._charge("measuring")
         self._may_have_runs = True
-        self.invocation.prices.note_measuring(self.name)
         failure = super()._serve(order, step, trials)
         if failure and last_copy.full_disk(self.plan.results.folder):
             raise HostFailedError(failure.reason)  # the job is not to blame
         return failure
 
-    def _is_worth_exchanging(self) -> bool:
+    def _is_bad(self) -> bool:
         state = self.handle.state
-        is_bad = state.lost or state.refused or state.lacks_driver
-        if not is_bad or self.invocation.must_end():
-            return False
-        return self._has_cells_left() and self.rental.can_exchange(self.invocation)
+        return state.lost or state.refused or state.lacks_driver
 
-    def _has_cells_left(self) -> bool:
-        """A team that has begun does not wait: its other machines would bill for nothing, so they are released."""
+    def _open_cells(self) -> list[PlannedCell]:
+        """Return the cells that still need this host, since no other is measuring them alone."""
         taken = self.plan.progress().taken
-        return any(
-            not self._may_have_runs if cell.helpers else cell.claim not in taken for cell in self.plan.to_serve()
-        )
+        return [cell for cell in self.plan.to_serve() if cell.helpers or cell.claim not in taken]
+
+    def _may_be_exchanged(self, has_begun: bool) -> bool:
+        """A team that has begun does not wait: its other machines would bill for nothing, so they are released."""
+        cells = [cell for cell in self._open_cells() if not (cell.helpers and has_begun)]
+        return bool(cells) and not self.invocation.must_end() and self.rental.can_exchange(self.invocation)
 
     def _exchange(self) -> bool:
-        """Release a bad machine, and return True. If its last runs make another needless, only leave the sweep."""
+        """Release a bad machine, and return True. If no other is needed, only leave the sweep."""
         self.invocation.expected[self.name] = self.rental.expected
         self.plan.enlist()  # so that its team waits for the next machine
+        has_begun = self._may_have_runs
         self._save_runs()
-        if not self._has_cells_left():
+        if not self._open_cells():
             del self.invocation.expected[self.name]
             self.plan.finish()
             self.handle.say("No cell is left for this machine, so no other is rented.")
             return False
+        if not self._may_be_exchanged(has_begun):
+            raise HostFailedError("The machine is not exchanged. To measure its remaining cells, run again.")
         if not self._release():
             raise HostFailedError("No other machine is rented while this one may still bill.")
         self._require_team()
@@ -141,11 +160,26 @@ class RentedWorker(Worker):
         elif not state.lost:
             with contextlib.suppress(HostFailedError, OSError):  # only the copy matters, on a machine about to end
                 self._stop()
-        if state.collected or (not state.lost and self._copy(reconnect_timeout_s=0)):
-            return
-        self._wait_for_network()
-        if not self._copy(min(RECONNECT_S, self.plan.machine.variables.reconnect_timeout_s)):
+        if not (state.collected or self._copy_despite_outage()):
             self.handle.say(last_copy.FAILED.format(host=self.name), "red")
+
+    def _copy_despite_outage(self) -> bool:
+        """Go on trying while the provider does not answer either: the machine may be well, and this computer not."""
+        variables, given_up, has_told = self.plan.machine.variables, self.invocation.interrupted_twice, False
+        ends_itself_at = time.time() + heartbeat.allowance_s(variables.idle_timeout_s, self.invocation.seconds_left)
+        while not self._copy(reconnect_timeout_s=0):
+            if given_up.is_set() or time.time() >= ends_itself_at:
+                return False
+            if self.rental.provider_answers():
+                return self._copy(min(RECONNECT_S, variables.reconnect_timeout_s))
+            if not has_told:
+                has_told = True
+                self.handle.say(
+                    "Its provider does not answer either. Waiting for the network, to copy its runs."
+                    " To give them up, interrupt twice."
+                )
+            given_up.wait(POLL_S)
+        return True
 
     def _copy(self, reconnect_timeout_s: int) -> bool:
         """Return whether all runs are copied. A full disk is waited out."""
@@ -160,22 +194,6 @@ class RentedWorker(Worker):
             if not last_copy.full_disk(results):
                 break
         return False
-
-    def _wait_for_network(self) -> None:
-        """Wait while the provider does not answer either, since then the machine may be well, and this computer not.
-
-        That costs no rent, since the machine could not be released meanwhile.
-        """
-        allowance_s = heartbeat.allowance_s(self.plan.machine.variables.idle_timeout_s, self.invocation.seconds_left)
-        ends_itself_at, given_up, has_told = time.time() + allowance_s, self.invocation.interrupted_twice, False
-        while not given_up.is_set() and time.time() < ends_itself_at and not self.rental.provider_answers():
-            if not has_told:
-                has_told = True
-                self.handle.say(
-                    "Its provider does not answer either. Waiting for the network, to copy its runs."
-                    " To give them up, interrupt twice."
-                )
-            given_up.wait(POLL_S)
 
     def _wait_for_room(self, given_up: threading.Event) -> bool:
         """Hold the machine while a disk of this computer is full, and return whether it has room now."""
@@ -198,5 +216,4 @@ class RentedWorker(Worker):
     def _release(self) -> bool:
         self.handle.close()
         self.handle.meter.enter("release")
-        self.invocation.prices.note_released(self.name)
         return self.rental.release(self.handle)
