@@ -146,7 +146,7 @@ def abandoned(lease, tmp_path):
 
 
 def test_a_full_disk_holds_back_the_release_of_a_machine_with_runs(abandoned, monkeypatch, capsys):
-    monkeypatch.setattr(last_copy, "copy", lambda *_: False)
+    monkeypatch.setattr(last_copy, "copy", lambda *_: "failed")
     monkeypatch.setattr(last_copy, "full_disk", lambda results: results)
     assert (release.release(None), leases.read()) == (1, ([abandoned], []))
     assert "is full and its runs would be lost. Free some room" in capsys.readouterr().out

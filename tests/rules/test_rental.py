@@ -55,14 +55,16 @@ def seen():
 @pytest.fixture
 def measuring(seen, monkeypatch):
     """The machine gets to its first job. No copy gets through until the provider has been asked `outage` times."""
-    network = SimpleNamespace(outage=0, copies=[], copy=lambda worker: True)
+    network = SimpleNamespace(outage=0, copies=[], copy=lambda worker: "copied")
 
     def answers(sky, lease):
         network.outage = max(0, network.outage - 1)
         return not network.outage
 
     def copy(*_):
-        network.copies.append(not network.outage and bool(network.copy(seen.worker)))
+        network.copies.append("unreachable" if network.outage else network.copy(seen.worker))
+        if network.copies[-1] == "unreachable":
+            seen.worker.plan.state.leave("box")  # as the playbook does
         return network.copies[-1]
 
     monkeypatch.setattr(RentedWorker, "_provision", lambda worker: None)
@@ -188,7 +190,8 @@ def test_machines_of_one_offer_share_their_cells_whatever_each_costs(team):
 def test_no_machine_follows_one_whose_last_copy_completes_the_study(rent, measuring, project, capsys):
     def copy(worker):
         job = worker.plan.cells[0].job
-        return store_runs(project.results, job.setup, job.schedule)
+        store_runs(project.results, job.setup, job.schedule)
+        return "copied"
 
     measuring.copy = copy
     seen = rent(lambda: LOST)
@@ -217,9 +220,23 @@ def test_a_machine_that_has_measured_is_not_exchanged_for_a_teams_cells(rent, se
 
 def test_runs_are_copied_as_soon_as_the_machine_answers_even_if_its_provider_does_not(rent, measuring, monkeypatch):
     monkeypatch.setattr(SkyPilot, "answers", lambda *_: False)
-    measuring.copy = lambda worker: len(measuring.copies) >= 2
+    measuring.copy = lambda worker: "copied" if len(measuring.copies) >= 2 else "unreachable"
     rent(lambda: LOST, least_s=3 * 3600)
-    assert measuring.copies == [False, False, True]
+    assert measuring.copies == ["unreachable", "unreachable", "copied"]
+
+
+def test_a_machine_that_answers_and_cannot_be_copied_from_is_not_held(rent, measuring, monkeypatch):
+    monkeypatch.setattr(SkyPilot, "answers", lambda *_: let_pass(monkeypatch, 400))
+    measuring.copy = lambda worker: "failed"
+    rent(lambda: LOST, least_s=3 * 3600)
+    assert measuring.copies == ["failed"]
+
+
+def test_a_team_waits_for_a_machine_that_is_exchanged_after_an_outage(rent, seen, measuring, monkeypatch):
+    awaited, measuring.outage = [], 3
+    monkeypatch.setattr(RentedWorker, "_require_team", lambda worker: awaited.append(worker.plan.progress().me.working))
+    rent(lambda: LOST)
+    assert awaited == [True] * 4  # as each of two machines joins, and after its release
 
 
 @pytest.mark.parametrize("ending", ["Ctrl-C", "Ctrl-C after the machine was lost", "the budget"])
@@ -235,7 +252,7 @@ def test_an_ending_during_an_outage_waits_for_the_network_to_copy_the_runs(rent,
     rent(play)
     output = capsys.readouterr().out
     assert ("Waiting for the network" in output, "Nothing could be copied" in output) == (True, False)
-    assert (measuring.copies[-1], seen.released) == (True, ["nebius", "lambda"])
+    assert (measuring.copies[-1], seen.released) == ("copied", ["nebius", "lambda"])
 
 
 def test_a_second_interrupt_ends_the_wait_for_the_network(rent, seen, measuring, monkeypatch, capsys):
@@ -243,7 +260,7 @@ def test_a_second_interrupt_ends_the_wait_for_the_network(rent, seen, measuring,
     measuring.outage = 1
     rent(lambda: seen.worker.invocation.interrupt() or PlayResult(cancelled=True))
     assert "Nothing could be copied from box" in capsys.readouterr().out
-    assert (measuring.copies, seen.released) == ([False], ["nebius", "lambda"])
+    assert (measuring.copies, seen.released) == (["unreachable"], ["nebius", "lambda"])
 
 
 @pytest.mark.parametrize(("budget_usd", "waits"), [(50, 5), (1e-9, 2)])  # 1800 s of the idle timeout, or 600 s of grace

@@ -65,7 +65,7 @@ def _copy_back(lease: Lease) -> Path | None:
     if not access:
         return None
     before = len(run_folder.names(results / "runs"))
-    is_whole = last_copy.copy([lease.folder / leases.INVENTORY], lease.host, sweep, results, access.prefix)
+    is_whole = last_copy.copy([lease.folder / leases.INVENTORY], lease.host, sweep, results, access.prefix) == "copied"
     if copied := len(run_folder.names(results / "runs")) - before:
         print(f"Copied back to {results}: {counted(copied, 'run')}.", flush=True)
     full = None if is_whole else last_copy.full_disk(results)

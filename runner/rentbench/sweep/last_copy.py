@@ -5,6 +5,7 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Literal
 
 from ..control.full_disk import ERRORS
 from ..control.playbooks import Playbooks
@@ -13,6 +14,8 @@ from ..plugins.plugin_utils.protocol.reconnecting import ssh_retries
 COPY_S = 120
 ROOM_BYTES = 16 * 2**20  # for a few runs
 FAILED = "Nothing could be copied from {host}, so any run that is only there is lost."
+
+Outcome = Literal["copied", "unreachable", "failed"]
 
 
 def copy(
@@ -23,8 +26,8 @@ def copy(
     prefix: str,
     given_up: Callable[[], bool] = bool,
     reconnect_timeout_s: int = 0,
-) -> bool:
-    """Return whether every run of the machine is now in the results folder."""
+) -> Outcome:
+    """Copy the runs back. "copied" means that every run of the machine is now in the results folder."""
     variables = {
         "rentbench_plan": {"sweep": sweep, "results": str(results)},
         "rentbench_prefix": prefix,
@@ -37,8 +40,10 @@ def copy(
             "collect", variables, should_cancel=lambda: given_up() or time.monotonic() > deadline
         )
     except OSError:
-        return False
-    return outcome.says(host, "collected")
+        return "failed"
+    if outcome.says(host, "collected"):
+        return "copied"
+    return "unreachable" if host in outcome.unreachable or outcome.cancelled else "failed"
 
 
 def full_disk(results: Path) -> Path | None:

@@ -141,6 +141,7 @@ class RentedWorker(Worker):
             return False
         if not self._may_be_exchanged(has_begun):
             raise HostFailedError("The machine is not exchanged. To measure its remaining cells, run again.")
+        self.plan.enlist()  # again, since a copy that did not reach the machine has taken it out of the sweep
         if not self._release():
             raise HostFailedError("No other machine is rented while this one may still bill.")
         self._require_team()
@@ -160,16 +161,16 @@ class RentedWorker(Worker):
         elif not state.lost:
             with contextlib.suppress(HostFailedError, OSError):  # only the copy matters, on a machine about to end
                 self._stop()
-        if not (state.collected or self._copy_despite_outage()):
+        if not (state.collected or self._copy_despite_outage() == "copied"):
             self.handle.say(last_copy.FAILED.format(host=self.name), "red")
 
-    def _copy_despite_outage(self) -> bool:
+    def _copy_despite_outage(self) -> last_copy.Outcome:
         """Go on trying while the provider does not answer either: the machine may be well, and this computer not."""
         variables, given_up, has_told = self.plan.machine.variables, self.invocation.interrupted_twice, False
         ends_itself_at = time.time() + heartbeat.allowance_s(variables.idle_timeout_s, self.invocation.seconds_left)
-        while not self._copy(reconnect_timeout_s=0):
+        while (outcome := self._copy(reconnect_timeout_s=0)) == "unreachable":
             if given_up.is_set() or time.time() >= ends_itself_at:
-                return False
+                break
             if self.rental.provider_answers():
                 return self._copy(min(RECONNECT_S, variables.reconnect_timeout_s))
             if not has_told:
@@ -179,21 +180,20 @@ class RentedWorker(Worker):
                     " To give them up, interrupt twice."
                 )
             given_up.wait(POLL_S)
-        return True
+        return outcome
 
-    def _copy(self, reconnect_timeout_s: int) -> bool:
-        """Return whether all runs are copied. A full disk is waited out."""
+    def _copy(self, reconnect_timeout_s: int) -> last_copy.Outcome:
+        """A full disk is waited out."""
         host, sweep, results = self.handle.host, self.invocation.sweep_id, self.plan.results.folder
         prefix, given_up = self.plan.machine.variables.home_prefix, self.invocation.interrupted_twice
         while not given_up.is_set() and self._wait_for_room(given_up):
             self.handle.meter.enter("stop")
-            if last_copy.copy(
+            outcome = last_copy.copy(
                 host.inventories, host.name, sweep, results, prefix, given_up.is_set, reconnect_timeout_s
-            ):
-                return True
-            if not last_copy.full_disk(results):
-                break
-        return False
+            )
+            if outcome == "copied" or not last_copy.full_disk(results):
+                return outcome
+        return "failed"
 
     def _wait_for_room(self, given_up: threading.Event) -> bool:
         """Hold the machine while a disk of this computer is full, and return whether it has room now."""
