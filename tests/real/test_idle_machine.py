@@ -13,6 +13,7 @@ from support.project import left_running
 
 pytestmark = [pytest.mark.slow, pytest.mark.alone]
 
+BATCH_LIMIT = 128  # of each replica, by default on a CPU
 STUDY = {
     "models": [real_vllm.TINY],
     "workload": {"input_len": 300, "output_len": 32},
@@ -57,6 +58,8 @@ def test_healthy_steady_runs_pass_every_check_of_their_window(replicas, load):
     runs = replicas.measure(min_duration_s=2, **load)
     for run in runs:
         ours = [name for name, found in run.assessment.findings.items() if "hypervisor" not in found.evidence]
+        if (run.record.concurrency or 0) >= 0.9 * 2 * BATCH_LIMIT:  # a search on a fast computer truly gets there
+            ours = [name for name in ours if name != "batch-limit"]
         assert (run.record.measure, ours) == ("steady", [])
         assert not {"counter-mismatch", "window-mismatch", "cache-hits"} & set(run.assessment.not_checked)
     assert not runs[-1].record.is_search
