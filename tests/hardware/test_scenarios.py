@@ -109,7 +109,7 @@ def test_a_reboot_is_left_to_the_user_on_request_and_where_the_results_are(conve
         assert host.run(BOOT_ID) == boot
 
         host.reboot()
-        output = converge(variables, "rtx4090", **options)
+        output = converge(variables, "rtx4090", driver_reboot=False, **options)
         assert "Install the CUDA toolkit" in output
         assert "changed=1 " in output
         assert "580.95.05" in host.run("nvidia-smi")

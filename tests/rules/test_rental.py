@@ -10,6 +10,7 @@ import pytest
 from rentbench.control.inventory import Host, Overrides
 from rentbench.control.login import Login
 from rentbench.control.playbooks import Playbooks, PlayResult
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.renting import first_boot, leases, rented_hosts
 from rentbench.renting.bridge.messages import Machine, Reply
 from rentbench.renting.choice import Wish
@@ -17,7 +18,7 @@ from rentbench.renting.listings import Listing
 from rentbench.renting.rental import Rental
 from rentbench.renting.site import Site
 from rentbench.renting.skypilot import SkyPilot
-from rentbench.sweep import heartbeat, last_copy, rented_worker
+from rentbench.sweep import heartbeat, last_copy, saving
 from rentbench.sweep.handle import HostHandle
 from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.ledger import Ledger
@@ -68,7 +69,7 @@ def measuring(seen, monkeypatch):
         return network.copies[-1]
 
     monkeypatch.setattr(RentedWorker, "_provision", lambda worker: None)
-    monkeypatch.setattr(rented_worker, "POLL_S", 0)
+    monkeypatch.setattr(saving, "POLL_S", 0)
     monkeypatch.setattr(SkyPilot, "answers", answers)
     monkeypatch.setattr(last_copy, "copy", copy)
     return network
@@ -170,7 +171,8 @@ def test_a_machine_that_never_measured_does_not_set_the_reports_price(rent, seen
 
 
 def test_the_first_machine_to_measure_sets_the_reports_price(rent, measuring, project, capsys):
-    rent(lambda: LOST, prices=[26.4, 28])
+    seen = rent(lambda: LOST, prices=[26.4, 28])
+    assert seen.extra["rentbench_offer"] == "lambda-8x"
     assert "costs $3.5 per GPU-hour, which the budget counts. The report keeps $3.3" in capsys.readouterr().out
     assert "h100@lambda-8x: 3.3" in (project.results / "prices.yml").read_text()
 
@@ -209,10 +211,10 @@ def test_no_machine_is_rented_for_a_cell_that_another_host_is_measuring(rent, se
 
 
 def test_a_machine_that_has_measured_is_not_exchanged_for_a_teams_cells(rent, seen, measuring, monkeypatch, capsys):
-    def open_cells(worker):
+    def open_cells(plan):
         return [SimpleNamespace(helpers=helpers) for helpers in ([1] if measuring.copies else [1, None])]
 
-    monkeypatch.setattr(RentedWorker, "_open_cells", open_cells)
+    monkeypatch.setattr(HostPlan, "open_cells", open_cells)
     rent(lambda: LOST)
     assert "The machine is not exchanged" in capsys.readouterr().out
     assert (seen.released, seen.worker.failed) == (["nebius", "lambda"], True)

@@ -204,6 +204,11 @@ class HostPlan:
         """Return the cells with runs left that may need this host, in the order to expect them."""
         return next_step.remaining(self.served, self.progress())
 
+    def open_cells(self) -> list[PlannedCell]:
+        """Return the cells to serve, without those that another host is measuring alone."""
+        now = self.progress()
+        return [cell for cell in next_step.remaining(self.served, now) if cell.helpers or cell.claim not in now.taken]
+
     def places_in(self, cell: PlannedCell) -> int:
         """Return how many machines like this one a cell keeps busy."""
         job = cell.job
@@ -252,9 +257,8 @@ class HostPlan:
 
     def _note_unstarted(self, progress: Progress) -> None:
         """Tell the report which layouts of the ended cells were not worth starting."""
-        unfinished = {cell.claim for cell in next_step.remaining(self.cells, progress)}
         for cell in self.cells:
-            if progress.me.outcomes.get(cell.claim) or (cell.fits and cell.claim not in unfinished):
+            if progress.me.outcomes.get(cell.claim) or (cell.fits and not any(next_step.steps(cell, progress.trials))):
                 search = LayoutSearch(cell.jobs, progress.trials)
                 if hopeless := [job.setup for job in cell.jobs if search.cannot_win(job)]:
                     self.results.note_skipped(hopeless, NOT_STARTED)

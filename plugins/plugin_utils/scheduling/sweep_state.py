@@ -205,13 +205,15 @@ class SweepState:
         """List the price of a host's offer. That of a rented machine is left to `charge`."""
         with self._changing() as state:
             last = state.prices.get(offer)
-            if last is None or last.owner != state.owner or (last.price == price and not last.rental):
-                self._list(state, offer, _Price(price=price, owner=state.owner))
-            elif not last.rental:
-                raise InputError(
-                    f"Hosts of type {offer} have two prices, {last.price:g} and {price:g}, and share their cells."
-                    " Give them one price, or give each its own rentbench_offer."
-                )
+            if last and last.owner == state.owner:
+                if last.rental:
+                    return
+                if last.price != price:
+                    raise InputError(
+                        f"Hosts of type {offer} have two prices, {last.price:g} and {price:g}, and share their cells."
+                        " Give them one price, or give each its own rentbench_offer."
+                    )
+            self._list(state, offer, _Price(price=price, owner=state.owner))
 
     def charge(self, offer: str, price: float, rental: Literal["up", "measuring"]) -> float:
         """Note what a rented machine costs, and return its offer's price. The first machine to measure sets that."""

@@ -2,8 +2,6 @@
 
 import contextlib
 import os
-import threading
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,15 +11,12 @@ from ..plugins.plugin_utils.planning.plan import PlannedCell
 from ..plugins.plugin_utils.records.trial import Trial
 from ..plugins.plugin_utils.scheduling.next_step import Failure, Measure
 from ..plugins.plugin_utils.scheduling.orders import JobOrder
-from ..plugins.plugin_utils.text import duration
-from . import heartbeat, last_copy, ledger, logins
+from . import last_copy, ledger, logins
 from .ending import HostState
 from .handle import HostFailedError
 from .rental import Rental
+from .saving import Saving
 from .worker import Worker
-
-POLL_S = 3
-RECONNECT_S = 30  # for the last copy, since a network may come back in steps
 
 
 @dataclass
@@ -29,6 +24,10 @@ class RentedWorker(Worker):
     rental: Rental = field(kw_only=True)
     is_rented = True
     _may_have_runs: bool = False  # that are not copied back
+
+    @property
+    def _saving(self) -> Saving:
+        return Saving(self.plan, self.handle, self.invocation, self.rental)
 
     def notice_release(self) -> None:
         """`rentbench release` may confirm what this worker could not, while other hosts work on."""
@@ -65,10 +64,10 @@ class RentedWorker(Worker):
                 self._measure_cells()
             except Exception as error:
                 if last_copy.full_disk(self.plan.results.folder):
-                    if self._may_have_runs and self._wait_for_room(self.invocation.interrupted):
+                    if self._may_have_runs and self._saving.wait_for_room(self.invocation.interrupted):
                         self.plan.state.leave(self.name)  # and it joins again, as a resumed sweep would
                         continue
-                elif self._is_bad() and (self._may_be_exchanged(self._may_have_runs) or not self._open_cells()):
+                elif self._is_bad() and self._can_do_without_it():
                     self.handle.say(str(error).partition("\n")[0] if self.handle.state.lost else str(error), "yellow")
                     return False
                 raise
@@ -118,15 +117,14 @@ class RentedWorker(Worker):
         state = self.handle.state
         return state.lost or state.refused or state.lacks_driver
 
-    def _open_cells(self) -> list[PlannedCell]:
-        """Return the cells that still need this host, since no other is measuring them alone."""
-        taken = self.plan.progress().taken
-        return [cell for cell in self.plan.to_serve() if cell.helpers or cell.claim not in taken]
+    def _can_do_without_it(self) -> bool:
+        cells = self.plan.open_cells()
+        return not cells or self._may_be_exchanged(cells, self._may_have_runs)
 
-    def _may_be_exchanged(self, has_begun: bool) -> bool:
+    def _may_be_exchanged(self, cells: Sequence[PlannedCell], has_begun: bool) -> bool:
         """A team that has begun does not wait: its other machines would bill for nothing, so they are released."""
-        cells = [cell for cell in self._open_cells() if not (cell.helpers and has_begun)]
-        return bool(cells) and not self.invocation.must_end() and self.rental.can_exchange(self.invocation)
+        has_work = any(not (cell.helpers and has_begun) for cell in cells)
+        return has_work and not self.invocation.must_end() and self.rental.can_exchange(self.invocation)
 
     def _exchange(self) -> bool:
         """Release a bad machine, and return True. If no other is needed, only leave the sweep."""
@@ -134,12 +132,13 @@ class RentedWorker(Worker):
         self.plan.enlist()  # so that its team waits for the next machine
         has_begun = self._may_have_runs
         self._save_runs()
-        if not self._open_cells():
+        cells = self.plan.open_cells()
+        if not cells:
             del self.invocation.expected[self.name]
             self.plan.finish()
             self.handle.say("No cell is left for this machine, so no other is rented.")
             return False
-        if not self._may_be_exchanged(has_begun):
+        if not self._may_be_exchanged(cells, has_begun):
             raise HostFailedError("The machine is not exchanged. To measure its remaining cells, run again.")
         self.plan.enlist()  # again, since a copy that did not reach the machine has taken it out of the sweep
         if not self._release():
@@ -161,57 +160,8 @@ class RentedWorker(Worker):
         elif not state.lost:
             with contextlib.suppress(HostFailedError, OSError):  # only the copy matters, on a machine about to end
                 self._stop()
-        if not (state.collected or self._copy_despite_outage() == "copied"):
+        if not (state.collected or self._saving.copy() == "copied"):
             self.handle.say(last_copy.FAILED.format(host=self.name), "red")
-
-    def _copy_despite_outage(self) -> last_copy.Outcome:
-        """Go on trying while the provider does not answer either: the machine may be well, and this computer not."""
-        variables, given_up, has_told = self.plan.machine.variables, self.invocation.interrupted_twice, False
-        ends_itself_at = time.time() + heartbeat.allowance_s(variables.idle_timeout_s, self.invocation.seconds_left)
-        while (outcome := self._copy(reconnect_timeout_s=0)) == "unreachable":
-            if given_up.is_set() or time.time() >= ends_itself_at:
-                break
-            if self.rental.provider_answers():
-                return self._copy(min(RECONNECT_S, variables.reconnect_timeout_s))
-            if not has_told:
-                has_told = True
-                self.handle.say(
-                    "Its provider does not answer either. Waiting for the network, to copy its runs."
-                    " To give them up, interrupt twice."
-                )
-            given_up.wait(POLL_S)
-        return outcome
-
-    def _copy(self, reconnect_timeout_s: int) -> last_copy.Outcome:
-        """A full disk is waited out."""
-        host, sweep, results = self.handle.host, self.invocation.sweep_id, self.plan.results.folder
-        prefix, given_up = self.plan.machine.variables.home_prefix, self.invocation.interrupted_twice
-        while not given_up.is_set() and self._wait_for_room(given_up):
-            self.handle.meter.enter("stop")
-            outcome = last_copy.copy(
-                host.inventories, host.name, sweep, results, prefix, given_up.is_set, reconnect_timeout_s
-            )
-            if outcome == "copied" or not last_copy.full_disk(results):
-                return outcome
-        return "failed"
-
-    def _wait_for_room(self, given_up: threading.Event) -> bool:
-        """Hold the machine while a disk of this computer is full, and return whether it has room now."""
-        has_told = False
-        while folder := last_copy.full_disk(self.plan.results.folder):
-            if self.invocation.seconds_left <= 0 or given_up.is_set():
-                return False
-            if not has_told:
-                has_told = True
-                self.handle.meter.enter("hold")
-                self.handle.say(
-                    f"The disk of {folder} is full, so finished runs cannot be saved. Free some room, and rentbench"
-                    f" goes on by itself. The machine is held until the budget ends, in"
-                    f" {duration(self.invocation.seconds_left)}. To release it and lose them, interrupt twice.",
-                    "red",
-                )
-            given_up.wait(POLL_S)
-        return True
 
     def _release(self) -> bool:
         self.handle.close()
