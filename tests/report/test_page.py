@@ -186,7 +186,10 @@ def test_a_saved_copy_keeps_an_edit_that_goes_back_to_the_written_value(opened, 
     show(page, tmp_path / "copy.html", width)
     assert "constant 96 requests" in title(page)
     page.fill("[name=demand]", "40")
-    page.reload()
+    link = page.evaluate("location.href")  # A reload at once might still have the address from before the edit.
+    assert link.endswith("copy.html#demand=40")
+    page.goto("about:blank")
+    page.goto(link)
     assert "constant 40 requests" in title(page)
 
 
