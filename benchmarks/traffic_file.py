@@ -1,5 +1,6 @@
 """The time and memory to read a million requests in each form, and to refuse a file past the limit."""
 
+import gzip
 import json
 import os
 import random
@@ -12,12 +13,17 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 ROWS = 1_000_000
+FORMS = ("azure", "gateway", "mooncake", "prompts", "gzip", "parquet", "xlsx")
 START = datetime(2026, 1, 1)
 # What a sweep does with a file: plan with it, and take the sample for a host.
 SAMPLE = """import sys, pathlib
 from rentbench.plugins.plugin_utils.records.workload import Workload
 from rentbench.plugins.plugin_utils.config.traffic import workloads
 workloads.pool(workloads.read(Workload(kind="file", path=sys.argv[1]), pathlib.Path(), 131072).source)"""
+CONVERT = """import sys, pandas
+table = pandas.read_csv(sys.argv[1], parse_dates=["TIMESTAMP"])
+with open(sys.argv[1], "wb") as file:
+    table.to_parquet(file) if sys.argv[2] == "parquet" else table.to_excel(file, index=False, engine="xlsxwriter")"""
 draw = random.Random(0)
 
 
@@ -43,6 +49,16 @@ def prompts(row: int) -> str:
     return json.dumps({"prompt": f"Question {row}: " + "why? " * draw.randint(5, 60), "output_tokens": 100})
 
 
+def write(path: Path, form: str) -> None:
+    """Write a million requests. gzip, Parquet and xlsx hold Azure's columns."""
+    forms: dict[str, Callable[[int], str]] = {one.__name__: one for one in (gateway, mooncake, prompts)}
+    with gzip.open(path, "wt", 1) if form == "gzip" else path.open("w") as file:
+        file.write("" if form in forms else "TIMESTAMP,ContextTokens,GeneratedTokens\n")
+        file.writelines(forms.get(form, azure)(row) + "\n" for row in range(ROWS))
+    if form in ("parquet", "xlsx"):  # in a process of its own, whose memory the measured ones do not inherit
+        subprocess.run([sys.executable, "-c", CONVERT, path, form], check=True)
+
+
 def timed(name: str, *command: object, cache: str) -> None:
     started, env = time.perf_counter(), os.environ | {"XDG_STATE_HOME": cache}
     process = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, env=env)
@@ -52,14 +68,11 @@ def timed(name: str, *command: object, cache: str) -> None:
 
 
 def main() -> None:
-    forms: dict[str, Callable[[int], str]] = {form.__name__: form for form in (azure, gateway, mooncake, prompts)}
     traffic = Path(sys.executable).with_name("rentbench"), "traffic"
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "traffic")
-        for name in sys.argv[1:] or forms:
-            with path.open("w") as file:
-                file.write("TIMESTAMP,ContextTokens,GeneratedTokens\n" if name == "azure" else "")
-                file.writelines(forms[name](row) + "\n" for row in range(ROWS))
+        for name in sys.argv[1:] or FORMS:
+            write(path, name)
             timed(f"{name}, {path.stat().st_size / 1e6:,.0f} MB, summary", *traffic, path, cache=folder)
             timed(f"{name}, plan and sample", sys.executable, "-c", SAMPLE, path, cache=folder)
         path.write_text("prompt_tokens,completion_tokens\n" + "1000,100\n" * (2 * ROWS + 1))

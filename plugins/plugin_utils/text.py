@@ -1,6 +1,7 @@
 """Showing text that came from users and hosts."""
 
 import re
+from collections.abc import Sequence
 
 from pydantic import ValidationError
 
@@ -15,6 +16,12 @@ def one_line(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 30) -> str:
+    """Join names that came from a user's file, and count those beyond `most`."""
+    shown = ", ".join(one_line(name)[:80] for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
 
 
 def dollars(usd: float) -> str:

@@ -256,7 +256,10 @@ def status(
 
 @app.command()
 def traffic(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="Prompts, lengths or a trace, as CSV, JSONL or JSON.")],
+    path: Annotated[Path, typer.Argument(metavar="FILE", help="Prompts, lengths, a trace or a gateway's log.")],
+    where: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Only the rows with this value. Can be repeated.")
+    ] = None,
     time_unit: Annotated[
         Literal["s", "ms", "us", "ns"] | None, typer.Option(help="The unit of times that are numbers.")
     ] = None,
@@ -266,7 +269,7 @@ def traffic(
     """What is in a traffic file: the count, the lengths, the rate, and how much is shared."""
     from .commands.traffic import traffic
 
-    traffic(path, time_unit, block_tokens, as_json=as_json)
+    traffic(path, time_unit, block_tokens, where=where or (), as_json=as_json)
 
 
 @app.command("import")

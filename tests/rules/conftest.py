@@ -1,5 +1,8 @@
+import json
+
 import pytest
 
+from rentbench.commands.traffic import traffic
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.config.variable_names import OTHERS
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
@@ -36,3 +39,16 @@ def team(project):
         }
 
     return plan
+
+
+@pytest.fixture
+def summary(tmp_path, capsys):
+    """What `rentbench traffic --json` says of a file with this content."""
+
+    def of(content, **options):
+        path = tmp_path / "traffic"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        traffic(path, **options, as_json=True)
+        return json.loads(capsys.readouterr().out)
+
+    return of

@@ -6,31 +6,13 @@ import os
 import pytest
 
 from rentbench.commands.traffic import traffic
-from rentbench.plugins.plugin_utils.config.traffic import rows, workloads
+from rentbench.plugins.plugin_utils.config.traffic import formats, workloads
 from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.records.workload import Workload
+from support.traffic import lines, main_figures
 
 CSV = "TIMESTAMP,ContextTokens,GeneratedTokens\n2026-01-01 10:00:00.5,1200,10\n2026-01-01 10:00:04.5,400,30\n"
 QUESTION, ANSWER = "q" * 398, "a" * 80
-
-
-def lines(*objects):
-    return "".join(json.dumps(one) + "\n" for one in objects)
-
-
-@pytest.fixture
-def summary(tmp_path, capsys):
-    def of(content, **options):
-        path = tmp_path / "traffic"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        traffic(path, **options, as_json=True)
-        return json.loads(capsys.readouterr().out)
-
-    return of
-
-
-def main_figures(found):
-    return found["requests"], found["mean_input_len"], found["mean_output_len"], found["duration_s"]
 
 
 @pytest.mark.parametrize(
@@ -183,8 +165,8 @@ def test_a_stated_unit_and_block_win(summary):
 @pytest.mark.parametrize(
     ("content", "told"),
     [
-        ("", "neither prompts nor their lengths"),
-        ("a,b\n1,2\n", "Name a column prompt_tokens"),
+        ("", "no requests"),
+        ("a,b\n1,2\n", "Its columns are a, b. Name a column prompt_tokens"),
         (CSV.splitlines()[0], "no requests"),
         (CSV.replace("1200", "1.200"), "line 2 has 1.200 as ContextTokens"),
         (CSV.replace("400", "-400"), "line 3 has -400"),
@@ -216,10 +198,10 @@ def test_what_could_be_misread_is_refused_with_its_place(summary, content, told)
 
 def test_a_file_past_a_limit_is_refused_before_it_is_parsed(tmp_path):
     path = tmp_path / "large.jsonl"
-    path.write_text("{not JSON\n" * (rows.MAX_LINES + 2))
+    path.write_text("{not JSON\n" * (formats.MAX_LINES + 2))
     with pytest.raises(InputError, match="limit of 2,000,000 lines"):
         traffic(path)
-    os.truncate(path, rows.MAX_BYTES + 1)
+    os.truncate(path, formats.MAX_BYTES + 1)
     with pytest.raises(InputError, match="limit of 1,024 MiB"):
         traffic(path)
 
@@ -228,5 +210,5 @@ def test_a_file_of_several_parts_reads_as_one(summary, monkeypatch):
     requests = [{"input_length": 32, "output_length": 2, "hash_ids": [0, n]} for n in range(1, 30)]
     content = lines({"input_length": 32, "output_length": 2}, *requests)
     whole = summary(content)
-    monkeypatch.setattr(rows, "PART_BYTES", 30)
+    monkeypatch.setattr(formats, "PART_BYTES", 30)
     assert (summary(content), whole["shared"]) == (whole, 28 * 16 / (30 * 32))

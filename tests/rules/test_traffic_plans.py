@@ -40,6 +40,22 @@ def lines(objects):
     return "".join(json.dumps(one) + "\n" for one in objects)
 
 
+def test_where_chooses_the_rows_that_are_planned_and_sent(planned):
+    rows = [{"model": "ab"[n % 2], "code": 200 + n // 4, "prompt": f"Question {n}", "osl": 5} for n in range(8)]
+    cell = planned(lines(rows), workload=FILE | {"where": {"model": "b", "code": [200, 299]}})
+    assert sorted(one.prompt.text for one in workloads.pool(cell.job.traffic.source).requests) == [
+        "Question 1",
+        "Question 3",
+    ]
+    assert cell.job.setup.workload == planned(lines(rows[1:4:2])).job.setup.workload
+    assert any("It names 2 models" in warning for warning in planned(lines(rows)).warnings)
+
+
+def test_sums_are_not_sent_and_the_workload_that_is_offered_has_their_means(planned):
+    with pytest.raises(InputError, match=r"sums of requests \(calls\).*\{input_len: 300, output_len: 20\}"):
+        planned("ts,calls,input_tokens,output_tokens\n0,10,1000,100\n60,10,5000,300\n")
+
+
 def test_a_workload_is_its_content_and_not_its_form_or_means(planned):
     workload = planned().job.setup.workload
     rows = (50, 1000, 10), (150, 3000, 30), (750, 8000, 500)

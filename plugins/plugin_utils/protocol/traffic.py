@@ -13,6 +13,8 @@ PLAIN_BLOCK_TOKENS = 512  # for one hash, where requests share nothing
 TEXT_BLOCK_TOKENS = 16  # where a host has tokenized prompts
 _GOLDEN, _SILVER = (math.sqrt(5) - 1) / 2, math.sqrt(2) - 1
 
+Where = tuple[tuple[str, str], ...]  # a column and a value; a row must have one of the values for each column
+
 
 @dataclass(frozen=True)
 class TrafficSource:
@@ -25,6 +27,7 @@ class TrafficSource:
     context: int | None = None
     replayed: int | None = None  # requests from the start, with their times; None for a sample
     content: str = ""  # the hash that the plan found
+    where: Where = ()
 
     @property
     def name(self) -> str:

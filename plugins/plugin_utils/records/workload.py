@@ -21,11 +21,12 @@ _OWN_KEYS = {
     "random": (),
     "repeated-prefix": ("prefix_len", "prefixes"),
     "multi-turn": ("prefix_len", "turns", "conversations", "think_time_s"),
-    "file": ("path", "time_unit", "block_tokens", "traffic"),
+    "file": ("path", "time_unit", "block_tokens", "where", "traffic"),
 }
 DERIVED = ("input_range", "output_range", "traffic")  # fields that rentbench fills in
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
+Cell = str | bool | int | float
 TrafficForm = Literal["lengths", "text", "chat"]
 
 
@@ -74,6 +75,7 @@ class Workload(BaseModel):
     path: str | None = None
     time_unit: TimeUnit | None = None
     block_tokens: Count | None = Field(None, ge=1)
+    where: dict[str, Cell | list[Cell]] | None = None
     input_range: LengthRange | None = None
     output_range: LengthRange | None = None
     traffic: TrafficFacts | None = None

@@ -1,48 +1,167 @@
-"""What the columns of a traffic file are called, in traces, gateways' logs and sets of prompts."""
+"""What the columns of a traffic file are called, in traces, gateways' logs and sets of prompts.
+
+A name is a set of words, so their order, case and punctuation do not matter. A nested key is named by its path, as in
+`response.usage.prompt_tokens`.
+"""
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
 
-VAGUE_TIMES = ("time", "time_ms", "time_s")  # which logs also use for a latency
 # The names for each meaning, the preferred one first.
 NAMES = {
-    "input": (
-        *("prompt_tokens", "input_tokens", "input_length", "input_len", "prompt_len", "ContextTokens"),
-        *("request_tokens", "num_prefill_tokens", "prompt_token_count", "input_token_count", "tokens_prompt", "isl"),
-    ),
-    "output": (
-        *("completion_tokens", "output_tokens", "output_length", "output_len", "GeneratedTokens", "response_tokens"),
-        *("num_decode_tokens", "output_token_count", "tokens_completion", "osl"),
-    ),
-    # Anthropic's input_tokens leaves these two out.
-    "cache_read": ("cache_read_input_tokens",),
-    "cache_write": ("cache_creation_input_tokens",),
-    "cap": ("max_completion_tokens", "max_output_tokens", "max_tokens"),
-    "time": (
-        *("timestamp", "timestamp_ms", "timestamp_s", "start_time", "started_at", "arrival_time", "arrived_at"),
-        *("ts", "created_at", "created", "datetime", *VAGUE_TIMES),
-    ),
-    "hashes": ("hash_ids",),
-    "prompt": ("messages", "conversations", "conversation", "prompt", "text", "input"),
-    "answer": ("choices", "completion", "output"),
-    "system": ("system", "instructions", "instruction"),
-    "tools": ("tools",),
+    "input": "prompt tokens, input tokens, input length, input len, prompt len, context tokens, request tokens,"
+    " prefill tokens, tokens in, isl, prompt length, usage details input, usage input, prompt eval count",
+    "output": "completion tokens, output tokens, output length, output len, generated tokens, response tokens,"
+    " decode tokens, tokens out, osl, completion length, completion len, usage details output, usage output,"
+    " candidates tokens, generation tokens, eval count",
+    # Some APIs count these three apart from the input and the output, and others within them.
+    "cache_read": "cache read input tokens, cache read tokens, input cache read, cached tokens, cached input tokens,"
+    " prompt cache read tokens, cached content tokens",
+    "cache_write": "cache creation input tokens, cache write input tokens, cache creation tokens, cache write tokens,"
+    " input cache creation, prompt cache write tokens",
+    "reasoning": "reasoning tokens, output reasoning tokens, output reasoning, thoughts tokens",
+    "total": "total tokens, usage details total, usage total",
+    "cap": "max completion tokens, max output tokens, max tokens",
+    "time": "time stamp, start time, started at, arrival time, arrived at, ts, request created at, created at, created,"
+    " date time, time, time ms, time s, requested at, received at, starting at, request time, event time, date",
+    "hashes": "hash ids",
+    "prompt": "messages, conversations, conversation, prompt, prompt text, input text, text, input",
+    "answer": "choices, completion, output, completion text, output text, response text",
+    "system": "system, instructions, instruction",
+    "tools": "tools",
+    # The rest tell whether a row is one request to the model.
+    "model": "model, model name, provided model name, request model, model id",
+    "requests": "num model requests, num requests, n requests, request count, total requests, api requests, requests,"
+    " num calls, call count, api calls, calls, invocations, count",
+    "answers": "n, choice count, candidate count",
+    "cache_hit": "cache hit, cache status, from cache, is cached, cached, cache reference id",
+    "status": "status code, response status, http status, error code, status",
+    "type": "type, run type, span kind",
+    "id": "span id, request id, id",
+    "parent": "parent span id, parent observation id, parent run id, parent id",
 }
-COUNTS_OR_TEXT = {"input": "input", "prompt": "input", "output": "output", "completion": "output"}
+TEXT = ("prompt", "answer", "system", "tools")
 LISTS = ("messages", "conversations", "conversation")
-WRAPPERS = ("body", "request", "response", "usage")  # JSON objects whose keys count as columns
+COUNTS_OR_TEXT = {"input": "input", "prompt": "input", "output": "output", "completion": "output"}
+VAGUE_TIMES = ("time", "time_ms", "time_s")  # which logs also use for a latency
 
 
-def _plain(name: object) -> str:
-    """Drop a name's case, spaces and punctuation, so that `usage.prompt_tokens` and `Prompt Tokens` are equal."""
-    return re.sub(r"[^a-z0-9]", "", str(name).lower().rpartition("usage.")[2])
+def _set_of(text: str) -> set[str]:
+    return set(text.split())
 
 
-_MEANINGS = {_plain(name): (meaning, rank) for meaning, names in NAMES.items() for rank, name in enumerate(names)}
+# A name of several words may have any number of these besides.
+_FILLER = _set_of("count num number n of request response usage llm gen ai unix nano epoch utc")
+# For these meanings it may also have a prefix or suffix, unless that makes it something else.
+_AFFIXED, _MOST_AFFIXES = ("input", "output", "time", "cache_hit"), 2
+_OTHER_FIGURES = _set_of(  # a key around it does so too
+    "max min mean avg average median std p50 p90 p95 p99 cumulative limit limits budget quota remaining cost costs"
+    " price pricing usd user account key"
+)
+_OTHER_THINGS = _OTHER_FIGURES | _set_of(
+    "input output prompt completion tokens system tool text image audio video reasoning thinking prediction cache"
+    " cached prefix kv per rate ratio s ms sec second throughput latency duration time ids chars characters bytes"
+    " words end ended finish first last updated observed session trace"
+)
+_TIME_UNITS = {"s", "ms", "us", "ns"}
+# The keys around a request's own fields. Text, and a name of one word, count only inside these.
+_WRAPPERS = _set_of(
+    "body request response usage input output json payload data proxy server model params parameters attributes"
+    " message event log record source fields properties result"
+)
+_KNOWN = [
+    (meaning, preference, frozenset(name.split()))
+    for meaning, names in NAMES.items()
+    for preference, name in enumerate(names.split(","))
+]
+_VOCABULARY = {"token", *_FILLER, *(word for _, _, name in _KNOWN for word in name)} - {"n", "s"}
+_ONE_WORD = "|".join(sorted(_VOCABULARY, key=len, reverse=True))
 
 
-def meaning_of(name: object) -> str | None:
-    return _MEANINGS.get(_plain(name), (None, 0))[0]
+class Match(NamedTuple):
+    """What a column's name says. Of two columns with one meaning, the one with the lower match is preferred."""
+
+    has_affix: bool
+    depth: int  # the keys around it that are not known wrappers
+    preference: int
+    length: int
+    meaning: str
 
 
-def rank_of(name: object) -> int:
-    return _MEANINGS[_plain(name)][1]
+def words(name: str) -> list[str]:
+    """Split `promptTokens`, `Prompt Tokens`, `PROMPT_TOKEN` and `prompttokens` into the same words."""
+    found = []
+    for word in re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()):
+        parts = re.findall(_ONE_WORD, word)
+        found += parts if "".join(parts) == word else [word]
+    return ["tokens" if word == "token" else word for word in found]
+
+
+@lru_cache(maxsize=10_000)
+def match(name: str) -> Match | None:
+    """Return what a name means. Its last two keys may form one name, as in `tokens.prompt`."""
+    keys = [set(words(key)) for key in name.split(".")]
+    for own, around in ((keys[-2:], keys[:-2]), (keys[-1:], keys[:-1])):
+        depth = sum(not key <= _WRAPPERS for key in around)
+        found = [
+            Match(has_affix, depth, preference, len(words(name)), meaning)
+            for meaning, preference, has_affix in _meanings(set().union(*own), allow_affix=len(own) == 1)
+            if _belongs(meaning, own, set().union(*around))
+        ]
+        if found:
+            return min(found)
+    return None
+
+
+def _meanings(given: set[str], *, allow_affix: bool) -> Iterable[tuple[str, int, bool]]:
+    for meaning, preference, known in _KNOWN:
+        if given == known:
+            yield meaning, preference, False
+        elif known < given and len(known) > 1:
+            affixes = given - known - _FILLER - (_TIME_UNITS if meaning == "time" else set())
+            may_have_them = allow_affix and meaning in _AFFIXED and len(affixes) <= _MOST_AFFIXES
+            if not affixes or (may_have_them and not affixes & _OTHER_THINGS):
+                yield meaning, preference, bool(affixes)
+
+
+def _belongs(meaning: str, own: list[set[str]], around: set[str]) -> bool:
+    """Return whether a name keeps its meaning inside keys with these words."""
+    if meaning in (*TEXT, "cap"):
+        return around <= _WRAPPERS and not (meaning == "prompt" and around & {"response", "output"})
+    if around & _OTHER_FIGURES:
+        return False
+    is_one_word = len(own) == len(own[0]) == 1
+    return not is_one_word or around <= _WRAPPERS - {"input", "output"}  # which can hold an application's own data
+
+
+def meaning_of(name: str) -> str | None:
+    found = match(name)
+    return found.meaning if found else None
+
+
+def is_called(name: str, wanted: str) -> bool:
+    """Return whether a user means this column by `wanted`, which may leave out the keys around it."""
+    keys = name.split(".")
+    return any(words(".".join(keys[start:])) == words(wanted) for start in range(len(keys)))
+
+
+def may_be_a_duration(name: str) -> bool:
+    """Return whether only its values can show that a column holds times, as with `request_time`."""
+    found, own = match(name), set(words(name.rpartition(".")[2]))
+    is_plain = own - _TIME_UNITS in ({"time"}, {"date", "time"})
+    says_when = own & {"stamp", "start", "arrival", "ts", "at", "created"}
+    return not (found and not found.has_affix and (is_plain or says_when))
+
+
+def is_counted_apart(part: str, whole: str) -> bool:
+    """Return whether, by their names alone, the column `whole` leaves out the tokens in `part`.
+
+    That is so in Langfuse's usageDetails, for Gemini's thoughts, and for Anthropic's and Bedrock's cache. OpenAI,
+    LiteLLM and OpenTelemetry's gen_ai count them within.
+    """
+    of_part, of_whole = set(words(part)), set(words(whole))
+    if "details" in of_whole or "thoughts" in of_part:
+        return True
+    return "cache" in of_part and "input" in of_whole and "gen" not in of_whole

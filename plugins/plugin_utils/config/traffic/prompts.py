@@ -6,6 +6,7 @@ from typing import Any
 
 from ...errors import InputError
 from ...protocol.traffic import Prompt
+from . import nesting
 
 BYTES_PER_TOKEN = 4  # in English, by which lengths are estimated until a model's tokenizer counts them
 MOST_TEMPLATE_TOKENS = 256  # that a chat template may add to a whole prompt
@@ -39,13 +40,23 @@ def parse(value: object, system: object = None, tools: object = None, answer: ob
     return replace(prompt, tools=tools) if prompt.messages and isinstance(tools, list) else prompt
 
 
+def decoded(cell: str) -> object:
+    """Return the messages that a table's cell holds as JSON."""
+    messages = nesting.decoded(cell)
+    if isinstance(messages, str):
+        raise InputError("has messages that are not JSON. Write them as a list in square brackets.")
+    return messages
+
+
 def _answer(value: object) -> str:
-    """Return the answer's text, from plain text or from a response's choices."""
+    """Return the answer's text, from plain text or from all of a response's choices."""
     match value:
-        case str(text) | [{"text": str(text)}, *_]:
+        case str(text) | {"text": str(text)}:
             return text
-        case [{"message": dict(message)}, *_]:
+        case {"message": dict(message)}:
             return _said(_message(message))
+        case list(choices):
+            return "".join(_answer(choice) for choice in choices if isinstance(choice, dict))
     return ""
 
 

@@ -1,132 +1,137 @@
-"""A CSV, JSONL or JSON file as tables of its known columns, a part at a time. Values stay as they were written."""
+"""The chosen rows of a traffic file, a part at a time, with one column for each meaning."""
 
-import codecs
-import csv
-import re
-from collections.abc import Iterator, Sequence
-from functools import partial
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
-from pydantic_core import from_json
 
 from ...errors import InputError
-from ...files import MIB
-from . import columns
+from ...protocol.traffic import Where
+from ...text import listed
+from . import columns, formats, nesting, times, values
 
-MAX_BYTES, MAX_LINES = 1024 * MIB, 2_000_000
-PART_BYTES, PART_ROWS = 8 * MIB, 50_000
-TITLE_LINES = 20  # that may stand above a CSV file's heading
-NO_COLUMNS = (
-    "it has neither prompts nor their lengths. Name a column prompt_tokens, prompt or messages."
-    " docs/traffic.md lists the other names."
-)
+Columns = dict[str, "pd.Series[Any]"]  # by meaning; each keeps the name that it has in the file
 
 
-def parts(path: Path) -> Iterator[pd.DataFrame]:
-    """Read a file a part at a time. A part's index is named `line`, or `item` if the file is a JSON array."""
-    with path.open("rb") as file:
-        opening = file.read(4096).removeprefix(codecs.BOM_UTF8).lstrip()
-    _refuse_too_large(path, count_lines=not opening.startswith(b"["))
-    if b"\0" in opening:
-        raise InputError("it is not UTF-8 text. Unpack it, or save it as CSV or JSONL in UTF-8.")
-    read = {b"[": _json_array, b"{": _json_lines}.get(opening[:1], _csv)
-    try:
-        yield from read(path)
-    except UnicodeDecodeError:
-        raise InputError("it is not UTF-8 text. Save it as UTF-8.") from None
+class Part(NamedTuple):
+    places: "pd.Index[int]"
+    columns: Columns
+    found: list[str]  # the names of all columns, known or not
 
 
-def _refuse_too_large(path: Path, *, count_lines: bool) -> None:
-    remedy = "Keep a stretch of it, such as one day."
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"it is larger than the limit of {MAX_BYTES // MIB:,} MiB. {remedy}")
-    if not count_lines:
-        return
-    lines = 0
-    with path.open("rb") as file:
-        while block := file.read(PART_BYTES):
-            lines += block.count(b"\n")
-            if lines > MAX_LINES + 1:  # and a heading
-                raise InputError(f"it has more than the limit of {MAX_LINES:,} lines. {remedy}")
+def parts(path: Path, where: Where = ()) -> Iterator[Part]:
+    """Read a file's rows. Each has a place of its own, which is the same whatever `where` chooses."""
+    wanted: dict[str, set[str]] = defaultdict(set)
+    for column, value in where:
+        wanted[column].add(value.strip().casefold())
+    seen: dict[str, Counter[str]] = {column: Counter() for column in wanted}
+    names: dict[str, None] = {}
+    chosen = 0
+    for frame, found in _flat(formats.batches(path), wanted):
+        names |= dict.fromkeys(found)
+        keep = pd.Series(True, index=frame.index)
+        for column, allowed in wanted.items():
+            called = [name for name in found if columns.is_called(name, column)]
+            cells = values.texts(_merged(frame, sorted(called, key=len)))
+            seen[column].update(values.tally(cells))
+            keep &= cells.str.casefold().isin(allowed)
+        chosen += keep.sum()
+        yield Part(frame.index[keep], _by_meaning(frame[keep]), found)
+    for column in wanted:
+        _refuse_unknown(column, list(names))
+    if where and not chosen:
+        asked = " and ".join(f"{column}={value}" for column, value in where)
+        shown = (f" Its {column} has {listed(list(seen[column]))}." for column in seen if _is_safe_to_show(column))
+        raise InputError(f"no row has {asked}.{''.join(shown)} Change where.")
 
 
-def _json_array(path: Path) -> Iterator[pd.DataFrame]:
-    try:
-        items = from_json(path.read_bytes().removeprefix(codecs.BOM_UTF8))
-    except ValueError as error:
-        raise InputError(f"it is not valid JSON ({error}). Export it again.") from None
-    for start in range(0, len(items), PART_ROWS):
-        some = items[start : start + PART_ROWS]
-        yield _of_objects(some, pd.Index(range(start + 1, start + 1 + len(some)), name="item"))
+def _refuse_unknown(column: str, names: list[str]) -> None:
+    if not any(columns.is_called(name, column) for name in names):
+        raise InputError(f"it has no column {column} to choose rows by. Its columns are {listed(names)}.")
 
 
-def _json_lines(path: Path) -> Iterator[pd.DataFrame]:
-    number = 0
-    with path.open(encoding="utf-8-sig") as file:
-        while lines := file.readlines(PART_BYTES):
-            items = []
-            for line in lines:
-                try:
-                    items.append({} if line.isspace() else from_json(line))
-                except ValueError:
-                    raise InputError(
-                        f"line {number + len(items) + 1} is not valid JSON. Give each request one whole line."
-                    ) from None
-            part = _of_objects(items, pd.Index(range(number + 1, number + 1 + len(items)), name="line"))
-            yield part.loc[[bool(item) for item in items]]
-            number += len(items)
+def _is_safe_to_show(column: str) -> bool:
+    return columns.meaning_of(column) not in columns.TEXT
 
 
-def _of_objects(items: Sequence[Any], index: "pd.Index[int]") -> pd.DataFrame:
+def _flat(batches: Iterable[formats.Batch], wanted: Iterable[str]) -> Iterator[tuple[pd.DataFrame, list[str]]]:
+    """Return each batch as a table of its known and wanted columns, and the names of all."""
+    last, is_wrapped = 0, False
+    cells: pd.DataFrame | list[nesting.Row]
+    for batch in batches:
+        if isinstance(batch, pd.DataFrame) and not _has_json(batch):
+            found, cells, places = list(batch.columns), batch, batch.index
+        else:
+            items, places = _as_objects(batch) if isinstance(batch, pd.DataFrame) else batch
+            flat = _flat_rows(items, places)
+            places = places[[bool(item) for item in items]]
+            is_wrapped = is_wrapped or len(flat) > len(places)
+            places = pd.RangeIndex(last + 1, last + 1 + len(flat), name="entry") if is_wrapped else places
+            found, cells = list(dict.fromkeys(chain.from_iterable(flat))), flat
+        last = places[-1] if len(places) else last
+        kept = [name for name in found if columns.match(name) or any(columns.is_called(name, one) for one in wanted)]
+        yield pd.DataFrame(cells, index=places, columns=kept, dtype=object), found
+
+
+def _has_json(table: pd.DataFrame) -> bool:
+    return any(
+        nesting.holds_json(str(name), cell) for name, cells in table.items() for cell in cells.dropna().head(100)
+    )
+
+
+def _as_objects(table: pd.DataFrame) -> formats.Objects:
+    names, cells = list(table.columns), table.where(table.notna(), None).to_numpy()
+    return formats.Objects([dict(zip(names, row, strict=True)) for row in cells], table.index)
+
+
+def _flat_rows(items: list[Any], places: "pd.Index[int]") -> list[nesting.Row]:
     if wrong := [place for place, item in enumerate(items) if not isinstance(item, dict)]:
-        raise InputError(f'{index.name} {index[wrong[0]]} is not a JSON object. Write one such as {{"prompt": "Hi"}}.')
-    frame = pd.DataFrame(items, index=index, dtype=object)
-    known = frame[[name for name in frame if columns.meaning_of(name)]]
-    for name in (name for name in columns.WRAPPERS if name in frame):
-        inner = _of_objects([value if isinstance(value, dict) else {} for value in frame[name]], index)
-        inner = inner[[key for key in inner if name != "response" or columns.meaning_of(key) != "prompt"]]
-        known = pd.concat([known, inner], axis="columns")
-    return known
-
-
-def _csv(path: Path) -> Iterator[pd.DataFrame]:
-    with path.open(encoding="utf-8-sig") as file:
-        above, delimiter, names = _heading(list(islice(iter(partial(file.readline, MIB), ""), TITLE_LINES)))
-    known = {place: name.strip() for place, name in enumerate(names) if columns.meaning_of(name)}
-    if len(set(known.values())) < len(known):
-        raise InputError(f"two columns on line {above + 1} have one name. Remove or rename one.")
-    # The heading is read as a row, so that pandas refuses a later row with more fields.
-    options: dict[str, Any] = {"header": None, "dtype": object, "skip_blank_lines": False, "skipinitialspace": True}
-    try:
-        with pd.read_csv(path, sep=delimiter, skiprows=above, chunksize=PART_ROWS, **options) as reader:
-            for part in reader:
-                part.index = pd.Index(part.index + above + 1, name="line")
-                rows = part.drop(above + 1, errors="ignore").dropna(how="all")
-                _refuse_totals(rows)
-                yield rows[list(known)].rename(columns=known)
-    except pd.errors.ParserError as error:
-        cause = str(error).rpartition("error: ")[2].strip()
         raise InputError(
-            f"it is not valid CSV ({cause}). Put quotes around a value with {delimiter!r} in it."
-        ) from None
+            f'{places.name} {places[wrong[0]]} is not a JSON object. Write one such as {{"prompt": "Hi"}}.'
+        )
+    return [row for item in items if item for row in nesting.rows(item)]
 
 
-def _heading(lines: Sequence[str]) -> tuple[int, str, list[str]]:
-    """Find the heading, and return the number of lines above it, its delimiter and its names."""
-    for above, line in enumerate(lines):
-        splits = {mark: next(csv.reader([line[:65536]], delimiter=mark, skipinitialspace=True), []) for mark in ",;\t|"}
-        for delimiter, names in sorted(splits.items(), key=lambda split: -len(split[1])):
-            if {"input", "prompt"} & set(map(columns.meaning_of, names)):
-                return above, delimiter, names
-    if any(line.startswith(("{", "[")) for line in lines):
-        raise InputError("it has other text above its JSON. Remove that.")
-    raise InputError(NO_COLUMNS)
+def _by_meaning(frame: pd.DataFrame) -> Columns:
+    """Return one column for each meaning. A name with an affix is used only where there is no other."""
+    candidates: dict[str, list[tuple[columns.Match, str]]] = defaultdict(list)
+    for name in map(str, frame.dropna(axis="columns", how="all")):
+        if (found := columns.match(name)) and (meaning := _meaning(found, frame[name])):
+            candidates[meaning].append((found, name))
+    chosen = {}
+    for meaning, named in candidates.items():
+        best, _ = min(named)
+        if meaning in ("input", "output") and (best.has_affix or best.depth):
+            _refuse_rivals(frame, [name for found, name in named if found[:2] == best[:2]], meaning)
+        chosen[meaning] = _merged(frame, [name for found, name in sorted(named) if found.has_affix == best.has_affix])
+    return chosen
 
 
-def _refuse_totals(rows: pd.DataFrame) -> None:
-    for line, row in rows.tail(3).iterrows():
-        if any(re.fullmatch(r"(?i)(grand )?(total|sum|average|mean)s?:?", str(value).strip()) for value in row):
-            raise InputError(f"line {line} holds totals, and is no request. Remove it.")
+def _meaning(found: columns.Match, column: "pd.Series[Any]") -> str | None:
+    """Return what a column holds, where its values decide: `input` may hold text or its length."""
+    counted = columns.COUNTS_OR_TEXT.get(str(column.name).rpartition(".")[2].lower())
+    if counted and found.meaning in columns.TEXT and values.are_counts(column):
+        return counted
+    if found.meaning == "time" and columns.may_be_a_duration(str(column.name)) and not times.are_absolute(column):
+        return None
+    return found.meaning
+
+
+def _refuse_rivals(frame: pd.DataFrame, names: list[str], meaning: str) -> None:
+    counts = frame[names].apply(values.numbers)
+    if (counts.max(axis="columns") > counts.min(axis="columns")).any():
+        raise InputError(
+            f"{listed(names)} differ, and each could be the {meaning} tokens of a request. Give each request a row,"
+            f" and name the right column {meaning}_tokens."
+        )
+
+
+def _merged(frame: pd.DataFrame, names: list[str]) -> "pd.Series[Any]":
+    """Return the first of these columns, with the others' values in the rows that it leaves empty."""
+    merged = frame[names[0]] if names else pd.Series(None, index=frame.index, dtype=object)
+    for name in names[1:]:
+        merged = merged.where(merged.notna(), frame[name])
+    return merged

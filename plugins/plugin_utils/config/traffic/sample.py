@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from ...errors import InputError
 from ...files import MIB
 from ...protocol.traffic import PooledRequest, Prompt, TrafficSource, evenly
-from . import table as tables
+from . import reading
 from .sharing import Ints
 from .table import TrafficTable
 
@@ -149,7 +149,7 @@ def pool(table: TrafficTable, source: TrafficSource) -> list[PooledRequest]:
     if table.form == "lengths":
         blocks = replace(table, requests=chosen).blocks.recurring()
         return [PooledRequest(*row) for row in zip(chosen["input"].tolist(), outputs, times, blocks, strict=True)]
-    texts = tables.read_prompts(Path(source.path), chosen.index.tolist())
+    texts = reading.prompts_at(Path(source.path), source.where, chosen.index.tolist())
     return [
         PooledRequest(0, output, at_s, prompt=_as_sent(texts[line], table, answered))
         for line, answered, output, at_s in zip(chosen.index, chosen["answered"], outputs, times, strict=True)

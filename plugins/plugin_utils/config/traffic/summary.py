@@ -1,6 +1,6 @@
 """What is in a traffic file. The names are the keys of `rentbench traffic --json`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
@@ -10,6 +10,7 @@ from ...records.load import HOURS_PER_DAY, HOURS_PER_WEEK, Demand
 from ...records.workload import TimeUnit, TrafficForm
 from ...text import counted
 from . import columns
+from .sums import Sums
 from .table import TrafficTable
 
 PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p99": 99, "max": 100}
@@ -26,7 +27,7 @@ class TrafficSummary:
     estimated: bool
     mean_input_len: float
     mean_output_len: float | None
-    input_len: dict[str, int]
+    input_len: dict[str, int] | None
     output_len: dict[str, int] | None
     duration_s: float | None
     mean_rate: float | None
@@ -36,6 +37,7 @@ class TrafficSummary:
     block_tokens: int | None
     time_unit: TimeUnit | None
     columns: dict[str, str]
+    models: dict[str, int]  # the rows that name each
     notes: list[str]
 
 
@@ -44,7 +46,7 @@ def summarise(whole: TrafficTable) -> TrafficSummary:
     requests, hashed = table.requests, "hashes" in table.names
     inputs, outputs = requests["input"], requests["output"]
     duration_s = round(float(np.ptp(requests["time"])), 6) if table.timed else None
-    return TrafficSummary(
+    found = TrafficSummary(
         form=table.form,
         requests=len(requests),
         skipped=table.skipped,
@@ -61,7 +63,26 @@ def summarise(whole: TrafficTable) -> TrafficSummary:
         block_tokens=table.block if hashed else None,
         time_unit=table.time_unit if table.timed else None,
         columns=table.names,
+        models=table.models,
         notes=notes(table),
+    )
+    return _of_sums(found, table.sums) if table.sums else found
+
+
+def _of_sums(of_rows: TrafficSummary, sums: Sums) -> TrafficSummary:
+    """Keep the figures that sums can give: the means, and neither a spread nor a peak."""
+    return replace(
+        of_rows,
+        requests=sums.requests,
+        mean_input_len=sums.mean_input,
+        mean_output_len=sums.mean_output or None,
+        input_len=None,
+        output_len=None,
+        duration_s=sums.duration_s,
+        mean_rate=sums.rate,
+        peak_rate=None,
+        peak_minute_rate=None,
+        notes=[sums.explanation, *of_rows.notes],
     )
 
 
@@ -98,7 +119,7 @@ def notes(table: TrafficTable) -> list[str]:
     if table.skipped:
         found.append(f"Skipped, for having no input or no output: {counted(table.skipped, 'row')}.")
     output = table.names.get("output")
-    if columns.meaning_of(output) == "cap":
+    if output and columns.meaning_of(output) == "cap":
         found.append(f"Each answer is taken to be as long as its {output}. If they are shorter, set output_len.")
     if table.estimated:
         found.append("Lengths are estimated at four bytes a token. A run counts them with the model's tokenizer.")

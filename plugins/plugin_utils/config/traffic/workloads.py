@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .table import TrafficTable
 
 MAX_REPLAYED = 100_000  # requests
-_VERSION = __version__, 2  # of what is kept on disk
+_VERSION = __version__, 3  # of what is kept on disk
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,12 @@ def read(written: Workload, folder: Path, context: int | None, *, replayed: int 
     """
     path = (folder / Path(written.path or "").expanduser()).absolute()
     stated = written.output_bounds if "output_len" in written.model_fields_set else None
-    source = TrafficSource(str(path), written.time_unit, written.block_tokens, stated, context, replayed)
+    where = tuple(
+        (column, str(value))
+        for column, given in (written.where or {}).items()
+        for value in (given if isinstance(given, list) else [given])
+    )
+    source = TrafficSource(str(path), written.time_unit, written.block_tokens, stated, context, replayed, where=where)
     kept = state_folder() / "traffic" / f"{digest(_VERSION, asdict(source), _file_state(path))}.json"
     with contextlib.suppress(OSError, ValueError):
         return wire.decode(ReadTraffic, read_json(kept))
@@ -72,7 +77,7 @@ def _file_state(path: Path) -> tuple[int, ...]:
 
 
 def _table(source: TrafficSource) -> "TrafficTable":
-    file = TrafficSource(source.path, source.time_unit, source.block_tokens)
+    file = TrafficSource(source.path, source.time_unit, source.block_tokens, where=source.where)
     return _table_of(file, _file_state(Path(source.path)))
 
 
@@ -81,7 +86,10 @@ def _table_of(file: TrafficSource, state: tuple[int, ...]) -> "TrafficTable":
     """Read a file, once for as long as it is unchanged. `state` only serves as part of the cache's key."""
     from . import table
 
-    return table.read(Path(file.path), file.time_unit, file.block_tokens)
+    found = table.read(Path(file.path), file.time_unit, file.block_tokens, file.where)
+    if found.sums:
+        raise InputError(f"{file.path}: {found.sums.explanation}")
+    return found
 
 
 def _read(source: TrafficSource) -> ReadTraffic:
