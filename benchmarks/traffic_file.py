@@ -12,8 +12,8 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from pathlib import Path
 
-ROWS = 1_000_000
-FORMS = ("azure", "gateway", "mooncake", "prompts", "gzip", "parquet", "xlsx")
+ROWS, SPANS = 1_000_000, 100
+FORMS = ("azure", "gateway", "mooncake", "prompts", "spans", "gzip", "parquet", "xlsx")
 START = datetime(2026, 1, 1)
 # What a sweep does with a file: plan with it, and take the sample for a host.
 SAMPLE = """import sys, pathlib
@@ -49,12 +49,27 @@ def prompts(row: int) -> str:
     return json.dumps({"prompt": f"Question {row}: " + "why? " * draw.randint(5, 60), "output_tokens": 100})
 
 
+def spans(row: int) -> str:
+    """One line of OpenTelemetry's JSON, which holds several spans."""
+    return json.dumps({"resourceSpans": [{"scopeSpans": [{"spans": [span(row + n) for n in range(SPANS)]}]}]})
+
+
+def span(row: int) -> dict[str, object]:
+    counts = {"input_tokens": draw.randint(1, 8000), "output_tokens": draw.randint(1, 500)}
+    attributes = [{"key": f"gen_ai.usage.{key}", "value": {"intValue": str(n)}} for key, n in counts.items()]
+    return {
+        "spanId": f"{row:016x}",
+        "startTimeUnixNano": str(1767225600 * 10**9 + row * 10**8),
+        "attributes": attributes,
+    }
+
+
 def write(path: Path, form: str) -> None:
     """Write a million requests. gzip, Parquet and xlsx hold Azure's columns."""
-    forms: dict[str, Callable[[int], str]] = {one.__name__: one for one in (gateway, mooncake, prompts)}
+    forms: dict[str, Callable[[int], str]] = {one.__name__: one for one in (gateway, mooncake, prompts, spans)}
     with gzip.open(path, "wt", 1) if form == "gzip" else path.open("w") as file:
         file.write("" if form in forms else "TIMESTAMP,ContextTokens,GeneratedTokens\n")
-        file.writelines(forms.get(form, azure)(row) + "\n" for row in range(ROWS))
+        file.writelines(forms.get(form, azure)(row) + "\n" for row in range(0, ROWS, SPANS if form == "spans" else 1))
     if form in ("parquet", "xlsx"):  # in a process of its own, whose memory the measured ones do not inherit
         subprocess.run([sys.executable, "-c", CONVERT, path, form], check=True)
 

@@ -59,7 +59,7 @@ def _of_bytes(file: BinaryIO) -> Iterator[Batch]:
         return _workbook(file)
     if b"\0" in opening:
         raise InputError(_NOT_TEXT)
-    is_document = bool(re.match(rb"\[|\{\s*\n|\{[^\n]*[\[{,]\s*\n", opening))  # whose first line is no whole object
+    is_document = bool(re.match(rb"\[|(\{|\{[^\r\n]*[\[{,])\s*[\r\n]", opening))  # whose first line is no whole object
     _refuse_too_large(file, count_lines=not is_document)
     text = io.TextIOWrapper(file, encoding="utf-8-sig")
     if is_document:
@@ -143,11 +143,11 @@ def _workbook(file: BinaryIO) -> Iterator[pd.DataFrame]:
 def _csv(file: io.TextIOWrapper) -> Iterator[pd.DataFrame]:
     lines = list(islice(iter(partial(file.readline, MIB), ""), TITLE_LINES))
     splits = [_split(line) for line in lines]
-    if not any(_is_heading(names) for _, names in splits) and any(line.startswith(("{", "[")) for line in lines):
-        raise InputError("it has other text above its JSON. Remove that.")
     if not any(line.strip() for line in lines):
         return
     above = _heading([names for _, names in splits])
+    if any(line.startswith(("{", "[")) for line in (lines[: above + 1] if _is_heading(splits[above][1]) else lines)):
+        raise InputError("it has other text above its JSON. Remove that.")
     delimiter = splits[above][0]
     file.seek(0)
     # The heading is read as a row, so that pandas refuses a later row with more fields.

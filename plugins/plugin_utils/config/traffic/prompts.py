@@ -27,7 +27,7 @@ def parse(value: object, system: object = None, tools: object = None, answer: ob
         prompt = None
     else:
         raise InputError("has a prompt that is neither text nor a list of messages. Write one of those.")
-    if isinstance(system, str | list) and system:
+    if system and isinstance(system, str | list):
         if prompt:
             messages = [{"role": "system", "content": _text(system)}, *prompt.as_chat]
             prompt = replace(prompt, text="", messages=messages)
@@ -35,7 +35,7 @@ def parse(value: object, system: object = None, tools: object = None, answer: ob
             prompt = Prompt(text=_text(system))
     if not prompt:
         return None
-    if answered := _answer(answer):
+    if answer and (answered := _answer(answer)):
         prompt = replace(prompt, answer=answered)
     return replace(prompt, tools=tools) if prompt.messages and isinstance(tools, list) else prompt
 
@@ -96,9 +96,11 @@ def _text(content: object) -> str:
 
 def content(prompt: Prompt) -> bytes:
     """Return all that the model reads, roughly in the order of a chat template."""
+    if prompt.text:
+        return prompt.text.encode()
     tools = [json.dumps(prompt.tools)] if prompt.tools else []
     messages = (f"{one['role'][:1]}:{_said(one)}" for one in prompt.messages)
-    return (prompt.text or "\n".join((*tools, *messages))).encode()
+    return "\n".join((*tools, *messages)).encode()
 
 
 def as_text(prompt: Prompt) -> str:

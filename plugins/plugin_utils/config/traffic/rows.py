@@ -59,31 +59,37 @@ def _is_safe_to_show(column: str) -> bool:
 
 def _flat(batches: Iterable[formats.Batch], wanted: Iterable[str]) -> Iterator[tuple[pd.DataFrame, list[str]]]:
     """Return each batch as a table of its known and wanted columns, and the names of all."""
+
+    def needed(names: Iterable[str]) -> list[str]:
+        return [name for name in names if columns.match(name) or any(columns.is_called(name, one) for one in wanted)]
+
     last, is_wrapped = 0, False
-    cells: pd.DataFrame | list[nesting.Row]
     for batch in batches:
-        if isinstance(batch, pd.DataFrame) and not _has_json(batch):
-            found, cells, places = list(batch.columns), batch, batch.index
-        else:
-            items, places = _as_objects(batch) if isinstance(batch, pd.DataFrame) else batch
-            flat = _flat_rows(items, places)
-            places = places[[bool(item) for item in items]]
-            is_wrapped = is_wrapped or len(flat) > len(places)
-            places = pd.RangeIndex(last + 1, last + 1 + len(flat), name="entry") if is_wrapped else places
-            found, cells = list(dict.fromkeys(chain.from_iterable(flat))), flat
+        found = []
+        if isinstance(batch, pd.DataFrame):
+            found, nested = list(batch.columns), _with_json(batch)
+            if not nested:
+                yield batch[needed(found)], found
+                last = batch.index.max() if len(batch) else last
+                continue
+            batch = _as_objects(batch[list(dict.fromkeys(needed(found) + nested))])
+        flat, places = _flat_rows(*batch), batch.places[[bool(item) for item in batch.items]]
+        is_wrapped = is_wrapped or len(flat) > len(places)
+        if is_wrapped:  # a line has several rows, so it cannot be their place
+            places = pd.RangeIndex(last + 1, last + 1 + len(flat), name="entry")
         last = places[-1] if len(places) else last
-        kept = [name for name in found if columns.match(name) or any(columns.is_called(name, one) for one in wanted)]
-        yield pd.DataFrame(cells, index=places, columns=kept, dtype=object), found
+        found = list(dict.fromkeys(chain(found, chain.from_iterable(flat))))
+        yield pd.DataFrame(flat, index=places, columns=needed(found), dtype=object), found
 
 
-def _has_json(table: pd.DataFrame) -> bool:
-    return any(
-        nesting.holds_json(str(name), cell) for name, cells in table.items() for cell in cells.dropna().head(100)
-    )
+def _with_json(table: pd.DataFrame) -> list[str]:
+    """Return the columns that hold JSON, going by their first hundred values."""
+    firsts = {name: table[name].dropna().head(100) for name in table.columns}
+    return [name for name, cells in firsts.items() if any(nesting.holds_json(name, cell) for cell in cells)]
 
 
 def _as_objects(table: pd.DataFrame) -> formats.Objects:
-    names, cells = list(table.columns), table.where(table.notna(), None).to_numpy()
+    names, cells = list(table.columns), table.where(table.notna(), None).to_numpy().tolist()
     return formats.Objects([dict(zip(names, row, strict=True)) for row in cells], table.index)
 
 

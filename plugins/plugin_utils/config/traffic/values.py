@@ -13,6 +13,7 @@ from ...errors import InputError
 Floats = NDArray[np.float64]
 
 _LARGEST = 2**53  # of the whole numbers that a float holds
+_UNCLEAR_COUNT = re.compile(r"[1-9]\d{0,2}(\.\d{3})+|\d[.,]?\d*[eE]\+?\d+")  # as a spreadsheet may save one
 _NUMERIC = ("integer", "floating", "mixed-integer-float", "empty")
 
 
@@ -46,8 +47,8 @@ def numbers(values: "pd.Series[Any]", parse: Callable[[str], float] = _count) ->
 
 def are_counts(values: "pd.Series[Any]") -> bool:
     """Return whether most of the first hundred values are counts. `counts` then refuses any other with its line."""
-    first = values.dropna().head(100)
-    return 2 * sum(_count(str(value).strip()) >= 0 for value in first) > len(first)
+    first = [str(value).strip() for value in values.dropna().head(100)]
+    return 2 * sum(_count(text) >= 0 or bool(_UNCLEAR_COUNT.fullmatch(text)) for text in first) > len(first)
 
 
 def counts(values: "pd.Series[Any]") -> Floats:
