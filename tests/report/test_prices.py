@@ -81,8 +81,8 @@ def test_an_ambiguous_list_is_refused_with_its_cause(tmp_path, name, text, told)
 
 
 def test_a_huge_list_is_refused(tmp_path):
-    with pytest.raises(InputError, match="larger than the limit of 1 MiB"):
-        read(tmp_path, "p.csv", "h100,2\n" * 200_000)
+    with pytest.raises(InputError, match="larger than the limit of 16 MiB"):
+        read(tmp_path, "p.csv", "h100,2\n" * 2_400_000)
 
 
 @settings(derandomize=True, deadline=None, database=None)

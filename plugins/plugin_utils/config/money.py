@@ -7,11 +7,13 @@ from typing import NamedTuple, Self
 
 from ..errors import InputError, suggest
 
+HOURS_PER_MONTH = 730
 HOURS_PER_YEAR = 8766
 OWNERSHIP_KEYS = ("purchase_usd", "years", "utilization", "watts", "usd_per_kwh")
 
 _MAX_LENGTH = 100  # characters
 _DECORATION = re.compile(r"us\$|\$|usd|(/|\bper\b)\s*(gpu[-/ ]?)?(hour|hr|h)\b|[\s']", re.IGNORECASE)
+_IN_OTHER_UNIT = re.compile(r"[^-+.,\d]+[\d.,]+\D*|[\d.,]+[^%.,\d]+")  # such as €2 or 2190/month
 
 
 class Ownership(NamedTuple):
@@ -98,12 +100,17 @@ def parse_number(value: object, *, thousands: bool = False) -> float:
     return float(text) / scale
 
 
-def parse_price(value: object) -> Quote:
+def parse_price(value: object, *, thousands: bool = False) -> Quote:
     """Read dollars per GPU-hour from a rental price, or from a mapping that describes owning the GPU."""
     if isinstance(value, Quote):
         return value
     ownership = _ownership(value) if isinstance(value, Mapping) else None
-    price = ownership.usd_per_hour if ownership else parse_number(value)
+    if not ownership and _IN_OTHER_UNIT.fullmatch(_DECORATION.sub("", str(value))):
+        raise InputError(
+            f"{value!r} is not an amount in US dollars alone. Convert it to US dollars for one GPU and one hour, or"
+            " for the unit that its column states, and write only the number."
+        )
+    price = ownership.usd_per_hour if ownership else parse_number(value, thousands=thousands)
     if price <= 0 or str(value).rstrip().endswith("%"):
         raise InputError(f"{value!r} is not a price. Give dollars above zero, or leave the price out.")
     return Quote(price, ownership=ownership)

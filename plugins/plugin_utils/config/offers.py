@@ -21,6 +21,10 @@ def offer_name(written: object) -> str:
     return " ".join(one_line(str(written)).lower().split())
 
 
+def is_blank(written: object) -> bool:
+    return str(written).strip().lower() in _BLANK
+
+
 def offer_id(gpu: str, name: str = "") -> str:
     return f"{gpu}@{name}" if name else gpu
 
@@ -97,6 +101,6 @@ class ListedPrice(NamedTuple):
     @property
     def quote(self) -> Quote | None:
         try:
-            return None if str(self.price).strip().lower() in _BLANK else parse_price(self.price)
+            return None if is_blank(self.price) else parse_price(self.price)
         except InputError as error:
             raise InputError(f"{self.place}: {error}") from None

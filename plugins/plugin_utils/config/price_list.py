@@ -8,29 +8,33 @@ from pathlib import Path
 import yaml
 
 from ..errors import InputError, suggest
-from ..files import read_text
+from ..files import MIB, read_text
 from . import yaml_text
 from .catalogue import gpu_type
 from .money import Quote
 from .offers import ListedPrice, are_offers, gpu_of, offer_id, parse_offer
 from .price_csv import csv_entries
+from .price_table.columns import named_meaning
 
 PriceList = dict[str, Quote | None]  # by offer; None where the price is left blank
 WRAPPER = "prices"  # a YAML list may be under this key, as it is in a study
+TABLE_LIMIT = 16 * MIB  # a large provider lists every instance in every zone
+_TABLES = (".csv", ".tsv")
 
 
-def read_price_list(path: Path) -> PriceList:
-    text = read_text(path)
+def read_price_list(path: Path, needed: Collection[str] | None = None) -> PriceList:
+    """Read a list. A table's unusable rows for GPU types that are not `needed` are no reason to refuse it."""
+    text = read_text(path, TABLE_LIMIT if path.suffix.lower() in _TABLES else MIB)
     try:
         if _is_yaml(path.suffix.lower(), text):
             return collect(yaml_entries(normalise(text)))
-        return collect(csv_entries(unicodedata.normalize("NFKC", text)))
+        return collect(csv_entries(unicodedata.normalize("NFKC", text), needed))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
 
 def _is_yaml(suffix: str, text: str) -> bool:
-    if suffix in (".csv", ".tsv"):
+    if suffix in _TABLES:
         return False
     return suffix in (".yml", ".yaml", ".json") or bool(re.search(r"^[^,;\t#\n]+:\s", text, re.MULTILINE))
 
@@ -86,6 +90,12 @@ def yaml_entries(text: str) -> Iterator[ListedPrice]:
 
 def _entries_of_type(place: str, gpu: str, node: yaml.Node) -> list[ListedPrice]:
     inner = _pairs(node) if isinstance(node, yaml.MappingNode) else []
+    for line, key, _ in inner:
+        if named_meaning(key) in ("count", "gpu memory", "some memory", "currency", "unit"):
+            raise InputError(
+                f"{line}: {key} would be read as an offer for {gpu}. Give only US dollars for one GPU and one hour, as"
+                f" in `a100 80gb: 1.79`, or write the list as CSV with {key} as a column."
+            )
     if are_offers([key for _, key, _ in inner]):
         return [_entry(line, offer_id(gpu, name), value) for line, name, value in inner]
     return [_entry(place, gpu, node)]

@@ -12,11 +12,11 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from ..plugins.plugin_utils.config.money import HOURS_PER_MONTH as HOURS_PER_MONTH
 from ..plugins.plugin_utils.records.load import Demand
 from .noise import assumed
 from .rankings import Entry
 
-HOURS_PER_MONTH = 730
 START_HOURS = 0.25  # for which an added machine is paid before it serves
 SLACK = 1e-9  # so that an error of rounding never buys a machine
 MOST_BASES = 200  # sizes of a base that are tried, evenly spaced

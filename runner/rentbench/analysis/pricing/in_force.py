@@ -14,7 +14,15 @@ from ...plugins.plugin_utils.errors import InputError
 from ...plugins.plugin_utils.records.record import Record, Setup, StatedPrefill
 from ...plugins.plugin_utils.scheduling.sweep_state import SweepState
 from ..runs import Run
-from .matching import by_product, by_seller, of_other_products, products_measured, with_only_offers, without_built_in
+from .matching import (
+    by_product,
+    by_seller,
+    listed_products,
+    of_other_products,
+    products_measured,
+    with_only_offers,
+    without_built_in,
+)
 from .sources import source_of
 from .tariffs import Tariff
 
@@ -31,6 +39,7 @@ class Mismatches:
     unknown_types: list[str] = field(default_factory=list)  # in --prices
     unlisted: list[str] = field(default_factory=list)  # measured offers that --prices does not have
     other_forms: list[str] = field(default_factory=list)  # listed offers for a form of the GPU that was not measured
+    stand_ins: dict[str, str] = field(default_factory=dict)  # the listed product whose price a family takes
 
 
 @dataclass(frozen=True)
@@ -67,7 +76,7 @@ def _at_server(record: Record, servers: Collection[str]) -> Record:
 def resolve(runs: Sequence[Run], folders: Sequence[Path], prices_file: Path | None, flags: Sequence[str]) -> Prices:
     """Return the price of each offer in these runs, and of each other listed offer of their GPU types."""
     types = {gpu_id(side.gpu): side.gpu for run in runs for side in (run.record, run.record.foreign_prefill) if side}
-    given = read_price_list(prices_file) if prices_file else {}
+    given = read_price_list(prices_file, types) if prices_file else {}
     flagged = read_price_flags(flags, types.keys() | gpu_types().keys(), "these results have", new_offers=True)
     paths = {folder: folder / "prices.yml" for folder in folders}
     stored = {folder: read_price_list(path) for folder, path in paths.items() if path.exists()}
@@ -84,12 +93,18 @@ def resolve(runs: Sequence[Run], folders: Sequence[Path], prices_file: Path | No
 
     listed = by_seller(given, measured)
     foreign = of_other_products(listed, products, measured)
-    from_file = by_product({key: price for key, price in listed.items() if key not in foreign}, products)
+    own_forms = {key: price for key, price in listed.items() if key not in foreign}
+    as_listed = listed_products(listed, cards)
+    from_file = by_product(own_forms, as_listed)
     if prices_file and prices_file.suffix.lower() not in (".yml", ".yaml"):
         from_file = with_only_offers(from_file, [record for record in records if not record.offer], measured)
     if prices_file and not types.keys() & set(map(gpu_of, from_file)):
-        named = ", ".join(sorted(types.values()))
-        raise InputError(f"{prices_file}: has no price for any GPU type in these results: {named}.")
+        named, priced = ", ".join(sorted(types.values())), ", ".join(sorted(set(map(gpu_of, given))))
+        raise InputError(
+            f"{prices_file}: has no price for any GPU type in these results: {named}. By their names, memory and form,"
+            f" its whole GPUs are: {priced or 'none'}. Add the GPU that was measured. Where the results name only a"
+            " family such as a100, keep just the product of it that was measured."
+        )
 
     sources = _Sources(
         by_product(by_family(flagged, types), products),
@@ -102,6 +117,7 @@ def resolve(runs: Sequence[Run], folders: Sequence[Path], prices_file: Path | No
         unknown_types=sorted(set(map(gpu_of, from_file)) - types.keys() - gpu_types().keys()),
         unlisted=sources.unlisted(measured) if prices_file else [],
         other_forms=foreign,
+        stand_ins={gpu: product for gpu, product in as_listed.items() if product != products.get(gpu)},
     )
     prices = Prices({}, mismatches, servers=servers)
     for offer in sorted(homes):

@@ -20,6 +20,23 @@ def products_measured(setups: Iterable[Setup]) -> dict[str, set[str]]:
     return found
 
 
+def listed_products(prices: PriceList, cards: Mapping[str, set[str]]) -> dict[str, str]:
+    """Return the product whose prices a group takes, where that is not the group itself.
+
+    It is the card that was measured. A family such as `a100` that the list does not name takes the nearest product that
+    it does, or the list's only one if the card is not known.
+    """
+    products, named = {}, set(map(gpu_of, prices))
+    for gpu, (card, *others) in cards.items():
+        nearest = [one for one in lineage(card) if one in named]
+        members = [one for one in named if card == gpu and gpu in lineage(one)]
+        stand_ins = [] if gpu_type(gpu).memory_mib or gpu in named else nearest[:1] or members
+        product = stand_ins[0] if len(stand_ins) == 1 else card
+        if not others and product != gpu:
+            products[gpu] = product
+    return products
+
+
 def by_seller(prices: PriceList, measured: Collection[str]) -> PriceList:
     """Turn a type's price from a named seller into that seller's offer, unless runs that name no offer need it."""
     sellers = {key: offer_id(key, price.seller) for key, price in prices.items() if price and not name_of(key)}

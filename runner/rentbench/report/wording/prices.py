@@ -31,6 +31,11 @@ def notes(prices: Prices) -> Iterator[str]:
             "These offers are left out, since the runs were made on another form of the GPU:"
             f" {listing(found.other_forms)}."
         )
+    for family, product in found.stand_ins.items():
+        yield (
+            f"The price list has no {offer_title(family)} as such, so its price for the {offer_title(product)} is used."
+            " Check that this is the product that was measured."
+        )
     for offer in found.split:
         yield (
             f"The folders have different prices for {offer_title(offer)}, so their runs are ranked apart, each at its"
