@@ -94,6 +94,7 @@ def test_a_price_on_other_terms_is_never_the_types_own(saved, text, offer):
         "gpu,price_eur,price_usd | H100,2.7,3",
         "gpu,gpu_count,price per GPU | H100,0.5,1 | H100,1/7,2 | H100,1,3",
         "gpu,gpu_fraction,price | H100,0.5,1.6 | H100,1,3",
+        "gpu,price,term | H100,3,0 months | Total,3,",
         "gpu,price,in stock | H100,2,no | H100,3,yes",
         "gpu,price,date,lead time,notes | H100,3,2026-01-05,2 weeks,from their web site",
     ],
@@ -334,6 +335,16 @@ def test_the_report_adds_the_only_host_to_its_gpu(results, saved):
     made_run("l4", gpus=1).write(results)
     listed = saved("InstanceType,AcceleratorName,AcceleratorCount,Price,SpotPrice | base,,,0.25,0.125 | ,L4,1,0.5,0.25")
     assert hourly_costs(results, listed) == {"1 × L4": 0.75, "1 × L4 (spot, borrowed runs)": 0.375}
+    assert (
+        "L4 is listed without its host, so the price of base is added." in content_in(results, prices_file=listed).notes
+    )
+
+
+@pytest.mark.parametrize(("heading", "usd", "terms"), [("hourly", 3, "on-demand"), ("monthly", 2190, "reserved")])
+def test_a_machine_that_is_priced_by_the_month_is_paid_for_in_every_hour(results, saved, heading, usd, terms):
+    made_run().write(results)
+    (cell,) = content_in(results, prices_file=saved(f"gpu,{heading} | H100,{usd}")).cells
+    assert cell.terms == terms
 
 
 def test_the_report_names_the_spot_price_and_takes_the_cheapest_region_on_demand(results, saved):

@@ -48,6 +48,8 @@ class Quote(float):
     sizes: frozenset[int]  # the GPUs in each instance that is sold at this price; empty where any number is
     seller: str
     source: PriceSource | None
+    reserved: bool  # it is listed for a day or longer, so it is paid for in every hour
+    host: str  # whose price was added, where the GPU is listed without one
 
     def __new__(
         cls,
@@ -57,14 +59,21 @@ class Quote(float):
         sizes: frozenset[int] = frozenset(),
         seller: str = "",
         source: PriceSource | None = None,
+        reserved: bool = False,
+        host: str = "",
     ) -> Self:
         quote = super().__new__(cls, usd)
         quote.ownership, quote.sizes, quote.seller, quote.source = ownership, sizes, seller, source
+        quote.reserved, quote.host = reserved, host
         return quote
 
 
 def ownership_of(price: float | None) -> Ownership | None:
     return price.ownership if isinstance(price, Quote) else None
+
+
+def is_reserved(price: float | None) -> bool:
+    return isinstance(price, Quote) and price.reserved
 
 
 def source_of(price: float | None) -> PriceSource | None:

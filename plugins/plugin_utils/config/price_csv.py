@@ -14,6 +14,7 @@ from .price_table.columns import Column
 from .price_table.row import Row
 
 _Line = tuple[str, list[str]]  # its place, and its fields
+_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average):?", re.IGNORECASE)
 _EXPECTED = "expected a GPU type and its price, such as `h100,1.91`."
 
 
@@ -29,8 +30,7 @@ def csv_entries(text: str, needed: Collection[str] | None = None) -> Iterator[Li
     gpus = products.gpus_of(machines)
     listed = [price for row, gpu in zip(machines, gpus, strict=True) for price in amounts.prices_in(row, gpu)]
     in_stock = [price for price in listed if not price.row.sold_out_in]
-    usable = [price for price in in_stock if price.row not in only_gpus]
-    usable += hosts.with_hosts([price for price in in_stock if price.row in only_gpus], only_hosts)
+    usable = hosts.with_hosts(in_stock, only_hosts, only_gpus)
     _check_needed(listed, {price.gpu for price in usable}, needed)
     return naming.offers(usable)
 
@@ -73,6 +73,7 @@ def _table(lines: Sequence[_Line]) -> list[Row]:
         if phrases.read(" ".join(title)).currency and "usd" not in phrases.words(" ".join(headings)):
             raise InputError(f"{place}: names another currency. Give the prices in US dollars, and remove this line.")
     below = lines if start is None else [line for line in lines[start + 1 :] if line[1] != headings]
+    below = [(place, row) for place, row in below if not _SUMMARY.fullmatch(next(filter(None, row)))]
     fields = [_fields(place, row, headings) for place, row in below]
     found = [Column(0, "gpu", "gpu"), Column(1, "", "price")] if start is None else columns.find(headings, fields)
     return [Row(place, found, own) for (place, _), own in zip(below, fields, strict=True)]
@@ -80,15 +81,13 @@ def _table(lines: Sequence[_Line]) -> list[Row]:
 
 def _headings_at(lines: Sequence[_Line]) -> int | None:
     """Return the index of the first line with a heading for the GPU, or else of a wide one with no number in it."""
-    wide = None
     for index, (_, row) in enumerate(lines):
-        if any(re.fullmatch(r"\W*\d[\d.,]*", field) for field in row):
-            continue
         if sum(map(bool, row)) > 1 and "gpu" in map(columns.named_meaning, row):
             return index
-        if wide is None and sum(map(bool, row)) > 2:
-            wide = index
-    return wide
+    for index, (_, row) in enumerate(lines):
+        if sum(map(bool, row)) > 2 and not any(re.fullmatch(r"\W*\d[\d.,]*", field) for field in row):
+            return index
+    return None
 
 
 def _fields(place: str, row: Sequence[str], headings: Sequence[str]) -> list[str]:

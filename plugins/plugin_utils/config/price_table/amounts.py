@@ -28,6 +28,7 @@ class Price(NamedTuple):
     terms: str = ""  # as they go into the offer's name
     scope: str = "gpu"  # what the list priced: gpu or instance; empty until that is known
     period: str = "hour"  # that it is billed by
+    reserved: bool = False  # it is written for a day or longer
     gpus: int = 0  # of the machine, if they are known
     labels: tuple[str, ...] = ()
     ownership: Ownership | None = None
@@ -110,6 +111,7 @@ def _price(row: Row, gpu: str, column: Column, value: str, said: Qualifiers) -> 
         period=max(period, billed_by, key=HOURS.__getitem__),
         gpus=next((phrase.gpus for _, phrase in stated if phrase.gpus), int(row.count or 0)),
         labels=said.labels,
+        reserved=HOURS[period] > 1,
     )
 
 

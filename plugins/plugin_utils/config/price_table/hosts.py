@@ -1,6 +1,6 @@
 """GPUs that are priced without their host, as in Google Cloud's lists: a row with a GPU and no instance."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from ...grouping import group
 from . import amounts, phrases
@@ -26,13 +26,16 @@ def without_hosts(with_gpus: Sequence[Row], hosts: Sequence[Row]) -> set[Row]:
     return unnamed if hosts or has_no_cpus or len(unnamed) == len(with_gpus) else set()
 
 
-def with_hosts(prices: Sequence[Price], hosts: Sequence[Row]) -> list[Price]:
-    """Return the prices whose host is known, each with that host's price in the same place and on the same terms."""
+def with_hosts(prices: Sequence[Price], hosts: Sequence[Row], only_gpus: Collection[Row]) -> list[Price]:
+    """Return the prices of whole machines. A GPU takes its host's price in the same place and on the same terms.
+
+    It is left out if its host is not known.
+    """
     by_place = group(hosts, lambda host: (host.first("instance"), *_place(host)))
     names = {host.first("instance") for host in hosts}
     is_one_pair = len(names) == len({(price.gpu, price.gpus) for price in prices}) == 1
-    whole = []
-    for price in prices:
+    whole = [price for price in prices if price.row not in only_gpus]
+    for price in (price for price in prices if price.row in only_gpus):
         usual = _GOOGLE_HOSTS.get(phrases.words(price.row.gpu_name), {}).get(price.gpus, "")
         name = min(names) if is_one_pair else usual
         costs = {cost for host in by_place.get((name, *_place(price.row)), ()) for cost in _costs(host, price)}
@@ -42,7 +45,7 @@ def with_hosts(prices: Sequence[Price], hosts: Sequence[Row]) -> list[Price]:
 
 
 def _place(row: Row) -> list[str]:
-    return [value for _, value in row.filled("seller", "region")]
+    return [value.lower() for _, value in row.filled("seller", "region")]
 
 
 def _costs(host: Row, price: Price) -> list[float]:

@@ -36,7 +36,7 @@ def _instance(price: Price) -> str:
 
 
 def _place(price: Price) -> tuple[str, ...]:
-    return tuple(value for _, value in price.row.cells("region"))
+    return tuple(value.lower() for _, value in price.row.cells("region"))
 
 
 def _machine(price: Price) -> Hashable:
@@ -123,7 +123,14 @@ def _entries(prices: Sequence[Price], details: list[str], *, names_seller: bool)
         terms = "" if price.terms in (seller, *details) else price.terms
         is_named = names_seller or any(details) or region or price.terms
         name = " ".join([seller, *details, region, terms]) if is_named else ""
-        quote = Quote(price.per_gpu, ownership=price.ownership, sizes=sizes, seller=seller)
+        quote = Quote(
+            price.per_gpu,
+            ownership=price.ownership,
+            sizes=sizes,
+            seller=seller,
+            reserved=price.reserved,
+            host=price.host,
+        )
         yield ListedPrice(price.row.place, offer_id(price.gpu, offer_name(name)), quote or "")
 
 

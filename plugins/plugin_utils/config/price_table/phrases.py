@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import cache
 from typing import NamedTuple
 
+from ...text import one_line
 from ..money import HOURS_PER_MONTH
 
 ON_DEMAND = "on demand"
@@ -30,12 +31,12 @@ _SCOPES = {
     "gpu": r"(?<!all )(?<!total )(?:gpu|accelerator|card)(?! (?:instance|machine|node|server))",
     "instance": r"instance|machine|node|server|vm|pod|per host|all gpus|total gpu",
 }
-_LENGTH = r"(?<!per )(\d+|one|two|three|six) ?(w|wk|week|m|mo|month|y|yr|year)s?"
+_LENGTH = r"(?<!per )([1-9]\d*|one|two|three|six) ?(w|wk|week|m|mo|month|y|yr|year)s?"
 _LENGTH_UNITS = {"w": "week", "m": "month", "y": "year"}
 _GPUS = r"(?:([2-9]|16) ?(?:x|x? ?gpus?)|x([2-9]|16))"
 _CURRENCY = (
     r"([€£¥₹₩₽]|eur|euros?|gbp|cad|aud|nzd|chf|sek|nok|dkk|pln|czk|inr|jpy|cny|rmb|krw|sgd|hkd|twd|brl|mxn|zar|rub"
-    r"|aed|cents?|credits?|(?:c|ca|a|au|nz|s|hk|r) usd)"
+    r"|aed|cents?|credits|(?:c|ca|a|au|nz|s|hk|r) usd)"
 )
 _FILLER = (
     r"prices?|pricing|costs?|rate|usd|us|dollars?|per|an?|1|gpu|instances|term|billed|cloud|secure|standard|regular"
@@ -62,7 +63,7 @@ class Phrase(NamedTuple):
 
 def words(text: str) -> str:
     """Return a text as lower-case words, however they were joined."""
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{3})(?=[A-Z][a-z]{2})", " ", text).lower()
+    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{3})(?=[A-Z][a-z]{2})", " ", one_line(text)).lower()
     spaced = re.sub(r"(prices?|usd|hour(?:ly|s)?|month(?:ly|s)?|(?<!v)gpus?|[€£¥₹₩₽])", r" \1 ", spaced)
     return " ".join(re.findall(r"[^\W_]+|[€£¥₹₩₽%]", spaced.replace("$", " usd ").replace("/", " per ")))
 
@@ -73,7 +74,7 @@ def read(text: str) -> Phrase:
     currency, rest = _take(_CURRENCY, rest)
     length, rest = _take(_LENGTH, rest)
     gpus, rest = _take(_GPUS, rest)
-    _, rest = _take(r"(?:no|without) (?:commitment|contract|reservation)", rest)
+    _, rest = _take(r"(?:no|without) (?:commitment|contract|reservation)|0 (?:months|years)", rest)
     terms, rest = _take_each(_TERMS, rest)
     scopes, _ = _take_each(_SCOPES, rest)
     periods, rest = _take_each(_PERIODS, rest)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...plugins.plugin_utils.config.money import ownership_of
+from ...plugins.plugin_utils.config.money import is_reserved, ownership_of
 from ...plugins.plugin_utils.config.offers import gpu_of, instance_sizes
 from ...plugins.plugin_utils.grouping import group
 from ..pricing.in_force import Prices
@@ -29,7 +29,10 @@ def borrowed_cells(cells: Sequence[Cell], prices: Prices) -> Iterator[Cell]:
         exact = [tariff for tariff in tariffs if not tariff.idle]
         is_sold = exact or (lender.offer in table and not lender.tariff.idle)
         for tariff in exact if is_sold else tariffs:
-            yield replace(lender, tariff=tariff, owned=bool(ownership_of(table[tariff.offers[0]])), lender=lender)
+            price = table[tariff.offers[0]]
+            yield replace(
+                lender, tariff=tariff, owned=bool(ownership_of(price)), reserved=is_reserved(price), lender=lender
+            )
 
 
 def _all_but_the_offer(cell: Cell) -> Hashable:

@@ -33,6 +33,7 @@ class Cell:
     searched: Sequence[Point] = ()  # never ranked
     objectives: Sequence[dict[str, float]] = ()  # one for each results folder that has one, the latest last
     owned: bool = False
+    reserved: bool = False  # by its price, whatever its offer is called
     lender: "Cell | None" = None  # the cell whose runs it borrows, if its offer has none
     quality: Quality | None = None  # of a build in a family
 
@@ -81,7 +82,9 @@ class Cell:
         """How it is paid for. If a prefill's machines can be taken away, so can the whole."""
         if "spot" in map(terms_of, self.tariff.offers):
             return "spot"
-        return "owned" if self.owned else terms_of(self.offer)
+        if self.owned:
+            return "owned"
+        return "reserved" if self.reserved else terms_of(self.offer)
 
     @property
     def is_committed(self) -> bool:

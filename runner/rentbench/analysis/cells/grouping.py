@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 
 from ...plugins.plugin_utils.config import distinctions
 from ...plugins.plugin_utils.config.catalogue import gpu_type
-from ...plugins.plugin_utils.config.money import ownership_of
+from ...plugins.plugin_utils.config.money import is_reserved, ownership_of
 from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.records.record import Record
 from ..pricing.in_force import offer_of
@@ -48,6 +48,7 @@ def build_cells(
             objectives=[objective] if objective else _objectives(members),
             tariff=Tariff.of(record, prices),
             owned=bool(ownership_of(prices.get(offer_of(record)))),
+            reserved=is_reserved(prices.get(offer_of(record))),
         )
         cells.append(cell)
     return in_order(cells)
