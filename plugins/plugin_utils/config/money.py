@@ -114,7 +114,7 @@ def parse_price(value: object, *, thousands: bool = False) -> Quote:
     if isinstance(value, Quote):
         return value
     ownership = _ownership(value) if isinstance(value, Mapping) else None
-    if not ownership and _IN_OTHER_UNIT.fullmatch(_DECORATION.sub("", str(value))):
+    if len(str(value)) <= _MAX_LENGTH and not ownership and _IN_OTHER_UNIT.fullmatch(_DECORATION.sub("", str(value))):
         raise InputError(
             f"{value!r} is not an amount in US dollars alone. Convert it to US dollars for one GPU and one hour, or"
             " for the unit that its column states, and write only the number."

@@ -27,7 +27,8 @@ _MEANINGS = {
     "sku": r"(arm )?sku( name)?|flavou?r|shape",
     "region": r"(arm )?region( name| code)?|location|(availability ?)?zone|data ?cent(er|re)",
     "currency": r".*\b(currency|ccy)( code)?",
-    "unit": rf"({_MONEY} |pricing )?(units?( of measure)?|uom|per|period|basis|scope)|time unit|priced (per|by)",
+    "unit": rf"({_MONEY} |pricing )?(units?( of measure)?|uom|per|period|basis|scope)|time unit|priced (per|by)"
+    r"|((period|billing|billed) )?hours",
     "fraction": r".*\b(fraction(al)?|(?<=gpu )share|slices?|mig)\b.*",
     "stock": r"(is )?(available|availability|in stock|stock)( status)?|status",
     "sold out": r"(is )?(sold out|out of stock|unavailable)",
@@ -42,9 +43,9 @@ _MEANINGS = {
     "terms": rf"(pricing|billing|billed|purchase|payment|rental|market|lifecycle|provisioning|{_MONEY}(?= \w))"
     r"( (type|model|option|mode|plan|term|tier|period|cycle|unit|interval|frequency))?|instance lifecycle"
     r"|(min |minimum |lease |reservation )?(terms?|commitment|contract|duration)( type| length| term| period)?"
-    r"( (in )?(months|years))?",
+    r"( (in )?(months|years))?|(reserved|commit) (months|years)",
     "price": rf".*\b({_MONEY}(?! (description|code|date))|per (hour|hr|h)|hourly|gpu hour)\b.*|(gpu )?(hour|hr|h)",
-    "gpu memory": rf".*\b(vram|hbm|{_GPU} {_MEMORY}|video {_MEMORY}|{_MEMORY} per {_GPU})\b.*",
+    "gpu memory": rf".*\b(vram|hbm|{_GPU} ({_MEMORY}|size)|video {_MEMORY}|{_MEMORY} per {_GPU})\b.*",
     "some memory": rf"(total )?(mem|memory)( size)?{_SIZE_UNIT}|gpu info",  # it may be the host's
     "cpus": r"(num )?(v ?)?(cpus?|cores)( count| cores)?",
     "label": r"(\w+ )?(type|tier|plan|class|option|category|priority|form|form factor|interface|interconnect|variant"

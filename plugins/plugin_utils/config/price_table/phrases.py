@@ -20,7 +20,7 @@ _TERMS = {
 }
 _PERIODS = {
     "second": r"seconds?|secs?|per (?:gpu )?s",
-    "minute": r"minutes?|per (?:gpu )?mins?",
+    "minute": r"minutes?|per (?:gpu )?mins?|^min$",
     "hour": r"hours?|hourly|hrs?|h",
     "day": r"days?|daily",
     "week": r"weeks?|weekly|wks?",

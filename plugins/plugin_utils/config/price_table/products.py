@@ -48,6 +48,7 @@ def _memory_column(row: Row) -> Column | None:
     columns = [column for column, _ in row.cells("gpu memory") + row.cells("some memory")]
     if row.cells("cpus"):
         columns = [one for one in columns if one.meaning == "gpu memory" or "gpu" in one.heading.lower()]
+    columns += [one for one, _ in row.cells("label", "") if one.heading.lower() in ("variant", "size")]
     return next(iter(columns), None)
 
 

@@ -27,7 +27,7 @@ def of(row: Row) -> Qualifiers:
     _check_is_whole_price(row)
     stated = [(column, _read_terms(column, value)) for column, value in row.filled("terms")]
     units = [(column, _read_unit(row, column, value)) for column, value in row.filled("unit")]
-    others = [(column, phrases.read(value)) for column, value in row.filled("label", "") if _is_plain(value)]
+    others = [(column, phrases.read(value)) for column, value in row.filled("label", "stock", "") if _is_plain(value)]
     named = [phrases.read(value) for _, value in row.filled("label", "instance", "sku")]
     said = [phrase for _, phrase in stated + units + others]
     _check_currency(row, stated + units + others)
@@ -35,7 +35,7 @@ def of(row: Row) -> Qualifiers:
     terms |= _flagged(row, terms)
     if not terms:
         _check_remarks(row)
-    lengths = [phrase.length for column, phrase in stated + others if column.meaning or phrase.terms]
+    lengths = [phrase.length for one, phrase in stated + others if one.meaning in ("terms", "label") or phrase.terms]
     return Qualifiers(
         terms=terms,
         length=next(filter(None, lengths), ""),
