@@ -285,7 +285,7 @@ def import_(
         str | None, typer.Option(metavar="NAME", help="Names the setup of these runs, and gives it a row of its own.")
     ] = None,
 ) -> None:
-    """Store results of vLLM's or SGLang's benchmark client as records."""
+    """Store the results of vLLM's client, aiperf, guidellm and other benchmark tools as records."""
     from .commands.import_results import import_results
 
     raise typer.Exit(import_results(paths, out, gpu, gpus, model, input_len, output_len, label))

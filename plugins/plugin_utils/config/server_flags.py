@@ -91,6 +91,11 @@ def in_force(given: Flags) -> Flags:
     return {name: values if on else None for (name, on), values in passed}
 
 
+def is_known(flag: str) -> bool:
+    """Return whether vLLM has a flag of exactly this spelling."""
+    return flag in _spellings()
+
+
 def is_switch(flag: str) -> bool:
     """Return whether the flag takes no value."""
     return Meaning(meaning(flag).name, on=False) in _spellings().values()

@@ -29,6 +29,7 @@ class ClientResult(BaseModel):
     output_throughput: Amount
     total_token_throughput: Amount | None = None
     request_rate: float | None = None  # infinite, unless the client paced its requests
+    is_nominal: bool = False  # an imported result had only rates, so its counts and duration are just in proportion
     steady_state: SteadyState | None = None
     per_turn_metrics: list[Turn] = []
     latency_ms: dict[str, Amount]  # by the client's names, such as p99_ttft_ms
@@ -44,6 +45,11 @@ class ClientResult(BaseModel):
     @property
     def total_throughput(self) -> float:
         return self.total_token_throughput or (self.total_input_tokens + self.total_output_tokens) / self.duration
+
+    @property
+    def counted(self) -> int | None:
+        """The requests that succeeded, if that is known."""
+        return None if self.is_nominal else self.completed
 
     def failures(self, sent: int | None) -> int | None:
         if self.failed is not None or sent is None:

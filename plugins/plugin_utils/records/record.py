@@ -14,9 +14,9 @@ SHA256SUMS     the checksums of the others, as they were written
 """
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, PositiveInt
+from pydantic import BaseModel, Field, PositiveInt, SerializerFunctionWrapHandler, model_serializer
 
 from . import keys
 from .layout_label import layout_label
@@ -41,15 +41,20 @@ class StatedLayout(BaseModel):
     expert_parallel: bool | None = None
     dp: int | None = None  # None where the run states none
     nodes: PositiveInt = 1  # the machines that one replica spans
+    pcp: int | None = None  # context parallelism that adds GPUs, which only an imported run has
+
+    @model_serializer(mode="wrap")
+    def _without_unused_pcp(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: value for name, value in serialize(self).items() if name != "pcp" or value}
 
     @property
     def label(self) -> str:
-        return layout_label(self.replicas, self.tp, self.pp, self.expert_parallel, self.dp, self.nodes)
+        return layout_label(self.replicas, self.tp, self.pp, self.expert_parallel, self.dp, self.nodes, self.pcp)
 
     @property
     def size(self) -> int:
         """GPUs in one replica, as far as stated."""
-        return (self.tp or 1) * (self.pp or 1) * (self.dp or 1)
+        return (self.tp or 1) * (self.pp or 1) * (self.dp or 1) * (self.pcp or 1)
 
 
 class StatedPrefill(BaseModel, frozen=True):
@@ -184,6 +189,15 @@ class KvTransfer(BaseModel):
     gbit_s: float
 
 
+class Logged(BaseModel, frozen=True):
+    """What an imported file shows of the server during the run."""
+
+    cached_share: float | None = None  # of the prompt tokens; None too where the prompts are meant to recur
+    hits_are_doubtful: bool = False  # the prompts may not be random, or the hits may not be this run's
+    preemptions: int | None = None
+    queued_share: float | None = None  # of its lines, those with requests that wait on a full KV cache
+
+
 class Evidence(BaseModel):
     """What the host saw around the run, besides the samples."""
 
@@ -205,6 +219,7 @@ class Evidence(BaseModel):
     lost: str | None = None  # why a team fell apart
     routed: dict[str, int] | None = None  # the router's decisions: hit, miss, balanced, and blind to the prompt
     kv_transfer: KvTransfer | None = None  # with a separate prefill
+    logged: Logged | None = None  # only in an imported run
 
 
 class Setup(BaseModel):

@@ -139,7 +139,7 @@ def failed_requests(run: StoredRun) -> Finding | Status:
 
 
 def short_output(run: StoredRun) -> Finding | Status:
-    if run.client is None or run.record.provenance.mean_lengths:
+    if run.client is None or run.client.is_nominal or run.record.provenance.mean_lengths:
         return Status.NOT_CHECKED
     sent, made = run.record.evidence.sent, run.client.total_output_tokens
     asked = sent.output_tokens if sent else run.client.completed * run.record.workload.output_len

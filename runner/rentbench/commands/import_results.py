@@ -8,8 +8,9 @@ from pathlib import Path
 from ..analysis.runs import MAX_RUNS
 from ..importing.convert import Given, UnstatedError, figures_key, to_record
 from ..importing.files import ResultFile, result_files, results_in
-from ..importing.found import NoResultError
+from ..importing.found import TOOL, CompanionError, NoResultError
 from ..importing.store import RunStore
+from ..importing.unread import READ
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.text import counted, one_line
 
@@ -39,7 +40,7 @@ def import_results(
     tally = _import(files, out, Given(gpu, gpus, model, input_len, output_len, label))
     any_read = tally["new"] or tally["updated"] or tally["known"]
     if not any_read and not tally["refused"]:
-        _tell("No file has a benchmark's result. Give the JSON or the printed table of vLLM's or SGLang's client.")
+        _tell(f"No file has a benchmark's result. Give those of {READ}.")
     print(_summary(tally, out))
     if not any_read:
         return 2
@@ -51,12 +52,14 @@ def _import(files: Sequence[ResultFile], out: Path, given: Given) -> Counter[str
     store = RunStore(out, given)
     tally = Counter[str]()
     read: set[str] = set()  # the keys of the figures that have been stored
+    tools: set[str | None] = set()  # those with a result among the files, whose other files need no mention
     refusals: list[tuple[str, InputError, ResultFile]] = []
     for file in files:
         for place, found in results_in(file.path):
             try:
                 if isinstance(found, InputError):
                     raise found
+                tools.add(found.settings.distinguishing.get(TOOL))
                 record, notes = to_record(found, file.source, file.names, given)
             except InputError as error:
                 if isinstance(error, NoResultError) and not file.must_have_result:
@@ -74,6 +77,8 @@ def _import(files: Sequence[ResultFile], out: Path, given: Given) -> Counter[str
     for place, refusal, file in refusals:
         if isinstance(refusal, UnstatedError) and refusal.figures_key in read and not file.must_have_result:
             tally["known"] += 1
+        elif isinstance(refusal, CompanionError) and refusal.tool in tools:
+            tally["no result"] += 1
         else:
             tally["refused"] += 1
             _tell(f"{place}{refusal}")

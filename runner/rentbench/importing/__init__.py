@@ -1,1 +1,1 @@
-"""Turning other people's results, from vLLM's or SGLang's benchmark client, into records."""
+"""Turning other people's results, from vLLM's client and other benchmark tools, into records."""

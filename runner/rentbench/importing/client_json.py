@@ -4,23 +4,29 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import PurePath
 from typing import Any
 
 from ..plugins.plugin_utils.engines.sglang import recorded as sglang
 from ..plugins.plugin_utils.errors import InputError
-from . import client_options, metadata
-from .figures import figures_in, is_result
+from ..plugins.plugin_utils.records.record import Logged
+from . import client_options, metadata, unread
+from .figures import figures_in, is_result, other_latencies
 from .found import Found, NoResultError, Options, StatedSettings, number, whole_number
 from .logged_settings import deployed_settings, settings_before
 from .servers import logged_servers, reported_server
+from .tools import tool_of
+from .tools.reading import read_result
+from .tools.schema import Source, Tool, at
 
 _OF_A_RESULT = re.compile(r'"(?:completed|successful_requests|model_id|backend|gpu_name)"')
 _MEASUREMENTS = ("steady_state", "cache_report", "server_info")  # objects in a result that are not metadata
 _COMMAND = re.compile(r".*(?:command|cmd)")
 _MAX_DEPTH = 6
+_NO_PATH = PurePath()
 
 
-def read_json(text: str) -> Iterator[Found | InputError]:
+def read_json(text: str, path: PurePath = _NO_PATH) -> Iterator[Found | InputError]:
     """Yield each result in a JSON file. One that cannot be read is yielded as its error, so the others still are."""
     start, any_result = _next_word(text, 0), False
     while start < len(text):
@@ -33,12 +39,15 @@ def read_json(text: str) -> Iterator[Found | InputError]:
         for result, around, keys in _results(document, {}, (), _MAX_DEPTH):
             any_result = True
             try:
-                yield _found(result, around, keys, text[start:end] if result is document else None)
+                if not is_result(result) and (tool := tool_of(result)):
+                    yield _found_by(tool, result, around, keys, Source(path, document))
+                else:
+                    yield _found(result, around, keys, text[start:end] if result is document else None)
             except InputError as error:
                 yield error
         start = _next_word(text, end)
     if not any_result:
-        yield NoResultError("JSON, but not a result of a benchmark client. Give what --save-result wrote.")
+        yield NoResultError(f"JSON, but not a result of {unread.READ}. Give the file that the tool wrote.")
 
 
 def _next_word(text: str, start: int) -> int:
@@ -53,7 +62,7 @@ def _results(
     if isinstance(value, list) and depth:
         for item in value:
             yield from _results(item, around, keys, depth - 1)
-    elif isinstance(value, dict) and is_result(value):
+    elif isinstance(value, dict) and (is_result(value) or tool_of(value)):
         yield value, around, keys
     elif isinstance(value, dict) and depth and "benchmark_values" not in value:  # vLLM's copy for PyTorch's dashboard
         holders = [key for key, item in value.items() if any(_results(item, {}, (), depth - 1))]
@@ -62,15 +71,31 @@ def _results(
             yield from _results(value[key], facts, (key, *keys), depth - 1)
 
 
+def _found_by(tool: Tool, result: dict[str, Any], around: Options, keys: tuple[str, ...], source: Source) -> Found:
+    """Read another tool's result. A script's keys around it, or guidellm's labels, may name the GPUs."""
+    found = read_result(tool, result, source)
+    described = replace(metadata.described_by(around), names=keys)
+    return replace(found, settings=found.settings.over(described))
+
+
 def _found(result: dict[str, Any], around: Options, keys: tuple[str, ...], source: str | None) -> Found:
     figures = result | figures_in(result)
     if isinstance(figures.get("request_rate"), str) and number(figures["request_rate"]) is None:
         figures["request_rate"] = None  # SGLang writes `trace`
     if "failed" not in figures and isinstance(result.get("errors"), list) and sglang.wrote(result):
         figures["failed"] = sum(map(bool, result["errors"]))
-    settings = _settings(result, around, figures).over(StatedSettings(names=keys))
+    latencies, unclear = other_latencies(result, figures)
+    figures = latencies | figures
+    note = f"{', '.join(unclear)} may be in seconds or milliseconds, and went unused. Add _s or _ms to their names."
+    settings = _settings(result, around, figures).over(StatedSettings(names=keys, notes=(note,) if unclear else ()))
     stored = source if source and figures == result else json.dumps(figures)
-    return Found(figures, settings, {"client.json": stored + "\n"}, is_wrapped=bool(keys))
+    return Found(figures, settings, {"client.json": stored + "\n"}, is_wrapped=bool(keys), logged=_cache_hits(figures))
+
+
+def _cache_hits(figures: dict[str, Any]) -> Logged | None:
+    """Read what SGLang's client stores with --cache-report."""
+    cached, tokens = (number(at(figures, path)) for path in ("cache_report.total_cached_tokens", "total_input_tokens"))
+    return Logged(cached_share=cached / tokens) if cached and tokens and 0 < cached <= tokens else None
 
 
 def _settings(result: dict[str, Any], around: Options, figures: dict[str, Any]) -> StatedSettings:
@@ -89,7 +114,7 @@ def _settings(result: dict[str, Any], around: Options, figures: dict[str, Any]) 
         note = f"The lengths in its metadata were not used, as it has {reason}."
         requests = replace(requests, dataset=None, input_len=None, output_len=None, notes=(note,))
     # What a wrapper says of the server adds nothing to the server's command.
-    telling = (metadata.scalars(result) if commanded.server_command else facts) | metadata.listed(result)
+    telling = (metadata.stated(result) if commanded.server_command else facts) | metadata.listed(result)
     spelt = {metadata.key_name(key): key for key in result}  # as stored setups were hashed
     own = StatedSettings(
         distinguishing={spelt.get(name, name): one for name, one in telling.items() if metadata.is_setting(name, one)},

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, Literal
 
 from ..plugins.plugin_utils.engines.sglang import recorded as sglang
 from ..plugins.plugin_utils.records.validity import PROMPT_COUNT_TOLERANCE, TEMPLATE_TOKENS
@@ -13,6 +13,7 @@ _INPUT, _OUTPUT = ("input-len", "random-input-len", "isl"), ("output-len", "rand
 _COUNTS = ("num-prompts", "max-concurrency", "request-rate", "dataset-name", "dataset-path")
 # A dataset's options start with its name, but for these.
 _DATASET_PREFIXES = {"generated-shared-prefix": "gsp", "prefix_repetition": "prefix-repetition", "image": "random"}
+_SHARING = ("prefix_repetition", "generated-shared-prefix", "sonnet", "mooncake")
 _SHAPING = ("backend", "dataset-name", "request-rate", "random-range-ratio", "random-prefix-len")
 # Other options that can move a result, with the values at which they add nothing to a setup.
 _USUAL = {
@@ -22,6 +23,7 @@ _USUAL = {
     **dict.fromkeys(("burstiness", "top-p"), ("1", "1.0")),
     "temperature": ("0", "0.0"),
 }
+OPTIONS = frozenset([*_COUNTS, *_SHAPING, *_USUAL, "num-conversations", "multi-turn-concurrency"])
 WORKLOAD_OPTIONS = re.compile(rf"(?:random|sharegpt|gsp|sonnet|dataset)(?:-.*)?|{'|'.join(_INPUT + _OUTPUT)}")
 
 
@@ -47,11 +49,23 @@ def requests_of(options: Options, *, by_sglang: bool) -> StatedSettings:
     dataset = f"{sglang.NAME} {_dataset(name, options)}" if by_sglang else _dataset(name, options)
     return StatedSettings(
         dataset=None if is_fixed else dataset,
+        prompts=_prompts(name, options),
         input_len=first_count(options, *_INPUT) if is_fixed else None,
         output_len=first_count(options, *_OUTPUT) if is_fixed else None,
         num_prompts=first_count(options, "num-prompts", "num-conversations") if is_counted else None,
         concurrency=first_count(options, "max-concurrency", "multi-turn-concurrency"),
     )
+
+
+def _prompts(dataset: str, options: Options) -> Literal["random", "shared"] | None:
+    if dataset in _SHARING or options.get("multi-turn", "False") != "False":
+        return "shared"
+    if dataset not in ("random", "random-ids"):
+        return None
+    if number(options.get("random-prefix-len")):
+        return "shared"
+    # A result's JSON does not name vLLM's dataset, so the default is certain only beside one of its options.
+    return "random" if options.keys() & {"dataset-name", *_INPUT} else None
 
 
 def _dataset_name(options: Options, by_sglang: bool) -> str:

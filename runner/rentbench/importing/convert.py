@@ -9,9 +9,9 @@ from pydantic import ValidationError
 from ..plugins.plugin_utils.engines.sglang import recorded as sglang
 from ..plugins.plugin_utils.engines.vllm import recorded as vllm
 from ..plugins.plugin_utils.errors import InputError
-from ..plugins.plugin_utils.records import keys
+from ..plugins.plugin_utils.records import keys, simulated
 from ..plugins.plugin_utils.records.client_result import ClientResult
-from ..plugins.plugin_utils.records.record import DATASET, ENGINE, LABEL, Provenance, Record
+from ..plugins.plugin_utils.records.record import DATASET, ENGINE, LABEL, Evidence, Logged, Provenance, Record
 from ..plugins.plugin_utils.records.workload import Workload
 from ..plugins.plugin_utils.text import first_problem, one_line
 from . import layouts, metadata
@@ -100,7 +100,8 @@ def _to_record(found: Found, source: str, names: PathNames, given: Given) -> tup
     engine = settings.engine if settings.engine != vllm.NAME else None
     naming = {key: one for key, one in ((ENGINE, engine), (LABEL, given.label), (DATASET, settings.dataset)) if one}
     dp = settings.layout.dp if settings.layout.dp != 1 else None
-    further = [one for one in (naming, hardware.product, dp) if one]
+    pcp = settings.layout.pcp and {"pcp": settings.layout.pcp}
+    further = [one for one in (naming, hardware.product, dp, pcp) if one]
     record = Record(
         key=keys.imported_run(cell, _figures(client)),
         setup=keys.imported_setup(
@@ -123,8 +124,17 @@ def _to_record(found: Found, source: str, names: PathNames, given: Given) -> tup
             source=source,
             mean_lengths=not output_len,
         ),
+        evidence=Evidence(logged=_logged(found.logged, settings, workload)),
     )
     return record, notes
+
+
+def _logged(logged: Logged | None, settings: StatedSettings, workload: Workload) -> Logged | None:
+    """Weigh cache hits by the prompts. They prove a fault on random ones, and are expected on those that recur."""
+    if logged is None or logged.cached_share is None or (settings.prompts == "random" and workload.kind == "random"):
+        return logged
+    is_expected = settings.prompts == "shared" or workload.kind != "random"
+    return logged.model_copy(update={"cached_share": None} if is_expected else {"hits_are_doubtful": True})
 
 
 def _without(model: str | None, names: tuple[str, ...]) -> list[str]:
@@ -162,7 +172,8 @@ def _shown(distinguishing: dict[str, Any]) -> dict[str, str]:
     }
     if len(server) > _MOST_SERVER_SETTINGS:
         shown["other server settings"] = keys.digest(server)[:6]
-        server = {name: server[name] for name in sglang.MAIN_SETTINGS if name in server}
+        pretending = [name for name, value in server.items() if simulated.any_stated(f"{name}={value}")]
+        server = {name: server[name] for name in (*sglang.MAIN_SETTINGS, *pretending) if name in server}
     return shown | {f"server {name}": value for name, value in server.items()}
 
 

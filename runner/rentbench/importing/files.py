@@ -8,14 +8,17 @@ from typing import NamedTuple
 
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import MIB, read_text
+from . import unread
 from .client_json import read_json
 from .found import Found, NoResultError
 from .path_names import PathNames
-from .printed import HEADING, read_tables
+from .printed import HEADING, plain, read_tables
+from .tools import aiperf, trtllm_bench
 
 MAX_FILE_BYTES = 256 * MIB  # --save-detailed keeps every token's timing
 JSON_SUFFIXES = (".json", ".jsonl")
 SUFFIXES = (*JSON_SUFFIXES, ".txt", ".log", ".out", ".stdout")  # only these are read from a folder
+_CSV_EXPORTS = ("_aiperf.csv", "_genai_perf.csv")  # and these
 # A shell's `*` names these beside the results.
 _SIDE_FILE = re.compile(
     r"(?<![a-z])(?:server?|tasks?|manifest|config|recipe|readme|notes|meta(?:data)?|summary|system|env|smi|commands?"
@@ -43,7 +46,9 @@ def result_files(paths: Sequence[Path], out: Path) -> list[ResultFile]:
         inside = [
             file
             for file in sorted(path.rglob("[!.]*"))
-            if file.suffix.lower() in SUFFIXES and file.is_file() and not file.resolve().is_relative_to(own)
+            if (file.suffix.lower() in SUFFIXES or file.name.endswith(_CSV_EXPORTS))
+            and file.is_file()
+            and not file.resolve().is_relative_to(own)
         ]
         if path.is_dir() and not inside and len(paths) == 1:
             raise InputError(f"{path}: has no file that ends in {', '.join(SUFFIXES)}. Name the files themselves.")
@@ -53,7 +58,9 @@ def result_files(paths: Sequence[Path], out: Path) -> list[ResultFile]:
             names = PathNames.of(_absolute(file), _absolute(path), Path.cwd())
             source = _absolute(file).relative_to(top).as_posix()
             files.append(ResultFile(file, source, names, is_named and (len(paths) == 1 or not is_side)))
-    return files
+    # A CSV export is a rounded copy of the JSON beside it, without the settings.
+    listed = {file.path for file in files}
+    return [file for file in files if file.path.suffix != ".csv" or file.path.with_suffix(".json") not in listed]
 
 
 def _absolute(path: Path) -> Path:
@@ -69,6 +76,19 @@ def results_in(path: Path) -> Iterator[tuple[str, Found | InputError]]:
         is_binary = path.is_file() and os.access(path, os.R_OK) and path.stat().st_size <= MAX_FILE_BYTES
         yield "", NoResultError(str(error)) if is_binary else error
         return
-    is_json = (path.suffix.lower() in JSON_SUFFIXES or re.match(r"\s*(\[\s*)?\{", text)) and not HEADING.search(text)
-    for number, found in enumerate(read_json(text) if is_json else read_tables(text), start=1):
+    for number, found in enumerate(_read(text, _absolute(path)), start=1):
+        if number == 1 and isinstance(found, NoResultError):
+            found = unread.refusal(text) or found
         yield f"{path}{f', result {number}' if number > 1 else ''}: ", found
+
+
+def _read(text: str, path: Path) -> Iterator[Found | InputError]:
+    """Choose the reader by what the text is."""
+    if HEADING.search(text):
+        return read_tables(text)
+    if trtllm_bench.HEADING.search(text):
+        return trtllm_bench.read_log(plain(text), path)
+    if aiperf.CSV_HEADER.match(text):
+        return aiperf.read_csv(text, path)
+    is_json = path.suffix.lower() in JSON_SUFFIXES or re.match(r"\s*(\[\s*)?\{", text)
+    return read_json(text, path) if is_json else read_tables(text)

@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, Literal
 
 from ..plugins.plugin_utils.errors import InputError
-from ..plugins.plugin_utils.records.record import StatedLayout
+from ..plugins.plugin_utils.records.record import Logged, StatedLayout
 
+TOOL = "tool"  # the setting that names it, unless it is vLLM's or SGLang's client
+TENSORRT_LLM = "TensorRT-LLM"
 Options = dict[str, str]  # flags, metadata and arguments alike, named as flags without the leading dashes
 
 
@@ -20,6 +22,7 @@ class StatedSettings:
     engine: str | None = None
     layout: StatedLayout = field(default_factory=StatedLayout)
     dataset: str | None = None  # where the lengths vary
+    prompts: Literal["random", "shared"] | None = None  # shared ones are meant to be cached
     input_len: int | None = None
     output_len: int | None = None
     num_prompts: int | None = None
@@ -50,10 +53,19 @@ class Found:
     settings: StatedSettings
     files: dict[str, str]  # the files to store beside the record
     is_wrapped: bool = False  # a script stored the figures, without the model that the client's own JSON names
+    logged: Logged | None = None
 
 
 class NoResultError(InputError):
     """A file is not a benchmark's result at all, such as a server's log or a list of tasks."""
+
+
+class CompanionError(InputError):
+    """A known tool wrote a file beside its results, such as its log, its warm-up or a sum of its runs."""
+
+    def __init__(self, tool: str, what: str, wanted: str) -> None:
+        super().__init__(f"{tool}'s {what}, which is not read. Give {wanted}.")
+        self.tool = tool
 
 
 def whole_number(value: object) -> int | None:

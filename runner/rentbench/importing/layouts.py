@@ -4,18 +4,27 @@ import re
 
 from ..plugins.plugin_utils.engines.sglang import recorded as sglang
 from ..plugins.plugin_utils.records.record import StatedLayout
-from .found import Options, whole_number
+from .found import TENSORRT_LLM, Options, whole_number
 
 _PARTS = {
     "tp": r"tp|tensor-parallel(?:ism)?",
     "pp": r"pp|pipeline-parallel(?:ism)?",
     "dp": r"dp|data-parallel(?:ism)?",
-    "ep": r"ep|(?:enable-)?expert-parallel(?:ism)?",
+    "pcp": r"pcp|prefill-context-parallel(?:ism)?",
+    "ep": r"ep|(?:enable-|moe-)?expert-parallel(?:ism)?",
     "attention ranks": r"attn-dp|attention-data-parallel",
     "attention dp": r"(?:enable-)?dp-att(?:entio)?n",
     "replicas": r"(?:num-)?replicas",
 }
+# Only TensorRT-LLM's context parallelism adds GPUs. SGLang's, like vLLM's for decoding, shares those that TP counts.
+_TENSORRT_CP = ("cp-size", "context-parallel-size")
+_CONFIG_FILES = ("config", "extra-llm-api-options")
+_ONE_STAGE = re.compile(r"kv_producer|kv_consumer")
 _OFF = ("false", "no", "off", "0")
+
+
+def is_on(switch: object) -> bool:
+    return switch is not None and str(switch).lower() not in _OFF
 
 
 def layout_part(option: str) -> str | None:
@@ -45,26 +54,52 @@ def partial_layout(options: Options) -> StatedLayout:
     """Read a layout from metadata or a name, where a size that is missing is unknown."""
     parts = _parts(options)
     sizes = {part: whole_number(parts.get(part)) for part in ("tp", "pp", "dp", "replicas")}
-    return StatedLayout(**sizes, expert_parallel=_spreads_experts(parts["ep"]) if "ep" in parts else None)
+    spread = _spreads_experts(parts["ep"]) if "ep" in parts else None
+    return StatedLayout(**sizes, pcp=_above_one(whole_number(parts.get("pcp"))), expert_parallel=spread)
+
+
+def _above_one(size: int | None) -> int | None:
+    return None if size == 1 else size
+
+
+def ranked_layout(*, tp: int, pp: int, pcp: int, has_ranks: bool, expert_parallel: bool) -> StatedLayout:
+    """Return one replica as InferenceX states it. With DP attention, each GPU that its TP counts is a rank."""
+    tp, dp = (1, tp) if has_ranks else (tp, 1)
+    return StatedLayout(
+        tp=tp, pp=pp, dp=_above_one(dp), pcp=_above_one(pcp), replicas=1, expert_parallel=expert_parallel
+    )
 
 
 def served_layout(options: Options, engine: str) -> StatedLayout:
     """Read a layout from a server's own arguments, where a size that is missing is 1. One such as `$TP` is unknown."""
-    if sglang.is_one_stage(options):
+    if _is_one_stage(options):
         return StatedLayout()
+    if options.keys() & set(_CONFIG_FILES):  # the file can set any size
+        return partial_layout(options)
     parts = _parts(options)
-    tp, pp, dp, ranks = (whole_number(parts.get(part, 1)) for part in ("tp", "pp", "dp", "attention ranks"))
+    if engine == TENSORRT_LLM:
+        parts["pcp"] = next((options[name] for name in _TENSORRT_CP if name in options), "1")
+    tp, pp, dp, pcp, ranks = (whole_number(parts.get(part, 1)) for part in ("tp", "pp", "dp", "pcp", "attention ranks"))
     spread = _spreads_experts(parts.get("ep", "off"))
-    if not (tp and pp and dp and ranks):
+    if not (tp and pp and dp and pcp and ranks):
         return StatedLayout(tp=tp, pp=pp, expert_parallel=spread)
     replicas = 1
     if engine != sglang.NAME:
         ranks = dp
     else:  # its DP means whole replicas, and its attention ranks share the GPUs that TP counts
-        if parts.get("attention dp", "off").lower() not in _OFF:
+        if is_on(parts.get("attention dp")):
             ranks, dp = max(ranks, dp), 1
-        tp, replicas = max(1, tp // ranks), dp
-    return StatedLayout(tp=tp, pp=pp, dp=ranks if ranks > 1 else None, replicas=replicas, expert_parallel=spread)
+        tp, pcp, replicas = max(1, tp // ranks), 1, dp
+    return StatedLayout(
+        tp=tp, pp=pp, dp=_above_one(ranks), pcp=_above_one(pcp), replicas=replicas, expert_parallel=spread
+    )
+
+
+def _is_one_stage(options: Options) -> bool:
+    """Return whether a server does only the prefill or only the decoding, or only routes to those that do."""
+    transfer = " ".join(value for name, value in options.items() if name.startswith("kv-transfer-config"))
+    is_tensorrt_part = "server-role" in options or options.get("model") == "disaggregated"
+    return sglang.is_one_stage(options) or is_tensorrt_part or bool(_ONE_STAGE.search(transfer))
 
 
 def gpus_used(layout: StatedLayout) -> int | None:

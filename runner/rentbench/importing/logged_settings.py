@@ -35,6 +35,10 @@ def commands_follow_tables(before: str, sections: list[str]) -> bool:
     return not (_CLIENT.search(before) or _DUMP.search(before)) and all(map(_CLIENT.search, sections))
 
 
+def starts_another_run(after: str) -> bool:
+    return bool(_CLIENT.search(after) or _DUMP.search(after))
+
+
 def task_settings(before: str) -> StatedSettings:
     """Read the GPUs in the section that CloudRift's newer files start with."""
     lines = re.findall(r"(?m)^(gpu\w*): *(.+)", "".join(_TASK.findall(before)[-1:]))

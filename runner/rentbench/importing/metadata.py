@@ -6,13 +6,15 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
+from ..plugins.plugin_utils.config import server_flags
 from ..plugins.plugin_utils.engines.sglang import recorded as sglang
 from ..plugins.plugin_utils.engines.vllm import recorded as vllm
-from .client_options import WORKLOAD_OPTIONS
+from ..plugins.plugin_utils.records import simulated
+from .client_options import OPTIONS, WORKLOAD_OPTIONS
 from .figures import figure_name
-from .found import Options, StatedSettings, first_count, whole_number
+from .found import TENSORRT_LLM, Options, StatedSettings, first_count, whole_number
 from .gpu_names import mentions
-from .layouts import is_in_layout, partial_layout
+from .layouts import is_in_layout, layout_part, partial_layout
 
 _GPU = re.compile(
     r"(?:gpus?|accelerators?|hardware|hw|devices?)(?:-(?:type|name|model|product|short|sku|info|config))?"
@@ -28,7 +30,7 @@ _ENGINE = ("engine", "engine-name", "framework", "inference-engine", "runtime", 
 _ENGINES = {
     sglang.NAME: r"sglang|sgl",
     vllm.NAME: r"vllm",
-    "TensorRT-LLM": r"trt(?:[-_]?llm)?|tensorrt(?:[-_]?llm)?",
+    TENSORRT_LLM: r"trt(?:[-_]?llm)?|tensorrt(?:[-_]?llm)?",
     "TGI": r"tgi",
     "LMDeploy": r"lmdeploy",
     "llama.cpp": r"llama[-_.]?cpp",
@@ -37,12 +39,23 @@ _ENGINES = {
 # These differ between repeats, or between the loads of one setup.
 _PER_RUN = re.compile(
     r"date|(?:date|start-|end-)?time(?:stamp)?|.*-at|tokenizer-id|run(?:-number|-id|-index)?|repeat|iteration|trial"
-    r"|seed|(?:max-)?conc(?:urrency)?|num-prompts|result-.*|host(?:name)?|port|base-url"
+    r"|seed|(?:max-)?conc(?:urrency)?|num-prompts|result-.*|host(?:name)?|port|base-url|uuid|pid|(?:job|request|benchmark)-id"
+    r"|.*(?:-time|elapsed|duration)(?:-.*)?"
 )
 # The numbers that a client measures, besides those that a report uses.
 _MEASURED = re.compile(
     r".*(?:throughput|goodput|-ms|-per-s|latency|ttft|tpot|itl|accept|completed|failed|error).*|(?:total|peak|avg)-.*|rtfx"
     r"|spec-decode-.*|max-concurrent-requests|num-conversations|turns-per-conversation|multi-turn-concurrency"
+    r"|(?:.*-)?(?:e2el?|tput|mean|median|std|p\d\d[\d.]*)(?:-.*)?"
+)
+# A number may have been chosen or measured. Besides flags, these names and these sections have the chosen ones.
+_CHOSEN = re.compile(
+    r"(?:.*-)?(?:sizes?|len|length|limit|cap|budget|fraction|frac|steps|topk|seqs|bits|version)|gpus-per-node|n(?:um-)?nodes"
+    r"|nodes|max-(?:num|running|prefill)-.*|(?:num-)?(?:spec|speculative|draft)-.*|mem-fraction-static|batch|bs|mtp"
+)
+_OBSERVED = re.compile(r"queue|actual|observed|effective|average|accept|(?:^|-)(?:avg|mean|median|peak|p\d\d)(?:-|$)")
+_CHOSEN_SECTION = re.compile(
+    r"(?:.*-)?(?:config|configuration|args|arguments|params|parameters|settings|options|flags)"
 )
 _SAID_BY_PARENT = ("name", "type", "model", "count", "id", "huggingface", "version")  # as in {"gpu": {"count": 8}}
 _PARENTS = ("gpu", "gpus", "accelerator", "hardware", "model", "engine", "dataset")
@@ -60,12 +73,30 @@ def scalars(document: Mapping[str, Any]) -> Options:
     return {key_name(key): value if isinstance(value, str) else json.dumps(value) for key, value in plain.items()}
 
 
+def _is_chosen(name: str) -> bool:
+    """Return whether a number of this name was set before the run. Any other may differ between repeats."""
+    if _COUNT.fullmatch(name) or _GPU.fullmatch(name) or layout_part(name) or name in OPTIONS:
+        return True
+    if server_flags.is_known(f"--{name}") or WORKLOAD_OPTIONS.fullmatch(name):
+        return True
+    return bool(simulated.any_stated(f"{name}=1")) or bool(_CHOSEN.fullmatch(name) and not _OBSERVED.search(name))
+
+
+def stated(document: Mapping[str, Any], parent: str = "") -> Options:
+    """Return the plain values of an object, without the numbers that may be measurements. `--metadata` gives text."""
+    found = {}
+    for key, value in document.items():
+        name = key_name(key)
+        name = f"{parent}-{name}" if parent in _PARENTS and name in _SAID_BY_PARENT else name
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if not is_number or _is_chosen(name) or _CHOSEN_SECTION.fullmatch(parent):
+            found[name] = value
+    return scalars(found)
+
+
 def flattened(document: Mapping[str, Any], parent: str = "") -> Options:
-    """Return the plain values at every depth. Of two with one name, the outer or the earlier wins."""
-    own = {
-        f"{parent}-{name}" if parent in _PARENTS and name in _SAID_BY_PARENT else name: value
-        for name, value in scalars(document).items()
-    }
+    """Return the stated values at every depth. Of two with one name, the outer or the earlier wins."""
+    own = stated(document, parent)
     sections = {key_name(key): value for key, value in document.items() if isinstance(value, dict)}
     for name in sorted(sections, key=lambda name: bool(_MACHINE.fullmatch(name))):
         inner = flattened(sections[name], name)
@@ -82,6 +113,7 @@ def listed(result: Mapping[str, Any]) -> Options:
         if isinstance(value, list)
         and 0 < len(value) < requests
         and all(isinstance(item, str | int) for item in value)
+        and (isinstance(value[0], str) or _is_chosen(key_name(key)))
         and not _MEASURED.fullmatch(key_name(key))
     }
 
@@ -117,6 +149,8 @@ def described_by(facts: Options) -> StatedSettings:
 
 def is_setting(name: str, value: str) -> bool:
     """Return whether a key with this value tells one setup from another."""
+    if simulated.any_stated(f"{name}={value}"):
+        return True
     if _PER_RUN.fullmatch(name) or (name, value) in (("burstiness", "1.0"), ("burstiness", "1")):
         return False
     is_number = whole_number(value) or re.fullmatch(r"-?[\d.]+(?:e-?\d+)?|NaN|Infinity", value)

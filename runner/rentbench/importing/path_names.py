@@ -5,14 +5,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from ..plugins.plugin_utils.records.record import StatedLayout
 from .client_options import WORKLOAD_OPTIONS
 from .found import Options, StatedSettings
-from .layouts import is_in_layout, layout_part, partial_layout
+from .layouts import is_in_layout, layout_part, partial_layout, ranked_layout
 from .metadata import engine_in, is_setting, key_name
 
 _START, _END = r"(?<![a-z\d])", r"(?![a-z\d])"
 _SIZE = re.compile(
-    r"(?:(?<![a-z])|(?<=\dx))(tp|pp|dp|ep|(?:tensor|pipeline|data)[-_]parallel|replicas)(?:[-_]size)?[-_= ]?"
+    r"(?:(?<![a-z])|(?<=\dx))(tp|pp|dp|ep|pcp|(?:tensor|pipeline|data)[-_]parallel|replicas)(?:[-_]size)?[-_= ]?"
     r"([1-9]\d?)(?![\dbk])"
 )
 _REPLICAS = re.compile(rf"{_START}([1-9]\d?)(?: ?[x×] ?tp|[-_ ]?replicas?{_END}(?![-_= ]?\d))")
@@ -36,6 +37,11 @@ _LIMIT = re.compile(
 _VERSION = re.compile(rf"{_START}(?:(?:vllm|sglang)[-_ ]?v?|v)(\d+\.\d+\.\d+(?:\.post\d+|rc\d+)?)")
 # As `vllm bench sweep` names its folders: SERVE--max_num_seqs=64-BENCH--max_concurrency=8
 _ASSIGNED = re.compile(r"([a-z][a-z_]*)=([^-=,_ ]+)")
+# InferenceX names every size of its one server, or those of the workers on each side of a separate prefill.
+_INFERENCEX = re.compile(
+    r"tp(\d+)(?:-pp(\d+))?(?:-dcp\d+)?(?:-pcp(\d+))?[-_]ep(\d+)[-_]dpa[-_]?(true|false)(?![-_]disagg-true)"
+)
+_WORKERS = re.compile(r"prefill-tp\d+.*decode-tp\d+[a-z\d-]*")
 
 
 class PathNames(NamedTuple):
@@ -61,7 +67,7 @@ def named_settings(names: Sequence[str]) -> StatedSettings:
         found = found.over(
             StatedSettings(
                 engine=engine_in(name),
-                layout=partial_layout(_sizes(name)),
+                layout=_layout(name),
                 dataset=dataset[0] if dataset else None,
                 distinguishing=_settings(name),
             )
@@ -70,8 +76,17 @@ def named_settings(names: Sequence[str]) -> StatedSettings:
     return found.over(StatedSettings(distinguishing={"named": " ".join(sorted(set(words)))} if words else {}))
 
 
+def _layout(name: str) -> StatedLayout:
+    whole = _INFERENCEX.search(name)
+    if not whole:
+        return partial_layout(_sizes(name))
+    tp, pp, pcp, ep = (int(size or 1) for size in whole.groups()[:4])
+    return ranked_layout(tp=tp, pp=pp, pcp=pcp, has_ranks=whole[5] == "true", expert_parallel=ep > 1)
+
+
 def _sizes(name: str) -> Options:
     """Read the sizes of a layout in a name. One that it gives twice, as in `tp4_vs_tp8`, is not known."""
+    name = _WORKERS.sub("", name)
     sizes = {(key_name(part), size) for part, size in _SIZE.findall(name)}
     sizes |= {("replicas", count) for count in _REPLICAS.findall(name)}
     parts = [part for part, _ in sizes]
@@ -84,6 +99,8 @@ def _settings(name: str) -> Options:
     pairs = {key_name(key): value for kind in (_LIMIT, _ASSIGNED) for key, value in kind.findall(name)}
     if version := _VERSION.search(name):
         pairs["version"] = version[1]
+    if workers := _WORKERS.search(name):
+        pairs["workers"] = workers[0]
     return {
         key: value
         for key, value in pairs.items()

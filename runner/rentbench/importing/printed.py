@@ -8,10 +8,10 @@ from typing import Any
 from ..plugins.plugin_utils.config.money import parse_number
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.text import ANSI_CODE
-from . import logged_settings, metadata
+from . import log_evidence, logged_settings, metadata
 from .figures import figure_name
-from .found import Found, NoResultError, StatedSettings
-from .servers import logged_servers
+from .found import Found, NoResultError, Options, StatedSettings
+from .servers import logged_servers, since_last_start
 
 HEADING = re.compile(r"=\s?Serving\sBenchmark\sResult\s?=+", re.IGNORECASE)
 _TYPESET_DASH = re.compile(r" [\u2010-\u2015\u2212]+-?(?=[a-z])")  # from a web page
@@ -25,19 +25,29 @@ _STEADY = re.compile(
 _ANNOUNCED = re.compile(r"(Traffic request rate|Maximum request concurrency): ([\d.]+)[ \t]*$", re.MULTILINE)
 
 
+def plain(text: str) -> str:
+    """Return a log without its colours, and without what a web page did to its spaces and dashes."""
+    return _TYPESET_DASH.sub(" --", ANSI_CODE.sub("", text).replace("\xa0", " "))
+
+
 def read_tables(text: str) -> Iterator[Found | InputError]:
     """Yield each table in a log. One that cannot be read is yielded as its error, so the others still are."""
-    before, *sections = HEADING.split(_TYPESET_DASH.sub(" --", ANSI_CODE.sub("", text).replace("\xa0", " ")))
+    before, *sections = HEADING.split(plain(text))
     if not sections:
         yield NoResultError("has no `Serving Benchmark Result` table. Give the client's output or its JSON.")
     servers: dict[str, StatedSettings] = {}
     is_claimed = False  # the commands before this table belong to the previous one
     is_reversed = logged_settings.commands_follow_tables(before, sections)
-    for section in sections:
+    variables = Options()
+    for number, section in enumerate(sections, start=1):
         lines = section.split("\n")
         end = next((index + 1 for index, line in enumerate(lines) if _CLOSING_RULE in line), 0)
         table, after = lines[:end], "\n".join(lines[end:])
         servers = {} if is_claimed else logged_servers(before) or servers
+        variables = log_evidence.exported(before, variables)
+        # A server prints its figures every few seconds, so those of the last run can follow its table.
+        is_last = number == len(sections) and not logged_settings.starts_another_run(after)
+        during = since_last_start(before) + (after if is_last else "")
         try:
             if not table:
                 raise InputError("a table is cut short. Include all of it, down to its closing line of equals signs.")
@@ -50,7 +60,9 @@ def read_tables(text: str) -> Iterator[Found | InputError]:
                 settings = logged_settings.settings_before("" if is_claimed else before, figures, servers)
             printed = StatedSettings(engine=metadata.engine_in(figures.get("backend", "")))
             files = {"client.json": json.dumps(figures, indent=2) + "\n", "client.log": "\n".join(rows) + "\n"}
-            yield Found(figures, settings.over(logged_settings.task_settings(before)).over(printed), files)
+            settings = settings.over(logged_settings.task_settings(before)).over(printed)
+            settings = settings.over(log_evidence.pretending(before, variables, settings))
+            yield Found(figures, settings, files, logged=log_evidence.logged(during))
         except InputError as error:
             yield error
         before, is_claimed = after, logged_settings.has_trailing_settings(after)

@@ -12,13 +12,15 @@ from ..plugins.plugin_utils.engines.vllm import recorded as vllm
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.secrets import looks_secret
 from .commands import command_at, dumped_options, options_of, words_of
-from .found import Options, StatedSettings, is_hub_id, option_name
+from .found import TENSORRT_LLM, Options, StatedSettings, is_hub_id, option_name
 from .layouts import served_layout
 
-_PROGRAM = re.compile(rf"(?:(?P<sglang>{sglang.SERVER})|{vllm.SERVER})(?=[ \t]+\S)")
+_PROGRAM = re.compile(
+    rf"(?:(?P<sglang>{sglang.SERVER}|sglang_router\.launch_server)|{vllm.SERVER}|trtllm-serve)(?=[ \t]+\S)"
+)
 _DUMP = re.compile(r"(?:(?P<sglang>server_args=ServerArgs\()|non-default args: \{).*")
 _VARIABLE = re.compile(r"""(?:^|[\s'"]|--env=)([A-Z][A-Z\d_]+)=(\S+)""")
-_EXPORT = re.compile(r"export +((?:VLLM|SGLANG|SGL|NCCL)_\w+)=(\S+)")
+_EXPORT = re.compile(r"export +((?:VLLM|SGLANG|SGL|NCCL|TLLM|TRTLLM)_\w+)=(\S+)")
 _IMAGE = re.compile(r"(?<!\S)[\w.-]+/[\w./-]*(?:vllm|sglang)[\w.-]*:[\w.-]+(?!\S)")
 _MAX_PREAMBLE = 20_000  # characters
 _PER_REPLICA = ("host", "port", "model")
@@ -32,7 +34,7 @@ def reported_server(options: Options, engine: str) -> StatedSettings:
     return StatedSettings(
         model=next(filter(is_hub_id, models), next(iter(models), None)),
         engine=engine,
-        layout=served_layout(options if engine == sglang.NAME else _in_full(options), engine),
+        layout=served_layout(_in_full(options) if engine == vllm.NAME else options, engine),
         distinguishing={"server": {name: value for name, value in options.items() if name not in _PER_REPLICA}},
     )
 
@@ -45,9 +47,10 @@ def _in_full(options: Options) -> Options:
 
 def _arguments(command: list[str]) -> Options:
     """Read a command's options. The model can follow `serve`, or be the first word of a container's command."""
-    named = command[command.index("serve") + 1 :] if "serve" in command[:3] else command
+    verbs = [index for index, word in enumerate(command[:3]) if word in ("serve", "trtllm-serve")]
+    named = command[verbs[-1] + 1 :] if verbs else command
     is_model = named and not named[0].startswith(("-", "python")) and not re.search(r"_server|vllm-openai", named[0])
-    sized = [re.sub(r"^(-[tpd]p)(\d+)$", r"\1=\2", word) for word in command]
+    sized = [re.sub(r"^(-[tpd]c?p)(\d+)$", r"\1=\2", word) for word in command]
     return ({"model": named[0]} if is_model else {}) | options_of(sized)
 
 
@@ -84,9 +87,13 @@ def _service(service: dict[str, Any]) -> StatedSettings | None:
     is_sglang = "--model-path" in text or re.search(sglang.SERVER, f"{service.get('entrypoint')} {text}")
     program = _PROGRAM.search(text)
     words = words_of(shlex.split(text)[-1] if program and re.match(r"\S*sh -\w*c ", text) else text)
-    server = reported_server(_arguments(words), sglang.NAME if is_sglang else vllm.NAME)
+    server = reported_server(_arguments(words), sglang.NAME if is_sglang else _other_engine(text))
     pairs = variables.items() if isinstance(variables, dict) else (str(one).partition("=")[::2] for one in variables)
     return replace(server, server_command=words, distinguishing=server.distinguishing | _surroundings(pairs, image))
+
+
+def _other_engine(command: str) -> str:
+    return TENSORRT_LLM if "trtllm-serve" in command else vllm.NAME
 
 
 def _surroundings(variables: Iterable[tuple[str, object]], image: str) -> dict[str, str]:
@@ -106,18 +113,26 @@ def _launched_in(text: str, program: re.Match[str]) -> dict[str, str]:
     return _surroundings(variables, "".join(_IMAGE.findall(command)[-1:]))
 
 
+def since_last_start(text: str) -> str:
+    """Return the part of a log that its last server wrote."""
+    starts = [match.start() for match in _DUMP.finditer(text)]
+    return text[max(starts, default=0) :]
+
+
 def logged_servers(text: str) -> dict[str, StatedSettings]:
     """Return the last server that a log started on each port. Its dump of arguments says more than its command."""
     by_port: dict[str, StatedSettings] = {}
     launched: dict[str, dict[str, str]] = {}
     for match in sorted([*_PROGRAM.finditer(text), *_DUMP.finditer(text)], key=re.Match.start):
-        engine, port = (sglang.NAME, "30000") if match["sglang"] else (vllm.NAME, "8000")
+        engine, port = (sglang.NAME, "30000") if match["sglang"] else (_other_engine(match[0]), "8000")
         words = command_at(text, match.start()) if match.re is _PROGRAM else None
         options = _arguments(words) if words else dumped_options(match[0])
         if words and len(options) < 2 and "/" not in options.get("model", ""):
             continue  # a sentence about the server, such as "vllm serve is starting"
         port = options.get("port", port)
-        options = options if words or engine == vllm.NAME else sglang.lasting_settings(options)
+        if not words:
+            options.pop("config", None)  # a dump has what that file set
+            options = options if engine == vllm.NAME else sglang.lasting_settings(options)
         launched[port] = _launched_in(text, match) if words else launched.get(port, {})
         server = reported_server(options, engine)
         by_port[port] = replace(server, server_command=words, distinguishing=server.distinguishing | launched[port])

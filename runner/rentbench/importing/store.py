@@ -38,6 +38,8 @@ def says_more(record: Record, stored: Record, given: Given) -> bool:
         or ((given.input_len or given.output_len) and record.workload != stored.workload)
         or (given.output_len and stored.provenance.mean_lengths)
     )
+    if record.evidence.logged and not stored.evidence.logged:
+        return True
     return bool(is_corrected) or _detail(record) > _detail(stored) or upgrade.lacks_only_folders(stored, record)
 
 
@@ -69,6 +71,8 @@ class RunStore:
                     f"{copy} has this run as {stored.gpus} × {stored.gpu}. To change that, delete it and import again."
                 )
                 return "known", [note] if is_other else []
+            if stored and not record.evidence.logged:  # a log's evidence outlasts a fuller copy of the run
+                record = record.model_copy(update={"evidence": stored.evidence})
             self._write(folder, record, files, replacing=copy)
             copies[copies.index(copy)] = folder
             return "updated", []

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from ...plugins.plugin_utils.records import validity
 from ...plugins.plugin_utils.records.validity import Finding, Status, on_every_host
-from . import endpoint, shortfalls, teams, traffic
+from . import endpoint, imported, shortfalls, teams, traffic
 from .verdict import Assessment, Observed, Verdict
 
 __all__ = ["CHECKS", "Assessment", "Finding", "Observed", "Verdict", "assess"]
@@ -38,4 +38,6 @@ CHECKS: dict[str, Callable[[Observed], Finding | Status]] = {
 
 def assess(run: Observed) -> Assessment:
     checks = CHECKS | endpoint.CHECKS if run.record.evidence.server else CHECKS
+    if run.record.origin == "imported":
+        checks = checks | imported.CHECKS
     return Assessment.of({name: check(run) for name, check in checks.items()})

@@ -93,12 +93,20 @@ def imbalance(run: Observed) -> Finding | Status:
     )
 
 
-def kv_starved(run: Observed) -> Finding | Status:
-    if run.trace is None or run.client is None:
-        return Status.NOT_CHECKED
+def _kv_shortage(run: Observed) -> tuple[float | None, float | None]:
+    """Return the preemptions, and the share of the samples in which requests waited on a full KV cache."""
+    if run.trace is None:
+        logged = run.record.evidence.logged
+        return (logged.preemptions, logged.queued_share) if logged else (None, None)
     capacity = run.record.provenance.kv_cache_tokens
     full = min(KV_FULL, 1 - run.record.workload.sequence_len / capacity) if capacity else KV_FULL
-    preemptions, queued = run.total("preemptions"), run.trace.queued_share(full)
+    return run.total("preemptions"), run.trace.queued_share(full)
+
+
+def kv_starved(run: Observed) -> Finding | Status:
+    if run.client is None:
+        return Status.NOT_CHECKED
+    preemptions, queued = _kv_shortage(run)
     signs = []
     if preemptions and preemptions > PREEMPTED_SHARE * run.client.completed:
         signs.append(f"The engines preempted {preemptions:,.0f} times in {run.client.completed:,} requests.")
@@ -151,7 +159,7 @@ def short_run(run: Observed) -> Finding | Status:
         return traffic.short_arrivals(run)
     client, concurrency, workload = run.client, run.record.concurrency, run.record.workload
     latency_s = run.window.latency_s if run.window else None
-    if client is None or not concurrency or latency_s is None:
+    if client is None or client.is_nominal or not concurrency or latency_s is None:
         return Status.NOT_CHECKED
     sent = client.completed + (run.failed or 0)
     if pacing(run) or sent - client.completed > MAX_FAILED_SHARE * sent:

@@ -120,8 +120,12 @@ def _apart_from_unlike_runs(runs: dict[int, Run]) -> Iterator[tuple[int, Run]]:
         if all(run.record.is_settled for run in point.values()):
             continue
         by_size: dict[int | None, dict[int, Run]] = defaultdict(dict)
+        sizes = [_sent(run) for run in point.values()]
+        is_one_size = _within(
+            min(sizes), max(sizes), REPEATS_APART
+        )  # repeats with a time limit differ as their speeds do
         for index, run in point.items():  # SGLang does not state its number of prompts
-            by_size[None if run.record.num_prompts else _sent(run)][index] = run
+            by_size[None if run.record.num_prompts or is_one_size else _sent(run)][index] = run
         for size, repeats in by_size.items():
             finding = _disagreement(list(repeats.values()))
             if not finding and len(by_size) == 1:

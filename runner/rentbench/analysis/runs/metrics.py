@@ -42,7 +42,7 @@ def measure(run: Observed) -> Metrics:
         total_tok_s=window.total_tok_s,
         steady_output_tok_s=steady_output_tok_s(run),
         requests_s=window.requests_s,
-        duration_s=window.seconds,
+        duration_s=None if run.client and run.client.is_nominal else window.seconds,
         **{name: window.latency_ms.get(name) for name in LATENCY_COLUMNS},
         first_turn_ttft_ms=_mean_ttft_ms(turns[:1]),
         later_turns_ttft_ms=_mean_ttft_ms(turns[1:]),

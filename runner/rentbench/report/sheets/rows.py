@@ -28,7 +28,7 @@ def run_row(run: Run, prices: PriceTable) -> Row:
     return {
         **_cell_columns(record),
         **_run_columns(record),
-        "completed": run.client.completed if run.client else None,
+        "completed": run.client.counted if run.client else None,
         "failed": run.failed,
         **run.metrics._asdict(),
         **_cost_columns(tariff, record.gpus, run.metrics, prices),
@@ -64,12 +64,13 @@ def summary_row(cell: Cell, prices: PriceTable) -> Row:
     best, record = cell.best, cell.record
     runs, metrics = (best.runs, best.metrics) if best else (cell.runs, Metrics())
     failures = [run.failed for run in runs if run.failed is not None]
+    counts = [run.client.counted for run in runs if run.client]
     costs = _cost_columns(cell.tariff, record.gpus, metrics, prices)
     within = cell.best_within(cell.objective) if cell.objective else None
     return {
         **_cell_columns(record),
         **(_run_columns(best.record) if best else dict.fromkeys(_OF_A_RUN)),
-        "completed": sum(run.client.completed for run in runs if run.client),
+        "completed": None if None in counts else sum(filter(None, counts)),
         "failed": sum(failures) if failures else None,
         **metrics._asdict(),
         **costs,

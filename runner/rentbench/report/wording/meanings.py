@@ -14,6 +14,8 @@ MEANINGS = {
     "counter-mismatch": "the server and the client counted different tokens",
     "window-mismatch": "the server and the client saw different speeds",
     "cache-hits": "prompts came from a cache, which skips work",
+    "synthetic-acceptance": "the server accepted draft tokens at a made-up rate",
+    "dummy-weights": "the server did not run the real model",
     "gpu-fault": "a GPU reported an error",
     "no-peer-to-peer": "the GPUs could not exchange data directly",
     "record-changed": "a run's files were changed after it was stored, so its figures may not be the measured ones",
