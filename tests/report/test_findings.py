@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from rentbench.analysis.findings import CHECKS, endpoint
+from rentbench.analysis.findings import CHECKS, endpoint, imported
 from rentbench.analysis.findings.curves import unsaturated
 from rentbench.plugins.plugin_utils.config import flags, server_flags
 from rentbench.plugins.plugin_utils.records.validity import Status
@@ -301,13 +301,18 @@ def test_a_rising_curve_is_unsaturated():
 
 def test_the_manual_lists_every_finding():
     page = (Path(__file__).parents[2] / "docs/findings.md").read_text()
-    assert set(re.findall(r"^\| `([a-z-]+)`", page, re.MULTILINE)) >= {*CHECKS, *endpoint.CHECKS, "unsaturated"}
+    assert set(re.findall(r"^\| `([a-z-]+)`", page, re.MULTILINE)) >= {
+        *CHECKS,
+        *endpoint.CHECKS,
+        *imported.CHECKS,
+        "unsaturated",
+    }
 
 
 def test_every_finding_in_the_manual_has_a_meaning_for_the_report():
     manual = (Path(__file__).parents[2] / "docs/findings.md").read_text()
     listed = set(re.findall(r"(?m)^\| `([a-z][a-z-]+)` \|", manual))
-    assert listed | CHECKS.keys() | endpoint.CHECKS.keys() <= MEANINGS.keys()
+    assert listed | CHECKS.keys() | endpoint.CHECKS.keys() | imported.CHECKS.keys() <= MEANINGS.keys()
 
 
 @pytest.mark.parametrize(("nvlinks", "bus_gb_s"), [(2, 21), (12, 115), (12, 200), (18, 370)])

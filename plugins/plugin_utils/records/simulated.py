@@ -2,6 +2,8 @@
 
 import re
 
+from .record import Record
+
 _VALUE = r"""[\\'"]*(?:[=:] ?| )[\\'"]*"""
 _ABOVE_ZERO = r"\[?(?:0*[1-9]\d*(?:\.\d+)?|0\.0*[1-9]\d*)"  # 0 and -1 turn these off
 
@@ -25,3 +27,9 @@ def stated(kind: re.Pattern[str], text: str) -> dict[str, str]:
 
 def any_stated(text: str) -> dict[str, str]:
     return stated(ACCEPTANCE, text) | stated(WEIGHTS, text)
+
+
+def settings_text(record: Record) -> str:
+    """Return a run's settings and its server's command as one text to search."""
+    settings = [f"{name}={value}" for name, value in (record.settings or {}).items()]
+    return " ".join([*settings, *(record.provenance.server_command or ())])

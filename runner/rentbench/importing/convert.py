@@ -65,7 +65,8 @@ def to_record(found: Found, source: str, names: PathNames, given: Given) -> tupl
 
 def _to_record(found: Found, source: str, names: PathNames, given: Given) -> tuple[Record, list[str]]:
     client, notes = ClientResult.model_validate(found.figures), list(found.settings.notes)
-    _check_arithmetic(client)
+    if not found.is_windowed:
+        _check_arithmetic(client)
 
     stated_model = found.settings.model  # --model may name a path or a nickname
     model = _agreed("--model", given.model, stated_model if is_hub_id(stated_model) else None) or stated_model

@@ -53,6 +53,7 @@ class Found:
     settings: StatedSettings
     files: dict[str, str]  # the files to store beside the record
     is_wrapped: bool = False  # a script stored the figures, without the model that the client's own JSON names
+    is_windowed: bool = False  # its total throughput need not follow from its counts
     logged: Logged | None = None
 
 

@@ -26,6 +26,8 @@ _COUNT = re.compile(
     rf"(?<![a-z\d])(?:({_N}) ?x? ?(?:gpu|card)s?(?! ?(?:mem|util|[a-z]$))"
     rf"|(?:(?:num|n) ?gpus?|gpus|gpu ?count|gpu ?x) ?({_N}))(?![a-z\d])|^({_N}) ?x$|^x ?({_N})$"
 )
+# InferenceX's name for a run on several machines, where the number before `gpus` is a load or a runner's.
+_WORKERS_COUNT = re.compile(rf"prefill tp\d.* gpus ({_N})\b|\bgpus ({_N}) ctx \d+ gen \d")
 _SEVERAL_NODES = re.compile(r"(?<![a-z\d])(?:(?!1\D)\d+ ?x? ?nodes?|multi ?node|n?nodes ?(?!1\b)\d+)")
 
 
@@ -126,7 +128,8 @@ def _edition(gpu: str, kind: str) -> str | None:
 
 def counts_in(text: str) -> set[int]:
     """Find the counts that stand apart from a product, as in `8gpu` or `num_gpus=8`."""
-    return {int(count) for match in _COUNT.findall(_spaced(text)) for count in match if count}
+    matches = _WORKERS_COUNT.findall(_spaced(text)) or _COUNT.findall(_spaced(text))
+    return {int(count) for match in matches for count in match if count}
 
 
 def spans_nodes(text: str) -> bool:

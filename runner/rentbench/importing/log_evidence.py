@@ -28,8 +28,8 @@ def logged(text: str) -> Logged | None:
     preemptions = sum(map(int, _PREEMPTED.findall(text))) + (max(so_far) - min(so_far) + 1 if so_far else 0)
     cached_share, is_doubtful = _cached_share(text)
     found = Logged(
-        cached_share=cached_share,
-        hits_are_doubtful=is_doubtful,
+        cached_share=cached_share or None,
+        hits_are_doubtful=is_doubtful and bool(cached_share),
         preemptions=preemptions or None,
         queued_share=sum(queues) / len(queues) if any(queues) else None,
     )

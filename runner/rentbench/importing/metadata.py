@@ -40,7 +40,7 @@ _ENGINES = {
 _PER_RUN = re.compile(
     r"date|(?:date|start-|end-)?time(?:stamp)?|.*-at|tokenizer-id|run(?:-number|-id|-index)?|repeat|iteration|trial"
     r"|seed|(?:max-)?conc(?:urrency)?|num-prompts|result-.*|host(?:name)?|port|base-url|uuid|pid|(?:job|request|benchmark)-id"
-    r"|.*(?:-time|elapsed|duration)(?:-.*)?"
+    r"|(?:.*-)?(?:elapsed|(?:start|end|wall)-time)(?:-.*)?"
 )
 # The numbers that a client measures, besides those that a report uses.
 _MEASURED = re.compile(
@@ -50,10 +50,13 @@ _MEASURED = re.compile(
 )
 # A number may have been chosen or measured. Besides flags, these names and these sections have the chosen ones.
 _CHOSEN = re.compile(
-    r"(?:.*-)?(?:sizes?|len|length|limit|cap|budget|fraction|frac|steps|topk|seqs|bits|version)|gpus-per-node|n(?:um-)?nodes"
-    r"|nodes|max-(?:num|running|prefill)-.*|(?:num-)?(?:spec|speculative|draft)-.*|mem-fraction-static|batch|bs|mtp"
+    r"(?:.*-)?(?:sizes?|len|length|limit|cap|budget|fraction|frac|topk|seqs|bits|version)|gpus-per-node|n(?:um-)?nodes"
+    r"|nodes|max-(?:num|running|prefill)-.*|(?:num-)?spec(?:ulative)?-(?:tokens|num-.*)|mem-fraction-static|batch|bs|mtp"
+    r"|best-of|ramp-up-.*"
 )
-_OBSERVED = re.compile(r"queue|actual|observed|effective|average|accept|(?:^|-)(?:avg|mean|median|peak|p\d\d)(?:-|$)")
+_OBSERVED = re.compile(
+    r"queue|actual|observed|effective|accept|hit|used|usage|(?:^|-)(?:avg|average|mean|median|peak|p\d\d)(?:-|$)"
+)
 _CHOSEN_SECTION = re.compile(
     r"(?:.*-)?(?:config|configuration|args|arguments|params|parameters|settings|options|flags)"
 )
@@ -73,13 +76,16 @@ def scalars(document: Mapping[str, Any]) -> Options:
     return {key_name(key): value if isinstance(value, str) else json.dumps(value) for key, value in plain.items()}
 
 
-def _is_chosen(name: str) -> bool:
+def _is_chosen(name: str, value: float) -> bool:
     """Return whether a number of this name was set before the run. Any other may differ between repeats."""
     if _COUNT.fullmatch(name) or _GPU.fullmatch(name) or layout_part(name) or name in OPTIONS:
         return True
     if server_flags.is_known(f"--{name}") or WORKLOAD_OPTIONS.fullmatch(name):
         return True
-    return bool(simulated.any_stated(f"{name}=1")) or bool(_CHOSEN.fullmatch(name) and not _OBSERVED.search(name))
+    if simulated.any_stated(f"{name}={value}"):
+        return True
+    is_mean = value > 1 and value % 1 != 0
+    return bool(_CHOSEN.fullmatch(name)) and not is_mean and not _OBSERVED.search(name)
 
 
 def stated(document: Mapping[str, Any], parent: str = "") -> Options:
@@ -89,7 +95,7 @@ def stated(document: Mapping[str, Any], parent: str = "") -> Options:
         name = key_name(key)
         name = f"{parent}-{name}" if parent in _PARENTS and name in _SAID_BY_PARENT else name
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        if not is_number or _is_chosen(name) or _CHOSEN_SECTION.fullmatch(parent):
+        if not is_number or _is_chosen(name, value) or _CHOSEN_SECTION.fullmatch(parent):
             found[name] = value
     return scalars(found)
 
@@ -113,7 +119,7 @@ def listed(result: Mapping[str, Any]) -> Options:
         if isinstance(value, list)
         and 0 < len(value) < requests
         and all(isinstance(item, str | int) for item in value)
-        and (isinstance(value[0], str) or _is_chosen(key_name(key)))
+        and (isinstance(value[0], str) or _is_chosen(key_name(key), value[0]))
         and not _MEASURED.fullmatch(key_name(key))
     }
 

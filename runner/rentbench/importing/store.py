@@ -10,7 +10,7 @@ from ..plugins.plugin_utils.config import price_edits
 from ..plugins.plugin_utils.config.catalogue import gpu_type
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.files import write_folder
-from ..plugins.plugin_utils.records import checksums, run_folder, upgrade
+from ..plugins.plugin_utils.records import checksums, run_folder, simulated, upgrade
 from ..plugins.plugin_utils.records.record import DATASET, ENGINE, LABEL, Record
 from ..plugins.plugin_utils.records.results_folder import ResultsFolder
 from ..plugins.plugin_utils.secrets import hide_in_file
@@ -38,9 +38,14 @@ def says_more(record: Record, stored: Record, given: Given) -> bool:
         or ((given.input_len or given.output_len) and record.workload != stored.workload)
         or (given.output_len and stored.provenance.mean_lengths)
     )
-    if record.evidence.logged and not stored.evidence.logged:
+    if is_corrected or upgrade.lacks_only_folders(stored, record):
         return True
-    return bool(is_corrected) or _detail(record) > _detail(stored) or upgrade.lacks_only_folders(stored, record)
+    return (*_evidence(record), _detail(record)) > (*_evidence(stored), _detail(stored))
+
+
+def _evidence(record: Record) -> tuple[bool, bool]:
+    """Return whether a record has what can become a finding. Another copy of the run must not hide that."""
+    return bool(simulated.any_stated(simulated.settings_text(record))), record.evidence.logged is not None
 
 
 def _detail(record: Record) -> int:
@@ -71,7 +76,7 @@ class RunStore:
                     f"{copy} has this run as {stored.gpus} × {stored.gpu}. To change that, delete it and import again."
                 )
                 return "known", [note] if is_other else []
-            if stored and not record.evidence.logged:  # a log's evidence outlasts a fuller copy of the run
+            if stored and not record.evidence.logged:  # a correction keeps what a log showed
                 record = record.model_copy(update={"evidence": stored.evidence})
             self._write(folder, record, files, replacing=copy)
             copies[copies.index(copy)] = folder

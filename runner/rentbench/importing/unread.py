@@ -10,14 +10,14 @@ READ = "vllm bench serve, SGLang's client, aiperf, genai-perf, guidellm, inferen
 
 # Each pattern is a key or a heading that only this tool writes.
 _TOOLS = {
-    "llmperf": r"results_mean_output_throughput_token_per_s|results_ttft_s_|request_output_throughput_token_per_s",
-    "GenAI-Bench": r'mean_output_throughput_tokens_per_s|"aggregated_metrics"',
+    "llmperf": r"results_(?:ttft_s|num_completed_requests|mean_output_through)|request_output_throughput_token_per_s",
+    "GenAI-Bench": r'mean_output_throughput_tokens_per_s|"aggregated_metrics":\s*\{\s*"scenario"',
     "MLPerf": r"MLPerf Results Summary|:::MLLOG",
     "llama-bench": r'"avg_ts"|,avg_ts,|\| +test \| +t/s \|',
     "llama-batched-bench": r"S_PP t/s",
     "Locust": r'Request Count,Failure Count|# reqs +# fails|"num_reqs_per_sec"',
-    "k6": r'"http_req_failed"|http_req_duration\.{3}|"http_reqs"',
-    "EvalScope": r"Time taken for tests \(s\)",
+    "k6": r'"http_req_duration"|http_req_duration\.{3}|"http_reqs"',
+    "EvalScope": r"Time taken for tests \(s\)|Succeed requests",
     "inference-benchmarker": r'"token_throughput_secs"',
     "Triton's perf_analyzer": r'Inferences/Second|"experiments":\s*\[\s*\{\s*"experiment"',
     "Ollama": r'"eval_duration"|prompt eval rate:',
@@ -27,7 +27,7 @@ _TOOLS = {
 }
 # Other outputs of the tools that are read, and the file to give in their place.
 _COMPANIONS = {
-    "aiperf": (r"NVIDIA AIPerf|\"credit_issued_ns\"", "profile_export_aiperf.json"),
+    "aiperf": (r"NVIDIA AIPerf|^Timeslice,|\"credit_issued_ns\"", "profile_export_aiperf.json"),
     "genai-perf": (r"NVIDIA GenAI-Perf|\"response_timestamps\"", "profile_export_genai_perf.json"),
     "guidellm": (
         r"Server Throughput Statistics|Benchmarks Stats:|^Run Info,Run Info|^Type,Run Id,|type_: generative_benchmark",

@@ -20,18 +20,12 @@ def cache_hits(run: Observed) -> Finding | Status:
     return Finding("invalid", f"{shown}, on random prompts.", remedy)
 
 
-def _settings_text(run: Observed) -> str:
-    record = run.record
-    settings = [f"{name}={value}" for name, value in (record.settings or {}).items()]
-    return " ".join([*settings, *(record.provenance.server_command or ())])
-
-
 def _listed(settings: dict[str, str]) -> str:
     return ", ".join(dict.fromkeys(f"{name.replace('-', '_')} {value}" for name, value in settings.items()))
 
 
 def synthetic_acceptance(run: Observed) -> Finding | Status:
-    settings = simulated.stated(simulated.ACCEPTANCE, _settings_text(run))
+    settings = simulated.stated(simulated.ACCEPTANCE, simulated.settings_text(run.record))
     if not settings:
         return Status.CLEAR
     return Finding(
@@ -42,7 +36,7 @@ def synthetic_acceptance(run: Observed) -> Finding | Status:
 
 
 def dummy_weights(run: Observed) -> Finding | Status:
-    settings = simulated.stated(simulated.WEIGHTS, _settings_text(run))
+    settings = simulated.stated(simulated.WEIGHTS, simulated.settings_text(run.record))
     if not settings:
         return Status.CLEAR
     return Finding(

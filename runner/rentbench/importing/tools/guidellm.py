@@ -43,12 +43,13 @@ TOOL = Tool(
     name="guidellm",
     marks=("metrics.output_tokens_per_second.successful", "metrics.output_tokens_per_second.total"),
     # A time limit leaves requests incomplete. They have not failed, and their output counts, as in guidellm's table.
-    # Its total throughput is not used: it has all of their prompts, but only a part of their answers.
+    is_windowed=True,
     quantities={
         "completed": "metrics.request_totals.successful request_totals.successful "
         "metrics.output_token_count.successful.count",
         "failed": "metrics.request_totals.errored request_totals.errored",
         "output_tok_s": "metrics.output_tokens_per_second.total.mean metrics.output_tokens_per_second.successful.mean",
+        "total_tok_s": "metrics.tokens_per_second.total.mean metrics.tokens_per_second.successful.mean",
         "mean_input": "metrics.prompt_token_count.successful.mean",
         "mean_output": "metrics.output_token_count.successful.mean",
         "asked_input": "data.prompt_tokens",

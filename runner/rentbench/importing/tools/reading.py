@@ -28,6 +28,10 @@ def read_result(tool: Tool, result: Document, source: Source) -> Found:
     document = tool.prepare(result, source)
     amounts = {name: one for name, paths in tool.quantities.items() if (one := amount(document, paths)) is not None}
     figures = _totals(tool.name, amounts) | _load(amounts, source.path)
+    if tool.is_windowed:
+        # A window can hold more than its share of prompts or of answers. The lower of the two totals is the safe one.
+        in_proportion = amounts["output_tok_s"] * (1 + amounts["mean_input"] / amounts["mean_output"])
+        figures["total_token_throughput"] = min(in_proportion, amounts.get("total_tok_s") or in_proportion)
     latencies, notes = _sound_latencies(latencies_ms(tool, document), amounts["mean_output"])
     model = first(document, tool.model)
     own = StatedSettings(
@@ -38,7 +42,9 @@ def read_result(tool: Tool, result: Document, source: Source) -> Found:
     requests = _requests(tool, document, amounts, figures)
     files = {"client.json": json.dumps(figures | latencies, indent=2) + "\n"}
     settings = tool.server(document).over(own).over(requests)
-    return Found(figures | latencies, settings, files, logged=_cache_hits(amounts, figures))
+    return Found(
+        figures | latencies, settings, files, is_windowed=tool.is_windowed, logged=_cache_hits(amounts, figures)
+    )
 
 
 def _totals(tool: str, amounts: Amounts) -> dict[str, Any]:

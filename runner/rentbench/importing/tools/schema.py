@@ -1,6 +1,5 @@
 """Where a tool's result has each quantity, and in which unit. A path is keys joined by dots, as in `metrics.p99`."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PurePath
@@ -32,6 +31,7 @@ _STATISTICS = {
     "median": ("median", "p50"),
     **{name: (name, f"percentiles.{name}") for name in ("p90", "p95", "p99")},
 }
+_MOST = 1e15
 _COUNTED = ("", "count", "request", "requests", "req", "token", "tokens", "tok")
 
 
@@ -58,6 +58,7 @@ class Tool:
     settings: Mapping[str, str] = field(default_factory=dict)  # runs are repeats only where these are equal
     varying: Mapping[str, str] = field(default_factory=dict)  # with any of these, the lengths are not fixed
     sharing: Mapping[str, str] = field(default_factory=dict)  # likewise, and the prompts are meant to be cached
+    is_windowed: bool = False  # its rates also count the parts of requests that the window cut
     # Adds what no path can give, and refuses a result that is not of one run.
     prepare: Callable[[Document, Source], Document] = _unchanged
     server: Callable[[Document], StatedSettings] = lambda _: StatedSettings()
@@ -85,7 +86,7 @@ def amount(document: Document, paths: str, unit: str = "") -> float | None:
         if written is None:
             continue
         value = number(written)
-        if value is None or not 0 <= value < math.inf:
+        if value is None or not 0 <= value < _MOST:
             raise InputError(f"its {path} is {written!r}, which is not an amount. Give the tool's unedited output.")
         stated = at(document, f"{path.rpartition('.')[0]}.unit") or unit
         return value * _scale(str(stated).lower(), path, is_time=bool(unit))
