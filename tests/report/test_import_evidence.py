@@ -174,7 +174,7 @@ MANY = {f"setting_{n}": n for n in range(50)} | {"model_path": "org/model", "tp_
         (client_json(spec_decode_acceptance_length=2.7, spec_decode_acceptance_rate=60.0), {}),
     ],
 )
-def test_a_pretence_is_found_in_any_form_and_only_where_it_is_on(import_files, content, found):
+def test_a_simulation_is_found_in_any_form_and_only_where_it_is_on(import_files, content, found):
     [run] = import_files({"h100x4.log": content})
     assert severities(run) == found
 
@@ -189,3 +189,8 @@ def test_a_flag_ends_with_its_server_and_a_variable_when_it_is_unset(import_file
     log = "".join(f"{start}\n{COMMAND}{table(duration=40 + n / 10)}" for n, start in enumerate(starts))
     runs = sorted(import_files({"h100.log": log}), key=lambda run: run.metrics.duration_s)
     assert [severities(run) for run in runs] == [MADE_UP | DUMMY, MADE_UP | DUMMY, MADE_UP, {}]
+
+
+def test_a_simulation_of_a_server_that_is_not_known_holds_for_all_of_its_runs(import_files):
+    log = f"my-launcher --load-format dummy\n{COMMAND}{table()}{COMMAND}{table(duration=41)}"
+    assert [severities(run) for run in import_files({"h100x1.log": log})] == [DUMMY, DUMMY]

@@ -173,8 +173,8 @@ def _shown(distinguishing: dict[str, Any]) -> dict[str, str]:
     }
     if len(server) > _MOST_SERVER_SETTINGS:
         shown["other server settings"] = keys.digest(server)[:6]
-        pretending = [name for name, value in server.items() if simulated.any_stated(f"{name}={value}")]
-        server = {name: server[name] for name in (*sglang.MAIN_SETTINGS, *pretending) if name in server}
+        simulating = [name for name, value in server.items() if simulated.any_stated(f"{name}={value}")]
+        server = {name: server[name] for name in (*sglang.MAIN_SETTINGS, *simulating) if name in server}
     return shown | {f"server {name}": value for name, value in server.items()}
 
 

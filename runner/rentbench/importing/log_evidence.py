@@ -51,7 +51,7 @@ def _cached_share(text: str) -> tuple[float | None, bool]:
 
 
 def exported(text: str, earlier: Options) -> Options:
-    """Return the variables that make an engine pretend, after a log's lines. They last until they are unset."""
+    """Return the variables that simulate work, after a log's lines. They last until they are unset."""
     variables = dict(earlier)
     for unset, name, value in _VARIABLE.findall(text):
         for gone in (name, *unset.split()):
@@ -60,9 +60,13 @@ def exported(text: str, earlier: Options) -> Options:
     return variables
 
 
-def pretending(text: str, variables: Options, settings: StatedSettings) -> StatedSettings:
-    """Return what made the engine pretend. Without the server's own arguments, any line of the log can show it."""
-    shown = {} if "server" in settings.distinguishing else simulated.any_stated(_COMMENT.sub("", text))
-    return StatedSettings(
-        distinguishing={f"env {name}" if name.isupper() else name: one for name, one in (shown | variables).items()}
-    )
+def mentioned(text: str) -> Options:
+    """Return the settings that simulate work, on any line of a log but its comments."""
+    return simulated.any_stated(_COMMENT.sub("", text))
+
+
+def with_simulation(settings: StatedSettings, variables: Options, mentions: Options) -> StatedSettings:
+    """Add the settings that simulate work. Mere mentions count only where the server's own arguments are not known."""
+    found = variables if "server" in settings.distinguishing else mentions | variables
+    named = {f"env {name}" if name.isupper() else name: value for name, value in found.items()}
+    return settings.over(StatedSettings(distinguishing=named))

@@ -38,12 +38,14 @@ def read_tables(text: str) -> Iterator[Found | InputError]:
     servers: dict[str, StatedSettings] = {}
     is_claimed = False  # the commands before this table belong to the previous one
     is_reversed = logged_settings.commands_follow_tables(before, sections)
-    variables = Options()
+    variables, mentions = Options(), Options()
     for number, section in enumerate(sections, start=1):
         lines = section.split("\n")
         end = next((index + 1 for index, line in enumerate(lines) if _CLOSING_RULE in line), 0)
         table, after = lines[:end], "\n".join(lines[end:])
-        servers = {} if is_claimed else logged_servers(before) or servers
+        started = logged_servers(before)
+        servers = {} if is_claimed else started or servers
+        mentions = {} if is_claimed else log_evidence.mentioned(before) | ({} if started else mentions)
         variables = log_evidence.exported(before, variables)
         # A server prints its figures every few seconds, so those of the last run can follow its table.
         is_last = number == len(sections) and not logged_settings.starts_another_run(after)
@@ -61,7 +63,7 @@ def read_tables(text: str) -> Iterator[Found | InputError]:
             printed = StatedSettings(engine=metadata.engine_in(figures.get("backend", "")))
             files = {"client.json": json.dumps(figures, indent=2) + "\n", "client.log": "\n".join(rows) + "\n"}
             settings = settings.over(logged_settings.task_settings(before)).over(printed)
-            settings = settings.over(log_evidence.pretending(before, variables, settings))
+            settings = log_evidence.with_simulation(settings, variables, mentions)
             yield Found(figures, settings, files, logged=log_evidence.logged(during))
         except InputError as error:
             yield error

@@ -29,8 +29,8 @@ def read_log(text: str, path: PurePath) -> Iterator[Found | InputError]:
         variables = log_evidence.exported(before, variables)
         try:
             found = read_result(TOOL, _document(before, report), Source(path))
-            pretending = log_evidence.pretending(before, variables, found.settings)
-            yield replace(found, settings=found.settings.over(pretending))
+            settings = log_evidence.with_simulation(found.settings, variables, log_evidence.mentioned(before))
+            yield replace(found, settings=settings)
         except InputError as error:
             yield error
         before = report
