@@ -4,6 +4,9 @@
 
 The folder has `measured-latencies.csv` and `configs/`, both from ai-dynamo/aiconfigurator (commit 095f58a, Apache
 License 2.0). The last fit is the one that `capacity/speed.py` ships.
+
+The rows that state DP are left out. Each has a DP equal to its TP, which is how their source, InferenceX, miscounts TP
+with expert parallelism. The last line shows how well they agree with that reading.
 """
 
 import csv
@@ -44,25 +47,25 @@ class Measured:
     fits: bool  # some rows put a model on fewer GPUs than can hold it; those are tested, and never fitted to
 
 
-def measured(folder: Path) -> list[Measured]:
+def measured(folder: Path, rows: Sequence[dict[str, str]]) -> list[Measured]:
+    """Plan each row on as many GPUs as its TP."""
     configs = {model: json.loads((folder / f"configs/{name}.json").read_text()) for model, (name, _) in MODELS.items()}
     shapes = {model: from_config(configs[model], {"a.safetensors": int(gb * 1e9)}) for model, (_, gb) in MODELS.items()}
     runs = []
-    with (folder / "measured-latencies.csv").open(newline="") as file:
-        for row in csv.DictReader(file):
-            tp, dp, batch = int(row["tp_size"]), int(row["attention_dp_size"] or 1), int(row["batch_size"])
-            settings = {"tp": tp, "dp": dp, "expert_parallel": row["moe_ep_size"] != "1"}
-            workload = {"input_len": int(row["isl"]), "output_len": int(row["osl"])}
-            study = Study.model_validate({"models": [row["model_path"]], "workload": workload, **settings})
-            given = {"rentbench_gpu": row["system"].removesuffix("_sxm"), "rentbench_gpu_count": tp * dp}
-            (cell,) = plan.plan(study, machine.from_inventory("box", given), lambda model, _: shapes[model])
-            planned, concurrency = cell.job.fit, batch * dp  # the file counts for each DP rank
-            work, token_s = (
-                speed.work(planned, speed.batch_at(planned, concurrency)),
-                float(row["silicon_tpot_ms"]) / 1000,
-            )
-            runs.append(Measured(row, work, token_s, planned, concurrency, cell.fits))
+    for row in rows:
+        settings = {"tp": int(row["tp_size"]), "expert_parallel": row["moe_ep_size"] != "1"}
+        workload = {"input_len": int(row["isl"]), "output_len": int(row["osl"])}
+        study = Study.model_validate({"models": [row["model_path"]], "workload": workload, **settings})
+        given = {"rentbench_gpu": row["system"].removesuffix("_sxm"), "rentbench_gpu_count": settings["tp"]}
+        (cell,) = plan.plan(study, machine.from_inventory("box", given), lambda model, _: shapes[model])
+        planned, concurrency = cell.job.fit, int(row["batch_size"]) * stated_dp(row)  # the file counts for each rank
+        work = speed.work(planned, speed.batch_at(planned, concurrency))
+        runs.append(Measured(row, work, float(row["silicon_tpot_ms"]) / 1000, planned, concurrency, cell.fits))
     return runs
+
+
+def stated_dp(row: dict[str, str]) -> int:
+    return int(row["attention_dp_size"] or 1)
 
 
 def fit(runs: Sequence[Measured]) -> np.ndarray:
@@ -105,7 +108,9 @@ def columns(*names: str) -> Callable[[dict[str, str]], Hashable]:
 
 
 def main(folder: Path) -> None:
-    runs = measured(folder)
+    with (folder / "measured-latencies.csv").open(newline="") as file:
+        rows = list(csv.DictReader(file))
+    runs = measured(folder, [row for row in rows if stated_dp(row) == 1])
     models = np.array([run.row["model_path"] for run in runs])
     unseen = np.zeros(len(runs))
     print("Each model, estimated by a fit to the other three:")
@@ -116,14 +121,14 @@ def main(folder: Path) -> None:
     print(f"  {'All':26} {errors(unseen)}")
 
     of_model = ("model_path", "system", "backend_version")
-    of_setup = (*of_model, "isl", "osl", "tp_size", "attention_dp_size", "moe_ep_size")
+    of_setup = (*of_model, "isl", "osl", "tp_size", "moe_ep_size")
     print("Those estimates, corrected by one run")
     for name, alike in (("GPU", ("system",)), ("model and GPU", of_model), ("setup", of_setup)):
         print(f"  of the same {name:14} {errors(corrected(runs, unseen, columns(*alike)))}")
     for name, costs in (("Fitted to all", fit(runs)), ("As shipped", speed.COSTS)):
         print(f"{name:14} Work({', '.join(f'{cost:.3g}' for cost in costs)})")
-    with_dp = [run.token_s / np.dot(run.work, speed.COSTS) for run in runs if run.fit.layout.dp > 1]
-    print(f"The {len(with_dp)} runs with DP took a median {np.median(with_dp):.2f} times as long as those costs give.")
+    left_out = ratios(measured(folder, [row for row in rows if stated_dp(row) > 1]), speed.COSTS)
+    print(f"The rows that state DP, read as TP with EP: {errors(left_out)}; median {np.median(left_out):.2f}")
 
 
 if __name__ == "__main__":

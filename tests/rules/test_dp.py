@@ -69,3 +69,9 @@ def test_the_engines_of_a_replica_are_read_together():
         for engine, tokens, usage in ((0, 30, 0.75), (1, 12, 0.5))
     )
     assert parse_metrics(text, PROFILE) == {"generation_tokens": 42, "kv_usage": 0.75, "kv_cache_tokens": 2000}
+
+
+def test_the_caution_for_dp_ranks_layouts_and_is_no_part_of_an_estimate(sweep):
+    plain, ranked = (sweep({"models": [AIR], **layout}).cells[0].job.load for layout in ({"tp": 4}, {"dp": 4}))
+    assert plain.cautious_tok_s == plain.tok_s
+    assert ranked.cautious_tok_s < ranked.tok_s

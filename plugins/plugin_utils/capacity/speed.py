@@ -27,9 +27,10 @@ class Work(NamedTuple):
 
 
 # The seconds that a unit of each takes. benchmarks/time_estimate.py fits them to measured runs.
-COSTS = Work(2.24e-05, 2.55e-05, 1.44, 1.13, 1.01, 1.67)
-DP_COST = 1.25  # DP ranks take each step together, so all wait for the busiest. The same script measures this.
-PP_CAUTION = 1.25  # for each doubling on NVLink, where measured runs stand behind TP and none behind PP
+COSTS = Work(3.03e-05, 1.71e-05, 1.44, 1.05, 1.12, 1.57)
+# Measured runs stand behind TP, and none behind PP or DP. These two are assumptions, and only rank layouts.
+PP_CAUTION = 1.25  # for each doubling on NVLink
+DP_CAUTION = 1.25  # the ranks take each step together, so all wait for the busiest
 
 
 def work(fit: Fit, batch: float) -> Work:
@@ -92,7 +93,6 @@ def token_s(fit: Fit, concurrency: int, costs: Iterable[float] = COSTS) -> float
 
 def step_s(fit: Fit, step: Work, costs: Iterable[float] = COSTS) -> float:
     busy_s = sum(amount * cost for amount, cost in zip(step, costs, strict=True))
-    busy_s *= DP_COST if fit.layout.dp > 1 else 1
     return busy_s + SCHEDULING_S if fit.gpus.type.device == "cpu" else max(busy_s, SCHEDULING_S)
 
 
@@ -109,4 +109,6 @@ def prompt_rate(fit: Fit) -> float:
 
 def cautious_rate(fit: Fit, concurrency: int) -> float:
     """Return the rate by which layouts are compared."""
-    return rate(fit, concurrency) / math.pow(PP_CAUTION if fit.gpus.nvlink else 1, math.log2(fit.layout.pp))
+    for_pp = math.pow(PP_CAUTION if fit.gpus.nvlink else 1, math.log2(fit.layout.pp))
+    for_dp = DP_CAUTION if fit.layout.dp > 1 else 1
+    return rate(fit, concurrency) / (for_pp * for_dp)

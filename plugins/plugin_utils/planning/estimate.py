@@ -15,7 +15,7 @@ from .job import Job
 
 # Each pair is (at best, at worst). The first three are a run's throughput over its estimate, and each holds for four
 # in five of the measured runs that docs/tested.md names. The others are assumptions.
-SPREAD = (1.45, 0.5)  # before any run. Whole runs lose time to ramp-up, uneven replicas and preemption.
+SPREAD = (1.5, 0.5)  # before any run. Whole runs lose time to ramp-up, uneven replicas and preemption.
 SPREAD_FOR_MODEL = (1.3, 1 / 1.3)  # once the model has run on this GPU type, in another layout or workload
 SPREAD_FOR_SETUP = (1.2, 1 / 1.2)  # once the same setup has run
 DOWNLOAD_GB_S = (1.0, 0.1)

@@ -58,5 +58,5 @@ class ExpectedLoad:
 
     @cached_property
     def cautious_tok_s(self) -> float:
-        """The same, lowered for layouts that few measured runs stand behind. Layouts are ranked by it."""
+        """The same, lowered for layouts that no measured runs stand behind. Layouts are ranked by it."""
         return speed.cautious_rate(self.server.fit, self.highest_concurrency) if self.server.fit else 0
