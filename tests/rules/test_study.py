@@ -87,7 +87,7 @@ def test_ordinary_forms_read_alike(project, content):
         (PLAIN + "    sever_args: -x\n", r"line 6: models.0.sever_args: unknown key. Did you mean 'server_args'\?"),
         (PLAIN + "workload: {input_length: 3}\n", r"line 6: workload.input_length: .* 'input_len'"),
         (PLAIN + "input_len: 3\n", "belongs in the workload"),
-        (PLAIN + "trust_remote_code: true\n", "not allowed at this level"),
+        (PLAIN + "trust_remote_code: true\n", "belongs in a model's entry"),
         (PLAIN + "concurrency: 3\n", "line 6: concurrency is given twice"),
         (PLAIN + "\ttp: 2\n", "line 6: not valid YAML .* spaces, not tabs"),
         (PLAIN + "tp: 0\n", "line 6: tp: Input should be greater than or equal to 1, not 0"),

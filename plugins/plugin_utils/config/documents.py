@@ -8,13 +8,14 @@ import yaml
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from ..errors import InputError, suggest
+from ..errors import InputError
 from ..files import read_text
-from ..records.workload import DERIVED, LAYER, Workload
-from . import yaml_text
+from ..records.workload import LAYER
+from . import unknown_keys, yaml_text
 
 Schema = TypeVar("Schema", bound=BaseModel)
 _MAX_EXAMINED = 100  # Comparing errors takes quadratic time, and only ten of them are shown.
+_NOT_A_SCALAR = ("int_type", "float_type", "string_type", "bool_type", "literal_error")
 
 
 def load(path: Path, schema: type[Schema]) -> Schema:
@@ -38,7 +39,7 @@ def check(data: Any, schema: type[Schema], source: str, root: yaml.Node | None =
             keys = list(_keys_in(data, error["loc"]))
             line = f", line {_line_of(root, keys)}" if root else ""
             place = f"{source}{line}: {'.'.join(map(str, keys))}".rstrip(": ")
-            problems.setdefault(place, []).append(_explain(error, schema))
+            problems.setdefault(place, []).append(_explain(error, keys, schema))
         places = [place for place in problems if not any(_inside(other, place) for other in problems)]
         raise InputError("\n".join(f"{place}: {' Or: '.join(problems[place])}" for place in places[:10])) from None
 
@@ -47,29 +48,17 @@ def _inside(place: str, outer: str) -> bool:
     return place.rpartition(": ")[2].startswith(outer.rpartition(": ")[2] + ".")
 
 
-def _explain(error: ErrorDetails, schema: type[BaseModel]) -> str:
+def _explain(error: ErrorDetails, keys: Sequence[int | str], schema: type[BaseModel]) -> str:
     key = str(error["loc"][-1]) if error["loc"] else ""
     if error["type"] == "extra_forbidden":
-        return _unknown_key(key, error["loc"][:-1], schema)
+        return unknown_keys.explain(key, keys[:-1], schema)
     if error["type"] == "missing":
         return f"{key} is missing. Add it."
     if error["type"] == "value_error":
         return error["msg"].removeprefix("Value error, ")
-    return f"{error['msg']}, not {error['input']!r:.60}."
-
-
-def _unknown_key(key: str, parents: Sequence[int | str], schema: type[BaseModel]) -> str:
-    if "workload" in parents:
-        return f"unknown key. {suggest(key, Workload.model_fields.keys() - DERIVED)}"
-    definitions = schema.model_json_schema().get("$defs", {})
-    if "gpu_types" in parents:
-        return f"unknown key. {suggest(key, definitions['OwnGpuType']['properties'])}"
-    if key in Workload.model_fields:
-        return f"belongs in the workload. Write `workload: {{{key}: ...}}`."
-    known = {*schema.model_fields, *(name for part in definitions.values() for name in part.get("properties", ()))}
-    if key in known:
-        return "not allowed at this level. docs/studies.md says where it goes."
-    return f"unknown key. {suggest(key, known - Workload.model_fields.keys())}"
+    is_sweep = isinstance(error["input"], list) and error["type"] in _NOT_A_SCALAR
+    remedy = " To compare several values, give each its own entry under `variants`." if is_sweep else ""
+    return f"{error['msg']}, not {error['input']!r:.60}.{remedy}"
 
 
 def _keys_in(data: Any, location: Sequence[int | str]) -> Iterator[int | str]:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from . import shell
 
@@ -53,6 +53,30 @@ def number(flags: Flags, flag: str) -> float | None:
         return None
     power = " kmg".index(match[2].lower() or " ")
     return float(float(match[1]) * (1024 if match[2].isupper() else 1000) ** power)
+
+
+def json_object(flags: Flags, flag: str) -> dict[str, Any] | None:
+    """Read a flag's JSON object, with any keys that are given as `--flag.key value`. None if it is not one."""
+    whole = _json(first(flags, flag) or "{}")
+    if not isinstance(whole, dict):
+        return None
+    for name, values in flags.items():
+        if values and name.startswith(f"{flag}."):
+            *sections, key = name.split(".")[1:]
+            inner = whole
+            for section in sections:
+                if not isinstance(inner.get(section), dict):
+                    inner[section] = {}
+                inner = inner[section]
+            inner[key] = _json(values[0])
+    return whole
+
+
+def _json(text: str) -> Any:
+    try:
+        return json.loads(text)
+    except ValueError:
+        return text
 
 
 def _name(flag: str) -> str:

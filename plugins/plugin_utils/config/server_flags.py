@@ -11,7 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from .flags import Flags, first
+from .flags import Flags, first, number
 
 VERSION = "0.35.0"  # the vLLM version that server_flags.txt describes
 
@@ -30,6 +30,19 @@ OWNED = {
         "rentbench starts the replicas itself, on loopback.",
     ),
 }
+
+# The flags that take several values, as `vllm serve --help=all` shows them.
+_LISTS = (
+    *("--allowed-media-domains", "--collect-detailed-traces", "--cpu-offload-params", "--cudagraph-capture-sizes"),
+    *("--ignore-patterns", "--kv-cache-dtype-skip-layers", "--logits-processors", "--lora-modules"),
+    *("--lora-target-modules", "--masked-token-ids", "--numa-bind-cpus", "--numa-bind-nodes", "--offload-params"),
+    *("--sleep-preserve-parameter-names", "--api-key", "--served-model-name", "--device-ids"),
+)
+# These make a server one part of a larger one.
+_OF_OUTSIDE_RANKS = (
+    *("--data-parallel-rank", "--data-parallel-start-rank", "--data-parallel-external-lb"),
+    *("--data-parallel-hybrid-lb", "--data-parallel-multi-port-external-lb", "--headless"),
+)
 
 
 class Meaning(NamedTuple):
@@ -101,6 +114,12 @@ def is_switch(flag: str) -> bool:
     return Meaning(meaning(flag).name, on=False) in _spellings().values()
 
 
+def takes_one_value(flag: str) -> bool:
+    """Return whether a flag is known to take one value at most."""
+    found = _candidates(flag.partition(".")[0])
+    return len(found) == 1 and meaning(flag).name not in _LISTS
+
+
 def remedy(flag: str) -> str | None:
     """Return what to do instead of giving a flag that rentbench sets. None for other flags, and for negated ones."""
     name, on = meaning(re.sub(r"^-(-[tpd]p)(-size)?$", r"\1", flag))  # SGLang's spellings
@@ -114,6 +133,27 @@ def of_a_team(given: Flags) -> list[str]:
     if first(named, "--distributed-executor-backend") != "mp":
         ours.append("--distributed-executor-backend")
     return [flag for flag in ours if flag in named]
+
+
+def beyond_layout(given: Flags, env: Mapping[str, str], dp: int) -> str | None:
+    """Return the setting with which a replica would need other GPUs than its layout gives it, with the remedy."""
+    named = in_force(given)
+    if (ranks := number(named, "--prefill-context-parallel-size") or 1) > 1:
+        return (
+            f"--prefill-context-parallel-size {ranks:g} needs {ranks:g} times the GPUs of a replica, which gets only"
+            " TP × PP × DP. Remove it and raise tp, or start that server yourself and measure it with --url."
+        )
+    if (number(named, "--nnodes") or 1) > 1:
+        return "--nnodes spreads a replica over several machines. Remove it, and set nodes instead."
+    if number(named, "--data-parallel-size-local") not in (None, dp):
+        return f"--data-parallel-size-local differs from the layout's DP of {dp}. Remove it, and set dp instead."
+    if env.get("VLLM_DP_SIZE", "1") not in ("1", str(dp)):
+        return "VLLM_DP_SIZE multiplies the GPUs of a replica. Remove it from env, and set dp instead."
+    if outside := [flag for flag in _OF_OUTSIDE_RANKS if named.get(flag) not in (None, ["0"])]:
+        return f"{outside[0]} makes a replica wait for ranks that nothing starts. Remove it, and set dp or nodes."
+    if named.get("--device-ids"):
+        return "--device-ids would give every replica the same GPUs. Remove it, and set gpus instead."
+    return None
 
 
 def doubts(given: Flags) -> Iterator[str]:

@@ -29,6 +29,12 @@ _OWN_CLIENT_FLAGS = {
     "rentbench sets it.": ("--base-url", "--host", "--port", "--model", "--result-dir", "--result-filename"),
     "rentbench warms up by itself.": ("--num-warmups",),
 }
+# The client's flags that take several values, as words or with commas between them.
+_CLIENT_LISTS = (
+    *("--goodput", "--header", "--lora-modules", "--metadata", "--metric-percentiles", "--timeline-itl-thresholds"),
+    *("--sweep-max-concurrency", "--sweep-request-rate", "--sweep-summary-percentiles"),
+)
+_NUMBERS = re.compile(r"\[?[\d.]+[kKmM]?(, ?[\d.]+[kKmM]?)+\]?")
 
 
 def _client_remedy(flag: str) -> str | None:
@@ -46,6 +52,28 @@ def _refusing(remedy_for: Callable[[str], str | None]) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _client_takes_one_value(flag: str) -> bool:
+    return not any(name.startswith(flag) for name in _CLIENT_LISTS)
+
+
+def _without_lists(setting: str, takes_one_value: Callable[[str], bool]) -> AfterValidator:
+    """Refuse a list for a flag that takes one value. Since `gpus` and `rate` take lists, users expect a sweep."""
+
+    def check(given: flags.Flags) -> flags.Flags:
+        for flag, values in given.items():
+            text = " ".join(values or ())
+            listed = re.findall(r"[^][, ]+", text) if "." not in flag and _NUMBERS.fullmatch(text) else values or []
+            if len(listed) > 1 and takes_one_value(flag):
+                as_json = " If it is one JSON list, put it in quotes." if "." in flag else ""
+                raise ValueError(
+                    f"{flag} takes one value, not {len(listed)}. To compare several, give each its own entry under"
+                    f" `variants`, as in `variants: {{a: {{{setting}: {{{flag}: ...}}}}, b: ...}}`.{as_json}"
+                )
+        return given
+
+    return AfterValidator(check)
+
+
 def _environment(value: object) -> object:
     if not isinstance(value, dict):
         return value
@@ -54,6 +82,8 @@ def _environment(value: object) -> object:
             raise ValueError(f"{name!r} is not the name of an environment variable.")
         if looks_secret(name):
             raise ValueError(f"{name} looks like a secret, and env is stored in every record. Remove it.")
+        if isinstance(value.get(name), list):
+            raise ValueError(f"{name} takes one value. To compare several, give each its own entry under `variants`.")
     return {name: str(int(text) if isinstance(text, bool) else text) for name, text in value.items()}
 
 
@@ -84,6 +114,13 @@ GpuCount = Annotated[Count, Field(ge=1, le=MAX_GPUS)]
 Concurrencies = Annotated[list[Annotated[Count, Field(ge=1, le=MAX_CONCURRENCY)]], Field(min_length=1, max_length=100)]
 ListedRates = Annotated[list[Annotated[float, Field(ge=0.001, le=100_000)]], Field(min_length=1, max_length=100)]
 ParsedFlags = Annotated[flags.Flags, BeforeValidator(flags.parse)]
+ServerFlags = Annotated[
+    ParsedFlags,
+    BeforeValidator(pasted.refuse_command),
+    _refusing(server_flags.remedy),
+    _without_lists("server_args", server_flags.takes_one_value),
+]
+ClientFlags = Annotated[ParsedFlags, _refusing(_client_remedy), _without_lists("client_args", _client_takes_one_value)]
 
 
 class Prefill(BaseModel, extra="forbid", frozen=True):
@@ -131,10 +168,10 @@ class Settings(BaseModel):
     sanity_check: bool = True
 
     vllm_version: Annotated[str, Field(pattern=r"^\d+\.\d+\.\d+[\w.]*$")] = server_flags.VERSION
-    server_args: Annotated[ParsedFlags, BeforeValidator(pasted.refuse_command), _refusing(server_flags.remedy)] = {}
+    server_args: ServerFlags = {}
     env: Annotated[dict[str, str], BeforeValidator(_environment)] = {}
     client: Literal["auto", "rust", "python"] = "auto"
-    client_args: Annotated[ParsedFlags, _refusing(_client_remedy)] = {}
+    client_args: ClientFlags = {}
 
     routing: Routing = "least-busy"
 
