@@ -9,6 +9,7 @@ catalogue_models:
   cpatonn/GLM-4.5-Air-AWQ-4bit:
     aliases: [cyankiwi/GLM-4.5-Air-AWQ-4bit]
     size_gb: 63.4
+    context: 131072
     layers: 46
     heads: 96
     kv_heads: 8
@@ -30,6 +31,7 @@ catalogue_models:
       active_billions: 12.8
   QuantTrio/Qwen3-Coder-480B-A35B-Instruct-AWQ:
     size_gb: 252.3
+    context: 262144
     layers: 62
     heads: 96
     kv_heads: 8
@@ -51,6 +53,7 @@ catalogue_models:
       active_billions: 34.5
   zai-org/GLM-4.6-FP8:
     size_gb: 361.3
+    context: 202752
     layers: 92
     heads: 96
     kv_heads: 8
@@ -72,6 +75,7 @@ catalogue_models:
       active_billions: 32.8
   QuantTrio/Qwen3-Coder-30B-A3B-Instruct-AWQ:
     size_gb: 16.8
+    context: 262144
     layers: 48
     heads: 32
     kv_heads: 4
@@ -93,6 +97,7 @@ catalogue_models:
       active_billions: 3.0
   ibnzterrell/Meta-Llama-3.3-70B-Instruct-AWQ-INT4:
     size_gb: 39.8
+    context: 131072
     layers: 80
     heads: 64
     kv_heads: 8
@@ -119,6 +124,7 @@ catalogue_models:
       active_billions: 7.1
   deepseek-ai/DeepSeek-R1:
     size_gb: 688.6
+    context: 163840
     layers: 61
     heads: 128
     kv_heads: 1

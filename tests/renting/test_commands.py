@@ -70,7 +70,7 @@ def test_the_cost_is_shown_and_only_a_yes_rents(project):
         ((*RUN, "--rent", "h100:8", "--provider", "vast"), "any GPU at any price"),
         ((*RUN, "--rent", "h100:8", "--provider", "runpod"), "No provider's key was found, so nothing is rented."),
         ((*RUN, "--rent", "h100:8", "--max-price", "2.5"), "$3.00 per GPU-hour, at lambda, which is above --max-price"),
-        ((*RUN, "--rent", "h100:8", "--yes", "--set", "gpus=16"), "No cell of the study fits"),
+        ((*RUN, "--rent", "h100:8", "--yes", "--set", "gpus=16"), "No cell of the study can run"),
         (("run", "study.yml", "--budget", "0.5", "--rent", "h100:8", "--yes"), "would run out before"),
         ((*RUN, "-i", "hosts.yml", "--max-price", "3"), "--max-price applies only to rented machines"),
     ],

@@ -69,8 +69,8 @@ def test_an_unedited_inventory_contacts_nothing_and_says_what_to_fill_in(project
     [
         (["-i", "nowhere"], "There is no inventory nowhere"),
         (["datacentre", "-i", ROOT / "inventory/local"], "Did you mean 'datacenter'"),
-        (["-i", ROOT / "inventory/local", "--set", "tp=4"], "a layout that cannot work"),
-        (["-i", ROOT / "inventory/local", "--set", "gpus=4"], "No cell of the study fits"),
+        (["-i", ROOT / "inventory/local", "--set", "tp=4"], "cannot be split at TP4"),
+        (["-i", ROOT / "inventory/local", "--set", "gpus=4"], "No cell of the study can run on host local"),
         (["-i", ROOT / "inventory/local", "--set", "repeat=2"], "Did you mean 'repeats'"),
         (["-i", ROOT / "inventory/local", "--price", "h100=2"], "the inventory has no such GPU type"),
         (["-i", ROOT / "inventory/local", "--budget", "lots"], "not an amount"),

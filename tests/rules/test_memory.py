@@ -13,15 +13,13 @@ from rentbench.plugins.plugin_utils.config.model_shape import ModelShape
 from rentbench.plugins.plugin_utils.planning import estimate
 from rentbench.plugins.plugin_utils.search.schedule import PlannedRun
 from support import planning, tiny
+from support.planning import LLAMA_8B as DENSE
+from support.planning import LLAMA_70B as LARGE
 from support.planning import cell, sequence_bytes, shape
 
 GIB = 2**30
-# 8.03 billion weights, of which 1.05 are in the two tables
-DENSE = {"num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_size": 4096}
-DENSE |= {"intermediate_size": 14336, "vocab_size": 128256}
 LAYER_TOKEN_BYTES = 2 * 8 * 128 * 2
 LATENT = DENSE | {"kv_lora_rank": 512, "qk_rope_head_dim": 64}
-LARGE = DENSE | {"num_hidden_layers": 80, "num_attention_heads": 64, "hidden_size": 8192, "intermediate_size": 28672}
 SIZED = "--kv-cache-memory-bytes 8G"
 # Some rows give only a month. These versions were current then.
 VERSIONS = {"July 2025": "0.9.2", "November 2025": "0.11.0", "August 2026": "0.27.0"}
@@ -193,7 +191,7 @@ def test_a_cell_that_does_not_fit_names_the_smallest_layout_that_does(size_gb, g
         ({"layer_types": ["full_attention"] * 3}, "", "3 layer types for 32 layers"),
         ({"layer_types": ["sliding_attention"] * 32}, "", "no sliding_window"),
         ({"full_attention_interval": 4}, "", "recurrent layers of an unknown kind"),
-        ({"vocab_size": -1}, "", "a negative size"),
+        ({"vocab_size": -1}, "", "vocab_size is -1"),
         ({"block_configs": [{"attention": {"no_op": True}}] * 32}, "", "no attention layer"),
         ({"mamba_d_state": 16}, "", "mamba_d_state"),
         ({"compress_ratios": [4, 128]}, "", "compress_ratios"),

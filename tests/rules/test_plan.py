@@ -12,7 +12,7 @@ from rentbench.plugins.plugin_utils.errors import InputError
 from rentbench.plugins.plugin_utils.planning import estimate
 from rentbench.plugins.plugin_utils.planning.plan import refuse_unworkable
 from rentbench.results import load
-from support import hardware, probes
+from support import hardware, planning, probes
 
 AIR = "cpatonn/GLM-4.5-Air-AWQ-4bit"
 CODER = "QuantTrio/Qwen3-Coder-480B-A35B-Instruct-AWQ"
@@ -149,9 +149,9 @@ def test_a_shape_is_read_from_a_folder_without_second_copies_of_the_weights(proj
     config = '{"num_hidden_layers": 4, "num_attention_heads": 8, "num_key_value_heads": 2, "hidden_size": 512}'
     folder = project.write("model/config.json", config).parent
     for name in ("model.safetensors", "pytorch_model.bin", "consolidated.safetensors", "model.onnx"):
-        (folder / name).write_bytes(bytes(2_000_000))
+        planning.write_sparse(folder / name, 338_000_000)
     shape = look_up(str(folder))
-    assert (shape.layers, shape.heads, shape.kv_heads, shape.head_dim, shape.size_gb) == (4, 8, 2, 64, 0.002)
+    assert (shape.layers, shape.heads, shape.kv_heads, shape.head_dim, shape.size_gb) == (4, 8, 2, 64, 0.338)
 
 
 def test_a_shape_has_experts_and_quantisation_groups():
@@ -160,7 +160,6 @@ def test_a_shape_has_experts_and_quantisation_groups():
     groups = {"config_groups": {"group_0": {"weights": {"group_size": 32}}}}
     shape = from_config({"text_config": text, "quantization_config": groups}, {})
     assert (shape.experts, shape.expert_width, shape.active_share, shape.group_size) == (16, 96, 0.125, 32)
-    assert from_config({"model_type": "mamba"}, {}) is None
 
 
 def test_a_resumed_host_goes_back_to_the_cell_it_was_measuring(sweep):

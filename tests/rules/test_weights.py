@@ -5,6 +5,7 @@ import pytest
 from rentbench.plugins.plugin_utils.capacity.shapes import look_up
 from rentbench.plugins.plugin_utils.protocol.weights import needed_files
 from rentbench.plugins.plugin_utils.scheduling import orders
+from support.planning import write_sparse
 
 USUAL = {"config.json", "model-1.safetensors", "model.safetensors.index.json"}
 NATIVE = {"params.json", "consolidated.safetensors", "tekken.json"}
@@ -41,7 +42,7 @@ def test_a_shape_is_read_from_mistrals_params(project):
     params = {"dim": 4096, "n_layers": 32, "head_dim": 128, "n_heads": 32, "n_kv_heads": 8}
     params["moe"] = {"num_experts": 8, "num_experts_per_tok": 2, "expert_hidden_dim": 1024}
     folder = project.write("model/params.json", json.dumps(params)).parent
-    (folder / "consolidated.safetensors").write_bytes(bytes(3_000_000))
+    write_sparse(folder / "consolidated.safetensors", 11_600_000_000)
     shape = look_up(str(folder))
-    assert (shape.layers, shape.heads, shape.kv_heads, shape.head_dim, shape.size_gb) == (32, 32, 8, 128, 0.003)
+    assert (shape.layers, shape.heads, shape.kv_heads, shape.head_dim, shape.size_gb) == (32, 32, 8, 128, 11.6)
     assert (shape.experts, shape.expert_width, shape.active_share) == (8, 1024, 0.25)

@@ -20,10 +20,19 @@ REAL_CONFIGS = {
     "openai--gpt-oss-120b": (65.2, 2),
     "openai--gpt-oss-20b": (13.76, 1),
 }
+LLAMA_8B = {"num_hidden_layers": 32, "num_attention_heads": 32, "num_key_value_heads": 8, "hidden_size": 4096}
+LLAMA_8B |= {"intermediate_size": 14336, "vocab_size": 128256}  # 8.03 billion weights, with 1.05 in the two tables
+LLAMA_70B = LLAMA_8B | {"num_hidden_layers": 80, "num_attention_heads": 64, "hidden_size": 8192}
+LLAMA_70B |= {"intermediate_size": 28672}
 
 
 def shape(config, size_gb):
     return from_config(config, {"model.safetensors": int(size_gb * 1e9)})
+
+
+def write_sparse(path, size):
+    with path.open("wb") as file:
+        file.truncate(int(size))
 
 
 def real_config(shared_data, name):

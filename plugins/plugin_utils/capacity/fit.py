@@ -196,6 +196,12 @@ class Fit:
             )
         return None
 
+    @property
+    def _without_costly_flags(self) -> EngineOptions:
+        """What does not fit without those flags does not fit with them."""
+        others = tuple(flag for flag in self.options.unplanned if flag not in self.options.costly)
+        return replace(self.options, unplanned=others, costly=())
+
     def misfit(self) -> str | None:
         """Return why the model does not fit, or None.
 
@@ -211,6 +217,8 @@ class Fit:
             taken, room = (each[fullest] * self.layout.size / GB for each in (self.weights.by_stage, self._room))
             replica = f"{self.layout.size} × {self.gpus.name}"
             return f"the weights take {taken:.1f} GB, and {replica} has room for {max(0, math.floor(room))} GB"
+        if self.options.costly:
+            return replace(self, options=self._without_costly_flags).misfit()
         if self._blocks is None or self._blocks_with(min(DOUBT_BYTES, self.doubt_bytes)) >= self._context_blocks:
             return None
         held = (self.kv_tokens or 0) // self.layout.dp

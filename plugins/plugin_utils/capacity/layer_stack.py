@@ -1,13 +1,10 @@
 """Read from a model's config what each of its layers keeps in the cache."""
 
 import re
-from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 from ..config.model_shape import Attention, Layer, Recurrence
-
-Config = Mapping[str, Any]
+from .config_keys import Config
 
 FULL, SLIDING, CHUNKED, RECURRENT, BOTH, NEITHER = "full", "sliding", "chunked", "recurrent", "both", "neither"
 _LAYER_TYPES = {
@@ -17,9 +14,6 @@ _LAYER_TYPES = {
     "sliding_attention": SLIDING,
     "chunked_attention": CHUNKED,
 }
-_NEMOTRON_LETTERS = {"*": "attention", "M": "mamba", "-": "mlp", "E": "moe"}
-# Every so many layers has full attention. Older configs of these families leave that to the model's code.
-_SLIDING_PERIODS = {"gemma2": 2, "gemma3": 6, "gemma3_text": 6, "cohere2": 4}
 # Keys of families whose caches are laid out in other ways than any that is read here.
 _OTHER_CACHES = re.compile(
     r"compress_ratios?|cross_attention_layers|is_encoder_decoder|hybrid_layer_pattern|swa_\w+|\w*block_types"
@@ -36,11 +30,19 @@ def read(config: Config, depth: int, usual: Attention) -> list[Layer]:
     """List a model's layers. `usual` is the attention of a layer that the config says nothing more about."""
     _refuse_keys(config, _OTHER_CACHES)
     if "block_configs" in config:
-        return [_searched_layer(block["attention"], config, usual) for block in config["block_configs"]]
+        stack = [_searched_layer(block["attention"], config, usual) for block in config["block_configs"]]
+    else:
+        stack = _typed_layers(config, depth, usual)
+    if not any(layer.attention for layer in stack):
+        raise UnreadError("no attention layer")
+    return stack
+
+
+def _typed_layers(config: Config, depth: int, usual: Attention) -> list[Layer]:
     kinds = _kinds(config, depth)
     if len(kinds) != depth:
         raise UnreadError(f"{len(kinds)} layer types for {depth} layers")
-    if {RECURRENT, BOTH}.isdisjoint(kinds) and not listed_types(config):
+    if {RECURRENT, BOTH}.isdisjoint(kinds) and not config.get("layer_types"):
         _refuse_keys(config, _OF_RECURRENCE)
     own = depth - (config.get("num_kv_shared_layers") or 0)  # the others read an earlier layer's cache
     return [_layer(kind if index < own else NEITHER, config, usual) for index, kind in enumerate(kinds)]
@@ -51,12 +53,6 @@ def _refuse_keys(config: Config, pattern: re.Pattern[str]) -> None:
         raise UnreadError(found[0])
 
 
-def listed_types(config: Config) -> list[str]:
-    letters = config.get("hybrid_override_pattern") or ""
-    listed = config.get("layer_types") or config.get("layers_block_type")
-    return list(listed or (_NEMOTRON_LETTERS.get(letter, letter) for letter in letters))
-
-
 def _kinds(config: Config, depth: int) -> list[str]:
     def every(period: int, others: str) -> list[str]:
         return [others if (index + 1) % period else FULL for index in range(depth)]
@@ -64,9 +60,9 @@ def _kinds(config: Config, depth: int) -> list[str]:
     def full_at(indices: object) -> list[str]:
         return [FULL if isinstance(indices, list | range) and index in indices else RECURRENT for index in range(depth)]
 
-    if listed := listed_types(config):
+    if listed := config.get("layer_types"):
         if unknown := set(listed) - _LAYER_TYPES.keys():
-            raise UnreadError(f"the layer type {min(unknown)}")
+            raise UnreadError(f"the layer type {min(unknown)} in layer_types")
         return [_LAYER_TYPES[name] for name in listed]
     if period := config.get("full_attention_interval"):
         return every(period, RECURRENT)
@@ -84,7 +80,7 @@ def _kinds(config: Config, depth: int) -> list[str]:
         return every(config.get("no_rope_layer_interval") or 4, CHUNKED)
     if not config.get("sliding_window") or config.get("use_sliding_window") is False:
         return [FULL] * depth
-    period = config.get("sliding_window_pattern") or _SLIDING_PERIODS.get(config.get("model_type", ""))
+    period = config.get("sliding_window_pattern")
     return every(len(period) if isinstance(period, str) else period, SLIDING) if period else [SLIDING] * depth
 
 
@@ -132,4 +128,4 @@ def _recurrence(config: Config) -> Recurrence:
         inner, kept = config.get("mamba_d_ssm") or config["mamba_expand"] * width, config["mamba_d_conv"] - 1
         groups = config.get("mamba_n_groups", 0)
         return Recurrence(inner * size, 0, inner * kept, groups or 1, 2 * size * kept if groups else 0)
-    raise UnreadError("recurrent layers of an unknown kind")
+    raise UnreadError("recurrent layers of an unknown kind, without mamba_d_state or the like")

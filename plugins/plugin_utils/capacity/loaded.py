@@ -57,7 +57,8 @@ class LoadedWeights:
         shape, parts, tp = self.shape, self.shape.weights, self.layout.tp
         tables = parts.embedding_gb * (1 if parts.tied else 2)
         split = max(0, shape.size_gb - tables - parts.expert_gb - parts.unsplit_gb - parts.unused_gb)
-        return (split / tp + parts.unsplit_gb) * self._scale + self._copied_kv_heads
+        ranks = tp * self.layout.dp if shape.is_guessed else tp  # most of it may be experts
+        return (split / ranks + parts.unsplit_gb) * self._scale + self._copied_kv_heads
 
     @property
     def _copied_kv_heads(self) -> float:

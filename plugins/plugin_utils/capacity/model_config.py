@@ -2,113 +2,131 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
-from ..config.model_shape import USUAL_VOCABULARY, Attention, ModelShape
+from ..config.model_shape import USUAL_VOCABULARY, Attention, Layer, ModelShape, Weights
 from ..protocol.weights import needed_files
-from . import layer_stack, weight_parts
-from .layer_stack import Config, UnreadError
+from . import checkpoint, layer_stack, weight_parts
+from .config_keys import Config, normalised
+from .context import with_context
+from .layer_stack import UnreadError
+from .model_task import other_task
 
 MAX_LAYERS = 1000
 # What a value of the wrong type, or a missing one, leads to.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
-# Gemma 3's published configs leave out whatever has the default value of its class in Transformers.
-_GEMMA_3 = {"head_dim": 256, "num_attention_heads": 8, "num_key_value_heads": 4, "vocab_size": 262208}
-_GEMMA_3 |= {"tie_word_embeddings": True}
+_NEEDED = ("num_hidden_layers", "num_attention_heads", "hidden_size")
+_COUNTS = (
+    *("num_key_value_heads", "head_dim", "vocab_size", "intermediate_size", "kv_lora_rank"),
+    *("num_experts", "num_experts_per_tok", "moe_intermediate_size", "n_shared_experts", "first_k_dense_replace"),
+    *("qk_rope_head_dim", "v_head_dim", "index_head_dim", "num_nextn_predict_layers"),
+)
+_KINDS = {"quantization_config": dict, "layer_types": list, "block_configs": list}
+# These may be lists, with a value for each layer.
+_FOR_EACH_LAYER = ("intermediate_size", "num_experts_per_tok", "moe_intermediate_size")
 
 
-def from_config(config: Config, sizes: Mapping[str, int]) -> ModelShape | None:
-    """Work out a model's shape, or return None for an architecture with other keys.
+def from_config(config: Config, sizes: Mapping[str, int]) -> ModelShape:
+    """Work out a model's shape from its config and the sizes of its files.
 
-    One that is understood only in part says so in `unread`.
+    Where no file has weights, they are counted from the config. What is not understood is named in `unread`.
     """
+    text, files = normalised(config), needed_files(sizes)
+    is_missing = not any(map(checkpoint.has_weights, files))
+    size_gb = 0 if is_missing else round(sum(files.values()) / 1e9, 3)
     try:
-        text = {**config, **config.get("text_config", {}), **(config.get("moe") or {})}
-        outline = _outline(text, sizes)
-    except _MALFORMED:
-        return None
-    if outline is None:
-        return None
+        shape = _read(text, size_gb, is_missing=is_missing)
+    except (UnreadError, *_MALFORMED) as error:
+        shape = _guessed(text, size_gb, _cause(error))
+    return replace(with_context(shape, text), weights_missing=is_missing, other_task=other_task(config))
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, UnreadError):
+        return str(error)
+    return f"no {error.args[0]}" if isinstance(error, KeyError) else "malformed values"
+
+
+def _guessed(config: Config, size_gb: float, cause: str) -> ModelShape:
+    """Stand a common shape in for an unknown one, so that the checkpoint's size can still be set against the GPUs."""
+    each = 1 if config.get("quantization_config") else 4 if config.get("dtype") == "float32" else 2
+    common = ModelShape(size_gb, layers=32, heads=32, kv_heads=8, head_dim=128, weights=Weights(bytes_each=each))
+    return replace(common, is_guessed=True, unread=cause)
+
+
+def _check_values(config: Config) -> None:
+    for key in (*_NEEDED, *_COUNTS):
+        value = config.get(key)
+        if key in _NEEDED and not value:
+            raise UnreadError(f"no {key}")
+        counts = value if isinstance(value, list) and key in _FOR_EACH_LAYER else [value or 0]
+        most = MAX_LAYERS if key == "num_hidden_layers" else 10**7
+        if not all(isinstance(count, int) and 0 <= count <= most for count in counts):
+            raise UnreadError(f"{key} is {value!r:.40}")
+    for key, kind in _KINDS.items():
+        if not isinstance(config.get(key) or kind(), kind):
+            raise UnreadError(f"{key} is {config[key]!r:.40}")
+
+
+def _largest(value: int | list[int] | None) -> int:
+    return max(value, default=0) if isinstance(value, list) else value or 0
+
+
+def _read(config: Config, size_gb: float, *, is_missing: bool) -> ModelShape:
+    _check_values(config)
+    outline = _outline(config, size_gb)
+    depth, usual, unread = config["num_hidden_layers"], _usual_attention(outline, config), ""
     try:
-        return _detailed(outline, (_GEMMA_3 if text.get("model_type") == "gemma3_text" else {}) | text)
-    except UnreadError as part:
-        return replace(outline, unread=str(part))
-    except _MALFORMED as error:
-        return replace(outline, unread=f"no {error.args[0]}" if isinstance(error, KeyError) else "malformed values")
+        stack = layer_stack.read(config, depth, usual)
+    except (UnreadError, *_MALFORMED) as error:
+        stack, unread = [Layer(usual)] * depth, _cause(error)
+    kinds = tuple(dict.fromkeys(stack))
+    shape = replace(outline, kinds=kinds, pattern=tuple(map(kinds.index, stack)))
+    if is_missing:
+        shape = replace(shape, size_gb=weight_parts.expected_gb(config, shape))
+        if weight_parts.has_unknown_precision(config):
+            unread = unread or "the precision in quantization_config"
+    shape = replace(shape, weights=weight_parts.count(config, shape))
+    return replace(shape, kinds=(), pattern=(), unread=unread) if unread else shape
 
 
-def _first(config: Config, *keys: str) -> Any:
-    return next((config[key] for key in keys if config.get(key)), None)
-
-
-def _depth(config: Config) -> Any:
-    return _first(config, "num_hidden_layers", "n_layer", "n_layers")
-
-
-def _outline(config: Config, sizes: Mapping[str, int]) -> ModelShape | None:
-    layers, heads = _depth(config), _first(config, "num_attention_heads", "n_head", "n_heads")
-    width = _first(config, "hidden_size", "n_embd", "dim")
-    if not (layers and heads and width) or layers > MAX_LAYERS:
-        return None
-    kv_heads = _first(config, "num_key_value_heads", "n_kv_heads") or heads
+def _outline(config: Config, size_gb: float) -> ModelShape:
+    layers, heads, width = (config[key] for key in _NEEDED)
+    is_single = config.get("multi_query") and not config.get("new_decoder_architecture")
+    kv_heads = 1 if is_single else config.get("num_key_value_heads") or heads
     head_dim = config.get("head_dim") or width // heads
     if config.get("kv_lora_rank"):  # latent attention keeps one vector a token, in place of keys and values
         kv_heads, head_dim = 1, (config["kv_lora_rank"] + config.get("qk_rope_head_dim", 0)) // 2
-    experts = _first(config, "num_experts", "n_routed_experts", "num_local_experts")
-    expert_width = _first(config, "moe_intermediate_size", "expert_hidden_dim", "intermediate_size")
-    expert_width = max(expert_width) if isinstance(expert_width, list) else expert_width
+    experts = config.get("num_experts") or None
+    per_token = min(_largest(config.get("num_experts_per_tok")) or experts, experts) if experts else 0
+    expert_width = _largest(config.get("moe_intermediate_size") or config.get("intermediate_size"))
     groups = weight_parts.quantised_groups(config)
     return ModelShape(
-        size_gb=round(sum(needed_files(sizes).values()) / 1e9, 3),
+        size_gb=size_gb,
         layers=(config.get("layer_types") or []).count("full_attention") or layers,
         heads=heads,
         kv_heads=kv_heads,
         head_dim=head_dim,
         experts=experts,
-        expert_width=expert_width if experts else None,
-        active_share=min(1, (config.get("num_experts_per_tok") or experts) / experts) if experts else 1,
+        expert_width=expert_width if experts and expert_width else None,
+        experts_per_token=per_token,
+        active_share=per_token / experts if experts else 1,
         group_size=next((group["group_size"] for group in groups if (group.get("group_size") or 0) > 0), None),
-        context=None if config.get("rope_scaling") else _first(config, "max_position_embeddings", "n_positions"),
         width=width,
-    )
-
-
-def _detailed(outline: ModelShape, stated: Config) -> ModelShape:
-    config = {**stated, "hidden_size": outline.width}
-    sizes = [config.get(key) for key in ("hidden_size", "vocab_size", "intermediate_size", "moe_intermediate_size")]
-    sizes += [group.get("bits") for group in weight_parts.quantised_groups(config)]
-    if any(isinstance(size, int | float) and size < 0 for size in sizes):
-        raise UnreadError("a negative size")
-    stack = layer_stack.read(config, _depth(config), _usual_attention(outline, config))
-    if not any(layer.attention for layer in stack):
-        raise UnreadError("no attention layer")
-    kinds = tuple(dict.fromkeys(stack))
-    per_token = _first(config, "num_experts_per_tok", "top_k_experts", "moe_topk", "moe_k") or outline.experts
-    per_token = max(per_token) if isinstance(per_token, list) else per_token
-    shape = replace(
-        outline,
-        ffn_width=max(weight_parts.ffn_widths(config, len(stack))),
+        ffn_width=max(weight_parts.ffn_widths(config, layers)),
         vocabulary=config.get("vocab_size") or USUAL_VOCABULARY,
-        experts_per_token=min(per_token or 0, outline.experts or 0),
-        kv_dtype=_kv_dtype(weight_parts.quantised_groups(config)[0]),
+        kv_dtype=_kv_dtype(groups[0]),
         has_vision=bool(config.get("vision_config")),
-        kinds=kinds,
-        pattern=tuple(map(kinds.index, stack)),
     )
-    return replace(shape, weights=weight_parts.count(config, shape))
 
 
 def _usual_attention(outline: ModelShape, config: Config) -> Attention:
     if config.get("kv_lora_rank"):
         index = config.get("index_head_dim") or 0  # in fp8, with a four-byte scale for every 128 values
         return Attention(1, 2 * outline.head_dim, latent=True, index_bytes=index + index // 128 * 4)
-    key = config.get("head_dim") or outline.head_dim
-    single = config.get("multi_query") and not config.get("new_decoder_architecture")
-    kv_heads = _first(config, "num_key_value_heads", "n_kv_heads", "multi_query_group_num", "num_kv_heads")
-    return Attention(1 if single else kv_heads or outline.heads, key + (config.get("v_head_dim") or key))
+    return Attention(outline.kv_heads, outline.head_dim + (config.get("v_head_dim") or outline.head_dim))
 
 
 def _kv_dtype(quantization: Config) -> str:
     if scheme := quantization.get("kv_cache_scheme"):
-        return "nvfp4" if scheme.get("num_bits") == 4 else "fp8"
+        return "nvfp4" if isinstance(scheme, dict) and scheme.get("num_bits") == 4 else "fp8"
     return str(quantization.get("kv_cache_quant_algo") or "").lower()

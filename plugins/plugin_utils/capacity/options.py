@@ -1,6 +1,8 @@
 """An engine's settings as the planner knows them. Each engine's folder turns these into flags, and flags into these."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -33,4 +35,9 @@ class EngineOptions:
     frees_chunks: bool = False  # layers of chunked attention keep only the current chunk
     mistral_format: bool = False
     favours_throughput: bool = False
+    overrides: Mapping[str, Any] = field(default_factory=dict)  # of keys in the model's config
+    has_own_config: bool = False  # the model's config may be replaced or changed by a file that the planner cannot read
+    disables_window: bool = False  # and limits the context to the sliding window instead
+    generates: bool | None = None  # None leaves the task to the model's files
     unplanned: tuple[str, ...] = ()  # the flags whose effect on memory the planner does not know
+    costly: tuple[str, ...] = ()  # those of them that can only take memory, and free none

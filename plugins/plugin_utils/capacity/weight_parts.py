@@ -1,18 +1,48 @@
-"""Divide a checkpoint's size among its parts, by counting the weights that its config describes."""
+"""Count the weights that a config describes: for the size of a checkpoint, and to divide that among its parts."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..config.model_shape import Layer, ModelShape, Weights
-from .layer_stack import Config, listed_types
+from .config_keys import Config, normalised
 
 GB = 1e9
+# Families whose feed-forward layers have two matrices. The others have a third, which is the gate.
+_UNGATED = (
+    *("bloom", "falcon", "gpt2", "gpt_bigcode", "gpt_neox", "gptj", "mpt", "nemotron", "opt", "phi", "starcoder2"),
+)
+
+
+class _Counts(NamedTuple):
+    """Numbers of weights, but for `sparse`."""
+
+    table: int  # of the embeddings
+    tables: int
+    mixers: int  # attention and recurrent layers
+    dense: int  # feed-forward layers, and the experts that every token passes through
+    routers: int
+    one_expert: int
+    experts: int
+    sparse: int  # the layers with experts
+
+    @property
+    def others(self) -> int:
+        return self.mixers + self.dense
 
 
 def quantised_groups(config: Config) -> list[Mapping[str, Any]]:
     """Return the settings of the quantisation as a whole, and of each group of weights."""
     quantization = config.get("quantization_config") or {}
-    return [quantization, *(group.get("weights") or {} for group in quantization.get("config_groups", {}).values())]
+    groups = quantization.get("config_groups")
+    weights = (group.get("weights") for group in groups.values()) if isinstance(groups, dict) else ()
+    return [quantization, *(one for one in weights if isinstance(one, dict))]
+
+
+def has_unknown_precision(config: Config) -> bool:
+    """Return whether the weights are quantised, in several ways or in one that is not known."""
+    bits = {group.get("num_bits") for group in quantised_groups(config)} - {None}
+    is_mixed = len(bits) > 1 or config.get("expert_dtype") == "fp4"
+    return bool(config.get("quantization_config")) and (is_mixed or not _stated_bytes_each(config))
 
 
 def ffn_widths(config: Config, depth: int) -> list[int]:
@@ -20,52 +50,84 @@ def ffn_widths(config: Config, depth: int) -> list[int]:
     width = config["hidden_size"]
     if blocks := config.get("block_configs"):
         return [int(2 / 3 * width * ((block.get("ffn") or {}).get("ffn_mult") or 0)) for block in blocks]
-    stated = config.get("intermediate_size_mlp") or config.get("intermediate_size") or config.get("hidden_dim")
+    stated = config.get("intermediate_size_mlp") or config.get("intermediate_size")
     return list(stated) if isinstance(stated, list) else [stated or 4 * width] * depth
 
 
-def count(config: Config, shape: ModelShape) -> Weights:
-    stack, width, table = shape.stack, shape.width, shape.vocabulary * shape.width
-    matrices = 2 if config.get("mlp_hidden_act") == "relu2" else 3  # the third is the gate
-    sparse, dense = _feed_forward(config, shape)
-    one_expert = matrices * (config.get("moe_latent_size") or width) * (shape.expert_width or 0)
-    shared = config.get("moe_shared_expert_intermediate_size") or config.get("shared_expert_intermediate_size") or 0
-    shared = matrices * width * shared or one_expert * (config.get("n_shared_experts") or 0)
-    routers, experts = (sparse * (shape.experts or 0) * each for each in (width, one_expert))
-    mixers = sum(_mixer(layer, config, shape) for layer in stack)
-    others = mixers + matrices * width * sum(dense) + sparse * shared
+def expected_gb(config: Config, shape: ModelShape) -> float:
+    """Work out the size of a checkpoint whose files are not at hand. An unknown precision is taken as four bits."""
+    counts = _counts(config, shape)
+    plain = 4 if config.get("dtype") == "float32" else 2
+    each = 0.5 if has_unknown_precision(config) else _stated_bytes_each(config) or plain
+    size = _fixed_bytes(config, counts, each) + counts.experts * each + _draft_bytes(config, shape, counts, each)
+    return round((size + _vision_weights(config) * max(2, each)) / GB, 3)
 
-    tied = bool(config.get("tie_word_embeddings"))
-    tables = table * (1 if tied else 2)
-    each = _bytes_each(config, shape.size_gb * GB, tables, others + experts)
-    plain = max(2, each)
-    mixer_each = plain if _leaves_attention_alone(config) else each
-    fixed = (tables + routers) * plain + mixers * mixer_each + (others - mixers) * each
+
+def count(config: Config, shape: ModelShape) -> Weights:
+    counts, size, tied = _counts(config, shape), shape.size_gb * GB, bool(config.get("tie_word_embeddings"))
+    each = _stated_bytes_each(config) or _likely_bytes_each(config, size, counts)
+    plain, fixed = max(2, each), _fixed_bytes(config, counts, each)
     # A quantised copy often leaves out the draft layers that its config still names, so they count only if there.
-    drafts = config.get("num_nextn_predict_layers") or 0
-    draft_bytes = drafts * (experts / (sparse or 1) * each + others / len(stack) * each + 2 * table * plain)
-    unused = min(draft_bytes, max(0, shape.size_gb * GB - fixed - experts * each))
-    latent_inputs = sum(_latent_inputs(config) for layer in stack if layer.attention and layer.attention.latent)
+    unused = min(_draft_bytes(config, shape, counts, each), max(0, size - fixed - counts.experts * each))
+    latent_inputs = sum(_latent_inputs(config) for layer in shape.stack if layer.attention and layer.attention.latent)
+    unsplit = counts.routers * plain + latent_inputs * _mixer_bytes_each(config, each)
+    active = counts.others + counts.table + counts.sparse * shape.experts_per_token * counts.one_expert
     return Weights(
-        embedding_gb=round(min(table * plain / GB, shape.size_gb / (1 if tied else 2)), 3),
+        embedding_gb=round(min(counts.table * plain, size / (1 if tied else 2)) / GB, 3),
         tied=tied,
-        expert_gb=round(max(0, min(shape.size_gb * GB - fixed - unused, 1.1 * experts * each)) / GB, 3),
-        expert_layers=sparse,
-        unsplit_gb=round(min((routers * plain + latent_inputs * mixer_each) / GB, shape.size_gb), 3),
+        expert_gb=round(max(0, min(size - fixed - unused, 1.1 * counts.experts * each)) / GB, 3),
+        expert_layers=counts.sparse,
+        unsplit_gb=round(min(unsplit, size) / GB, 3),
         unused_gb=round(unused / GB, 3),
         bytes_each=each,
         mxfp4=quantised_groups(config)[0].get("quant_method") == "mxfp4",
-        active_billions=round((others + table + sparse * shape.experts_per_token * one_expert) / 1e9, 3),
+        active_billions=round(active / 1e9, 3),
     )
+
+
+def _counts(config: Config, shape: ModelShape) -> _Counts:
+    width, table = shape.width, shape.vocabulary * shape.width
+    matrices = 2 if config.get("mlp_hidden_act") == "relu2" or config.get("model_type") in _UNGATED else 3
+    sparse, dense_widths = _feed_forward(config, shape)
+    one_expert = matrices * (config.get("moe_latent_size") or width) * (shape.expert_width or 0)
+    shared = matrices * width * (config.get("moe_shared_expert_intermediate_size") or 0)
+    shared = shared or one_expert * (config.get("n_shared_experts") or 0)
+    return _Counts(
+        table=table,
+        tables=table * (1 if config.get("tie_word_embeddings") else 2),
+        mixers=sum(_mixer(layer, config, shape) for layer in shape.stack),
+        dense=matrices * width * sum(dense_widths) + sparse * shared,
+        routers=sparse * (shape.experts or 0) * width,
+        one_expert=one_expert,
+        experts=sparse * (shape.experts or 0) * one_expert,
+        sparse=sparse,
+    )
+
+
+def _fixed_bytes(config: Config, counts: _Counts, each: float) -> float:
+    """Return the size of all but the routed experts and the draft layers."""
+    unquantised = (counts.tables + counts.routers) * max(2, each)
+    return unquantised + counts.mixers * _mixer_bytes_each(config, each) + counts.dense * each
+
+
+def _draft_bytes(config: Config, shape: ModelShape, counts: _Counts, each: float) -> float:
+    layer = counts.experts / (counts.sparse or 1) + counts.others / shape.depth
+    return (config.get("num_nextn_predict_layers") or 0) * (layer * each + 2 * counts.table * max(2, each))
+
+
+def _vision_weights(config: Config) -> int:
+    """Count a vision encoder as a plain transformer."""
+    vision = normalised(config["vision_config"]) if isinstance(config.get("vision_config"), dict) else {}
+    width, depth = vision.get("embed_dim") or vision.get("hidden_size"), vision.get("num_hidden_layers")
+    return int(12 * (depth or vision.get("depth") or 0) * (width or 0) ** 2)
 
 
 def _feed_forward(config: Config, shape: ModelShape) -> tuple[int, Sequence[int]]:
     """Return how many layers have experts, and the widths of the dense ones."""
-    widths, listed = ffn_widths(config, shape.depth), listed_types(config)
+    widths, listed = ffn_widths(config, shape.depth), config.get("layer_types") or []
     if "mlp" in listed or "moe" in listed:  # Nemotron-H has them as layers of their own
         return listed.count("moe"), widths[: listed.count("mlp")]
-    keys = ("decoder_sparse_step", "interleave_moe_layer_step", "expert_layer_period")
-    step = next((config[key] for key in keys if config.get(key)), 1)
+    step = config.get("decoder_sparse_step") or 1
     sparse = (shape.depth - (config.get("first_k_dense_replace") or 0)) // step if shape.experts else 0
     return sparse, widths[: shape.depth - sparse]
 
@@ -75,44 +137,57 @@ def _latent_inputs(config: Config) -> int:
     return int(config["hidden_size"] * sum(ranks))
 
 
+def _projected_values(config: Config) -> int:
+    """Return the widths of a recurrent layer's projections, added up."""
+    if heads := config.get("linear_num_value_heads"):
+        keys = config.get("linear_num_key_heads", heads) * config["linear_key_head_dim"]
+        return int(3 * heads * config["linear_value_head_dim"] + 2 * keys)
+    if heads := config.get("mamba_num_heads"):
+        return int(3 * heads * config["mamba_head_dim"] + 2 * config["n_groups"] * config["ssm_state_size"])
+    return int(4 * config["hidden_size"])
+
+
 def _mixer(layer: Layer, config: Config, shape: ModelShape) -> int:
-    """Return the weights of a layer's attention. A recurrent layer's projections are taken as four square matrices."""
-    recurrent = 4 * shape.width**2 if layer.recurrence else 0
+    """Return the weights of a layer's attention and of its recurrent part."""
+    recurrent = shape.width * _projected_values(config) if layer.recurrence else 0
     attention = layer.attention
     if not attention:
         return recurrent
     if not attention.latent:
-        return recurrent + shape.width * attention.head_values * (shape.heads + attention.kv_heads)
+        gates = shape.heads // 2 if config.get("attn_output_gate") else 0  # each is half as wide as a key and a value
+        return recurrent + shape.width * attention.head_values * (shape.heads + attention.kv_heads + gates)
     key, value = config.get("qk_nope_head_dim", 128), config.get("v_head_dim", 128)
     query = (config.get("q_lora_rank") or shape.width) * (key + config.get("qk_rope_head_dim", 0))
     per_head = query + config["kv_lora_rank"] * (key + value) + value * shape.width
     return int(_latent_inputs(config) + shape.heads * per_head)
 
 
-def _bytes_each(config: Config, size: float, tables: int, linear: int) -> float:
-    """Work out the size of one weight, from the quantisation's settings or else from the checkpoint's size.
-
-    Four-bit groups count with their scales.
-    """
+def _stated_bytes_each(config: Config) -> float | None:
+    """Return the size of one weight by the quantisation's settings. Four-bit groups count with their scales."""
     groups = quantised_groups(config)
-    bits = next((group[key] for group in groups for key in ("num_bits", "bits") if group.get(key)), None)
+    bits = next((group[key] for group in groups for key in ("num_bits", "bits", "w_bit") if group.get(key)), None)
     method = f"{groups[0].get('quant_method')} {groups[0].get('quant_algo')}".lower()
-    if not bits and ("fp4" in method or groups[0].get("load_in_4bit")):
+    if not bits and ("fp4" in method or "awq" in method or groups[0].get("load_in_4bit")):
         bits = 4
-    elif not bits and "fp8" in method:
+    elif not bits and ("fp8" in method or groups[0].get("load_in_8bit")):
         bits = 8
-    if bits:
-        return float(bits / 8 + (1 / 32 if bits < 8 else 0))
+    return float(bits / 8 + (1 / 32 if bits < 8 else 0)) if bits and bits > 0 else None
+
+
+def _likely_bytes_each(config: Config, size: float, counts: _Counts) -> float:
+    """Return the size of one weight that best explains the checkpoint's."""
+    linear = counts.others + counts.experts
     if size < linear / 4:  # the weights are not there, and will be made up
         return 2
-    wide = "float32" in (config.get("dtype"), config.get("torch_dtype"))
     return min(
-        (0.5, 1, 2, 4) if wide else (0.5, 1, 2),
-        key=lambda each: abs((tables * max(2, each) + linear * each) / size - 1),
+        (0.5, 1, 2, 4) if config.get("dtype") == "float32" else (0.5, 1, 2),
+        key=lambda each: abs((counts.tables * max(2, each) + linear * each) / size - 1),
     )
 
 
-def _leaves_attention_alone(config: Config) -> bool:
+def _mixer_bytes_each(config: Config, each: float) -> float:
+    """Some quantisations leave the attention alone."""
     keys = ("ignore", "modules_to_not_convert", "exclude_modules")
     skipped = (name for key in keys for name in quantised_groups(config)[0].get(key) or ())
-    return any("attn" in name and "norm" not in name and "indexer" not in name for name in skipped)
+    is_skipped = any("attn" in name and "norm" not in name and "indexer" not in name for name in skipped)
+    return max(2, each) if is_skipped else each

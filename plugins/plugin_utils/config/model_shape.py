@@ -63,7 +63,9 @@ class ModelShape:
     experts: int | None = None
     active_share: float = 1.0  # of the weights, for one token. It is used where `weights` has no count.
     group_size: int | None = None  # the group size of quantised weights
-    context: int | None = None
+    context: int | None = None  # the longest sequence that vLLM allows without --hf-overrides
+    rope_factor: float = 1  # by which RoPE scaling has multiplied the config's own length in `context`
+    yarn_context: int | None = None  # what its YaRN scaling is meant for, where that is longer
     generated: bool = False  # random weights, made on the host
     aliases: tuple[str, ...] = ()
     width: int = 0
@@ -76,6 +78,9 @@ class ModelShape:
     kinds: tuple[Layer, ...] = ()
     pattern: tuple[int, ...] = ()  # each layer's place in `kinds`; empty where all have full attention
     unread: str = ""  # what the config has that the planner does not understand
+    is_guessed: bool = False  # so little is understood that all but the size stands in for the unknown
+    weights_missing: bool = False  # their files are not all there, so `size_gb` is what they should come to
+    other_task: str = ""  # what it is, if it does not generate text
 
     @property
     def stack(self) -> list[Layer]:

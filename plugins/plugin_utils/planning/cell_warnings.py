@@ -7,7 +7,7 @@ from ..config import server_flags
 from ..engines.vllm import client
 from ..engines.vllm.options import BATCH_LIMIT_FLAG
 from ..records import peer_to_peer
-from . import teams, traffic_checks
+from . import model_checks, teams, traffic_checks
 from .job import Job
 from .layout_choice import fitting_layouts, way_to_fit
 
@@ -24,13 +24,17 @@ def warnings(job: Job) -> Iterator[str]:
         yield "env turns peer-to-peer off, and on NVLink such runs are invalid. Remove that, or use --include-invalid."
     if pacing := client.pacing(job.settings.client_args):
         yield f"With {pacing}, runs measure that load and not capacity. They are ranked apart from the others."
+    yield from model_checks.warnings(job)
     yield from traffic_checks.warnings(job)
     yield from teams.warnings(job)
     yield from _store_warnings(job)
     if job.layout.dp > 1 and job.machine.type.device == "cpu":
         yield "vLLM's CPU build cannot pass tokens between DP ranks, and dies at the first request. Remove dp."
     if job.fit is None:
-        yield "Fit not checked: the model's shape could not be read from here. The study's layout is used as it is."
+        yield (
+            "Fit not checked: the model's shape could not be read from here. The study's layout is used as it is, and"
+            " its time is only a guess."
+        )
     else:
         yield from _cache_warnings(job, job.fit)
 

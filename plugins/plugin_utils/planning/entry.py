@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from ..capacity import context
 from ..config import distinctions, passages
 from ..config.model_shape import ModelShape
 from ..config.settings import Settings, resolve
@@ -15,7 +16,7 @@ from ..config.study import Model, Study
 from ..config.traffic import workloads
 from ..config.traffic.workloads import ReadTraffic
 from ..engines.vllm import client
-from ..engines.vllm.options import from_flags
+from ..engines.vllm.options import from_flags, release
 from ..errors import InputError, suggest
 from ..grouping import group
 from ..records.record import METHOD, Setup, StatedLayout
@@ -161,10 +162,15 @@ def _chosen(study: Study, only: str | list[str]) -> list[Model]:
     return [model for model in study.models if any(word.lower() in model.id.lower() for word in words or [""])]
 
 
+def model_context(shape: ModelShape | None, settings: Settings) -> int | None:
+    """Return the longest sequence that vLLM allows a model under these settings, or None if that is unknown."""
+    return context.limit(shape, from_flags(settings.server_args), release(settings.vllm_version))
+
+
 def _traffic(settings: Settings, shape: ModelShape | None, folder: Path) -> ReadTraffic | None:
     if settings.workload.kind != "file":
         return None
-    context = int(from_flags(settings.server_args).context or (shape and shape.context) or 0)
+    longest = int(from_flags(settings.server_args).context or model_context(shape, settings) or 0)
     most = workloads.MAX_REPLAYED + 1 if settings.num_prompts == "auto" else settings.num_prompts
     replayed = most if settings.rate == "recorded" else None
-    return workloads.read(settings.workload, folder, context or None, replayed=replayed)
+    return workloads.read(settings.workload, folder, longest or None, replayed=replayed)

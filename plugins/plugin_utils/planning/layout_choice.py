@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..capacity.layout import Layout, every_layout, flaw, spanning_layouts, token_shards_flaw
+from ..capacity.speed import DP_CAUTION
 from ..config import catalogue
 from ..config.settings import MAX_GPUS, MAX_NODES
 from ..engines.vllm.options import TOKEN_SHARDS_FLAG
@@ -21,9 +22,10 @@ _NO_LAYOUT = f"No layout of up to {MAX_GPUS} of them fits"
 def candidates(job: Job) -> list[Job]:
     """Choose the layouts to measure, the most promising first.
 
-    The stated layout stands where it is fixed, or where no layout fits.
+    The stated layout stands where it is fixed, or where no layout fits. It also stands where it may hold a model
+    of which only the size is known.
     """
-    if job.settings.layout == "fixed":
+    if job.settings.layout == "fixed" or (job.shape and job.shape.is_guessed and _can_serve(job)):
         return [job]
     ranked = fitting_layouts(job) or _grown(job)
     if not ranked:
@@ -66,12 +68,15 @@ def _can_serve(job: Job) -> bool:
 
 
 def layout_flaw(job: Job) -> str | None:
-    if job.shape is None:
+    shards = job.server.options.token_shards
+    if job.layout.tp % shards:
+        return f"TP{job.layout.tp} cannot be divided into {shards} shards. Change tp, or {TOKEN_SHARDS_FLAG}."
+    if job.shape is None or job.shape.is_guessed:
         return None
     if problem := flaw(job.layout, job.shape):
         return problem
     understood = not (job.shape.unread or job.server.options.unplanned)
-    problem = token_shards_flaw(job.layout, job.shape, job.server.options.token_shards) if understood else None
+    problem = token_shards_flaw(job.layout, job.shape, shards) if understood else None
     return problem and f"{problem} Change tp, or {TOKEN_SHARDS_FLAG}."
 
 
@@ -107,9 +112,9 @@ def _safest_best(ranked: Sequence[Job], stated: Job) -> Job:
 def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
     """Return the layouts worth measuring. The one that the study states is among them, if it fits.
 
-    Few measured runs stand behind the estimates for DP, and none behind those for PP. So only the best layout with DP
-    is taken, and neither can push out the best layout of TP alone. Where runs begin mid-stream a try is cheap, so any
-    layout that the estimate cannot tell from the best is taken too.
+    No measured runs stand behind the estimates for DP or PP. So only the best layout with DP is taken, and neither can
+    push out the best layout of TP alone. Where runs begin mid-stream a try is cheap, so any layout that the estimate
+    cannot tell from the best is taken too.
     """
     with_dp, plain = ([job for job in ranked if (job.layout.dp > 1) == wanted] for wanted in (True, False))
     least = PLAUSIBLE_SHARE * (plain or with_dp)[0].load.cautious_tok_s
@@ -118,9 +123,14 @@ def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
         job.layout for job in (*with_dp[:1], *tp_alone[:1], *plain) if job.load.cautious_tok_s >= least
     )
     cheap = [job for job in ranked if job.schedule.is_search and job.schedule.start == "mid-stream"]
-    sure = sorted((job for job in cheap if not _in_doubt(job)), key=lambda job: -job.load.tok_s)
-    level = [job.layout for job in sure[:MAX_LEVEL] if job.load.tok_s >= LEVEL_SHARE * sure[0].load.tok_s]
+    sure = sorted((job for job in cheap if not _in_doubt(job)), key=_level, reverse=True)
+    level = [job.layout for job in sure[:MAX_LEVEL] if _level(job) >= LEVEL_SHARE * _level(sure[0])]
     return [job for job in ranked if job.layout in (*list(near)[:MAX_LAYOUTS], *level, stated.layout)]
+
+
+def _level(job: Job) -> float:
+    """A model with experts has many layouts with DP, and without the caution they would fill a search."""
+    return job.load.tok_s / (DP_CAUTION if job.layout.dp > 1 else 1)
 
 
 def _in_doubt(job: Job) -> bool:

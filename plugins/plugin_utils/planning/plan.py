@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+from ..config import server_flags
 from ..config.settings import Settings
 from ..config.study import Study
 from ..errors import InputError
+from ..grouping import group
 from ..records import keys
-from . import cell_warnings, layout_choice, teams, traffic_checks
+from . import cell_warnings, layout_choice, model_checks, teams, traffic_checks
 from .entry import Entry, ShapeSource, entries, settings_of, told_apart
 from .job import Job
 from .machine import Machine
@@ -28,6 +30,7 @@ class PlannedCell:
     jobs: Sequence[Job]  # more than one in a layout search, the most promising first
     reason: str | None = None  # why it does not fit
     impossible: bool = False  # on any machine, so that the study is at fault
+    lacks_memory: bool = False  # that is the reason, and not the hosts' number or kind
 
     @property
     def job(self) -> Job:
@@ -36,6 +39,10 @@ class PlannedCell:
     @property
     def fits(self) -> bool:
         return self.reason is None
+
+    @property
+    def lacks_hosts(self) -> bool:
+        return len(self.job.mates) < self.job.helpers
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -78,19 +85,34 @@ def _settings_on(study: Study, entry: Entry, machine: Machine) -> Settings:
     return settings_of(entry.model, machine.gpu, [Settings(**machine.type.settings), *of_study, machine.variables])
 
 
-def refuse_unworkable(cells: Sequence[PlannedCell]) -> None:
-    """Stop a sweep that could only waste rent, before anything is installed."""
+def refuse_bad_input(cells: Sequence[PlannedCell]) -> None:
+    """Refuse a host's cells where the study or the inventory is at fault.
+
+    That a model needs more memory, or a cell more machines, is an answer of the plan and no mistake.
+    """
     for cell in cells:
         if cell.job.machine.type.device == "other":
             raise InputError(f"Host {cell.job.machine.host}: {_undriven(cell.job.machine)}")
     if impossible := [cell for cell in cells if cell.impossible]:
-        raise InputError(_with_reasons("The study has a layout that cannot work", impossible))
+        raise InputError(_with_reasons("The study cannot be measured as it is written", impossible))
+    if cells and not any(cell.fits or cell.lacks_memory or cell.lacks_hosts for cell in cells):
+        raise InputError(_with_reasons(f"No cell of the study can run on host {cells[-1].job.machine.host}", cells))
+
+
+def refuse_unworkable(cells: Sequence[PlannedCell]) -> None:
+    """Stop a sweep that could only waste rent, before anything is installed."""
+    refuse_bad_input(cells)
     if cells and not any(cell.fits for cell in cells):
         raise InputError(_with_reasons("No cell of the study fits", cells))
 
 
 def _with_reasons(opening: str, cells: Sequence[PlannedCell]) -> str:
-    return "\n".join([f"{opening}:", *(f"  {cell.job.label}: {cell.reason}" for cell in cells)])
+    """List each reason once, with the first cell that has it."""
+    lines = [f"{opening}:"]
+    for reason, (first, *others) in group(cells, lambda cell: cell.reason).items():
+        more = f", and {len(others)} more" if others else ""
+        lines.append(f"  {first.job.label}{more}: {reason}")
+    return "\n".join(lines)
 
 
 def _cell(job: Job) -> PlannedCell:
@@ -102,9 +124,11 @@ def _cell(job: Job) -> PlannedCell:
         return PlannedCell(jobs, reason, impossible=True)
     if reason := layout_choice.machine_misfit(job) or teams.misfit(job):
         return PlannedCell(jobs, reason)
+    if job.prefill and job.prefill.fit and (reason := job.prefill.fit.misfit()):
+        return PlannedCell(jobs, f"for the prefill {reason}. Raise prefill.tp", lacks_memory=True)
     reason = job.fit.misfit() if job.fit else None
     if reason:
-        return PlannedCell(jobs, f"{reason}. {layout_choice.way_to_fit(job)}")
+        return PlannedCell(jobs, f"{reason}. {layout_choice.way_to_fit(job)}", lacks_memory=True)
     return PlannedCell(jobs)
 
 
@@ -115,10 +139,18 @@ def _undriven(machine: Machine) -> str:
     )
 
 
+def _beyond_layout(job: Job) -> str | None:
+    return server_flags.beyond_layout(job.settings.server_args, job.settings.env, job.layout.dp)
+
+
 def _impossibility(job: Job) -> str | None:
     return (
-        traffic_checks.impossibility(job, job.schedule, job.server.options.context)
+        model_checks.impossibility(job)
+        or (job.prefill and model_checks.impossibility(job.prefill))
+        or traffic_checks.impossibility(job, job.schedule, job.server.options.context)
         or traffic_checks.exposure(job.settings.workload, job.server.args, job.settings.env)
         or teams.impossibility(job)
+        or _beyond_layout(job)
+        or (job.prefill and _beyond_layout(job.prefill))
         or layout_choice.layout_flaw(job)
     )

@@ -9,7 +9,7 @@ from ..capacity.layout import Layout
 from ..capacity.options import EngineOptions
 from ..config import flags
 from ..engines.vllm import options as vllm
-from .entry import Entry
+from .entry import Entry, model_context
 from .machine import Machine
 
 FIXED_MEMORY_SHARE = 0.9  # of each GPU, in a fixed layout
@@ -73,10 +73,12 @@ class Server:
     @property
     def _own_options(self) -> EngineOptions:
         shape, settings, device = self.entry.shape, self.entry.settings, self.machine.type.device
-        context = settings.workload.context
+        context, limit = settings.workload.context, model_context(shape, settings)
+        if limit and settings.workload.longest <= limit:
+            context = min(context, limit)
         sizes_own_cache = not self._is_fixed and vllm.measures_memory(settings.vllm_version, device)
         return EngineOptions(
-            context=min(context, shape.context) if shape and shape.context else context,
+            context=context,
             memory_share=None if sizes_own_cache else FIXED_MEMORY_SHARE,
             # Within a host, a cache that is sized in this way could not be read over NVLink.
             measures_memory=sizes_own_cache and self.handover == "across-hosts",

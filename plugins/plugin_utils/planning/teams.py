@@ -101,7 +101,7 @@ def impossibility(job: Job) -> str | None:
         return f"A separate prefill cannot be combined with {clashes[0]}. Remove one of them."
     if job.prefill.machine.type.device != job.machine.type.device:
         return f"vLLM cannot pass a KV cache from {job.prefill.machine.gpu} to {job.machine.gpu}. Change prefill.gpu."
-    problem = flaw(job.prefill.layout, job.shape) if job.shape else None
+    problem = flaw(job.prefill.layout, job.shape) if job.shape and not job.shape.is_guessed else None
     if problem:
         return f"For the prefill: {problem}"
     if not can_hand_over(job.prefill, layout):
@@ -141,9 +141,6 @@ def misfit(job: Job) -> str | None:
         can_share = prefill.machine.gpu == job.machine.gpu and left > 0
         sharing = f" (or set gpus: {left}, to share this one)" if can_share else ""
         return f"{needed} {prefill.machine.gpu}{sharing}"
-    reason = prefill.fit.misfit() if prefill.fit else None
-    if reason:
-        return f"for the prefill {reason}. Raise prefill.tp"
     return None
 
 

@@ -12,12 +12,13 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from ..plugins.plugin_utils.config.model_shape import ModelShape
 from ..plugins.plugin_utils.config.offers import offer_id
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.planning import estimate
 from ..plugins.plugin_utils.planning.estimate import Experience, Span, time_range
 from ..plugins.plugin_utils.planning.machine import misspelt_gpus, unmatched_products
-from ..plugins.plugin_utils.planning.plan import PlannedCell
+from ..plugins.plugin_utils.planning.plan import PlannedCell, refuse_bad_input
 from ..plugins.plugin_utils.records.trial import Trial
 from ..plugins.plugin_utils.scheduling import time_left
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
@@ -110,6 +111,8 @@ def _download_gb(cells: Sequence[PlannedCell]) -> float:
 
 def groups(sweeps: Sequence[HostPlan]) -> list[HostGroup]:
     _refuse_two_prices(sweeps)
+    for sweep in sweeps:
+        refuse_bad_input(sweep.served)
     found: dict[tuple[str, ...], list[HostPlan]] = {}
     for sweep in sweeps:
         found.setdefault(tuple(cell.claim for cell in sweep.cells), []).append(sweep)
@@ -158,6 +161,7 @@ def _cell_json(group: HostGroup, cell: PlannedCell) -> dict[str, Any]:
         "kv_cache_tokens": job.fit and job.fit.kv_tokens,
         "sequences": job.fit and job.fit.sequences,
         "download_gb": job.download.size_gb,
+        "weights_missing": bool(job.shape and job.shape.weights_missing),
         "usd_per_gpu_hour": group.sweep.price,
         "seconds": time and [round(time.low), round(time.high)],
         "usd": group.usd(time, cell),
@@ -246,15 +250,22 @@ def _table(group: HostGroup) -> Table:
         sequences = job.fit and job.fit.sequences
         about = "~" if job.fit and job.fit.unchecked else ""
         prefill = [job.setup.prefill.label] if job.setup.prefill else []
+        verdict = "no fit" if cell.lacks_memory else "skipped"
         table.add_row(
             _name(cell),
             str(job.setup.gpus),
-            "\n".join([*(str(one.layout) for one in cell.jobs), *prefill]) if cell.fits else "no fit",
+            "\n".join([*(str(one.layout) for one in cell.jobs), *prefill]) if cell.fits else verdict,
             f"{about}{sequences:,}" if sequences and cell.fits else "",
-            f"{job.shape.size_gb:,.1f}" if job.shape else "?",
+            _size(job.shape),
             time_range(group.cell_time(cell)) if cell.fits else "",
         )
     return table
+
+
+def _size(shape: ModelShape | None) -> str:
+    if shape is None or (shape.is_guessed and not shape.size_gb):
+        return "?"
+    return f"{'~' if shape.weights_missing else ''}{shape.size_gb:,.1f}"
 
 
 def _traffic_line(cell: PlannedCell) -> str:
@@ -276,8 +287,7 @@ def _notes(sweep: HostPlan, in_use: set[str]) -> list[str]:
     cells_of: dict[str, dict[str, None]] = defaultdict(dict)
     named = [(f"{cell.job.model.id.rpartition('/')[2]} on {cell.job.setup.gpus}", cell) for cell in sweep.cells]
     for name, cell in named:
-        skipped = cell.reason if cell.impossible else f"Skipped, since {cell.reason}."
-        for note in cell.warnings if cell.fits else [str(skipped)]:
+        for note in cell.warnings if cell.fits else [f"Skipped, since {cell.reason}."]:
             cells_of[note][name] = None
     lines = misspelt_gpus(sweep.study, in_use) + unmatched_products(sweep.study, in_use)
     for note, names in cells_of.items():

@@ -3,12 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
+from ...capacity import context
+from ...capacity.config_keys import SECTIONS, flattened
 from ...capacity.options import EngineOptions
 from ...config import flags, server_flags
 
 BATCH_LIMIT_FLAG = "--max-num-seqs"
 MEMORY_SHARE_FLAG = "--gpu-memory-utilization"
 TOKEN_SHARDS_FLAG = "--decode-context-parallel-size"
+OVERRIDES_FLAG = "--hf-overrides"
+LONG_CONTEXT_VARIABLE = "VLLM_ALLOW_LONG_MAX_MODEL_LEN"
 _MEASURING_FLAG = "--enable-extensible-kv-cache"
 # vLLM refuses that flag beside these.
 _UNMEASURED = ("--kv-cache-memory-bytes", "--num-gpu-blocks-override", "--enable-elastic-ep")
@@ -24,10 +28,12 @@ _WEIGHT_BYTES = {
     "mxfp8": 33 / 32,
 }
 _PARTLY_QUANTISING = ("online", "experts_int8", "nvfp4_per_token", "lut_b_moe", "mxfp4_hadamard32", "torchao")
+_CONFIG_FILES = ("--config", "--hf-config-path")
+_COSTLY = ("--speculative-config", "--spec-method", "--spec-model", "--enable-lora", "--enable-eplb")
 _UNPLANNED = (
-    *("--speculative-config", "--hf-overrides", "--num-gpu-blocks-override", "--kv-cache-dtype-skip-layers"),
-    *("--enable-lora", "--enable-eplb", "--prefill-context-parallel-size", "--quantization-config"),
-    *("--spec-method", "--spec-model"),
+    *("--num-gpu-blocks-override", "--kv-cache-dtype-skip-layers", "--quantization-config"),
+    *_COSTLY,
+    *_CONFIG_FILES,
 )
 
 
@@ -55,6 +61,8 @@ def from_flags(given: flags.Flags) -> EngineOptions:
     value_bytes = 4 if flags.first(named, "--dtype") in ("float", "float32") else 2
     unplanned = {flag.partition(".")[0] for flag, values in named.items() if values is not None} & set(_UNPLANNED)
     unplanned |= {f"--quantization {quantization}"} if quantization in _PARTLY_QUANTISING else set()
+    overrides = flags.json_object(named, OVERRIDES_FLAG) or {}
+    unplanned |= {OVERRIDES_FLAG} if flattened(overrides).keys() - {*context.KEYS, *SECTIONS} else set()
 
     def count(flag: str) -> int | None:
         return int(flags.number(named, flag) or 0) or None
@@ -86,8 +94,25 @@ def from_flags(given: flags.Flags) -> EngineOptions:
         measures_memory=is_on(_MEASURING_FLAG) if _MEASURING_FLAG in named else None,
         mistral_format="mistral" in (flags.first(named, "--config-format"), flags.first(named, "--load-format")),
         favours_throughput=flags.first(named, "--performance-mode") == "throughput",
+        overrides=overrides,
+        has_own_config=any(map(is_on, _CONFIG_FILES)),
+        disables_window=is_on("--disable-sliding-window"),
+        generates=_generates(named),
         unplanned=tuple(sorted(unplanned)),
+        costly=tuple(sorted(unplanned.intersection(_COSTLY))),
     )
+
+
+def _generates(named: flags.Flags) -> bool | None:
+    runner = flags.first(named, "--runner") or "auto"
+    if runner != "auto":
+        return runner != "pooling"
+    return False if flags.first(named, "--convert") in ("embed", "classify", "reward") else None
+
+
+def allows_long_context(env: Mapping[str, str]) -> bool:
+    """Return whether vLLM will start with a context beyond the model's."""
+    return env.get(LONG_CONTEXT_VARIABLE, "").strip().lower() in ("1", "true")
 
 
 def release(version: str) -> tuple[int, ...]:
