@@ -13,6 +13,10 @@ SHARDS = [f"model-0000{number}-of-00004.safetensors" for number in range(1, 5)]
 INDEX = "model.safetensors.index.json"
 
 
+def in_folder(model_shape, gpu="h100", **settings):
+    return cell(model_shape, gpu, models=["/srv/model"], **settings)
+
+
 def pointer(size):
     return f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize {size}\n"
 
@@ -47,9 +51,18 @@ def folder_shape(folder, config, files):
 def test_missing_weights_still_count_against_a_small_gpu(tmp_path, files, size_gb):
     found = folder_shape(tmp_path, LLAMA_70B, files)
     assert (found.size_gb, found.weights_missing) == (pytest.approx(size_gb, abs=0.05), True)
-    assert "the weights take 14" in cell(found, "rtx4090", gpus=1).reason
-    assert cell(found, tp=4).warnings[0].startswith("Files of its weights are missing, so their size is an estimate")
-    assert cell(found, tp=4, server_args="--load-format dummy").warnings == []
+    assert "the weights take 14" in in_folder(found, "rtx4090", gpus=1).reason
+    assert (
+        in_folder(found, tp=4).warnings[0].startswith("Files of its weights are missing, so their size is an estimate")
+    )
+    assert in_folder(found, tp=4, server_args="--load-format dummy").warnings == []
+
+
+def test_a_repository_without_weights_serves_only_random_ones():
+    found = from_config(LLAMA_8B, {"model.gguf": 5 * 10**9})
+    assert (cell(found).impossible, "has no weights" in cell(found).reason) == (True, True)
+    random = cell(found, server_args="--load-format dummy")
+    assert (random.fits, random.job.download.size_gb) == (True, 0)
 
 
 def test_whole_files_give_the_size_whatever_their_index_says(tmp_path):
@@ -64,8 +77,8 @@ def test_a_quantised_copy_is_not_sized_by_the_index_of_its_original(tmp_path):
 
 def test_missing_weights_of_an_unknown_precision_are_not_checked_and_take_at_least_four_bits():
     unknown = from_config(LLAMA_70B | {"quantization_config": {"quant_algo": "MIXED_PRECISION"}}, {})
-    assert "the precision in quantization_config" in cell(unknown).warnings[-1]
-    assert not cell(unknown, "rtx4090").fits
+    assert "the precision in quantization_config" in in_folder(unknown).warnings[-1]
+    assert in_folder(unknown, "rtx4090").lacks_memory
 
 
 @pytest.mark.parametrize("name", planning.REAL_CONFIGS)
@@ -130,3 +143,10 @@ def test_a_config_that_is_not_understood_names_its_key_and_is_still_weighed(tmp_
     for layout in ({"tp": 3}, {"dp": 8}):  # nothing is known that would forbid these
         planned = cell(found, **layout)
         assert (planned.fits, named in planned.warnings[-1], planned.job.fit.kv_tokens) == (True, True, None)
+
+
+def test_nothing_is_estimated_from_neither_a_shape_nor_a_size():
+    planned = in_folder(from_config({"depth": 40}, {}), layout="search")
+    assert (planned.job.fit, [str(job.layout) for job in planned.jobs]) == (None, ["8 × TP1"])
+    assert "their size is unknown" in planned.warnings[0]
+    assert "no num_hidden_layers" in planned.warnings[1]

@@ -87,6 +87,8 @@ def test_each_remedy_for_a_long_context_leads_to_a_plan():
         ({"server_args": "--device-ids 0,1"}, "the same GPUs"),
         ({"env": {"VLLM_DP_SIZE": 2}}, "set dp instead"),
         ({"server_args": "--gpu-memory-utilization 90"}, "write 0.9"),
+        ({"server_args": "--gpu-memory-utilization 90%"}, "takes a number"),
+        ({"server_args": "--max-num-seqs 0"}, "above zero"),
         ({"server_args": "--hf-overrides yarn"}, "takes a JSON object"),
         ({"server_args": "--runner pooling"}, "generates no text"),
         ({"server_args": "--convert embed"}, "generates no text"),
@@ -132,7 +134,7 @@ def test_a_pooling_module_or_an_override_changes_what_a_decoder_is(project):
     folder = project.write("model/config.json", json.dumps(decoder)).parent
     project.write("model/modules.json", json.dumps([{"path": "1", "type": "sentence_transformers.models.Pooling"}]))
     assert "sentence-transformers" in cell(look_up(str(folder))).reason
-    assert cell(look_up(str(folder)), server_args="--runner generate").fits
+    assert cell(look_up(str(folder)), models=[str(folder)], server_args="--runner generate").fits
     reranking = overriding(architectures=["Qwen3ForSequenceClassification"])
     assert "reranker" in cell(shape(decoder, 16), server_args=reranking).reason
 
@@ -237,6 +239,7 @@ def test_the_flags_that_take_lists_are_those_in_vllms_help(shared_data):
         ({"models": [{"id": "a/b", "variants": {}}]}, "at the top of the study"),
         ({"per_gpu": {"h100": {"revision": "x"}}}, "in a model's entry"),
         ({"variants": {"workload": {"repeat": 2}}}, "Did you mean 'repeats'"),
+        ({"per_gpu": {4090: {"models": []}}}, "at the top of the study"),
         ({"workload": {"concurrency": 2}}, "one level further out"),
         ({"prefill": {"size": 2}}, r"Choose from: gpu, gpus, tp\.$"),
         ({"gpu_types": {"h20": {"memory": 2}}}, "Did you mean 'memory_mib'"),

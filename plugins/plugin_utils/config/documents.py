@@ -39,7 +39,7 @@ def check(data: Any, schema: type[Schema], source: str, root: yaml.Node | None =
             keys = list(_keys_in(data, error["loc"]))
             line = f", line {_line_of(root, keys)}" if root else ""
             place = f"{source}{line}: {'.'.join(map(str, keys))}".rstrip(": ")
-            problems.setdefault(place, []).append(_explain(error, keys, schema))
+            problems.setdefault(place, []).append(_explain(error, schema))
         places = [place for place in problems if not any(_inside(other, place) for other in problems)]
         raise InputError("\n".join(f"{place}: {' Or: '.join(problems[place])}" for place in places[:10])) from None
 
@@ -48,15 +48,15 @@ def _inside(place: str, outer: str) -> bool:
     return place.rpartition(": ")[2].startswith(outer.rpartition(": ")[2] + ".")
 
 
-def _explain(error: ErrorDetails, keys: Sequence[int | str], schema: type[BaseModel]) -> str:
+def _explain(error: ErrorDetails, schema: type[BaseModel]) -> str:
     key = str(error["loc"][-1]) if error["loc"] else ""
     if error["type"] == "extra_forbidden":
-        return unknown_keys.explain(key, keys[:-1], schema)
+        return unknown_keys.explain(key, error["loc"][:-1], schema)
     if error["type"] == "missing":
         return f"{key} is missing. Add it."
     if error["type"] == "value_error":
         return error["msg"].removeprefix("Value error, ")
-    is_sweep = isinstance(error["input"], list) and error["type"] in _NOT_A_SCALAR
+    is_sweep = isinstance(error["input"], list) and error["type"] in _NOT_A_SCALAR and not key.isdigit()
     remedy = " To compare several values, give each its own entry under `variants`." if is_sweep else ""
     return f"{error['msg']}, not {error['input']!r:.60}.{remedy}"
 

@@ -88,5 +88,10 @@ class ModelShape:
         return [self.kinds[kind] for kind in self.pattern] or plain * self.layers
 
     @property
+    def is_unknown(self) -> bool:
+        """Whether not even its size is known."""
+        return self.is_guessed and not self.size_gb
+
+    @property
     def depth(self) -> int:
         return len(self.pattern) or self.layers

@@ -21,7 +21,10 @@ _ELSEWHERE = {
         "trust_remote_code",
     ),
     "not allowed here. It belongs at the top of the study, or in a model's entry.": ("per_gpu",),
-    "unknown key. A study lists its models under `models`, each with an `id`. --only chooses among them.": ("model",),
+    "unknown key. A study lists its models under `models`, each with an `id`. --only chooses among them.": (
+        "model",
+        "name",
+    ),
     "unknown key. A host's group in the inventory names its GPU type, and `gpus` is the number to use.": ("gpu",),
     "unknown key. Write `prices: {GPU: USD}` at the top of the study, or use --price GPU=USD.": ("price",),
     f"unknown key. {_OTHER_ENGINE}": ("engine", "engine_python", "image", "command", "url", "base_url"),

@@ -31,10 +31,8 @@ def warnings(job: Job) -> Iterator[str]:
     if job.layout.dp > 1 and job.machine.type.device == "cpu":
         yield "vLLM's CPU build cannot pass tokens between DP ranks, and dies at the first request. Remove dp."
     if job.fit is None:
-        yield (
-            "Fit not checked: the model's shape could not be read from here. The study's layout is used as it is, and"
-            " its time is only a guess."
-        )
+        cause = f"is not understood ({job.shape.unread})" if job.shape else "could not be read from here"
+        yield f"Fit not checked: the model's config {cause}. The study's layout is used, and its time is only a guess."
     else:
         yield from _cache_warnings(job, job.fit)
 

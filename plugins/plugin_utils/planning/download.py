@@ -20,6 +20,6 @@ class Download:
 
     @property
     def size_gb(self) -> float:
-        if self.shape is None or self.is_generated or self.model.startswith("/"):
+        if self.shape is None or self.is_generated or self.shape.weights_missing or self.model.startswith("/"):
             return 0
         return self.shape.size_gb

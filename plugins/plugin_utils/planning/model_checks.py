@@ -4,24 +4,20 @@ from collections.abc import Iterator
 
 from ..capacity import context
 from ..capacity.model_task import SENTENCE_MODEL, other_task
-from ..config import flags, server_flags
-from ..engines.vllm.options import LONG_CONTEXT_VARIABLE, MEMORY_SHARE_FLAG, OVERRIDES_FLAG, allows_long_context
+from ..engines.vllm.options import (
+    CONTEXT_FLAG,
+    LONG_CONTEXT_VARIABLE,
+    OVERRIDES_FLAG,
+    allows_long_context,
+    unusable_value,
+)
 from .entry import model_context
 from .job import Job
 
 
 def impossibility(job: Job) -> str | None:
     """Return why vLLM would not start with this model, or would not generate text with it, and the remedy."""
-    return _unusable_flag(job) or _other_task(job) or _beyond_context(job)
-
-
-def _unusable_flag(job: Job) -> str | None:
-    if flags.json_object(server_flags.in_force(job.settings.server_args), OVERRIDES_FLAG) is None:
-        return f"{OVERRIDES_FLAG} takes a JSON object. Write it as in '{{\"max_position_embeddings\": 131072}}'."
-    share = job.server.options.memory_share
-    if share is not None and not 0 < share <= 1:
-        return f"{MEMORY_SHARE_FLAG} {share:g} is not a share of the memory. For 90%, write 0.9."
-    return None
+    return unusable_value(job.settings.server_args) or _other_task(job) or _no_weights(job) or _beyond_context(job)
 
 
 def _other_task(job: Job) -> str | None:
@@ -39,6 +35,17 @@ def _other_task(job: Job) -> str | None:
     return f"It is {task}, and rentbench measures only decoders that generate text from a prompt. Choose such a model."
 
 
+def _lacks_weights(job: Job) -> bool:
+    return bool(job.shape and job.shape.weights_missing) and not job.server.options.random_weights
+
+
+def _no_weights(job: Job) -> str | None:
+    """A folder may be complete on the host, but a repository is the same everywhere."""
+    if _lacks_weights(job) and not job.model.id.startswith("/"):
+        return "Its repository has no weights that vLLM can load. Choose one with safetensors files."
+    return None
+
+
 def _needed(job: Job) -> int:
     """The tokens that the server must allow in one sequence."""
     return int(max(job.server.options.context or 0, job.settings.workload.longest))
@@ -54,7 +61,7 @@ def _beyond_context(job: Job) -> str | None:
     if longest > limit:
         problem = f"The workload's {longest:,} tokens exceed the context of the model, {limit:,}. Shorten the workload"
     else:
-        problem = f"--max-model-len {_needed(job):,} exceeds the context of the model, {limit:,}. Lower it"
+        problem = f"{CONTEXT_FLAG} {_needed(job):,} exceeds the context of the model, {limit:,}. Lower it"
     yarn = context.overridden(job.shape, options).yarn_context or 0
     if yarn > limit:
         return (
@@ -71,9 +78,6 @@ def warnings(job: Job) -> Iterator[str]:
     limit = model_context(job.shape, job.settings)
     if limit and job.settings.workload.longest > limit:
         yield f"The workload exceeds the model's context of {limit:,} tokens, so answers may be nonsense or fail."
-    if job.shape and job.shape.weights_missing and not job.server.options.random_weights:
-        if job.model.id.startswith("/"):
-            remedy = "The host needs all of them at that path."
-        else:
-            remedy = "vLLM will not start without them, so choose a repository of safetensors weights."
-        yield f"Files of its weights are missing, so their size is an estimate. {remedy}"
+    if job.shape and _lacks_weights(job):
+        size = "unknown" if job.shape.is_unknown else "an estimate"
+        yield f"Files of its weights are missing, so their size is {size}. The host needs all of them at that path."

@@ -49,7 +49,7 @@ class Server:
     def fit(self) -> Fit | None:
         """How the model sits in the GPUs' memory, or None if its shape is unknown."""
         shape, settings = self.entry.shape, self.entry.settings
-        if shape is None:
+        if shape is None or shape.is_unknown:
             return None
         stated = vllm.from_flags(vllm.to_flags(self._own_options, self._stated))
         version, device = settings.vllm_version, self.machine.type.device

@@ -12,6 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Column, Table
 
+from ..plugins.plugin_utils.capacity.fit import Fit
 from ..plugins.plugin_utils.config.model_shape import ModelShape
 from ..plugins.plugin_utils.config.offers import offer_id
 from ..plugins.plugin_utils.errors import InputError
@@ -142,6 +143,11 @@ def _seconds(span: Span | None) -> list[float] | None:
     return [span.low, span.high] if span else None
 
 
+def _sequences(fit: Fit | None) -> int | None:
+    """A stand-in for an unknown shape says nothing of the cache that is worth showing."""
+    return fit.sequences if fit and not fit.shape.is_guessed else None
+
+
 def _cell_json(group: HostGroup, cell: PlannedCell) -> dict[str, Any]:
     job, time = cell.job, group.cell_time(cell)
     return job.setup.cell | {
@@ -159,7 +165,7 @@ def _cell_json(group: HostGroup, cell: PlannedCell) -> dict[str, Any]:
         "concurrency": job.settings.concurrency,
         "rate": job.schedule.rate,
         "kv_cache_tokens": job.fit and job.fit.kv_tokens,
-        "sequences": job.fit and job.fit.sequences,
+        "sequences": _sequences(job.fit),
         "download_gb": job.download.size_gb,
         "weights_missing": bool(job.shape and job.shape.weights_missing),
         "usd_per_gpu_hour": group.sweep.price,
@@ -247,7 +253,7 @@ def _table(group: HostGroup) -> Table:
     table.pad_edge = table.show_edge = False
     for cell in group.sweep.cells:
         job = cell.job
-        sequences = job.fit and job.fit.sequences
+        sequences = _sequences(job.fit)
         about = "~" if job.fit and job.fit.unchecked else ""
         prefill = [job.setup.prefill.label] if job.setup.prefill else []
         verdict = "no fit" if cell.lacks_memory else "skipped"
@@ -263,7 +269,7 @@ def _table(group: HostGroup) -> Table:
 
 
 def _size(shape: ModelShape | None) -> str:
-    if shape is None or (shape.is_guessed and not shape.size_gb):
+    if shape is None or shape.is_unknown:
         return "?"
     return f"{'~' if shape.weights_missing else ''}{shape.size_gb:,.1f}"
 

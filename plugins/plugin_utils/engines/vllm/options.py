@@ -1,5 +1,6 @@
 """The planner's settings as flags of `vllm serve`, and what vLLM does where no flag is given."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ from ...capacity.options import EngineOptions
 from ...config import flags, server_flags
 
 BATCH_LIMIT_FLAG = "--max-num-seqs"
+CONTEXT_FLAG = "--max-model-len"
 MEMORY_SHARE_FLAG = "--gpu-memory-utilization"
 TOKEN_SHARDS_FLAG = "--decode-context-parallel-size"
 OVERRIDES_FLAG = "--hf-overrides"
@@ -28,6 +30,9 @@ _WEIGHT_BYTES = {
     "mxfp8": 33 / 32,
 }
 _PARTLY_QUANTISING = ("online", "experts_int8", "nvfp4_per_token", "lut_b_moe", "mxfp4_hadamard32", "torchao")
+# The numbers that a plan rests on, each with an example.
+_NUMBERS = {CONTEXT_FLAG: 8192, BATCH_LIMIT_FLAG: 256, "--max-num-batched-tokens": 8192, MEMORY_SHARE_FLAG: 0.9}
+_ACCEPTED = re.compile(r"[\d._]*[1-9][\d._]*[kKmMgG]?|(?i:auto)|-1|None")
 _CONFIG_FILES = ("--config", "--hf-config-path")
 _COSTLY = ("--speculative-config", "--spec-method", "--spec-model", "--enable-lora", "--enable-eplb")
 _UNPLANNED = (
@@ -42,7 +47,7 @@ def to_flags(chosen: EngineOptions, stated: flags.Flags) -> flags.Flags:
     named = server_flags.in_force(stated)
     is_settled = _MEASURING_FLAG in named or any(named.get(flag) is not None for flag in _UNMEASURED)
     ours = {
-        "--max-model-len": chosen.context,
+        CONTEXT_FLAG: chosen.context,
         BATCH_LIMIT_FLAG: chosen.batch_limit,
         MEMORY_SHARE_FLAG: chosen.memory_share,
         "--enable-expert-parallel": chosen.expert_parallel,
@@ -71,7 +76,7 @@ def from_flags(given: flags.Flags) -> EngineOptions:
         return named[flag] is not None if flag in named else default
 
     return EngineOptions(
-        context=flags.number(named, "--max-model-len"),
+        context=flags.number(named, CONTEXT_FLAG),
         batch_limit=count(BATCH_LIMIT_FLAG),
         memory_share=flags.number(named, MEMORY_SHARE_FLAG),
         expert_parallel=is_on("--enable-expert-parallel"),
@@ -108,6 +113,19 @@ def _generates(named: flags.Flags) -> bool | None:
     if runner != "auto":
         return runner != "pooling"
     return False if flags.first(named, "--convert") in ("embed", "classify", "reward") else None
+
+
+def unusable_value(given: flags.Flags) -> str | None:
+    """Return which flag that the planner reads has a value that vLLM would refuse, with the remedy."""
+    named = server_flags.in_force(given)
+    for flag, example in _NUMBERS.items():
+        if named.get(flag) is not None and not _ACCEPTED.fullmatch(flags.first(named, flag) or ""):
+            return f"{flag} takes a number above zero. Write it as in {flag} {example}."
+    if (share := flags.number(named, MEMORY_SHARE_FLAG) or 0) > 1:
+        return f"{MEMORY_SHARE_FLAG} {share:g} is not a share of the memory. For 90%, write 0.9."
+    if flags.json_object(named, OVERRIDES_FLAG) is None:
+        return f"{OVERRIDES_FLAG} takes a JSON object. Write it as in '{{\"max_position_embeddings\": 131072}}'."
+    return None
 
 
 def allows_long_context(env: Mapping[str, str]) -> bool:
