@@ -85,7 +85,8 @@ def helicone(second, asked, made):
         "cache_enabled": True,
         "cache_reference_id": "00000000-0000-0000-0000-000000000000",
         "request_body": {"messages": [{"role": "user", "content": [{"image_url": {"url": "tide.png"}}]}]},
-        "prompt_tokens": str(asked),
+        "prompt_tokens": str(asked - 64),
+        "prompt_cache_read_tokens": 64,
         "completion_tokens": str(made),
     }
 
@@ -96,6 +97,12 @@ def bedrock(second, asked, made):
         "input": {"inputBodyJson": {"messages": CHAT}, "inputTokenCount": asked - 100, "cacheReadInputTokenCount": 100},
         "output": {"outputBodyJson": {"output": {"message": {"content": []}}}, "outputTokenCount": made},
     }
+
+
+def bedrock_stream(second, asked, made):
+    totals = {"amazon-bedrock-invocationMetrics": {"inputTokenCount": asked, "outputTokenCount": made}}
+    events = [{"message": {"usage": {"input_tokens": asked, "output_tokens": 1}}}, totals]
+    return bedrock(second, asked, made) | {"output": {"outputBodyJson": events, "outputTokenCount": made}}
 
 
 def span(second, asked, made, **fields):
@@ -141,6 +148,14 @@ FORMS = {
     "helicone": json.dumps({"data": each(helicone), "error": None}),
     "bedrock": lines(*each(bedrock)),
     "bedrock in cloudwatch": as_csv({"@message": json.dumps(one)} for one in each(bedrock)),
+    "bedrock's streams": lines(*each(bedrock_stream)),
+    "two providers": lines(
+        {"ts": 0, "usage": {"prompt_tokens": 1200, "cached_tokens": 600, "completion_tokens": 10}},
+        {"ts": 4, "usage": {"input_tokens": 300, "cache_read_input_tokens": 100, "output_tokens": 30}},
+    ),
+    "a cache within the input": "ts,input_tokens,cache_read_tokens,output_tokens\n0,1200,600,10\n4,400,0,30\n",
+    "hits of the prefix cache": "ts,isl,osl,cache_hit,cached_tokens\n0,1200,10,true,256\n4,400,30,false,0\n",
+    "a day beside the time": as_csv(one | {"date": "2026-05-28"} for one in each(plain)),
     "otlp": lines(otlp(each(span))),
     "otlp a line each": lines(*(otlp([one]) for one in each(span))),
     "console exporter": "\n".join(json.dumps(one, indent=4) for one in each(console_span)),
@@ -202,6 +217,10 @@ def test_llmperf_has_no_times_and_marks_its_failures(summary):
         ({"cache_hit": True}, "cache_hit says that a gateway answered from its cache"),
         ({"cacheStatus": "SEMANTIC HIT"}, "cacheStatus says"),
         ({"cache_reference_id": "0a1b2c3d-1111-4222-8333-444455556666"}, "cache_reference_id says"),
+        ({"x-cache": "HIT"}, "x-cache says"),
+        ({"status": "429 Too Many Requests"}, "status says"),
+        ({"usage.unit": "CHARACTERS"}, "not tokens"),
+        ({"timestamp": "0001-01-01T00:00:00Z"}, "far from the others"),
         ({"status": "failure"}, "status says that the request failed"),
         ({"timestamp": "1970-01-01T00:00:00Z"}, "timestamp that is far from the others"),
         ({"type": "SPAN", "prompt_tokens": None, "completion_tokens": None, "input": "Look it up"}, "no model"),
@@ -221,6 +240,43 @@ def test_a_row_that_is_no_request_is_left_out_and_named(summary, write, line, od
 def test_one_time_far_from_the_rest_does_not_stretch_the_log(summary, stray):
     found = summary(lines(*({"ts": at, "isl": 9, "osl": 9} for at in (*range(START, START + 21), stray))))
     assert (found["requests"], found["duration_s"], "line 22" in found["notes"][0]) == (21, 20, True)
+
+
+def test_several_missing_times_do_not_stretch_it_either(summary):
+    found = summary("ts,isl\n" + "".join(f"{iso(at)},9\n" for at in (*range(6), -START, 1 - START)))
+    assert (found["requests"], found["duration_s"]) == (6, 5)
+
+
+def test_a_long_pause_is_kept_and_named(summary):
+    found = summary(lines(*({"ts": START + at, "isl": 9} for at in (*range(20), 3 * 86400))))
+    assert (found["requests"], "gap of 3.0 days before line 21" in found["notes"][0]) == (21, True)
+
+
+def test_equal_requests_of_one_tenant_all_count(summary):
+    assert summary("id,ts,isl\n" + "acme,1,9\n" * 5 + "acme,2,9\n" * 5)["requests"] == 10
+
+
+@pytest.mark.parametrize("other", [{"prompt_length": 400}, {"meta": {"context_tokens": 128000}}])
+def test_a_figure_that_is_no_count_does_not_replace_the_text(summary, other):
+    assert summary(lines({"prompt": "word" * 100, **other}))["mean_input_len"] == 100
+
+
+@pytest.mark.parametrize(
+    ("content", "told"),
+    [
+        ("total_input_tokens\n9000\n", "total_input_tokens is taken for one request"),
+        ("run_type,isl\nchain,9\nllm,9\n", "by its run_type no call to a model: 1 row"),
+        ("isl,osl,total_tokens\n100,10,900\n", "790 tokens that are in neither"),
+        ("input_tokens,cache_read_input_tokens\n100,50\n", "cache_read_input_tokens is added to the input"),
+    ],
+)
+def test_what_may_be_misread_is_named(summary, content, told):
+    assert told in summary(content)["notes"][0]
+
+
+def test_sums_last_until_their_end_and_over_empty_periods(summary):
+    found = summary("start_time,end_time,requests,isl\n0,60,10,900\n600,660,10,900\n660,720,,\n")
+    assert (found["requests"], found["duration_s"]) == (20, 720)
 
 
 def test_a_quiet_night_or_weekend_is_part_of_the_log(summary):
@@ -303,6 +359,8 @@ def test_several_models_are_named_and_the_offered_flag_chooses_one(summary):
         (MIXED, ["code=200", "stream=False"], 1),
         (lines(otlp(each(span)), otlp([span(9, 8, 7)], "search")), ["service.name=search"], 1),
         (lines(*each(plain), plain(1, 5, 5) | {"cache_hit": True}), ["cache_hit=true"], 1),
+        ("region,isl\nNA,5\nEU,5\nAP,5\n", ["region=NA", "region=EU"], 2),
+        (lines({"isl": 5, "cached": True}, {"isl": 5}), ["cached=true", "cached=false", "cached=null"], 2),
         ("app,isl\na,5\nb,many\n", ["app=a"], 1),
     ],
     ids=lambda value: "" if isinstance(value, bytes) else str(value)[-24:],
@@ -315,6 +373,13 @@ def test_where_chooses_rows_by_any_column(summary, content, where, requests):
     ("content", "where", "told"),
     [
         (MIXED, ["model name=huge"], "no row has model name=huge. Its model name has big one, small, embedder"),
+        (MIXED, ["code=200", "code=2000"], "no row has code=2000"),
+        ("question,isl\nwhat is my secret,5\n", ["question=x"], r"question=x\. Change"),
+        ("starting_at,input_tokens\n2026-05-01,9000\n", [], "starting_at shows that a row is a sum"),
+        ("sum(prompt_tokens)\n9000\n", [], "shows that a row is a sum"),
+        ("team,isl\na,5\nSubtotal,5\n" + "b,5\n" * 4, [], "line 3 holds totals"),
+        (json.dumps({"calls": each(plain), "by_model": each(plain)}), [], "lists calls, by_model"),
+        ('[{"prompt": "Hi \\ud83d"}]', [], "half a character"),
         (MIXED, ["team=a"], "no column team .* Its columns are timestamp, prompt_tokens"),
         (MIXED, ["stream"], "not COLUMN=VALUE"),
         (MIXED, ["stream!=true"], "not COLUMN=VALUE"),

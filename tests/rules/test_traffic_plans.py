@@ -42,7 +42,7 @@ def lines(objects):
 
 def test_where_chooses_the_rows_that_are_planned_and_sent(planned):
     rows = [{"model": "ab"[n % 2], "code": 200 + n // 4, "prompt": f"Question {n}", "osl": 5} for n in range(8)]
-    cell = planned(lines(rows), workload=FILE | {"where": {"model": "b", "code": [200, 299]}})
+    cell = planned(lines(rows), workload=FILE | {"where": {"model": "b", "code": [200, None]}})
     assert sorted(one.prompt.text for one in workloads.pool(cell.job.traffic.source).requests) == [
         "Question 1",
         "Question 3",

@@ -1,7 +1,7 @@
 """The traffic that a cell is measured under."""
 
 import math
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
@@ -26,7 +26,7 @@ _OWN_KEYS = {
 DERIVED = ("input_range", "output_range", "traffic")  # fields that rentbench fills in
 
 TimeUnit = Literal["s", "ms", "us", "ns"]
-Cell = str | bool | int | float
+Cell = str | bool | int | float | None
 TrafficForm = Literal["lengths", "text", "chat"]
 
 
@@ -75,7 +75,7 @@ class Workload(BaseModel):
     path: str | None = None
     time_unit: TimeUnit | None = None
     block_tokens: Count | None = Field(None, ge=1)
-    where: dict[str, Cell | list[Cell]] | None = None
+    where: dict[str, Cell | Annotated[list[Cell], Field(min_length=1)]] | None = None
     input_range: LengthRange | None = None
     output_range: LengthRange | None = None
     traffic: TrafficFacts | None = None

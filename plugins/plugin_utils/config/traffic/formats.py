@@ -18,7 +18,7 @@ from pydantic_core import from_json
 
 from ...errors import InputError
 from ...files import MIB
-from . import columns
+from . import columns, values
 
 MAX_BYTES, MAX_LINES = 1024 * MIB, 2_000_000
 PART_BYTES, PART_ROWS = 8 * MIB, 50_000
@@ -172,7 +172,7 @@ def _split(line: str) -> tuple[str, list[str]]:
 def _is_heading(names: Sequence[str]) -> bool:
     """Return whether these name an input. A title such as `Input tokens in May` does so only with an affix."""
     found = [one for one in map(columns.match, names) if one]
-    return any(one.meaning in ("input", "prompt") and (len(found) > 1 or not one.has_affix) for one in found)
+    return any(one.meaning in ("input", "prompt") and (len(found) > 1 or not one.is_loose) for one in found)
 
 
 def _heading(rows: Sequence[Sequence[str]]) -> int:
@@ -186,11 +186,18 @@ def _under_heading(parts: Iterable[pd.DataFrame], heading: int) -> Iterator[pd.D
     names: list[str] = []
     for part in parts:
         names = names or [str(name).strip() for name in part.iloc[0].fillna("")]
-        known = [name for name in names if columns.meaning_of(name)]
+        known = [name for name in names if columns.meaning_of(name) in ("input", "output", "time", *columns.TEXT)]
         if len(set(known)) < len(known):
             raise InputError(f"two columns on {part.index.name} {heading} have one name. Remove or rename one.")
         rows = part.drop(heading, errors="ignore").dropna(how="all").set_axis(names, axis="columns")
-        for place, row in rows.tail(3).iterrows():
-            if any(re.fullmatch(r"(?i)(grand )?(total|sum|average|mean)s?:?", str(value).strip()) for value in row):
-                raise InputError(f"{part.index.name} {place} holds totals, and is no request. Remove it.")
+        _refuse_totals(rows.tail(3))
+        if columns.meaning_of(names[0]) not in columns.TEXT:
+            _refuse_totals(rows.iloc[:, :1])
         yield rows.loc[:, ~rows.columns.duplicated() & (rows.columns != "")]
+
+
+def _refuse_totals(rows: pd.DataFrame) -> None:
+    for _, cells in rows.items():
+        is_total = values.texts(cells).str.fullmatch(r"(grand |sub.?)?(total|sum|average|mean)s?:?", case=False)
+        if is_total.any():
+            raise InputError(f"{rows.index.name} {is_total.idxmax()} holds totals, and is no request. Remove it.")

@@ -13,30 +13,41 @@ from . import columns, prompts
 CUT_SHARE = 0.01  # of prompts that are too short for their stated length, above which the text is not used
 BYTES_PER_TOKEN = (2.5, 7)  # beyond which a file's text is not what its counts were made of
 TEMPLATE_TOKENS = 64  # that a chat template may add to a mean prompt
-MOST_ANSWERS = 128  # that OpenAI gives to one request
 MOST_TOKENS = {"input": 2**24, "output": 2**21}  # which no model reads or writes in one request
+PARTS = {"cache_read": "input", "cache_write": "input", "reasoning": "output"}
+UNEXPLAINED_SHARE = 0.02  # of a stated total, above which a note says that tokens are missing
 
 Counts = dict[Any, "pd.Series[int]"]  # a column that the file lacks is zero
-_PARTS = {"cache_read": "input", "cache_write": "input", "reasoning": "output"}
 
 
-def stated(numbers: pd.DataFrame, names: Mapping[str, str]) -> Counts:
+def usually_apart(
+    part: "pd.Series[float]", whole: "pd.Series[float]", part_names: "pd.Series[Any]", whole_names: "pd.Series[Any]"
+) -> "pd.Series[float]":
+    """Mark the rows whose two columns count apart, going by their names or by a row in which the part is larger."""
+    apart = pd.Series(0.0, index=part.index)
+    for (part_name, whole_name), exceeds in (part > whole).groupby([part_names, whole_names]):
+        apart[exceeds.index] = float(exceeds.any() or columns.is_counted_apart(str(part_name), str(whole_name)))
+    return apart.where(whole.notna(), 0)
+
+
+def stated(numbers: pd.DataFrame, names: Mapping[str, str]) -> tuple[Counts, list[str]]:
     """Return the columns of whole numbers, with all that the model read in `input` and all it wrote in `output`."""
-    zero = pd.Series(0, index=numbers.index)
-    unused = ("time", "id", "parent")
-    counts = defaultdict(lambda: zero, {n: numbers[n].fillna(0).astype(np.int64) for n in numbers if n not in unused})
-    if {"input", "total"} <= counts.keys() and "output" not in counts:
-        counts["output"] = (counts["total"] - counts["input"]).clip(lower=0).where(counts["input"] > 0, 0)
-        return counts
-    rest, added = counts["total"] - counts["input"] - counts["output"], {"input": zero, "output": zero}
-    for part, whole in _PARTS.items():
-        if part in names and whole in names:
-            # A total shows whether the part is counted apart. Without one, the names or an impossible row do.
-            exceeds = counts[part] > counts[whole]
-            is_usual = columns.is_counted_apart(names[part], names[whole]) or (whole == "input" and bool(exceeds.any()))
-            is_apart = exceeds | (rest >= counts[part]).where(counts["total"] > 0, is_usual)
-            added[whole] = added[whole] + counts[part] * (is_apart & numbers[whole].notna())
-    return counts | {whole: counts[whole] + more for whole, more in added.items()}
+    zero, notes = pd.Series(0, index=numbers.index), []
+    kept = numbers.drop(columns=["time", "end", "id", "parent"], errors="ignore")
+    counts: Counts = defaultdict(lambda: zero, {name: kept[name].fillna(0).astype(np.int64) for name in kept})
+    has_total = (counts["total"] > 0) & (counts["input"] > 0)
+    if "output" not in numbers:
+        counts["output"] = (counts["total"] - counts["input"]).clip(lower=0) * has_total
+    for part, whole in PARTS.items():
+        rest = counts["total"] - counts["input"] - counts["output"]
+        added = counts[part] * ((counts[f"{part}_apart"] > 0) | (has_total & (rest >= counts[part])))
+        if added.any():
+            counts[whole] = counts[whole] + added
+            notes.append(f"Its {names[part]} is added to the {whole}. If {names[whole]} includes it, remove it.")
+    missing = ((counts["total"] - counts["input"] - counts["output"]) * has_total).sum()
+    if missing > UNEXPLAINED_SHARE * counts["total"].sum():
+        notes.append(f"Its {names['total']} has {missing:,} tokens that are in neither the input nor the output.")
+    return counts, notes
 
 
 def unanswered(numbers: pd.DataFrame, counts: Counts) -> "pd.Series[bool]":
@@ -57,8 +68,8 @@ def refuse_impossible(requests: pd.DataFrame) -> None:
 def several_answers(counts: Counts) -> "pd.Series[int]":
     """Return the answers that each request asked for. A column `n` that only numbers the rows asks for none."""
     asked = counts["answers"]
-    numbers_rows = len(asked) > 2 and bool((asked.diff().iloc[1:] == 1).all())
-    return asked.clip(1, 1 if numbers_rows or asked.max() > MOST_ANSWERS else None)
+    numbers_rows = len(asked) > 2 and asked.is_monotonic_increasing and asked.is_unique
+    return asked.clip(1, 1 if numbers_rows else None)
 
 
 def why_not_text(counts: Counts, served: "pd.Series[bool]") -> str | None:
@@ -82,8 +93,9 @@ def uses_cap(counts: Counts, *, use_text: bool) -> bool:
 
 
 def of_requests(counts: Counts, *, use_text: bool) -> pd.DataFrame:
-    is_capped = uses_cap(counts, use_text=use_text)
-    output, size = counts["cap"] * several_answers(counts) if is_capped else counts["output"], counts["bytes"]
+    output, size = counts["output"], counts["bytes"]
+    if uses_cap(counts, use_text=use_text):
+        output = counts["cap"] * several_answers(counts)
     answer = counts["answer_bytes"] * use_text
     answered, per_token = (output == 0) & (answer > 0), prompts.BYTES_PER_TOKEN
     return pd.DataFrame(

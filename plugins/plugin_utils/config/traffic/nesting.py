@@ -7,6 +7,8 @@ from typing import Any
 
 from pydantic_core import from_json
 
+from ...errors import InputError
+from ...text import listed
 from . import columns
 
 Row = dict[str, Any]
@@ -14,16 +16,19 @@ _OPENING = re.compile(r"""\s*(\[\s*)?\{\s*(["'])""")  # single quotes are as pan
 
 
 def rows(item: dict[str, Any]) -> list[Row]:
-    """Return the item as one row, or the requests in its lists if it only wraps them or sums them up."""
+    """Return the item as one row, or the requests in its list if it only wraps them or sums them up."""
     row: Row = {}
-    lists: list[list[Any]] = []
+    lists: dict[str, list[Any]] = {}
     _flatten(item, "", row, lists)
-    requests: list[Row] = []
-    for listed in lists:
-        inner = [found for one in listed if isinstance(one, dict) for found in rows(one)]
-        if any(_takes_the_place(one, row) for one in inner):
-            requests += (_inherited(row, one) | one for one in inner) if row else inner
-    return requests or [row]
+    if not lists:
+        return [row]
+    inside = {
+        name: [found for one in own if isinstance(one, dict) for found in rows(one)] for name, own in lists.items()
+    }
+    holders = [name for name, inner in inside.items() if any(_takes_the_place(one, row) for one in inner)]
+    if len(holders) > 1:
+        raise InputError(f"its lists {listed(holders)} may each hold the requests. Keep only one.")
+    return [_inherited(row, one) | one for one in inside[holders[0]]] if holders else [row]
 
 
 def holds_json(name: str, value: object) -> bool:
@@ -33,7 +38,7 @@ def holds_json(name: str, value: object) -> bool:
     return columns.meaning_of(name) not in columns.TEXT or (name.lower().endswith("input") and "role" in value)
 
 
-def _flatten(item: dict[Any, Any], path: str, row: Row, lists: list[list[Any]]) -> None:
+def _flatten(item: dict[Any, Any], path: str, row: Row, lists: dict[str, list[Any]]) -> None:
     for key, value in item.items():
         name = f"{path}{key}"
         if type(value) is str and value.lstrip()[:1] in "{[" and holds_json(name, value):
@@ -42,7 +47,7 @@ def _flatten(item: dict[Any, Any], path: str, row: Row, lists: list[list[Any]]) 
             if all(type(one) is dict and "key" in one and "value" in one for one in value):
                 _flatten({one["key"]: _untyped(one["value"]) for one in value}, f"{name}.", row, lists)
             else:
-                lists.append(value)
+                lists[name] = value
         elif type(value) is dict:
             _flatten(value, f"{name}.", row, lists)
         elif value is not None:
@@ -69,16 +74,20 @@ def _meanings(names: tuple[str, ...]) -> set[str | None]:
 
 
 def _takes_the_place(inner: Row, outer: Row) -> bool:
-    """Return whether a row from a list shows that the list holds the requests."""
-    meanings = _meanings(tuple(inner))
-    if meanings >= {"input", "output"}:
-        return True
-    has_prompt = not inner.keys().isdisjoint(("prompt", *columns.LISTS))
-    is_request = has_prompt or bool(meanings & {"input", "parent"})
-    return is_request and {"input", "prompt"}.isdisjoint(_meanings(tuple(outer)))
+    """Return whether a row from a list shows that the list holds the requests.
+
+    A request has lists with counts too, such as the events of its stream. Those have no time of their own.
+    """
+    own, around = _meanings(tuple(inner)), _meanings(tuple(outer))
+    if around.isdisjoint(("input", "prompt")):
+        return bool(own & {"input", "parent"}) or not inner.keys().isdisjoint(("prompt", *columns.LISTS))
+    if not own >= {"input", "output"}:
+        return False
+    has_own_count = any(columns.meaning_of(name) == "input" and "total" not in name.lower() for name in outer)
+    return "time" in own or not (has_own_count and around & {"time", "prompt"})
 
 
 def _inherited(outer: Row, inner: Row) -> Row:
-    """Return what a wrapper says of a row inside it. Its counts, its id and its status are its own."""
-    lacking = {"time", "model"} - _meanings(tuple(inner))
+    """Return what a wrapper says of a row inside it. Its counts and its id are its own."""
+    lacking = {"time", "end", "model", "cache_hit", "cache_result", "status"} - _meanings(tuple(inner))
     return {name: value for name, value in outer.items() if columns.meaning_of(name) in (None, *lacking)}

@@ -98,14 +98,14 @@ def content(prompt: Prompt) -> bytes:
     """Return all that the model reads, roughly in the order of a chat template."""
     if prompt.text:
         return prompt.text.encode()
-    tools = [json.dumps(prompt.tools)] if prompt.tools else []
+    tools = [json.dumps(prompt.tools, default=str)] if prompt.tools else []
     messages = (f"{one['role'][:1]}:{_said(one)}" for one in prompt.messages)
     return "\n".join((*tools, *messages)).encode()
 
 
 def as_text(prompt: Prompt) -> str:
     """Join a prompt's messages without their roles, so that it can be sent as one message."""
-    tools = [json.dumps(prompt.tools)] if prompt.tools else []
+    tools = [json.dumps(prompt.tools, default=str)] if prompt.tools else []
     return prompt.text or "\n\n".join((*tools, *map(_said, prompt.messages)))
 
 

@@ -14,8 +14,7 @@ import pandas as pd
 
 from ...errors import InputError
 from ...protocol.traffic import Prompt, Where
-from ...text import listed
-from . import columns, exclusions, nesting, prompts, rows, sharing, times, values
+from . import columns, exclusions, lengths, nesting, prompts, rows, sharing, times, values
 
 _COUNTS = ("input", "output", "cap", "cache_read", "cache_write", "reasoning")
 _MAYBE_COUNTS = ("total", "requests", "answers")  # whose names a file may use for something else
@@ -26,6 +25,7 @@ class Reading:
     """What the chosen rows of a file hold.
 
     `numbers` has a column for each meaning that is a count, a time or a mark, and a hash for `id` and `parent`.
+    A count that may be part of another has a mark such as `reasoning_apart`.
     A prompt has `bytes`, `answer_bytes`, `most_input`, `chat` and the hash `text`. `hashes` and `text_blocks` count a
     row's blocks, which follow each other in `ids`.
     """
@@ -42,17 +42,17 @@ def read(path: Path, where: Where) -> Reading:
     reading, parts = Reading(), []
     with _without_garbage_collection():
         for part in rows.parts(path, where):
-            if "time" in part.columns and "time" not in reading.names:
-                reading.has_dates = times.are_dates(part.columns["time"])
-            reading.names = {meaning: str(column.name) for meaning, column in part.columns.items()} | reading.names
+            if "time" in part.names and "time" not in reading.names:
+                reading.has_dates = times.are_dates(part.cells[part.names["time"][0]])
+            reading.names = {meaning: names[0] for meaning, names in part.names.items()} | reading.names
             reading.found |= dict.fromkeys(part.found)
             parts.append(_numbers(part, reading))
     if not any(map(len, parts)):
         raise InputError("it has no requests. Check the file.")
     if not reading.names.keys() & {"input", "prompt"}:
         raise InputError(
-            f"it has neither prompts nor their lengths. Its columns are {listed(list(reading.found))}. Name a column"
-            " prompt_tokens, prompt or messages. docs/traffic.md lists the other names."
+            f"it has neither prompts nor their lengths. {columns.named(reading.found)} Name a column prompt_tokens,"
+            " prompt or messages. docs/traffic.md lists the other names."
         )
     reading.numbers = pd.concat(parts)
     return reading
@@ -61,10 +61,10 @@ def read(path: Path, where: Where) -> Reading:
 def prompts_at(path: Path, where: Where, places: Collection[int]) -> dict[int, Prompt]:
     found: dict[int, Prompt] = {}
     for part in rows.parts(path, where):
-        is_wanted = part.places.isin(list(places))
-        wanted = {meaning: column[is_wanted] for meaning, column in part.columns.items()}
-        if "prompt" in wanted:
-            found |= {place: one for place, one in zip(part.places[is_wanted], _prompts(wanted), strict=True) if one}
+        wanted = part._replace(cells=part.cells[part.cells.index.isin(list(places))])
+        if "prompt" in wanted.names:
+            each = zip(wanted.cells.index, _prompts(wanted.by_meaning()), strict=True)
+            found |= {place: prompt for place, prompt in each if prompt}
     return found
 
 
@@ -82,12 +82,12 @@ def _without_garbage_collection() -> Iterator[None]:
 
 def _numbers(part: rows.Part, reading: Reading) -> pd.DataFrame:
     """Return a part's numbers, and add its blocks and models to the reading."""
-    numbers = pd.DataFrame(index=part.places)
+    given, numbers = part.by_meaning(), pd.DataFrame(index=part.cells.index)
     blocks: dict[str, list[Any]] = {}
-    for meaning, column in part.columns.items():
+    for meaning, column in given.items():
         if meaning in _COUNTS or (meaning in _MAYBE_COUNTS and values.are_counts(column)):
             numbers[meaning] = values.counts(column)
-        elif meaning == "time":
+        elif meaning == "time" or (meaning == "end" and "requests" in given):
             numbers[meaning] = times.read(column, dates=reading.has_dates)
         elif meaning in exclusions.MARKS:
             numbers[meaning] = values.texts(column).str.fullmatch(exclusions.MARKS[meaning], case=False).astype(float)
@@ -97,8 +97,12 @@ def _numbers(part: rows.Part, reading: Reading) -> pd.DataFrame:
             reading.models.update(values.tally(values.texts(column.dropna())))
         elif meaning == "hashes":
             blocks["hashes"] = _hash_lists(column)
-    if "prompt" in part.columns:
-        numbers, blocks["text_blocks"] = _with_text(numbers, [one or Prompt() for one in _prompts(part.columns)])
+    for meaning, whole in lengths.PARTS.items():
+        if meaning in given and whole in given:
+            sources = part.source(meaning), part.source(whole)
+            numbers[f"{meaning}_apart"] = lengths.usually_apart(numbers[meaning], numbers[whole], *sources)
+    if "prompt" in given:
+        numbers, blocks["text_blocks"] = _with_text(numbers, [one or Prompt() for one in _prompts(given)])
     for source, hashes in blocks.items():
         numbers[source] = list(map(len, hashes))
         reading.ids[source] += sharing.block_ids(hashes).tobytes()

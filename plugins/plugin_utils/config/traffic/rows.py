@@ -1,6 +1,6 @@
 """The chosen rows of a traffic file, a part at a time, with one column for each meaning."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -12,56 +12,40 @@ from ...errors import InputError
 from ...protocol.traffic import Where
 from ...text import listed
 from . import columns, formats, nesting, times, values
+from .where import Choice
 
 Columns = dict[str, "pd.Series[Any]"]  # by meaning; each keeps the name that it has in the file
 
 
 class Part(NamedTuple):
-    places: "pd.Index[int]"
-    columns: Columns
+    cells: pd.DataFrame  # under their names in the file
+    names: dict[str, list[str]]  # of the columns with each meaning, the preferred one first
     found: list[str]  # the names of all columns, known or not
+
+    def by_meaning(self) -> Columns:
+        return {meaning: values.merged(self.cells, names) for meaning, names in self.names.items()}
+
+    def source(self, meaning: str) -> "pd.Series[Any]":
+        """Return the name of the column from which each row has its value."""
+        return self.cells[self.names[meaning]].notna().idxmax(axis="columns")
 
 
 def parts(path: Path, where: Where = ()) -> Iterator[Part]:
     """Read a file's rows. Each has a place of its own, which is the same whatever `where` chooses."""
-    wanted: dict[str, set[str]] = defaultdict(set)
-    for column, value in where:
-        wanted[column].add(value.strip().casefold())
-    seen: dict[str, Counter[str]] = {column: Counter() for column in wanted}
+    choice = Choice(where)
     names: dict[str, None] = {}
-    chosen = 0
-    for frame, found in _flat(formats.batches(path), wanted):
+    for frame, found in _flat(formats.batches(path), choice):
         names |= dict.fromkeys(found)
-        keep = pd.Series(True, index=frame.index)
-        for column, allowed in wanted.items():
-            called = [name for name in found if columns.is_called(name, column)]
-            cells = values.texts(_merged(frame, sorted(called, key=len)))
-            seen[column].update(values.tally(cells))
-            keep &= cells.str.casefold().isin(allowed)
-        chosen += keep.sum()
-        yield Part(frame.index[keep], _by_meaning(frame[keep]), found)
-    for column in wanted:
-        _refuse_unknown(column, list(names))
-    if where and not chosen:
-        asked = " and ".join(f"{column}={value}" for column, value in where)
-        shown = (f" Its {column} has {listed(list(seen[column]))}." for column in seen if _is_safe_to_show(column))
-        raise InputError(f"no row has {asked}.{''.join(shown)} Change where.")
+        chosen = choice.rows_of(frame)
+        yield Part(chosen, _names(chosen), found)
+    choice.refuse_mistakes(list(names))
 
 
-def _refuse_unknown(column: str, names: list[str]) -> None:
-    if not any(columns.is_called(name, column) for name in names):
-        raise InputError(f"it has no column {column} to choose rows by. Its columns are {listed(names)}.")
-
-
-def _is_safe_to_show(column: str) -> bool:
-    return columns.meaning_of(column) not in columns.TEXT
-
-
-def _flat(batches: Iterable[formats.Batch], wanted: Iterable[str]) -> Iterator[tuple[pd.DataFrame, list[str]]]:
-    """Return each batch as a table of its known and wanted columns, and the names of all."""
+def _flat(batches: Iterable[formats.Batch], choice: Choice) -> Iterator[tuple[pd.DataFrame, list[str]]]:
+    """Return each batch as a table of the columns that are known or chosen by, and the names of all."""
 
     def needed(names: Iterable[str]) -> list[str]:
-        return [name for name in names if columns.match(name) or any(columns.is_called(name, one) for one in wanted)]
+        return [name for name in names if columns.match(name) or choice.needs(name)]
 
     last, is_wrapped = 0, False
     for batch in batches:
@@ -84,7 +68,7 @@ def _flat(batches: Iterable[formats.Batch], wanted: Iterable[str]) -> Iterator[t
 
 def _with_json(table: pd.DataFrame) -> list[str]:
     """Return the columns that hold JSON, going by their first hundred values."""
-    firsts = {name: table[name].dropna().head(100) for name in table.columns}
+    firsts = {name: table[name][~table[name].isin(("{}", "[]"))].dropna().head(100) for name in table.columns}
     return [name for name, cells in firsts.items() if any(nesting.holds_json(name, cell) for cell in cells)]
 
 
@@ -101,19 +85,21 @@ def _flat_rows(items: list[Any], places: "pd.Index[int]") -> list[nesting.Row]:
     return [row for item in items if item for row in nesting.rows(item)]
 
 
-def _by_meaning(frame: pd.DataFrame) -> Columns:
-    """Return one column for each meaning. A name with an affix is used only where there is no other."""
+def _names(frame: pd.DataFrame) -> dict[str, list[str]]:
+    """Return the columns for each meaning. A loose name is used only where there is no other."""
     candidates: dict[str, list[tuple[columns.Match, str]]] = defaultdict(list)
     for name in map(str, frame.dropna(axis="columns", how="all")):
         if (found := columns.match(name)) and (meaning := _meaning(found, frame[name])):
             candidates[meaning].append((found, name))
-    chosen = {}
+    names = {}
     for meaning, named in candidates.items():
-        best, _ = min(named)
-        if meaning in ("input", "output") and (best.has_affix or best.depth):
+        best, best_name = min(named)
+        if meaning in ("input", "output") and (best.is_loose or best.depth):
+            if "prompt" in candidates and "tokens" not in columns.words(best_name) and best.is_loose:
+                continue  # a length beside a text is often in characters
             _refuse_rivals(frame, [name for found, name in named if found[:2] == best[:2]], meaning)
-        chosen[meaning] = _merged(frame, [name for found, name in sorted(named) if found.has_affix == best.has_affix])
-    return chosen
+        names[meaning] = [name for found, name in sorted(named) if found.is_loose == best.is_loose]
+    return names
 
 
 def _meaning(found: columns.Match, column: "pd.Series[Any]") -> str | None:
@@ -133,11 +119,3 @@ def _refuse_rivals(frame: pd.DataFrame, names: list[str], meaning: str) -> None:
             f"{listed(names)} differ, and each could be the {meaning} tokens of a request. Give each request a row,"
             f" and name the right column {meaning}_tokens."
         )
-
-
-def _merged(frame: pd.DataFrame, names: list[str]) -> "pd.Series[Any]":
-    """Return the first of these columns, with the others' values in the rows that it leaves empty."""
-    merged = frame[names[0]] if names else pd.Series(None, index=frame.index, dtype=object)
-    for name in names[1:]:
-        merged = merged.where(merged.notna(), frame[name])
-    return merged

@@ -1,11 +1,15 @@
 """A summary of usage, in which a row adds up the requests of a period."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from ...errors import InputError
+from ...records.workload import TimeUnit
+from . import columns, times
+from .reading import Reading
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,36 @@ class Sums:
         return (
             f"Its rows are sums of requests ({self.column}), so it has no single request to send, and no peak."
             f" To measure its means, write workload: {{input_len: {self.mean_input:.0f}{output}}}{rate}."
+            f" If a row is one request, remove {self.column}."
         )
 
 
-def of(rows: pd.DataFrame, counts: "pd.Series[int]", column: str) -> Sums:
-    """Return the totals of rows that each count several requests. The last period is as long as the shortest."""
-    if "time" not in rows or not counts.all() or (rows["input"] < counts).any():
+def of(file: Reading, rows: pd.DataFrame, counts: "pd.Series[int]", unit: TimeUnit | None) -> Sums:
+    """Return the totals of these rows, which each count several requests."""
+    column, total = file.names["requests"], int(counts.sum())
+    is_timed = "time" in file.numbers and not file.numbers["time"][rows.index].hasnans
+    if not is_timed or not counts.all() or (rows["input"] < counts).any():
         raise InputError(
             f"its {column} gives a row several requests, and the tokens could be their sum or those of each. Export one"
             f" row for each request, or sums with a time in every row. If a row is one request, remove {column}."
         )
-    starts, total = np.unique(rows["time"]), int(counts.sum())
-    duration_s = float(np.ptp(starts) + np.diff(starts).min()) if len(starts) > 1 else None
-    return Sums(column, total, rows["input"].sum() / total, rows["output"].sum() / total, duration_s)
+    return Sums(column, total, rows["input"].sum() / total, rows["output"].sum() / total, _duration_s(file, unit))
+
+
+def _duration_s(file: Reading, unit: TimeUnit | None) -> float | None:
+    """Return the time that all periods cover, even empty ones. If no end is given, the last is the shortest."""
+    starts = np.unique(file.numbers["time"].dropna())
+    scale = times.SECONDS["s" if file.has_dates else unit or times.unit_of(starts, file.names)]
+    if "end" in file.numbers:
+        return float(file.numbers["end"].max() - starts[0]) * scale
+    return float(np.ptp(starts) + np.diff(starts).min()) * scale if len(starts) > 1 else None
+
+
+def refuse_uncounted(names: Mapping[str, str]) -> None:
+    """Refuse sums that do not count their requests, such as Anthropic's usage report."""
+    for meaning, sign in (("input", "sum"), ("time", "starting")):
+        if sign in columns.words(names.get(meaning, "")):
+            raise InputError(
+                f"its {names[meaning]} shows that a row is a sum, and no column says of how many requests. Add a column"
+                " named requests, or export one row for each request."
+            )

@@ -1,7 +1,5 @@
 """A traffic file as one table of numbers, with a row for each request, and notes on what was assumed."""
 
-import shlex
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,8 +9,7 @@ import pandas as pd
 from ...errors import InputError
 from ...protocol.traffic import Where
 from ...records.workload import TimeUnit, TrafficForm
-from ...text import counted, listed, one_line
-from . import columns, exclusions, lengths, reading, sharing, sums, times
+from . import columns, exclusions, lengths, reading, remarks, sharing, sums, times
 from .lengths import Counts
 from .reading import Reading
 from .sharing import Blocks, Ids
@@ -72,13 +69,15 @@ def read(
         return _table(reading.read(path, where), time_unit, block_tokens, where)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+    except UnicodeEncodeError:
+        raise InputError(f"{path}: a text has half a character, such as a cut-off emoji. Remove it.") from None
     except OSError as error:
         raise InputError(f"{path}: cannot be read ({error.strerror or error}). Check the path.") from None
 
 
 def _table(file: Reading, time_unit: TimeUnit | None, block_tokens: int | None, where: Where) -> TrafficTable:
     keep, notes = exclusions.apply(file.numbers, file.names, [column for column, _ in where])
-    counts = lengths.stated(file.numbers, file.names)
+    counts, added = lengths.stated(file.numbers, file.names)
     served = keep & ~lengths.unanswered(file.numbers, counts)
     use_text = bool(counts["bytes"][served].any())
     if use_text and (why := lengths.why_not_text(counts, served)):
@@ -96,15 +95,17 @@ def _table(file: Reading, time_unit: TimeUnit | None, block_tokens: int | None, 
     block = sharing.TEXT_BLOCK_BYTES if use_text else block_tokens or sharing.block_tokens(sizes, blocks)
     requests["blocks"] = np.minimum(blocks, -(-sizes // block))
 
-    is_summed = bool((counts["requests"][requests.index] > 1).any())
-    if "time" in file.numbers:
-        written = file.numbers["time"][requests.index]
-        arrivals = times.arrivals(written, file.names, time_unit, dates=file.has_dates, summed=is_summed)
+    summed = None
+    if (counts["requests"][requests.index] > 1).any():
+        summed = sums.of(file, requests, counts["requests"][requests.index], time_unit)
+    else:
+        sums.refuse_uncounted(file.names)
+        lengths.refuse_impossible(requests)
+    if "time" in file.numbers and not summed:
+        arrivals = times.arrivals(file.numbers["time"][requests.index], file.names, time_unit, dates=file.has_dates)
         notes, time_unit = notes + arrivals.notes, arrivals.unit
         if arrivals.seconds is not None:
             requests = requests.join(arrivals.seconds, how="inner").sort_values("time", kind="stable")
-    if not is_summed:
-        lengths.refuse_impossible(requests)
 
     estimated = use_text and bool((counts["input"][requests.index] == 0).any() or requests["answered"].any())
     return TrafficTable(
@@ -114,11 +115,11 @@ def _table(file: Reading, time_unit: TimeUnit | None, block_tokens: int | None, 
         form="lengths" if not use_text else "chat" if counts["chat"].any() else "text",
         estimated=estimated,
         skipped=skipped,
-        names=_used(file.names, counts, use_text=use_text, timed="time" in requests),
+        names=_used(file.names, counts, use_text=use_text, timed="time" in requests or bool(summed)),
         time_unit=time_unit,
         models=dict(file.models.most_common()),
-        sums=sums.of(requests, counts["requests"][requests.index], file.names["requests"]) if is_summed else None,
-        notes=[*notes, *_remarks(file, counts, requests.index, estimated=estimated)],
+        sums=summed,
+        notes=[*notes, *added, *remarks.of(file, counts, requests.index, estimated=estimated)],
     )
 
 
@@ -132,25 +133,3 @@ def _used(names: dict[str, str], counts: Counts, *, use_text: bool, timed: bool)
     meanings += ["time"] if timed else []
     meanings += columns.TEXT if use_text else ["hashes"]
     return {meaning: names[meaning] for meaning in meanings if meaning in names}
-
-
-def _remarks(file: Reading, counts: Counts, kept: "pd.Index[int]", *, estimated: bool) -> Iterator[str]:
-    """Say what the file holds that the requests do not show."""
-    if len(file.models) > 1:
-        column, models = file.names["model"], file.models.most_common()
-        each = listed([f"{model} ({counted(rows, 'row')})" for model, rows in models], most=8)
-        yield (
-            f"It names {len(models):,} models, which are read as one workload: {each}. To choose one, add"
-            f" --where {shlex.quote(f'{column}={one_line(models[0][0])}')}, or the same as where in the workload."
-        )
-    if several := (lengths.several_answers(counts)[kept] > 1).sum():
-        yield (
-            f"With several answers ({file.names['answers']}): {counted(several, 'request')}. Each is sent for one"
-            " answer, as long as all of them together."
-        )
-    if not estimated and counts["input"].any() and (cached := counts["cache_read"][kept].sum()):
-        share = cached / counts["input"][kept].sum()
-        yield f"{share:.0%} of its input came from a cache. Only what prompts or hash_ids share is shared in a run."
-    unread = [name for name in file.found if "tokens" in columns.words(name) and not columns.match(name)]
-    if estimated and unread:
-        yield f"Not read: {listed(unread, most=8)}. If those are its lengths, name them input_tokens and output_tokens."

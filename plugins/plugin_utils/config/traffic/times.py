@@ -14,12 +14,14 @@ from . import columns, exclusions, values
 from .values import Floats
 
 SECONDS: dict[TimeUnit, float] = {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
+DAY_S = 86_400
 EPOCH_S = (1e9, 4e9)  # from the year 2001 to 2096
-YEARS = (1970, 2200)  # a date outside them stands for a missing one
+LAST_YEAR = 2200  # a later date stands for a missing one
 SPREADSHEET_DAYS = (40_000, 55_000)  # from the year 2009 to 2050
 UNORDERED_SHARE = 0.25  # of the steps between rows that go up, and of those that go down
-# A few rows are astray if a gap of over a day parts them from the rest, and it is ten times as long as the rest.
-STRAY_SHARE, STRAY_GAP_S, STRAY_SPANS = 0.1, 86_400, 10
+# A few rows are astray if a gap of over a week parts them from the rest, and it is ten times as long as the rest.
+STRAY_SHARE, STRAY_GAP_S, STRAY_SPANS = 0.1, 7 * DAY_S, 10
+IF_SUMS = "If a row is a sum of requests, add a column named requests that counts them."
 
 
 class Arrivals(NamedTuple):
@@ -48,8 +50,8 @@ def are_absolute(column: "pd.Series[Any]") -> bool:
 def _of_dates(column: "pd.Series[Any]") -> Floats:
     texts = column.astype("string").str.strip().str.removesuffix(" UTC")
     parsed = pd.to_datetime(texts, format="ISO8601", utc=True, errors="coerce")
-    parsed = parsed.where(parsed.dt.year.between(*YEARS) & (texts.str.len() > 4))  # ISO 8601 takes 2000 for a year
-    return np.asarray((parsed - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64)
+    parsed = parsed.where((parsed.dt.year <= LAST_YEAR) & (texts.str.len() > 4))  # ISO 8601 takes 2000 for a year
+    return np.asarray((parsed - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds().clip(lower=0), np.float64)
 
 
 def read(column: "pd.Series[Any]", *, dates: bool) -> Floats:
@@ -61,29 +63,31 @@ def read(column: "pd.Series[Any]", *, dates: bool) -> Floats:
     return numbers
 
 
-def arrivals(
-    written: "pd.Series[float]", names: Mapping[str, str], unit: TimeUnit | None, *, dates: bool, summed: bool
-) -> Arrivals:
-    """Return the requests' times. `summed` is whether a row adds up a period, whose start is a round time."""
+def arrivals(written: "pd.Series[float]", names: Mapping[str, str], unit: TimeUnit | None, *, dates: bool) -> Arrivals:
     name = names["time"]
     if _are_latencies(written, name):
         return Arrivals(None, None, [f"Its {name} is in no order, so it is taken for a latency and not used."])
     if written.hasnans:
         place = f"{written.index.name} {written.isna().idxmax()}"
         raise InputError(f"{place} has no {name}, and others have. Add it, or remove that request.")
-    is_mooncake = names.get("input") == "input_length"
-    unit = None if dates else unit or _unit_of(np.asarray(written, float), name, mooncake=is_mooncake)
+    unit = None if dates else unit or unit_of(np.asarray(written, float), names)
     scale, notes = SECONDS[unit or "s"], []
     is_stray = _strays(np.asarray(written, float) * scale)
     if is_stray.any():
         notes.append(exclusions.note(f"for a {name} that is far from the others", written.index[is_stray]))
     kept = written[~is_stray]
-    if not summed and (step := _rounding(np.asarray(kept, float) * scale)):
-        remedy = "If a row is a sum of requests, add a column named requests that counts them."
-        if step == "hours" and not kept.is_unique:
-            return Arrivals(None, None, [*notes, f"Its {name} has only whole hours, so it is not used. {remedy}"])
-        notes.append(f"Its {name} has only whole {step}, which cannot show the busiest second. {remedy}")
-    return Arrivals(((kept - kept.min()) * scale).round(6), unit, notes)
+    if step := _rounding(np.asarray(kept, float) * scale):
+        if step == "days" or (step == "hours" and not kept.is_unique):
+            return Arrivals(None, None, [*notes, f"Its {name} has only whole {step}, so it is not used. {IF_SUMS}"])
+        notes.append(f"Its {name} has only whole {step}, which cannot show the busiest second. {IF_SUMS}")
+    seconds = ((kept - kept.min()) * scale).round(6)
+    gaps = seconds.sort_values().diff()
+    if gaps.max() > max(DAY_S, seconds.max() / 2):
+        place = f"{written.index.name} {gaps.idxmax()}"
+        notes.append(
+            f"Most of its time is a gap of {gaps.max() / DAY_S:.1f} days before {place}, which lowers the rate."
+        )
+    return Arrivals(seconds, unit, notes)
 
 
 def _are_latencies(times: "pd.Series[float]", name: str) -> bool:
@@ -92,11 +96,12 @@ def _are_latencies(times: "pd.Series[float]", name: str) -> bool:
     return name.rpartition(".")[2].lower() in columns.VAGUE_TIMES and is_unordered and times.max() < EPOCH_S[0]
 
 
-def _unit_of(numbers: Floats, name: str, *, mooncake: bool) -> TimeUnit:
+def unit_of(numbers: Floats, names: Mapping[str, str]) -> TimeUnit:
     """Return the unit of a column of times, from its name or from the size of times since 1970.
 
     Other numbers are taken as seconds, except in Mooncake's traces, which count whole milliseconds.
     """
+    name, mooncake = names["time"], names.get("input") == "input_length"
     for unit in SECONDS:
         if re.search(rf"[\W_]{unit}\W*$", name.lower()):
             return unit
@@ -117,7 +122,7 @@ def _unit_of(numbers: Floats, name: str, *, mooncake: bool) -> TimeUnit:
 def _strays(seconds: Floats) -> NDArray[np.bool_]:
     """Mark the times that would stretch the log: 1970 for a missing one, or a few that are far from the rest."""
     is_early = (seconds < EPOCH_S[0]) & (seconds.max() >= EPOCH_S[0])
-    is_placeholder = is_early & (len(np.unique(seconds[is_early])) == 1)
+    is_placeholder = is_early & (is_early.mean() < 0.5 or len(np.unique(seconds[is_early])) == 1)
     ordered = np.sort(seconds[~is_placeholder])
     first, last = -_last_before_gap(-ordered[::-1]), _last_before_gap(ordered)
     return np.asarray(is_placeholder | (seconds < first) | (seconds > last))
@@ -133,9 +138,8 @@ def _last_before_gap(ordered: Floats) -> float:
 
 
 def _rounding(seconds: Floats) -> str | None:
-    """Return `hours` or `minutes` if all of several Unix times are whole ones."""
+    """Return `days`, `hours` or `minutes` if all of several Unix times are whole ones."""
     if np.ptp(seconds) == 0 or seconds.min() < EPOCH_S[0]:
         return None
-    return next(
-        (name for name, step in (("hours", 3600), ("minutes", 60)) if not (seconds.round(3) % step).any()), None
-    )
+    steps = {"days": DAY_S, "hours": 3600, "minutes": 60}
+    return next((name for name, step in steps.items() if not (seconds.round(3) % step).any()), None)

@@ -1,7 +1,7 @@
 """A traffic file's counts and labels, as people and programs write them. What is missing becomes NaN."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -31,7 +31,7 @@ def _count(text: str) -> float:
         return float(text)
     if text in ("", "-"):
         return np.nan
-    if whole := re.fullmatch(r"(\d+|[1-9]\d{0,2}(?:[,'\s]\d{3})+)(?:\.00?)?", text):
+    if whole := re.fullmatch(r"(\d+|[1-9]\d{0,2}(?:[,'\s]\d{3})+)(?:\.(?:00?|0{4,}))?", text):
         return float(re.sub(r"\D", "", whole[1]))
     return -np.inf
 
@@ -57,6 +57,14 @@ def counts(values: "pd.Series[Any]") -> Floats:
     if wrong.any():
         refuse(values, wrong, "Write a whole number in digits alone, such as 1000.")
     return found
+
+
+def merged(frame: pd.DataFrame, names: Sequence[str]) -> "pd.Series[Any]":
+    """Return the first of these columns, with the others' values in the rows that it leaves empty."""
+    cells = frame[names[0]] if names else pd.Series(None, index=frame.index, dtype=object)
+    for name in names[1:]:
+        cells = cells.where(cells.notna(), frame[name])
+    return cells
 
 
 def tally(labels: "pd.Series[str]") -> dict[str, int]:
