@@ -8,18 +8,6 @@ from rentbench.report.sheets.rows import summary_row
 from support.records import made_run
 from support.reports import content_in
 
-APART = """\
-InstanceType,vCPUs,AcceleratorName,AcceleratorCount,Region,AvailabilityZone,Price,SpotPrice
-g2-standard-4,4,,,north,north-a,0.25,0.1
-g2-standard-4,4,,,south,south-a,0.5,0.1
-g2-standard-8,8,,,north,north-a,0.6,0.2
-a4-highgpu-8g,224,,,north,north-a,0.0,0.0
-,,L4,1,north,north-a,0.75,0.3
-,,L4,1,south,south-a,0.625,0.3
-,,B200,8,north,north-a,64,32
-,,T4,1,north,north-a,0.3,0.1
-"""
-
 
 @pytest.fixture
 def saved(tmp_path):
@@ -50,6 +38,9 @@ def hourly_costs(results, listed):
         "GPU,On-Demand,Spot | H100,$3.00,$1.00",
         "gpu,price,spot price,spot discount,storage price | H100,3,1,67%,0.1",
         "gpu,gpus,price per GPU,spot price | H100,8,3,1",
+        "Spot and other prices | gpu,spot,price | H100,false,3 | H100,true,1",
+        "gpu,price per day,spot price | H100,72,1",
+        "On-demand and spot prices | gpu,price,spot price | H100,3,1",
         "gpu,gpus,usd_per_hour,usd_per_gpu_hour,spot_usd_per_node_hour | H100,8,24,3,8",
     ],
 )
@@ -68,7 +59,10 @@ def test_a_spot_price_is_an_offer_of_its_own(saved, text):
         ("gpu,plan,price | H100,committed,2", "reserved"),
         ("gpu,reserved_3y_price | H100,2", "reserved 3 years"),
         ("gpu,cloud_type,price | H100,COMMUNITY,2", "community"),
-        ("gpu,pricing,price | H100,flex-start,2", "flex-start"),
+        ("gpu,description,price | H100,Spot instance,2", "spot"),
+        ("gpu,commitment,price | H100,12,2", "reserved"),
+        ("gpu,reserved,price | H100,1 year,2", "reserved 1 year"),
+        ("gpu,commitment,price per hour | H100,monthly,2", "reserved"),
     ],
 )
 def test_a_price_on_other_terms_is_never_the_types_own(saved, text, offer):
@@ -91,10 +85,14 @@ def test_a_price_on_other_terms_is_never_the_types_own(saved, text, offer):
         "gpu,gpus,price,unit | H100,8,3,per GPU per hour",
         "gpu,price per 8 GPUs | H100,24",
         "gpu,gpu_model,price per machine | 8,H100,24",
-        "gpu,usd_per_hour,usd_per_gpu_hour | H100,24,3",
+        "gpu,gpus,GPU price per node | H100,8,24",
+        "instance,gpu,gpus,$/GPU/min | big,H100,8,0.05",
+        "gpu,price,period | H100,2190,1 month",
+        "gpu,price per GPU (8x) | H100,3",
+        "Sky's prices per month | gpu,price | H100,2190",
+        "Prices per node | gpu,gpus,price | H100,8,24",
+        "Monthly review | gpu,price | H100,3",
         "gpu,gpu_count,price per instance,price per GPU,monthly price | H100,8,24,3,17280",
-        "gpu,price,unit | H100,2160,month | H100,3,hour",
-        "gpu,price_eur,price_usd | H100,2.7,3",
         "gpu,gpu_count,price per GPU | H100,0.5,1 | H100,1/7,2 | H100,1,3",
         "gpu,gpu_fraction,price | H100,0.5,1.6 | H100,1,3",
         "gpu,price,term | H100,3,0 months | Total,3,",
@@ -107,7 +105,46 @@ def test_any_unit_gives_dollars_per_gpu_hour(saved, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["gpu,hourly,monthly | H100,3,1460", "gpu,price per hour,billing | H100,3,hourly | H100,2,monthly"]
+    "text",
+    [
+        "gpu,gpus,price per GPU | H100,1-8,3",
+        "gpu,qty,price per GPU | H100,0,3",
+        "gpu,min gpus,price | H100,8,3",
+        "gpu,price,billing | H100,3,per minute",
+        "gpu,price,payment | H100,3,credit card",
+        "gpu,price,payment | H100,3,prepaid",
+        "gpu,price,period,scope | H100,3,2026-Q1,global",
+        "gpu,price,spot | H100,3,60%",
+        "gpu,price,reserved | H100,3,Contact sales",
+        "gpu,price,plan | H100,3,128GB RAM",
+        "gpu,price,availability | H100,3,sold out",
+        "gpu,Discount price | H100,3",
+        "gpu,Price excl. egress | H100,3",
+        "gpu,price,unit,notes | H100,3,each,w/ NVLink node",
+        "gpu,unitcost | H100,3",
+        "gpu,gpus,instance_hour | H100,8,24",
+    ],
+)
+def test_a_column_that_does_not_qualify_the_price_changes_nothing(saved, text):
+    assert read_price_list(saved(text)) == {"h100": 3}
+
+
+def test_a_further_price_takes_the_main_ones_period_and_the_rows_contract(saved):
+    listed = saved("gpu,price per minute,reserved price,term | H100,0.05,0.025,1 year")
+    assert read_price_list(listed) == {"h100": 3, "h100@reserved 1 year": 1.5}
+
+
+def test_a_sellers_offer_keeps_its_name_however_it_is_billed(saved):
+    listed = saved("provider,gpu,price per hour,billing | a,H100,3,hourly | b,H100,2,monthly")
+    assert read_price_list(listed) == {"h100@a": 3, "h100@b": 2}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "gpu,region,price,unit | H100,east,3,hour | H100,west,1460,month",
+        "gpu,price per hour,billing | H100,3,hourly | H100,2,monthly",
+    ],
 )
 def test_a_lower_price_by_the_month_is_reserved(saved, text):
     assert read_price_list(saved(text)) == {"h100": 3, "h100@reserved monthly": 2}
@@ -123,6 +160,8 @@ def test_a_lower_price_by_the_month_is_reserved(saved, text):
         ("instance,gpu,gpus,gpu_memory,price | a,A100,2,80,2 | b,A100,8,40,16", "a10080gb", "a10040gb"),
         ("gpu,GpuInfo,price | A100,{'SizeInMiB': 40960},1 | H100,H100,2", "a10040gb", "h100"),
         ("gpu,vcpus,memory,price | A100,12,80,1 | H100,26,94,2", "a100", "h100"),
+        ("instance,gpu,gpus,memory,price | a,A100,1,85,1 | b,H100,1,96,2", "a100", "h100"),
+        ("gpu,pricing,price | H100,flex-start,1 | H100,on demand,2", "h100@flex-start", "h100"),
         ("gpu,variant,price | A100,40GB,1 | A100,80GB PCIe,2", "a10040gb", "a10080gbpcie"),
         ("gpu,vram,price | H100,80,1 | H100,94,2", "h100", "h100nvl"),
         ("gpu,vram,price | A100,10,1 | RTX 4090,48,2", "a10010gb", "rtx409048gb"),
@@ -157,21 +196,75 @@ def test_products_and_machines_that_share_a_name_keep_their_own_prices(saved, te
         ),
         (
             "instance,gpu,price | big,H100,24",
-            "'price per instance'. For an instance, also give its number of GPUs in a column gpu_count",
+            "'price per instance'. An instance also needs its number of GPUs in a column gpu_count",
             "instance,gpu,price per instance,gpu_count | big,H100,24,8",
             {"h100": 3},
         ),
         ("8x H100,24", "Add a first row .* `price per instance`", "gpu,price per instance | 8x H100,24", {"h100": 3}),
         (
             "gpu,gpus,price per node | H100,1-8,24",
-            "Write one number, with a row for each size",
+            "one number in a column gpu_count, with a row for each size",
             "gpu,gpus,price per node | H100,1,3 | H100,8,24",
             {"h100": 3},
         ),
         (
-            "gpu,gpus,usd_per_hour,usd_per_gpu_hour | H100,8,32,3",
-            r"'usd_per_hour' and 'usd_per_gpu_hour' .* \$4 and \$3 per GPU-hour. Remove the one that you do not pay",
+            "gpu,gpus,usd_per_node_hour,usd_per_gpu_hour | H100,8,32,3",
+            r"'usd_per_node_hour' and 'usd_per_gpu_hour' .* \$4 and \$3 .* remove the one that you do not pay",
             "gpu,gpus,usd_per_gpu_hour | H100,8,3",
+            {"h100": 3},
+        ),
+        (
+            "gpu,usd_per_hour,usd_per_gpu_hour | H100,24,3",
+            "If one is for an instance, add 'per instance' to its heading",
+            "gpu,usd_per_hour per instance,usd_per_gpu_hour,gpu_count | H100,24,3,8",
+            {"h100": 3},
+        ),
+        (
+            "gpu,hourly,monthly | H100,3,1460",
+            "'hourly' and 'monthly' .* If one needs a commitment, add 'reserved'",
+            "gpu,hourly,monthly reserved | H100,3,1460",
+            {"h100": 3, "h100@reserved": 2},
+        ),
+        (
+            "Sky's spot prices for March | gpu,price | H100,1",
+            "in line 1 may mean that the price is not on demand. Add a column terms",
+            "Sky's spot prices for March | gpu,price,terms | H100,1,spot",
+            {"h100@spot": 1},
+        ),
+        (
+            "# spot | gpu,price | H100,1",
+            "'# spot' in line 1",
+            "# spot | gpu,price,terms | H100,1,spot",
+            {"h100@spot": 1},
+        ),
+        (
+            "instance,gpu,gpus,price,notes | big,H100,8,3,this is per GPU",
+            "'notes' may say what is priced. Add 'per GPU'",
+            "instance,gpu,gpus,price per GPU,notes | big,H100,8,3,this is per GPU",
+            {"h100": 3},
+        ),
+        (
+            "Quotes for 8x H100 servers | gpu,price | H100,24",
+            "in line 1 may say what is priced. Add 'per GPU' or 'per instance'",
+            "Quotes for 8x H100 servers | gpu,price per instance,gpu_count | H100,24,8",
+            {"h100": 3},
+        ),
+        (
+            "gpu,price | H100,3 | Spot, | B200,2",
+            "line 3: 'Spot' may apply to other rows. Say that in a column such as terms",
+            "gpu,price,terms | H100,3, | B200,2,spot",
+            {"h100": 3, "b200@spot": 2},
+        ),
+        (
+            "gpu,price,billing | H100,3,on-demand/spot",
+            "'billing' may mean that the price is not on demand",
+            "gpu,price,billing,terms | H100,3,on-demand/spot,on demand",
+            {"h100": 3},
+        ),
+        (
+            "gpu,price_eur,price_usd | H100,2.7,3",
+            "'price_eur' .* Or remove it, if another column",
+            "gpu,price_usd | H100,3",
             {"h100": 3},
         ),
         (
@@ -182,8 +275,8 @@ def test_products_and_machines_that_share_a_name_keep_their_own_prices(saved, te
         ),
         (
             "gpu,price | H100,2190",
-            "'price' .* not believable.* 'per month'",
-            "gpu,price per month | H100,2190",
+            "'price' .* not believable.* 'per GPU per month'",
+            "gpu,price per GPU per month | H100,2190",
             {"h100": 3},
         ),
         (
@@ -193,16 +286,16 @@ def test_products_and_machines_that_share_a_name_keep_their_own_prices(saved, te
             {"h100": 3},
         ),
         (
-            "gpu,price,billing | L4,0.75,per minute",
-            "'billing' may say .* rename 'price' to 'price per hour'",
-            "gpu,price per hour,billing | L4,0.75,per minute",
-            {"l4": 0.75},
+            "gpu,price,billing | L4,0.125,per minute",
+            "'billing' may say .* add 'per hour' to the heading 'price'",
+            "gpu,price per hour,billing | L4,0.125,per minute",
+            {"l4": 0.125},
         ),
         (
-            "gpu,price,billing | H100,72,daily",
-            "add a column unit, with the period of each price",
-            "gpu,price,billing,unit | H100,72,daily,day",
-            {"h100": 3},
+            "gpu,price,billing | H100,24,daily",
+            "add a column unit, with each price's period",
+            "gpu,price,billing,unit | H100,24,daily,day",
+            {"h100": 1},
         ),
         (
             "gpu,price,unit | H100,30,10 Hours",
@@ -219,7 +312,7 @@ def test_products_and_machines_that_share_a_name_keep_their_own_prices(saved, te
         ),
         (
             "gpu,price,unit | H100,2000,EUR/month",
-            "write USD in place of that currency in the column 'unit'",
+            "in the column 'unit'.* write USD in place of that currency",
             "gpu,price,unit | H100,2190,USD/month",
             {"h100": 3},
         ),
@@ -229,7 +322,12 @@ def test_products_and_machines_that_share_a_name_keep_their_own_prices(saved, te
             "gpu,monthly price | H100,2190",
             {"h100": 3},
         ),
-        ("Prices in EUR | gpu,price | H100,2.7", "line 1: names another currency", "gpu,price | H100,3", {"h100": 3}),
+        (
+            "Prices in EUR | gpu,price | H100,2.7",
+            "in line 1. Convert",
+            "Prices in USD | gpu,price | H100,3",
+            {"h100": 3},
+        ),
         (
             "gpu,spot,price | H100,WAHR,1",
             "column 'spot' .* Write true or false",
@@ -292,15 +390,9 @@ def test_products_and_machines_that_share_a_name_keep_their_own_prices(saved, te
         ),
         (
             "instance,gpu,gpus,price | small,,,0.25 | large,,,1 | ,T4,1,0.5",
-            "line 4: T4 has no instance, so its prices leave out the host. Write the host's name there, and add",
+            "line 4: T4 has no instance, so its prices leave out the host. .* write the host's name there, and add",
             "instance,gpu,gpus,price | small,,,0.25 | large,,,1 | small,T4,1,0.75",
             {"t4": 0.75},
-        ),
-        (
-            "gpu,price,availability | H100,3,sold out",
-            "'availability' says that H100 cannot be rented.* remove that column",
-            "gpu,price | H100,3",
-            {"h100": 3},
         ),
         (
             "Instance Type,GPU,PricePerUnit,Unit | big,8,24,Hrs",
@@ -324,11 +416,11 @@ def test_what_describes_a_price_in_yaml_is_not_an_offer(saved):
     assert read_price_list(saved("gpu,price per instance,gpus | h100,24,8")) == {"h100": 3}
 
 
-def test_google_clouds_gpus_are_priced_with_their_own_host_in_the_same_zone(saved):
-    prices = read_price_list(saved(APART), ["l4"])
-    assert prices == {"l4@g2-standard-4 north": 1, "l4@spot": 0.4, "b200": 8, "b200@spot": 4}
-    with pytest.raises(InputError, match="line 9: T4 has no InstanceType"):
-        read_price_list(saved(APART), ["l4", "t4"])
+def test_a_gpu_without_its_host_is_refused_only_where_its_price_is_needed(saved):
+    listed = saved("InstanceType,AcceleratorName,AcceleratorCount,Price | base,,,0.25 | ,L4,1,0.5 | big,H100,8,24")
+    assert read_price_list(listed, ["h100"]) == {"h100": 3}
+    with pytest.raises(InputError, match="line 3: L4 has no InstanceType, so its prices leave out the host"):
+        read_price_list(listed, ["h100", "l4"])
 
 
 def test_a_list_that_names_only_some_instances_has_whole_prices(saved):
@@ -336,13 +428,10 @@ def test_a_list_that_names_only_some_instances_has_whole_prices(saved):
     assert read_price_list(listed) == {"h100@a": 4, "h100@b": 3}
 
 
-def test_the_report_adds_the_only_host_to_its_gpu(results, saved):
-    made_run("l4", gpus=1).write(results)
-    listed = saved("InstanceType,AcceleratorName,AcceleratorCount,Price,SpotPrice | base,,,0.25,0.125 | ,L4,1,0.5,0.25")
-    assert hourly_costs(results, listed) == {"1 × L4": 0.75, "1 × L4 (spot, borrowed runs)": 0.375}
-    assert (
-        "L4 is listed without its host, so the price of base is added." in content_in(results, prices_file=listed).notes
-    )
+def test_a_small_instance_at_the_same_price_per_gpu_is_not_charged_as_a_large_one(results, saved):
+    made_run(gpus=1).write(results)
+    listed = saved("instance,gpu,gpus,price per GPU | small,H100,1,3 | big,H100,8,3")
+    assert hourly_costs(results, listed) == {"1 × H100": 3}
 
 
 @pytest.mark.parametrize(("heading", "usd", "terms"), [("hourly", 3, "on-demand"), ("monthly", 2190, "reserved")])

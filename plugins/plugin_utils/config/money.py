@@ -49,7 +49,6 @@ class Quote(float):
     seller: str
     source: PriceSource | None
     reserved: bool  # it is listed for a day or longer, so it is paid for in every hour
-    host: str  # whose price was added, where the GPU is listed without one
 
     def __new__(
         cls,
@@ -60,11 +59,10 @@ class Quote(float):
         seller: str = "",
         source: PriceSource | None = None,
         reserved: bool = False,
-        host: str = "",
     ) -> Self:
         quote = super().__new__(cls, usd)
         quote.ownership, quote.sizes, quote.seller, quote.source = ownership, sizes, seller, source
-        quote.reserved, quote.host = reserved, host
+        quote.reserved = reserved
         return quote
 
 

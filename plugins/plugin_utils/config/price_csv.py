@@ -8,49 +8,29 @@ from collections.abc import Collection, Iterator, Sequence
 from ..errors import InputError
 from .catalogue import lineage
 from .offers import ListedPrice
-from .price_table import amounts, columns, hosts, naming, phrases, products
-from .price_table.amounts import Price
-from .price_table.columns import Column
-from .price_table.row import Row
+from .price_table import amounts, checks, columns, naming, phrases, products
+from .price_table.row import Cell, Row
 
 _Line = tuple[str, list[str]]  # its place, and its fields
-_SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average):?", re.IGNORECASE)
+_NO_OFFER = re.compile(r"#.*|((grand |sub)?totals?|sum|average):?", re.IGNORECASE | re.DOTALL)
+_NAMES_A_GPU = re.compile(r"[A-Za-z]\d|\d@|RTX")
 _EXPECTED = "expected a GPU type and its price, such as `h100,1.91`."
 
 
 def csv_entries(text: str, needed: Collection[str] | None = None) -> Iterator[ListedPrice]:
-    """Yield the offers of a list. It is refused if it has only unusable prices for a `needed` type, or else for any."""
+    """Yield the offers of a list. A doubtful row is refused if its GPU type is `needed`, and left out otherwise."""
     rows = _table(_lines(text))
-    for row in rows:
-        if not (row.gpu_name or row.cells("instance")):
-            raise row.error(_EXPECTED)
     machines = [row for row in rows if row.gpu_name and row.has_whole_gpus]
-    only_hosts = [row for row in rows if not row.gpu_name and row.first("instance")]
-    only_gpus = hosts.without_hosts(machines, only_hosts)
-    gpus = products.gpus_of(machines)
-    listed = [price for row, gpu in zip(machines, gpus, strict=True) for price in amounts.prices_in(row, gpu)]
-    in_stock = [price for price in listed if not price.row.sold_out_in]
-    usable = hosts.with_hosts(in_stock, only_hosts, only_gpus)
-    _check_needed(listed, {price.gpu for price in usable}, needed)
-    return naming.offers(usable)
-
-
-def _check_needed(listed: Sequence[Price], usable: set[str], needed: Collection[str] | None) -> None:
-    for price in listed:
-        if price.gpu in usable or (needed is not None and not set(lineage(price.gpu)) & (set(needed) - usable)):
-            continue
-        row = price.row
-        if row.sold_out_in:
-            if needed is None and usable:
-                continue
-            raise row.error(
-                f"the column {row.sold_out_in!r} says that {row.gpu_name} cannot be rented. To use its price all the"
-                " same, remove that column."
-            )
-        raise row.error(
-            f"{row.gpu_name} has no {row.cells('instance')[0][0].heading}, so its prices leave out the host. Write the"
-            " host's name there, and add the host's price to each price that does not include it."
-        )
+    without_host = checks.without_host(rows)
+    prices = []
+    for row, gpu in zip(machines, products.gpus_of(machines), strict=True):
+        try:
+            checks.check_cells(row, has_host=row not in without_host)
+            prices += amounts.prices_in(row, gpu)
+        except checks.DoubtfulPriceError:
+            if needed is None or set(lineage(gpu)) & set(needed):
+                raise
+    return naming.offers(prices)
 
 
 def _lines(text: str) -> list[_Line]:
@@ -62,40 +42,43 @@ def _lines(text: str) -> list[_Line]:
         rows = [(f"line {reader.line_num}", [field.strip() for field in row]) for row in reader]
     except csv.Error as error:
         raise InputError(f"line {reader.line_num}: not valid CSV ({error}). Save it again as CSV.") from None
-    return [(place, row) for place, row in rows if any(row) and not row[0].startswith(("#", "sep="))]
+    return [(place, row) for place, row in rows if any(row) and not row[0].startswith("sep=")]
 
 
 def _table(lines: Sequence[_Line]) -> list[Row]:
-    """Return the rows below the headings. A list without headings has a GPU and a price in each row."""
-    start = _headings_at(lines)
+    """Return the rows below the headings. Each also has the titles above them, as if they were further columns."""
+    start = next((index for index, (_, row) in enumerate(lines) if columns.are_headings(row)), None)
     headings = ["gpu", "price"] if start is None else lines[start][1]
-    for place, title in lines[: start or 0]:
-        if phrases.read(" ".join(title)).currency and "usd" not in phrases.words(" ".join(headings)):
-            raise InputError(f"{place}: names another currency. Give the prices in US dollars, and remove this line.")
+    titles = [Cell(place, "title", " ".join(row).strip()) for place, row in lines[: start or 0]]
     below = lines if start is None else [line for line in lines[start + 1 :] if line[1] != headings]
-    below = [(place, row) for place, row in below if not _SUMMARY.fullmatch(next(filter(None, row)))]
-    fields = [_fields(place, row, headings) for place, row in below]
-    found = [Column(0, "gpu", "gpu"), Column(1, "", "price")] if start is None else columns.find(headings, fields)
-    return [Row(place, found, own) for (place, _), own in zip(below, fields, strict=True)]
-
-
-def _headings_at(lines: Sequence[_Line]) -> int | None:
-    """Return the index of the first line with a heading for the GPU, or else of a wide one with no number in it."""
-    for index, (_, row) in enumerate(lines):
-        if sum(map(bool, row)) > 1 and "gpu" in map(columns.named_meaning, row):
-            return index
-    for index, (_, row) in enumerate(lines):
-        if sum(map(bool, row)) > 2 and not any(re.fullmatch(r"\W*\d[\d.,]*", field) for field in row):
-            return index
-    return None
+    below = [(place, row) for place, row in below if not _NO_OFFER.fullmatch(next(filter(None, row)))]
+    table = [_fields(place, row, headings) for place, row in below]
+    meanings = columns.meanings(headings, table)
+    if start is None:
+        headings = ["", ""]
+    rows = []
+    for (place, _), fields in zip(below, table, strict=True):
+        row = Row(place, [*map(Cell, headings, meanings, fields), *titles])
+        if not (row.gpu_name or row.cells("instance")):
+            raise InputError(f"{place}: {_EXPECTED}")
+        rows.append(row)
+    return rows
 
 
 def _fields(place: str, row: Sequence[str], headings: Sequence[str]) -> list[str]:
+    """Return a row with a field for each heading."""
+    text = " ".join(row).strip()
+    said = phrases.read(text) if text in row and not _NAMES_A_GPU.search(text) else phrases.Phrase()
+    if said.terms or said.currency or said.period not in ("", "hour") or (said.is_a_rate and said.scope == "instance"):
+        raise InputError(
+            f"{place}: {text!r} may apply to other rows. Say that in a column such as terms, unit or currency, in each"
+            " row that it applies to, and remove this line."
+        )
     named = max(index for index, heading in enumerate(headings, start=1) if heading)
     if any(row[named:]) or len(row) > len(headings) > 2:
         raise InputError(
-            f"{place}: more fields than the columns {', '.join(filter(None, headings))}. "
-            "Write a decimal comma as a point, or name every column in a first row."
+            f"{place}: more fields than the columns {', '.join(filter(None, headings))}. Write a decimal comma as a"
+            " point, or name every column in a first row, with `gpu` for the GPU's name."
         )
     if len(row) == 1:
         raise InputError(f"{place}: {_EXPECTED}")

@@ -5,104 +5,102 @@ from collections.abc import Sequence
 from functools import cache
 
 from ...errors import InputError
-from ..catalogue import gpu_id, gpu_types, lineage
+from ..catalogue import gpu_id, gpu_type, gpu_types, lineage
 from ..offers import gpu_of, name_of, offer_id
 from . import phrases
-from .columns import Column
-from .row import Row
+from .row import Cell, Row
 
 _FORM = re.compile(r"(?<![a-z])(sxm|hgx|pci.?e|nvl)(?:(?<=sxm)[2-6])?(?![a-z\d])")
+_FORMS = {"s": "sxm", "h": "sxm", "p": "pcie", "n": "nvl"}  # by their first letter
 _GIGABYTES = re.compile(r"(?<![a-z\d])(\d{2,3}) ?gi?b?(?: hbm\w*)?(?![a-z\d])")
 _MOST_GB = 3000  # of one machine's GPUs, so a larger number is in MiB
-_TOLERANCE = 0.1  # a B200 is sold as 180 GB and as 192 GB
 
 
 def gpus_of(rows: Sequence[Row]) -> list[str]:
-    """Return each row's GPU type.
-
-    Memory is for one GPU or for all of a row's, whichever makes more of the rows known products.
-    """
-    column = _memory_column(rows[0]) if rows else None
-    each, total = ([_product_in(row, column, is_total=is_total) for row in rows] for is_total in (False, True))
-    heading = phrases.words(column.heading) if column else ""
-    if not column or re.search(r"per (gpu|accelerator|card)|each", heading):
+    """Return each row's GPU type. Memory is for one GPU or for all of a row's, whichever names more known products."""
+    each = [_product_in(row, 1) for row in rows]
+    total = [_product_in(row, row.gpus or 1) for row in rows]
+    differing = [at for at in range(len(rows)) if each[at] != total[at]]
+    if not differing:
         return each
-    if re.search(r"total|per (instance|machine|node)", heading):
+    heading = _memory(rows[differing[0]]).heading
+    if re.search(r"per (gpu|accelerator|card)|each", phrases.words(heading)):
+        return each
+    if re.search(r"total|per (instance|machine|node)", phrases.words(heading)):
         return total
-    pairs = [pair for pair in zip(each, total, strict=True) if pair[0] != pair[1]]
-    known_each, known_total = (sum(_has_known_memory(pair[side]) for pair in pairs) for side in (0, 1))
+    known_each = sum(bool(_gigabytes_of(each[at])) for at in differing)
+    known_total = sum(bool(_gigabytes_of(total[at])) for at in differing)
     if known_each and known_each == known_total:
         raise InputError(
-            f"the column {column.heading!r} could be the memory of one GPU or of all of a row's. "
-            f"Name it '{column.heading} per GPU' or 'total {column.heading}'."
+            f"the column {heading!r} could be the memory of one GPU or of all of a row's. "
+            f"Name it '{heading} per GPU' or 'total {heading}'."
         )
     return total if known_total > known_each else each
 
 
-def _has_known_memory(gpu: str) -> bool:
-    return gpu in gpu_types() and bool(gpu_types()[gpu].memory_mib)
+def _memory(row: Row) -> Cell:
+    """Return the cell with the GPUs' memory, or an empty one. A plain `Memory` beside CPUs is the host's."""
+    cells = row.filled("gpu memory")
+    cells += [cell for cell in row.filled("some memory") if "gpu" in cell.heading.lower() or not row.cells("cpus")]
+    cells += [cell for cell in row.filled("label") if _GIGABYTES.match(cell.value.lower())]
+    return next(iter(cells), Cell("", "", ""))
 
 
-def _memory_column(row: Row) -> Column | None:
-    """Return the column of the GPUs' memory. A plain `Memory` beside a count of CPUs is the host's."""
-    columns = [column for column, _ in row.cells("gpu memory") + row.cells("some memory")]
-    if row.cells("cpus"):
-        columns = [one for one in columns if one.meaning == "gpu memory" or "gpu" in one.heading.lower()]
-    columns += [one for one, _ in row.cells("label", "") if one.heading.lower() in ("variant", "size")]
-    return next(iter(columns), None)
-
-
-def _product_in(row: Row, memory: Column | None, *, is_total: bool) -> str:
-    gigabytes = _gigabytes(row.fields[memory.position], (row.count or 1) if is_total else 1) if memory else 0
-    named = [value.lower() for _, value in row.cells("label", "instance", "sku")]
-    alone = [value.lower() for _, value in row.cells("") if _FORM.fullmatch(value.lower())]
-    is_sure = bool(memory and memory.meaning == "gpu memory")
-    product = _product(gpu_of(row.gpu_name), gigabytes, _form(" ".join(named + alone)), is_sure=is_sure)
+def _product_in(row: Row, sharing: int) -> str:
+    """Return a row's type, if its memory is shared by this many GPUs."""
+    memory = _memory(row)
+    named = [cell.value.lower() for cell in row.cells("label", "instance", "sku")]
+    named += [cell.value.lower() for cell in row.cells("remark") if _FORM.fullmatch(cell.value.lower())]
+    is_sure = memory.meaning == "gpu memory" or "gpu" in memory.heading.lower()
+    product = _product(gpu_of(row.gpu_name).lower(), _gigabytes(memory.value, sharing), _form(" ".join(named)), is_sure)
     return offer_id(product, name_of(row.gpu_name))
 
 
-def _gigabytes(written: str, gpus: float) -> int:
+def _gigabytes(written: str, gpus: int) -> int:
     """Return one GPU's share of `80`, `640 GB`, `8 x 80GB`, `81,920 MiB` or SkyPilot's `GpuInfo`, or else 0."""
     plain = re.sub(r"(?<=\d)[, ](?=\d{3}\b)", "", written.lower())
-    if each := re.search(r"\d ?[x×] ?(\d+)", plain):
+    if each := re.search(r"\d ?[x×] ?(\d{1,3})\s*(g|$)", plain):
         return int(each[1])
-    found = re.search(r"(?:^|sizeinmib\W+)(\d+(?:\.\d+)?)", plain)
+    found = re.search(r"(?:^|sizeinmib\W+)(\d{1,9}(?:\.\d+)?)", plain)
     size = float(found[1]) if found else 0
     return round((size / 1024 if size > _MOST_GB else size) / gpus)
 
 
 def _form(text: str) -> str:
     found = _FORM.search(text)
-    return {"s": "sxm", "h": "sxm", "p": "pcie", "n": "nvl"}[found[1][0]] if found else ""
+    return _FORMS[found[1][0]] if found else ""
 
 
 @cache
-def _product(name: str, gigabytes: int, form: str, *, is_sure: bool) -> str:
+def _product(name: str, gigabytes: int, form: str, is_sure: bool) -> str:
     """Return the catalogue's product with this memory and form, or else a type of its own.
 
-    What the name says comes first. Memory that may be the host's counts only where a product has that much.
+    What the name says comes first. Memory that may be the host's counts only where a product has exactly that much.
     """
-    name = name.lower()
-    sized, named_form = _GIGABYTES.search(name), _form(name)
-    if gpu_id(name) in gpu_types() and (sized or not (gigabytes or form)) and (named_form or not form):
-        return gpu_id(name)
-    family = gpu_id(name) if gpu_id(name) in gpu_types() else gpu_id(_GIGABYTES.sub("", _FORM.sub("", name)))
-    members = [gpu for gpu in gpu_types() if family in lineage(gpu) and _has_known_memory(gpu)]
-    gigabytes, form = int(sized[1]) if sized else gigabytes, named_form or form
-    with_memory = [gpu for gpu in members if abs(gigabytes * 1024 / _mib(gpu) - 1) <= _TOLERANCE]
-    if gigabytes and members and not with_memory and (sized or is_sure):
+    is_known = gpu_id(name) in gpu_types()
+    family = gpu_id(name if is_known else _GIGABYTES.sub("", _FORM.sub("", name)))
+    members = [gpu for gpu in gpu_types() if family in lineage(gpu) and _gigabytes_of(gpu)]
+    if sized := _GIGABYTES.search(name):
+        gigabytes, is_sure = int(sized[1]), True
+    if is_known and _form(name) and _gigabytes_of(family):
+        members, form = [family], ""
+    elif not is_known:
+        form = _form(name) or form
+    tolerance = 0.1 if is_sure else 0.01  # a B200 is sold as 180 GB and as 192 GB
+    with_memory = [gpu for gpu in members if abs(gigabytes / _gigabytes_of(gpu) - 1) <= tolerance]
+    if gigabytes and is_sure and members and not with_memory:
         return gpu_id(name if sized else f"{name} {gigabytes}gb")
-    fitting = [gpu for gpu in with_memory or members if not form or form in _forms(gpu)]
-    if fitting and (with_memory or _has_known_memory(family)):
+    fitting = [gpu for gpu in with_memory or members if not form or form in _forms_of(gpu)]
+    if fitting and (with_memory or _gigabytes_of(family)):
         return min(fitting, key=lambda gpu: (not gpu.endswith(form), len(lineage(gpu))))
-    return gpu_id(f"{name} {form}" if members and form != "sxm" and not named_form else name)
+    return gpu_id(f"{name} {form}" if members and form != "sxm" and not _form(name) else name)
 
 
-def _mib(gpu: str) -> int:
-    return gpu_types()[gpu].memory_mib or 0
+def _gigabytes_of(gpu: str) -> float:
+    return (gpu_type(gpu).memory_mib or 0) / 1024
 
 
-def _forms(gpu: str) -> tuple[str, ...]:
+def _forms_of(gpu: str) -> tuple[str, ...]:
     if gpu.endswith("nvl"):
         return "nvl", "pcie"
-    return ("sxm",) if gpu_types()[gpu].nvlink else ("pcie",)
+    return ("sxm",) if gpu_type(gpu).nvlink else ("pcie",)

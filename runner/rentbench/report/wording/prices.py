@@ -8,7 +8,7 @@ from ...analysis.cells.cell import Cell
 from ...analysis.figures import PriceTable
 from ...analysis.pricing.in_force import Prices
 from ...plugins.plugin_utils.config.catalogue import gpu_type
-from ...plugins.plugin_utils.config.money import Quote, ownership_of, source_of
+from ...plugins.plugin_utils.config.money import ownership_of, source_of
 from ...plugins.plugin_utils.config.offers import is_url, offer_title, url_offer
 from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.text import counted, one_line
@@ -54,8 +54,6 @@ def remarks(prices: Prices) -> Iterator[tuple[str, str]]:
     for offer, folders in found.lacking.items():
         yield offer, f"{offer_title(offer)} has no price in {listing(map(str, folders))}, so another folder's is used."
     for offer, price in prices.usd_per_gpu_hour.items():
-        if isinstance(price, Quote) and price.host:
-            yield offer, f"{offer_title(offer)} is listed without its host, so the price of {price.host} is added."
         if terms := ownership_of(price):
             years = "1 year" if terms.years == 1 else f"{terms.years:g} years"
             idle = f", so its utilization of {terms.utilization:.0%} is not charged" if terms.utilization else ""
