@@ -41,11 +41,15 @@ def test_a_server_that_may_have_had_more_gpus_gives_no_count(import_files, capsy
     assert "Add --gpus N" in capsys.readouterr().err
 
 
+def measured(n):
+    return {"gpu_stats": {"clock": n}, "watts": [n, 400], "something_new": 41.7 + n}
+
+
 @pytest.mark.parametrize(
-    "key", ["median_e2el", "energy_j", "num_preemptions", "something_new", "mean_batch_size", "accept_length"]
+    "key", ["median_e2el", "energy_j", "num_preemptions", "avg_power_w", "mean_batch_size", "accept_length", "time_s"]
 )
 def test_a_measured_number_does_not_split_repeats(import_files, key):
-    results = [timed_json(40 + n, **{key: 3 + n, "gpu_stats": {key: n}, "watts": [n, 400]}) for n in range(3)]
+    results = [timed_json(40 + n, **{key: 3 + n} | measured(n)) for n in range(3)]
     wrapped = [{key: n, "result": timed_json(40.5 + n)} for n in range(3)]
     runs = import_files({"h100x1.json": results + wrapped})
     assert (len(runs), len({run.record.setup for run in runs})) == (6, 1)
@@ -58,6 +62,11 @@ def test_a_measured_number_does_not_split_repeats(import_files, key):
         lambda n: {"gpu_memory_utilization": 0.4 * n},
         lambda n: {"chunked_prefill_size": 4096 * n},
         lambda n: {"my_knob": str(n)},
+        lambda n: {"my_knob": 512 * n},
+        lambda n: {"my_knob": 0.25 * n},
+        lambda n: {"my_knob": [8, 64 * n]},
+        lambda n: {"power_limit_w": 350 * n},
+        lambda n: {"max_queue_size": 100 * n},
         lambda n: {"server_config": {"my_knob": n}},
     ],
 )

@@ -292,3 +292,10 @@ def test_a_result_with_any_value_is_read_or_refused_with_a_message(where, value)
         assert to_record(found, name, PathNames(()), Given(**FLAGS))[0].gpus == 2
     except InputError as error:
         assert str(error).endswith(".")
+
+
+def test_a_scripts_keys_around_a_tools_result_tell_setups_apart(import_files):
+    wrapped = [{"my_knob": n, "result": aiperf(request_count={"avg": 120 + n})} for n in (1, 2)]
+    runs = import_files({"runs.json": wrapped}, **FLAGS)
+    assert {run.record.settings["my-knob"] for run in runs} == {"1", "2"}
+    assert len({run.record.setup for run in runs}) == 2

@@ -72,9 +72,10 @@ def _results(
 
 
 def _found_by(tool: Tool, result: dict[str, Any], around: Options, keys: tuple[str, ...], source: Source) -> Found:
-    """Read another tool's result. A script's keys around it, or guidellm's labels, may name the GPUs."""
+    """Read another tool's result. A script's keys around it are its metadata."""
     found = read_result(tool, result, source)
-    described = replace(metadata.described_by(around), names=keys)
+    settings = {name: value for name, value in around.items() if metadata.is_setting(name, value)}
+    described = replace(metadata.described_by(around), names=keys, distinguishing=settings)
     return replace(found, settings=found.settings.over(described))
 
 

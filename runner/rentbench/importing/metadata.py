@@ -48,17 +48,16 @@ _MEASURED = re.compile(
     r"|spec-decode-.*|max-concurrent-requests|num-conversations|turns-per-conversation|multi-turn-concurrency"
     r"|(?:.*-)?(?:e2el?|tput|mean|median|std|p\d\d[\d.]*)(?:-.*)?"
 )
-# A number may have been chosen or measured. Besides flags, these names and these sections have the chosen ones.
-_CHOSEN = re.compile(
-    r"(?:.*-)?(?:sizes?|len|length|limit|cap|budget|fraction|frac|topk|seqs|bits|version)|gpus-per-node|n(?:um-)?nodes"
-    r"|nodes|max-(?:num|running|prefill)-.*|(?:num-)?spec(?:ulative)?-(?:tokens|num-.*)|mem-fraction-static|batch|bs|mtp"
-    r"|best-of|ramp-up-.*"
-)
+# The words for what scripts measure, in the name of a number or of its section. A limit on one of them is chosen.
 _OBSERVED = re.compile(
-    r"queue|actual|observed|effective|accept|hit|used|usage|(?:^|-)(?:avg|average|mean|median|peak|p\d\d)(?:-|$)"
+    r"(?:^|-)(?:queued?|actual|observed|effective|achieved|measured|accept\w*|hits?|miss(?:es)?|cached|used|usage|util\w*"
+    r"|avg|average|mean|median|peak|p\d\d|energy|joules|power|watts|temp|preempt\w*|retr(?:ies|act\w*)|evict\w*|timeouts"
+    r"|success\w*|generated|cost|score|accuracy|speed|intvty|tps|rps|per-(?:s|sec|second)|time|duration|uptime|seconds"
+    r"|stats|metrics|telemetry)(?:-|$)"
 )
+_LIMIT = re.compile(r"(?:^|-)(?:limit|cap|budget|threshold|target|fraction|frac)(?:-|$)|^max-.*(?:size|len|tokens)$")
 _CHOSEN_SECTION = re.compile(
-    r"(?:.*-)?(?:config|configuration|args|arguments|params|parameters|settings|options|flags)"
+    r"(?:^|-)(?:config|configuration|args|arguments|params|parameters|settings|options|flags)$"
 )
 _SAID_BY_PARENT = ("name", "type", "model", "count", "id", "huggingface", "version")  # as in {"gpu": {"count": 8}}
 _PARENTS = ("gpu", "gpus", "accelerator", "hardware", "model", "engine", "dataset")
@@ -76,26 +75,29 @@ def scalars(document: Mapping[str, Any]) -> Options:
     return {key_name(key): value if isinstance(value, str) else json.dumps(value) for key, value in plain.items()}
 
 
-def _is_chosen(name: str, value: float) -> bool:
-    """Return whether a number of this name was set before the run. Any other may differ between repeats."""
-    if _COUNT.fullmatch(name) or _GPU.fullmatch(name) or layout_part(name) or name in OPTIONS:
-        return True
-    if server_flags.is_known(f"--{name}") or WORKLOAD_OPTIONS.fullmatch(name):
-        return True
-    if simulated.any_stated(f"{name}={value}"):
-        return True
-    is_mean = value > 1 and value % 1 != 0
-    return bool(_CHOSEN.fullmatch(name)) and not is_mean and not _OBSERVED.search(name)
+def _is_measured(name: str, value: float, section: str = "") -> bool:
+    """Return whether a number is a measurement, which can differ between repeats.
+
+    One with an unknown name was chosen if it is round, as 512 and 0.85 are.
+    """
+    is_flag = server_flags.is_known(f"--{name}") or name in OPTIONS or WORKLOAD_OPTIONS.fullmatch(name)
+    is_hardware = _COUNT.fullmatch(name) or _GPU.fullmatch(name) or layout_part(name)
+    if is_flag or is_hardware or simulated.any_stated(f"{name}={value}"):
+        return False
+    if _LIMIT.search(name) or _CHOSEN_SECTION.search(section):
+        return False
+    is_round = value % 1 == 0 or float(f"{value:.2g}") == value
+    return not is_round or bool(_OBSERVED.search(f"{section}-{name}"))
 
 
 def stated(document: Mapping[str, Any], parent: str = "") -> Options:
-    """Return the plain values of an object, without the numbers that may be measurements. `--metadata` gives text."""
+    """Return the plain values of an object, without the measurements. What `--metadata` gives is text, and stays."""
     found = {}
     for key, value in document.items():
         name = key_name(key)
         name = f"{parent}-{name}" if parent in _PARENTS and name in _SAID_BY_PARENT else name
         is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        if not is_number or _is_chosen(name, value) or _CHOSEN_SECTION.fullmatch(parent):
+        if not (is_number and _is_measured(name, value, parent)):
             found[name] = value
     return scalars(found)
 
@@ -119,7 +121,7 @@ def listed(result: Mapping[str, Any]) -> Options:
         if isinstance(value, list)
         and 0 < len(value) < requests
         and all(isinstance(item, str | int) for item in value)
-        and (isinstance(value[0], str) or _is_chosen(key_name(key), value[0]))
+        and (isinstance(value[0], str) or not _is_measured(key_name(key), value[0]))
         and not _MEASURED.fullmatch(key_name(key))
     }
 
