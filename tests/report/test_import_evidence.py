@@ -65,6 +65,7 @@ def test_a_measured_number_does_not_split_repeats(import_files, key):
         lambda n: {"my_knob": 512 * n},
         lambda n: {"my_knob": 0.25 * n},
         lambda n: {"my_knob": [8, 64 * n]},
+        lambda n: {"gpu_mem_util": 0.475 * n},
         lambda n: {"power_limit_w": 350 * n},
         lambda n: {"max_queue_size": 100 * n},
         lambda n: {"server_config": {"my_knob": n}},

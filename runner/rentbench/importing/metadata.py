@@ -51,11 +51,13 @@ _MEASURED = re.compile(
 # The words for what scripts measure, in the name of a number or of its section. A limit on one of them is chosen.
 _OBSERVED = re.compile(
     r"(?:^|-)(?:queued?|actual|observed|effective|achieved|measured|accept\w*|hits?|miss(?:es)?|cached|used|usage|util\w*"
-    r"|avg|average|mean|median|peak|p\d\d|energy|joules|power|watts|temp|preempt\w*|retr(?:ies|act\w*)|evict\w*|timeouts"
+    r"|avg|average|mean|median|peak|p\d\d|energy|joules|power|watts|gpu-temp\w*|preempt\w*|retr(?:ies|act\w*)|evict\w*"
     r"|success\w*|generated|cost|score|accuracy|speed|intvty|tps|rps|per-(?:s|sec|second)|time|duration|uptime|seconds"
-    r"|stats|metrics|telemetry)(?:-|$)"
+    r"|timeouts|stats|metrics|telemetry)(?:-|$)"
 )
-_LIMIT = re.compile(r"(?:^|-)(?:limit|cap|budget|threshold|target|fraction|frac)(?:-|$)|^max-.*(?:size|len|tokens)$")
+_LIMIT = re.compile(
+    r"(?:^|-)(?:limit|cap|budget|threshold|target|fraction|frac|think)(?:-|$)|^max-.*(?:size|len|tokens)$|mem\w*-util"
+)
 _CHOSEN_SECTION = re.compile(
     r"(?:^|-)(?:config|configuration|args|arguments|params|parameters|settings|options|flags)$"
 )
