@@ -14,7 +14,7 @@ from rentbench.importing.client_json import read_json
 from rentbench.importing.convert import Given, to_record
 from rentbench.importing.path_names import PathNames
 from rentbench.plugins.plugin_utils.errors import InputError
-from support.printed import client_json
+from support.printed import COMMAND, client_json, table
 from support.tool_results import (
     aiperf,
     genai_perf,
@@ -249,8 +249,9 @@ def test_inferencexs_file_name_gives_the_gpus(import_files, sizes, gpus, layout)
         (trtllm_log()[:700], "trtllm-bench has no output token throughput"),
         (inferencex_api(disagg=True), "how many GPUs"),
         (inferencex(20, num_decode_gpu=8, **SPREAD | {"num_prefill_gpu": 12}), "how many GPUs"),
+        (inferencex(output_tput_per_gpu=None), "lacks isl, osl or output_tput_per_gpu"),
         (inferencex(prefill_hw="h100", decode_hw="b200"), "two types of GPU"),
-        ({"hw": "h100", "scenario_type": "agentic-coding"}, "InferenceX's agentic"),
+        ({"hw": "h100", "framework": "vllm", "scenario_type": "agentic-coding"}, "InferenceX's agentic"),
         ({"results_ttft_s_mean": 0.2, "results_num_completed_requests": 120}, "llmperf"),
         ({"aggregated_metrics": {"mean_output_throughput_tokens_per_s": 800}}, "GenAI-Bench"),
         ("MLPerf Results Summary\nScenario : Offline\n", "MLPerf"),
@@ -299,3 +300,32 @@ def test_a_scripts_keys_around_a_tools_result_tell_setups_apart(import_files):
     runs = import_files({"runs.json": wrapped}, **FLAGS)
     assert {run.record.settings["my-knob"] for run in runs} == {"1", "2"}
     assert len({run.record.setup for run in runs}) == 2
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"request_throughput": {"avg": 5, "std": 1}, "output_token_throughput": {"avg": 500}},
+        {"total_num_tokens": 5},
+        "=== PERFORMANCE OVERVIEW ===\nIt was fast.\n",
+        "Metric,Value\nGPU,h100\n",
+    ],
+)
+def test_a_scripts_summary_is_not_taken_for_a_tools_file(import_files, content):
+    assert len(import_files({"summary.txt": content, "run.json": client_json()}, **FLAGS)) == 1
+
+
+@pytest.mark.parametrize("held", [client_json(), [client_json()]])
+def test_a_clients_result_is_read_inside_a_summary_with_a_tools_keys(import_files, held):
+    [run] = import_files({"run.json": {"conc": 20, "tput_per_gpu": 999.9, "raw": held}}, **FLAGS)
+    assert run.client.completed == 200
+
+
+def test_a_log_of_two_tools_gives_the_runs_of_both(import_files):
+    runs = import_files({"both.log": trtllm_log() + COMMAND + table()}, **FLAGS)
+    assert sorted(run.client.completed for run in runs) == [120, 200]
+
+
+def test_a_stage_of_inference_perf_is_read_without_its_load(import_files):
+    [run] = import_files({"stage_0_lifecycle_metrics.json": inference_perf({}) | {"load_summary": None}}, **FLAGS)
+    assert run.metrics.output_tok_s == 800

@@ -62,13 +62,18 @@ def _results(
     if isinstance(value, list) and depth:
         for item in value:
             yield from _results(item, around, keys, depth - 1)
-    elif isinstance(value, dict) and (is_result(value) or tool_of(value)):
+    elif isinstance(value, dict) and (is_result(value) or (tool_of(value) and not _wraps_client(value))):
         yield value, around, keys
     elif isinstance(value, dict) and depth and "benchmark_values" not in value:  # vLLM's copy for PyTorch's dashboard
         holders = [key for key, item in value.items() if any(_results(item, {}, (), depth - 1))]
         facts = around | metadata.flattened({k: v for k, v in value.items() if k not in holders}) if holders else {}
         for key in holders:
             yield from _results(value[key], facts, (key, *keys), depth - 1)
+
+
+def _wraps_client(value: dict[str, Any]) -> bool:
+    """Return whether an object holds a client's result. A script's summary of it can have another tool's keys."""
+    return any(is_result(result) for result, _, _ in _results(list(value.values()), {}, (), depth=2))
 
 
 def _found_by(tool: Tool, result: dict[str, Any], around: Options, keys: tuple[str, ...], source: Source) -> Found:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -84,11 +85,11 @@ def results_in(path: Path) -> Iterator[tuple[str, Found | InputError]]:
 
 def _read(text: str, path: Path) -> Iterator[Found | InputError]:
     """Choose the reader by what the text is."""
+    if trtllm_bench.HEADING.search(text):
+        return chain(trtllm_bench.read_log(plain(text), path), read_tables(text) if HEADING.search(text) else ())
     if HEADING.search(text):
         return read_tables(text)
-    if trtllm_bench.HEADING.search(text):
-        return trtllm_bench.read_log(plain(text), path)
-    if aiperf.CSV_HEADER.match(text):
+    if aiperf.CSV_START.match(text):
         return aiperf.read_csv(text, path)
     is_json = path.suffix.lower() in JSON_SUFFIXES or re.match(r"\s*(\[\s*)?\{", text)
     return read_json(text, path) if is_json else read_tables(text)

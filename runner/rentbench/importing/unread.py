@@ -21,7 +21,8 @@ _TOOLS = {
     "inference-benchmarker": r'"token_throughput_secs"',
     "Triton's perf_analyzer": r'Inferences/Second|"experiments":\s*\[\s*\{\s*"experiment"',
     "Ollama": r'"eval_duration"|prompt eval rate:',
-    "vllm bench throughput": r'Throughput: [\d.]+ requests/s, [\d.]+ (?:total )?tokens/s|"total_num_tokens"',
+    "vllm bench throughput": r"Throughput: [\d.]+ requests/s, [\d.]+ (?:total )?tokens/s"
+    r'|"total_num_tokens":[^{]*"requests_per_second"',
     "vllm bench latency": r'Avg latency: [\d.]+ seconds|"avg_latency":[^{]*"latencies"',
     "SGLang's offline benchmarks": r'Offline Throughput Benchmark Result|"overall_throughput"',
 }

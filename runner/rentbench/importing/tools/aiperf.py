@@ -12,7 +12,8 @@ from ..found import CompanionError, Found, number
 from .reading import read_result
 from .schema import Document, Source, Tool, at, first
 
-CSV_HEADER = re.compile(r"\s*Metric,(?:avg|Value)\b")
+CSV_START = re.compile(r"\s*Metric,avg,.*^(?:Request Latency|Output Sequence Length) \(", re.DOTALL | re.MULTILINE)
+_CSV_HEADER = re.compile(r"\s*Metric,(?:avg|Value)\b")
 _CSV_UNITS = {"per sec": "count/sec"}
 
 
@@ -30,7 +31,7 @@ def _csv_document(text: str) -> Document:
     import pandas as pd  # it is slow to import, and most files do not need it
 
     document: dict[str, Any] = {}
-    for table in filter(CSV_HEADER.match, re.split(r"\n\s*\n", text)):
+    for table in filter(_CSV_HEADER.match, re.split(r"\n\s*\n", text)):
         try:
             rows = pd.read_csv(io.StringIO(table), index_col=0, dtype=str, keep_default_na=False)
         except ValueError as error:
@@ -89,7 +90,7 @@ def _prepare_aiperf(result: Document, source: Source) -> Document:
 
 GENAI_PERF = Tool(
     name="genai-perf",
-    marks=("output_token_throughput.avg", "request_throughput.avg", "timeslices input_config"),
+    marks=("output_sequence_length.avg", "request_throughput.unit request_throughput.avg", "timeslices input_config"),
     quantities={
         "completed": "request_count.avg",
         "failed": "error_request_count.avg errors",
@@ -137,6 +138,11 @@ GENAI_PERF = Tool(
 AIPERF = replace(
     GENAI_PERF,
     name="aiperf",
-    marks=("aiperf_version", "benchmark_duration.avg", "error_request_count.avg", "input_config.loadgen"),
+    marks=(
+        "aiperf_version",
+        "benchmark_duration.unit benchmark_duration.avg",
+        "error_request_count.avg",
+        "input_config.loadgen",
+    ),
     prepare=_prepare_aiperf,
 )

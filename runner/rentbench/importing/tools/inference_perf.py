@@ -11,7 +11,7 @@ def _prepare(stage: Document, source: Source) -> Document:
     if source.path.name.startswith("adapter_"):
         raise CompanionError(NAME, "share of one adapter", _STAGES)
     concurrency, rate = at(stage, "load_summary.concurrency"), at(stage, "load_summary.requested_rate")
-    if not (concurrency or rate):
+    if not (concurrency or rate or source.path.name.startswith("stage_")):
         raise CompanionError(NAME, "sum of all its stages", _STAGES)
     # It has the server's count of the output and its own. Only the rates show which of them it used.
     tokens, requests = (amount(stage, f"successes.throughput.{kind}_per_sec") for kind in ("output_tokens", "requests"))
@@ -23,7 +23,7 @@ def _prepare(stage: Document, source: Source) -> Document:
 
 TOOL = Tool(
     name=NAME,
-    marks=("load_summary successes.count",),
+    marks=("load_summary successes.count", "successes.throughput.output_tokens_per_sec"),
     quantities={
         "completed": "successes.count",
         "failed": "failures.count",

@@ -49,8 +49,10 @@ def _prepare(result: Document, _: Source) -> Document:
     metrics = result.get("metrics")
     row = {**metrics, **result} if isinstance(metrics, dict) else result
     isl, osl = _count(row, "isl"), _count(row, "osl")
-    if not (isl and osl) or "agentic" in str(first(row, "benchmark_type scenario_type")):
+    if "agentic" in str(first(row, "benchmark_type scenario_type")):
         raise InputError("InferenceX's agentic results are not read. Give its results for fixed lengths.")
+    if not (isl and osl and row.get("output_tput_per_gpu")):
+        raise InputError("this InferenceX row lacks isl, osl or output_tput_per_gpu. Give the client's own JSON.")
     if row.get("prefill_hw") != row.get("decode_hw"):
         raise InputError("this InferenceX run has two types of GPU, and an import has one. Leave it out.")
     gpus, decoding = _gpus(row)
@@ -83,7 +85,7 @@ def _server(row: Document) -> StatedSettings:
 
 TOOL = Tool(
     name="InferenceX",
-    marks=("conc tput_per_gpu", "conc metrics.tput_per_gpu", "hw scenario_type"),
+    marks=("conc tput_per_gpu", "conc metrics.tput_per_gpu", "hw framework scenario_type"),
     quantities={
         "output_tok_s": "output",
         "total_tok_s": "total",
