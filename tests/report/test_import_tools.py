@@ -329,3 +329,18 @@ def test_a_log_of_two_tools_gives_the_runs_of_both(import_files):
 def test_a_stage_of_inference_perf_is_read_without_its_load(import_files):
     [run] = import_files({"stage_0_lifecycle_metrics.json": inference_perf({}) | {"load_summary": None}}, **FLAGS)
     assert run.metrics.output_tok_s == 800
+
+
+def test_a_part_of_trtllm_benchs_log_is_read_with_its_command(import_files):
+    command = "trtllm-bench -m org/model latency --dataset d.txt\n"
+    report = trtllm_log().partition("FP8\n")[2].partition("[TPOT]")[0]
+    [run] = import_files({"h100.log": f"{command}{report}Average time-to-first-token [TTFT] (ms):  \t 200.0\n"})
+    assert (run.record.model, run.record.concurrency, run.metrics.mean_ttft_ms) == ("org/model", 1, 200)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"), [("EP Size:  None", "EP Size:  {}"), ("--dataset", "--config {}.yml --dataset")]
+)
+def test_trtllm_benchs_settings_tell_setups_apart(import_files, old, new):
+    logs = {f"{n}.log": trtllm_log(4, 200).replace(old, new.format(n)).replace("120", f"12{n}") for n in (2, 4)}
+    assert len({run.record.setup for run in import_files(logs, gpu="h100")}) == 2

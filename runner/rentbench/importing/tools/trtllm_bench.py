@@ -20,12 +20,13 @@ HEADING = re.compile(
 _START = re.compile(r"= (?:ENGINE DETAILS|\w+ BACKEND)[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _ROW = re.compile(rf"^{LINE_PREFIX}([A-Z][^:\n]{{1,60}}):[ \t]*(\S+)", re.MULTILINE)
 _STATISTIC = re.compile(r"\[(TTFT|TPOT|Latency)\] (\w+) *: *(\S+)")
+_MEAN = re.compile(r"Average [\w-]+ \[(TTFT|TPOT)\] \(ms\):\s*(\S+)")
 _SPECULATION = re.compile(r"= DECODING STATISTICS \((\w+)\)")
 
 
 def read_log(text: str, path: PurePath) -> Iterator[Found | InputError]:
     """Yield each report in a log. One that cannot be read is yielded as its error, so the others still are."""
-    before, *reports = _START.split(text) if _START.search(text) else ("", text)
+    before, *reports = _START.split(text) if _START.search(text) else (text, text)
     variables = Options()
     for report in reports:
         variables = log_evidence.exported(before, variables)
@@ -44,11 +45,19 @@ def _document(before: str, report: str) -> Document:
     if [label for label, _ in rows].count("number_of_requests") > 1:
         raise InputError("two reports of trtllm-bench have no heading between them. Give its unedited output.")
     document: dict[str, Any] = dict(reversed(rows))
-    for latency, statistic, value in _STATISTIC.findall(report):
+    means = [(latency, "average", value) for latency, value in _MEAN.findall(report)]
+    for latency, statistic, value in means + _STATISTIC.findall(report):
         document.setdefault(latency, {})[statistic.lower()] = value
-    for command in re.finditer(r"trtllm-bench\s", before):
-        document["concurrency"] = whole_number(options_of(command_at(before, command.start())).get("concurrency"))
-    return document | {"speculation": "".join(_SPECULATION.findall(report)[:1])}
+    return document | {"command": _command(before), "speculation": "".join(_SPECULATION.findall(report)[:1])}
+
+
+def _command(before: str) -> Options:
+    """Return the options of the last command, without those that a shell expanded. `latency` sends one at a time."""
+    commands = [command_at(before, start.start()) for start in re.finditer(r"trtllm-bench\s", before)]
+    words = next((words for words in reversed(commands) if {"throughput", "latency"} & set(words)), [])
+    stated = {name: value.partition(" ")[0] for name, value in options_of(words).items() if "$" not in value}
+    default = {"concurrency": "1"} if "latency" in words and "--concurrency" not in words else {}
+    return default | stated
 
 
 def _server(report: Document) -> StatedSettings:
@@ -76,16 +85,19 @@ TOOL = Tool(
         "total_tok_s": "performance.system_total_throughput_tok_s total_token_throughput_tokens_sec",
         "mean_input": "request_info.avg_input_length average_input_length_tokens",
         "mean_output": "request_info.avg_output_length average_output_length_tokens",
-        "concurrency": "concurrency",
+        "concurrency": "command.concurrency",
     },
     latencies={
         "ttft": ("streaming_metrics.ttft_percentiles.{} streaming_metrics.{}_ttft_ms TTFT.{}", "ms"),
         "tpot": ("streaming_metrics.tpot_percentiles.{} streaming_metrics.{}_tpot_ms TPOT.{}", "ms"),
         "e2el": ("performance.request_latency_percentiles_ms.{} Latency.{}", "ms"),
     },
-    model="engine.model model",
+    model="engine.model model command.model command.m",
     settings={
         "version": "engine.version tensorrt_llm_version",
+        "backend": "engine.backend command.backend",
+        "options": "command.config command.extra-llm-api-options",
+        "expert-gpus": "world_info.ep_size ep_size",
         "dtype": "engine.dtype dtype",
         "kv-cache-dtype": "engine.kv_cache_dtype kv_cache_dtype",
         "quantization": "engine.quantization quantization",
