@@ -17,6 +17,7 @@ SGLANG = "python -m sglang.launch_server --model-path org/model --tp 2"
         (f"{SERVE} -dcp 2 -ep", "1 × TP2 EP", 2),
         ("non-default args: {'config': 'a.yaml', 'prefill_context_parallel_size': 4}", "1 × TP1 PCP4", 4),
         (f"{SGLANG} --attn-cp-size 2 --moe-dp-size 2 --pp-size 2", "1 × TP2 PP2", 4),
+        (f"{SGLANG} --dp 2 --enable-dp-att", "1 × DP2", 2),
         ("python -m sglang_router.launch_server --model-path org/model --tp 2 --dp 4", "4 × TP2", 8),
         ("trtllm-serve org/model --tp_size 2 --pp_size 2 --cp_size 2 --ep_size 2", "1 × TP2 PP2 PCP2 EP", 8),
         ("trtllm-serve serve org/model --tensor_parallel_size 4", "1 × TP4", 4),

@@ -14,7 +14,7 @@ from rentbench.importing.client_json import read_json
 from rentbench.importing.convert import Given, to_record
 from rentbench.importing.path_names import PathNames
 from rentbench.plugins.plugin_utils.errors import InputError
-from support.printed import COMMAND, client_json, table
+from support.printed import COMMAND, client_json, table, timed_json
 from support.tool_results import (
     aiperf,
     genai_perf,
@@ -344,3 +344,21 @@ def test_a_part_of_trtllm_benchs_log_is_read_with_its_command(import_files):
 def test_trtllm_benchs_settings_tell_setups_apart(import_files, old, new):
     logs = {f"{n}.log": trtllm_log(4, 200).replace(old, new.format(n)).replace("120", f"12{n}") for n in (2, 4)}
     assert len({run.record.setup for run in import_files(logs, gpu="h100")}) == 2
+
+
+@pytest.mark.parametrize(("failed", "tool", "verdict"), [(0, "InferenceX", "valid"), (50, None, "invalid")])
+def test_an_aggregate_and_its_clients_json_are_one_run(import_files, failed, tool, verdict):
+    name = "key_fp8_vllm_tp2-ep1-dpafalse_disagg-false_spec-none_conc20_h100-site_1.json"
+    raw = timed_json(30, 72_000, 24_000, completed=120, failed=failed, num_prompts=120 + failed, mean_ttft_ms=200)
+    [run] = import_files({name: raw, f"agg_{name}": inferencex()})
+    assert (run.record.settings.get("tool"), run.verdict) == (tool, verdict)
+    assert run.record.settings["named"] == "dpafalse fp8 spec-none"
+
+
+@pytest.mark.parametrize(("latency_ms", "setups"), [(5200, 1), (10_000, 2)])
+def test_runs_at_different_loads_that_they_do_not_state_are_not_averaged(import_files, latency_ms, setups):
+    one, other = trtllm_json(), trtllm_json()
+    one["performance"]["request_latency_percentiles_ms"] = {"average": 5000}
+    other["performance"]["request_latency_percentiles_ms"] = {"average": latency_ms}
+    other["request_info"]["num_requests"] = 121
+    assert len({run.record.setup for run in import_files({"h100.json": [one, other]})}) == setups

@@ -13,7 +13,7 @@ _PARTS = {
     "pcp": r"pcp|prefill-context-parallel(?:ism)?",
     "ep": r"ep|(?:enable-|moe-)?expert-parallel(?:ism)?",
     "attention ranks": r"attn-dp|attention-data-parallel",
-    "attention dp": r"(?:enable-)?dp-att(?:entio)?n",
+    "attention dp": r"(?:enable-)?dp-att[a-z]*",
     "replicas": r"(?:num-)?replicas",
 }
 # Only TensorRT-LLM's context parallelism adds GPUs. SGLang's, like vLLM's for decoding, shares those that TP counts.

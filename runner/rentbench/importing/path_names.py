@@ -26,7 +26,7 @@ _SWITCH = re.compile(
     rf"{_START}(?:(?:no|with|without|enable|disable)[-_]?)?(?:eager|mtp\d?|eagle\d?|ngram|spec(?:ulative)?|flashinfer"
     rf"|prefix[-_]?cach(?:e|ing)|chunked(?:[-_]prefill)?|cuda[-_]?graphs?|radix(?:[-_]cache)?"
     rf"|torch[-_]?compile|async[-_]?sched(?:uling)?|dp[-_]?a(?:ttn|ttention)?|fa[234]|triton)"
-    rf"(?:[-_]?(?:on|off|true|false))?{_END}"
+    rf"(?:[-_]?(?:on|off|true|false|none))?{_END}"
 )
 _LIMIT = re.compile(
     rf"{_START}((?:max[-_]?)?(?:num[-_]?)?(?:seqs|batched[-_]?tokens)|max[-_]?model[-_]?len|mns|mnbt"

@@ -14,6 +14,7 @@ from ..findings.curves import REPEATS_APART
 from .run import Run
 
 UNSTATED_REPEATS_APART = 1.1  # the fastest over the slowest, where nothing says that the server was the same
+LOADS_APART = 1.4
 INPUTS_APART = 1.01  # tokenizers and special tokens move a mean this much
 OUTPUTS_APART = 1.05
 OUTPUTS_APART_ON_SAME_PROMPTS = 1.2  # engines stop at different tokens
@@ -29,12 +30,30 @@ def row_names(record: Record) -> list[str]:
 
 def reconciled(runs: Sequence[Run]) -> list[Run]:
     """Give imported runs one workload for each dataset and one setup for each set of repeats. The order is kept."""
-    changed = list(runs)
+    changed = _without_copies(runs)
     for step in (_on_shared_workloads, _apart_from_unlike_runs):
         imported = {index: run for index, run in enumerate(changed) if run.record.origin == "imported" and run.client}
         for index, run in step(imported):
             changed[index] = run
     return changed
+
+
+def _without_copies(runs: Sequence[Run]) -> list[Run]:
+    """Keep one of an InferenceX aggregate and the client's JSON that it was made from.
+
+    The aggregate states the lengths and settings, so it is kept unless the client's counts make the run invalid.
+    """
+    aggregates = {_rates(run): run for run in runs if run.client and run.client.is_nominal}
+    copies = set()
+    for run in runs:
+        if aggregates and run.client and not run.client.is_nominal and (aggregate := aggregates.get(_rates(run))):
+            copies.add(id(aggregate if run.verdict == "invalid" else run))
+    return [run for run in runs if id(run) not in copies]
+
+
+def _rates(run: Run) -> Hashable:
+    record, figures = run.record, (run.metrics.output_tok_s, run.metrics.mean_ttft_ms)
+    return record.origin, record.gpu, record.gpus, record.concurrency, *(round(one or 0, 2) for one in figures)
 
 
 def _changed(run: Run, **fields: object) -> Run:
@@ -121,9 +140,8 @@ def _apart_from_unlike_runs(runs: dict[int, Run]) -> Iterator[tuple[int, Run]]:
             continue
         by_size: dict[int | None, dict[int, Run]] = defaultdict(dict)
         sizes = [_sent(run) for run in point.values()]
-        is_one_size = _within(
-            min(sizes), max(sizes), REPEATS_APART
-        )  # repeats with a time limit differ as their speeds do
+        # Repeats with a time limit differ in size as their speeds do.
+        is_one_size = _within(min(sizes), max(sizes), REPEATS_APART)
         for index, run in point.items():  # SGLang does not state its number of prompts
             by_size[None if run.record.num_prompts or is_one_size else _sent(run)][index] = run
         for size, repeats in by_size.items():
@@ -143,11 +161,24 @@ def _sent(run: Run) -> int:
 def _disagreement(runs: Sequence[Run]) -> Finding | None:
     rates = [run.metrics.output_tok_s or 0 for run in runs]
     is_stated = all(run.record.provenance.server_command or LABEL in (run.record.settings or {}) for run in runs)
-    if _within(min(rates), max(rates), REPEATS_APART if is_stated else UNSTATED_REPEATS_APART):
+    if not _within(min(rates), max(rates), REPEATS_APART if is_stated else UNSTATED_REPEATS_APART):
+        spread = f"range from {min(rates):,.0f} to {max(rates):,.0f} output tokens a second"
+    elif (loads := _unstated_loads(runs)) and not _within(min(loads), max(loads), LOADS_APART):
+        spread = f"had from {min(loads):,.0f} to {max(loads):,.0f} requests in flight"
+    else:
         return None
     return Finding(
         "warning",
-        f"{len(runs)} imported runs state no difference, but range from {min(rates):,.0f} to {max(rates):,.0f} output "
-        "tokens a second. They are not averaged, and the fastest is ranked.",
+        f"{len(runs)} imported runs state no difference, but {spread}. "
+        "They are not averaged, and the fastest is ranked.",
         "Find their files under `source` in runs.csv, and import each setup again with its own --label.",
     )
+
+
+def _unstated_loads(runs: Sequence[Run]) -> list[float]:
+    """Return the mean requests in flight, by Little's law. A full server is as fast at one load as at twice that."""
+    return [
+        run.client.completed / run.client.duration * run.client.latency_ms["mean_e2el_ms"] / 1000
+        for run in runs
+        if run.client and "mean_e2el_ms" in run.client.latency_ms and not (run.record.concurrency or run.pacing)
+    ]
