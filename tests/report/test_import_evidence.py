@@ -106,6 +106,7 @@ def severities(run):
     return {name: finding.severity for name, finding in run.assessment.findings.items()}
 
 
+WARMED = COMMAND.replace("--ignore-eos", "--num-warmups 40")
 BATCH = "[TP0] Prefill batch, #new-seq: 1, #new-token: {}, #cached-token: {}, token usage: 0.10\n"
 
 
@@ -118,6 +119,11 @@ BATCH = "[TP0] Prefill batch, #new-seq: 1, #new-token: {}, #cached-token: {}, to
         (COMMAND + stats(50) + stats(0.5) + table(), {}),
         (COMMAND + stats(50) + stats(30) + table(), {"cache-hits": "warning"}),
         (COMMAND + "External prefix cache hit rate: 99.0%\n" + table(), {"cache-hits": "warning"}),
+        (stats(90) + COMMAND + stats(30) + table(), {"cache-hits": "warning"}),
+        (stats(90) + COMMAND + table(), {"cache-hits": "warning"}),
+        (BATCH.format(1, 299) + COMMAND + BATCH.format(300, 0) + table(), {}),
+        (WARMED + stats(97) + stats(16.7) + table(), {}),
+        (WARMED + stats(60) + table(), {"cache-hits": "invalid"}),
         (stats(48.5) + table(), {"cache-hits": "warning"}),
         (COMMAND.replace("name random", "name sharegpt") + stats(48.5) + table(), {"cache-hits": "warning"}),
         (COMMAND.replace("len 300", "len 100 --random-prefix-len 200") + stats(60) + table(), {}),
@@ -135,9 +141,22 @@ def test_a_servers_lines_become_findings(import_files, log, found):
     assert severities(run) == found
 
 
-def test_a_servers_lines_count_only_for_their_own_run(import_files):
-    runs = import_files({"h100x1.log": COMMAND + table() + COMMAND + stats(48.5) + table(duration=41)})
-    assert {round(run.metrics.duration_s): run.findings for run in runs} == {40: [], 41: ["cache-hits"]}
+HITS, MAY_BE_HITS = {"cache-hits": "invalid"}, {"cache-hits": "warning"}
+
+
+@pytest.mark.parametrize(
+    ("between", "found"),
+    [
+        (COMMAND + stats(48.5), [{}, HITS]),
+        (stats(48.5) + COMMAND, [HITS, {}]),
+        (stats(90) + COMMAND + stats(45), [HITS, MAY_BE_HITS]),
+        (stats(90) + f"{SERVE}\n" + COMMAND + stats(45), [HITS, HITS]),
+        (stats(more="Preemptions: 9, ") + COMMAND + stats(), [{"kv-starved": "warning"}, {}]),
+    ],
+)
+def test_a_servers_lines_count_only_for_their_own_run(import_files, between, found):
+    runs = import_files({"h100x2.log": COMMAND + table() + between + table(duration=41)})
+    assert [severities(run) for run in sorted(runs, key=lambda run: run.metrics.duration_s)] == found
 
 
 @pytest.mark.parametrize("name", ["a.json", "z.json"])

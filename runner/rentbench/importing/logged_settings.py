@@ -35,8 +35,9 @@ def commands_follow_tables(before: str, sections: list[str]) -> bool:
     return not (_CLIENT.search(before) or _DUMP.search(before)) and all(map(_CLIENT.search, sections))
 
 
-def starts_another_run(after: str) -> bool:
-    return bool(_CLIENT.search(after) or _DUMP.search(after))
+def starts(text: str) -> list[int]:
+    """Return each place in a log where a client starts."""
+    return sorted(match.start() for kind in (_CLIENT, _DUMP) for match in kind.finditer(text))
 
 
 def task_settings(before: str) -> StatedSettings:

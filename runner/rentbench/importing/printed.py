@@ -11,7 +11,7 @@ from ..plugins.plugin_utils.text import ANSI_CODE
 from . import log_evidence, logged_settings, metadata
 from .figures import figure_name
 from .found import Found, NoResultError, Options, StatedSettings
-from .servers import logged_servers, since_last_start
+from .servers import logged_servers
 
 HEADING = re.compile(r"=\s?Serving\sBenchmark\sResult\s?=+", re.IGNORECASE)
 _TYPESET_DASH = re.compile(r" [\u2010-\u2015\u2212]+-?(?=[a-z])")  # from a web page
@@ -39,7 +39,7 @@ def read_tables(text: str) -> Iterator[Found | InputError]:
     is_claimed = False  # the commands before this table belong to the previous one
     is_reversed = logged_settings.commands_follow_tables(before, sections)
     variables, mentions = Options(), Options()
-    for number, section in enumerate(sections, start=1):
+    for section, lines_of_run in zip(sections, log_evidence.by_run(before, sections), strict=True):
         lines = section.split("\n")
         end = next((index + 1 for index, line in enumerate(lines) if _CLOSING_RULE in line), 0)
         table, after = lines[:end], "\n".join(lines[end:])
@@ -47,9 +47,6 @@ def read_tables(text: str) -> Iterator[Found | InputError]:
         servers = {} if is_claimed else started or servers
         mentions = {} if is_claimed else log_evidence.mentioned(before) | ({} if started else mentions)
         variables = log_evidence.exported(before, variables)
-        # A server prints its figures every few seconds, so those of the last run can follow its table.
-        is_last = number == len(sections) and not logged_settings.starts_another_run(after)
-        during = since_last_start(before) + (after if is_last else "")
         try:
             if not table:
                 raise InputError("a table is cut short. Include all of it, down to its closing line of equals signs.")
@@ -64,7 +61,7 @@ def read_tables(text: str) -> Iterator[Found | InputError]:
             files = {"client.json": json.dumps(figures, indent=2) + "\n", "client.log": "\n".join(rows) + "\n"}
             settings = settings.over(logged_settings.task_settings(before)).over(printed)
             settings = log_evidence.with_simulation(settings, variables, mentions)
-            yield Found(figures, settings, files, logged=log_evidence.logged(during))
+            yield Found(figures, settings, files, logged=log_evidence.logged(lines_of_run, figures))
         except InputError as error:
             yield error
         before, is_claimed = after, logged_settings.has_trailing_settings(after)

@@ -113,10 +113,9 @@ def _launched_in(text: str, program: re.Match[str]) -> dict[str, str]:
     return _surroundings(variables, "".join(_IMAGE.findall(command)[-1:]))
 
 
-def since_last_start(text: str) -> str:
-    """Return the part of a log that its last server wrote."""
-    starts = [match.start() for match in _DUMP.finditer(text)]
-    return text[max(starts, default=0) :]
+def starts(text: str) -> list[int]:
+    """Return each place in a log where a server starts."""
+    return sorted(match.start() for kind in (_PROGRAM, _DUMP) for match in kind.finditer(text))
 
 
 def logged_servers(text: str) -> dict[str, StatedSettings]:

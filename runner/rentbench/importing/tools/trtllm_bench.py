@@ -15,7 +15,7 @@ from .reading import read_result
 from .schema import Document, Source, Tool, amount, first
 
 HEADING = re.compile(
-    r"= (?:WORLD \+ RUNTIME INFORMATION|PERFORMANCE OVERVIEW[^=]*=+[^=]*Throughput \((?:req|tokens)/sec)"
+    r"= (?:WORLD \+ RUNTIME INFORMATION|PERFORMANCE OVERVIEW(?s:.{0,400}?)Throughput \((?:req|tokens)/sec)"
 )
 _START = re.compile(r"= (?:ENGINE DETAILS|\w+ BACKEND)[ \t]*$", re.IGNORECASE | re.MULTILINE)
 _ROW = re.compile(rf"^{LINE_PREFIX}([A-Z][^:\n]{{1,60}}):[ \t]*(\S+)", re.MULTILINE)
