@@ -1,5 +1,7 @@
 """What an imported file shows besides its throughput: GPUs that flags add, measured keys, and evidence in its log."""
 
+from unittest import mock
+
 import pytest
 
 from support.printed import COMMAND, client_json, sglang_json, table, timed_json
@@ -224,3 +226,25 @@ def test_a_flag_ends_with_its_server_and_a_variable_when_it_is_unset(import_file
 def test_a_simulation_of_a_server_that_is_not_known_holds_for_all_of_its_runs(import_files):
     log = f"my-launcher --load-format dummy\n{COMMAND}{table()}{COMMAND}{table(duration=41)}"
     assert [severities(run) for run in import_files({"h100x1.log": log})] == [DUMMY, DUMMY]
+
+
+def without_latencies(*_):
+    return {}, []
+
+
+@pytest.mark.parametrize(
+    ("files", "name", "earlier"),
+    [
+        ({"h100.log": f"{SERVE} -pcp 2\n{COMMAND}{table()}"}, "layouts._above_one", lambda _: None),
+        ({"h100x4.json": client_json(energy_j=41.7)}, "metadata._is_measured", lambda *_: False),
+        ({"h100x4.json": client_json(median_ttft=0.3)}, "client_json.other_latencies", without_latencies),
+    ],
+)
+def test_importing_again_corrects_what_an_earlier_release_misread(import_files, capsys, files, name, earlier):
+    with mock.patch(f"rentbench.importing.{name}", earlier):
+        import_files(files)
+    [run] = import_files(files)
+    assert (run.record.gpus, run.record.settings) == (4, {})
+    assert "1 updated" in capsys.readouterr().out
+    import_files(files)
+    assert "1 already there" in capsys.readouterr().out

@@ -67,7 +67,7 @@ def _import(files: Sequence[ResultFile], out: Path, given: Given) -> Counter[str
                 else:
                     refusals.append((place, error, file))
                 continue
-            outcome, remarks = store.add(record, found.files)
+            outcome, remarks = store.add(record, found)
             is_duplicate = figures_key(record.key) in read and outcome == "updated"
             tally["known" if is_duplicate else outcome] += 1
             read.add(figures_key(record.key))
