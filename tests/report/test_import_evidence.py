@@ -117,6 +117,7 @@ BATCH = "[TP0] Prefill batch, #new-seq: 1, #new-token: {}, #cached-token: {}, to
     [
         (COMMAND + stats(10) + stats(48.5) + table(), {"cache-hits": "invalid"}),
         (COMMAND + table() + stats(48.5), {"cache-hits": "invalid"}),
+        (f"{COMMAND}{table()}vllm serve org/model\n{stats(48.5)}", {"cache-hits": "invalid"}),
         (COMMAND + BATCH.format(300, 0) + BATCH.format(1, 299) + table(), {"cache-hits": "invalid"}),
         (COMMAND + stats(50) + stats(0.5) + table(), {}),
         (COMMAND + stats(50) + stats(30) + table(), {"cache-hits": "warning"}),

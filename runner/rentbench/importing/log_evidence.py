@@ -43,9 +43,10 @@ def by_run(before: str, sections: Sequence[str]) -> Iterator[RunLines]:
         if restarts := servers.starts(before):
             previous, before = "", before[restarts[-1] :]
         start = max(logged_settings.starts(before), default=0)
-        # Where no command shows the next run's start, the lines between two tables are the later one's.
-        unmarked = len(section) if number == len(sections) else 0
-        end = min(servers.starts(section) + logged_settings.starts(section), default=unmarked)
+        if number == len(sections):  # a server's whole log may have been joined to the client's
+            end = min(logged_settings.starts(section), default=len(section))
+        else:  # without a command between two tables, the lines are the later one's
+            end = min(servers.starts(section) + logged_settings.starts(section), default=0)
         lines = RunLines(previous, before[:start], before[start:] + section[:end])
         yield lines
         previous, before = lines.during, section[end:]
