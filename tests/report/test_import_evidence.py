@@ -65,6 +65,7 @@ def test_a_measured_number_does_not_split_repeats(import_files, key):
         lambda n: {"gpu_memory_utilization": 0.4 * n},
         lambda n: {"chunked_prefill_size": 4096 * n},
         lambda n: {"my_knob": str(n)},
+        lambda n: {"mean_gap": str(n)},
         lambda n: {"my_knob": 512 * n},
         lambda n: {"my_knob": 0.25 * n},
         lambda n: {"my_knob": [8, 64 * n]},

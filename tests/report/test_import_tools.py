@@ -78,6 +78,7 @@ def test_real_guidellm_gives_a_run_for_each_load_with_what_it_printed(tmp_path):
     for run, printed in ((two, (2, 26, 21.2, 496.3, 69.9)), (four, (4, 36, 28.7, 990.9, 67.7))):
         metrics = run.metrics.output_tok_s, run.metrics.mean_ttft_ms, run.metrics.median_tpot_ms
         assert (run.record.concurrency, run.client.completed, *metrics) == pytest.approx(printed, abs=0.06)
+    assert two.record.settings == {"tool": "guidellm"}
     assert (two.record.setup, two.failed, two.record.workload.label) == (four.record.setup, 0, "64 / 16")
 
 
@@ -170,7 +171,9 @@ def test_the_sum_of_inference_perfs_stages_is_no_run(import_files, capsys):
     summary = {"summary_lifecycle_metrics.json": inference_perf({}, count=240)}
     assert import_files(summary, status=2, **FLAGS) == []
     assert "inference-perf's sum of all its stages" in capsys.readouterr().err
-    [run] = import_files(summary | {"stage_0_lifecycle_metrics.json": inference_perf({"requested_rate": 5})}, **FLAGS)
+    stage = {"stage_0_lifecycle_metrics.json": inference_perf({"requested_rate": 5})}
+    servers = {"stage_0_prometheus_metrics.json": {"load_summary": {}, "successes": {"count": 119}}}
+    [run] = import_files(summary | stage | servers, **FLAGS)
     assert run.client.completed == 120
 
 

@@ -79,7 +79,8 @@ def _wraps_client(value: dict[str, Any]) -> bool:
 def _found_by(tool: Tool, result: dict[str, Any], around: Options, keys: tuple[str, ...], source: Source) -> Found:
     """Read another tool's result. A script's keys around it are its metadata."""
     found = read_result(tool, result, source)
-    settings = {name: value for name, value in around.items() if metadata.is_setting(name, value)}
+    is_own_wrapper = keys[:1] == ("benchmarks",)  # guidellm's, which has seeds and limits too
+    settings = {} if is_own_wrapper else {name: one for name, one in around.items() if metadata.is_setting(name, one)}
     described = replace(metadata.described_by(around), names=keys, distinguishing=settings)
     return replace(found, settings=found.settings.over(described))
 

@@ -44,16 +44,15 @@ _PER_RUN = re.compile(
 )
 # The numbers that a client measures, besides those that a report uses.
 _MEASURED = re.compile(
-    r".*(?:throughput|goodput|-ms|-per-s|latency|ttft|tpot|itl|accept|completed|failed|error).*|(?:total|peak|avg)-.*|rtfx"
-    r"|spec-decode-.*|max-concurrent-requests|num-conversations|turns-per-conversation|multi-turn-concurrency"
-    r"|(?:.*-)?(?:e2el?|tput|mean|median|std|p\d\d[\d.]*)(?:-.*)?"
+    r".*(?:throughput|goodput|-ms|-per-s|latency|ttft|tpot|itl|e2el|accept|completed|failed|error).*|(?:total|peak|avg)-.*"
+    r"|rtfx|spec-decode-.*|max-concurrent-requests|num-conversations|turns-per-conversation|multi-turn-concurrency"
 )
 # The words for what scripts measure, in the name of a number or of its section. A limit on one of them is chosen.
 _OBSERVED = re.compile(
     r"(?:^|-)(?:queued?|actual|observed|effective|achieved|measured|accept\w*|hits?|miss(?:es)?|cached|used|usage|util\w*"
     r"|avg|average|mean|median|peak|p\d\d|energy|joules|power|watts|gpu-temp\w*|preempt\w*|retr(?:ies|act\w*)|evict\w*"
     r"|success\w*|generated|cost|score|accuracy|speed|intvty|tps|rps|per-(?:s|sec|second)|time|duration|uptime|seconds"
-    r"|timeouts|stats|metrics|telemetry)(?:-|$)"
+    r"|timeouts|std|e2e|tput|stats|metrics|telemetry)(?:-|$)"
 )
 _LIMIT = re.compile(
     r"(?:^|-)(?:limit|cap|budget|threshold|target|fraction|frac|think)(?:-|$)|^max-.*(?:size|len|tokens)$|mem\w*-util"

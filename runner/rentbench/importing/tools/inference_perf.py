@@ -11,6 +11,8 @@ def _prepare(stage: Document, source: Source) -> Document:
     if source.path.name.startswith("adapter_"):
         raise CompanionError(NAME, "share of one adapter", _STAGES)
     concurrency, rate = at(stage, "load_summary.concurrency"), at(stage, "load_summary.requested_rate")
+    if "prometheus" in source.path.name:
+        raise CompanionError(NAME, "copy of the server's metrics", _STAGES)
     if not (concurrency or rate or source.path.name.startswith("stage_")):
         raise CompanionError(NAME, "sum of all its stages", _STAGES)
     # It has the server's count of the output and its own. Only the rates show which of them it used.
