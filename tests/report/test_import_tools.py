@@ -242,7 +242,7 @@ def test_inferencexs_file_name_gives_the_gpus(import_files, sizes, gpus, layout)
     ("content", "told"),
     [
         (aiperf(was_cancelled=True), "did not finish"),
-        (aiperf([{"type": "fixed_schedule"}]), "replayed a trace"),
+        (aiperf([{"type": "fixed_schedule"}]), "a trace was replayed"),
         (aiperf(input_config={"endpoint": {"model_names": ["a/b", "c/d"]}}), "several models"),
         (aiperf(time_to_first_token={"unit": "ticks", "p99": 7}), "is in 'ticks'"),
         (aiperf(output_token_throughput={"unit": "tokens/sec/user", "avg": 800}), "not a known unit"),

@@ -14,10 +14,14 @@ def layout_label(
     if not tp:
         return f"{replicas} × ?" if replicas else "not stated"
     pipelined, ranked = (pp or 1) > 1, (dp or 1) > 1
-    parts = {f"TP{tp}": tp > 1 or not (pipelined or ranked), f"PP{pp}": pipelined, f"DP{dp}": ranked}
-    shown = [
-        part for part, applies in (parts | {f"PCP{pcp}": bool(pcp), "EP": bool(expert_parallel)}).items() if applies
-    ]
+    parts = {
+        f"TP{tp}": tp > 1 or not (pipelined or ranked),
+        f"PP{pp}": pipelined,
+        f"DP{dp}": ranked,
+        f"PCP{pcp}": pcp,
+        "EP": expert_parallel,
+    }
+    shown = [part for part, applies in parts.items() if applies]
     if nodes > 1:
         shown.append(f"on {nodes} machines")
     return f"{'?' if replicas is None else replicas} × {' '.join(shown)}"

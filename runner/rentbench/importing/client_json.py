@@ -9,10 +9,9 @@ from typing import Any
 
 from ..plugins.plugin_utils.engines.sglang import recorded as sglang
 from ..plugins.plugin_utils.errors import InputError
-from ..plugins.plugin_utils.records.record import Logged
 from . import client_options, metadata, unread
 from .figures import figures_in, is_result, other_latencies
-from .found import Found, NoResultError, Options, StatedSettings, number, whole_number
+from .found import Found, NoResultError, Options, StatedSettings, counted_hits, number, whole_number
 from .logged_settings import deployed_settings, settings_before
 from .servers import logged_servers, reported_server
 from .tools import tool_of
@@ -96,13 +95,8 @@ def _found(result: dict[str, Any], around: Options, keys: tuple[str, ...], sourc
     note = f"{', '.join(unclear)} may be in seconds or milliseconds, and went unused. Add _s or _ms to their names."
     settings = _settings(result, around, figures).over(StatedSettings(names=keys, notes=(note,) if unclear else ()))
     stored = source if source and figures == result else json.dumps(figures)
-    return Found(figures, settings, {"client.json": stored + "\n"}, is_wrapped=bool(keys), logged=_cache_hits(figures))
-
-
-def _cache_hits(figures: dict[str, Any]) -> Logged | None:
-    """Read what SGLang's client stores with --cache-report."""
-    cached, tokens = (number(at(figures, path)) for path in ("cache_report.total_cached_tokens", "total_input_tokens"))
-    return Logged(cached_share=cached / tokens) if cached and tokens and 0 < cached <= tokens else None
+    logged = counted_hits(at(figures, "cache_report.total_cached_tokens"), figures.get("total_input_tokens"))
+    return Found(figures, settings, {"client.json": stored + "\n"}, is_wrapped=bool(keys), logged=logged)
 
 
 def _settings(result: dict[str, Any], around: Options, figures: dict[str, Any]) -> StatedSettings:

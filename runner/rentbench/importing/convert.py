@@ -101,7 +101,7 @@ def _to_record(found: Found, source: str, names: PathNames, given: Given) -> tup
     engine = settings.engine if settings.engine != vllm.NAME else None
     naming = {key: one for key, one in ((ENGINE, engine), (LABEL, given.label), (DATASET, settings.dataset)) if one}
     dp = settings.layout.dp if settings.layout.dp != 1 else None
-    pcp = settings.layout.pcp and {"pcp": settings.layout.pcp}
+    pcp = {"pcp": settings.layout.pcp} if settings.layout.pcp else None
     further = [one for one in (naming, hardware.product, dp, pcp) if one]
     record = Record(
         key=keys.imported_run(cell, _figures(client)),

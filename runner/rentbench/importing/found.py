@@ -84,6 +84,12 @@ def number(value: object) -> float | None:
         return None
 
 
+def counted_hits(cached: object, input_tokens: object) -> Logged | None:
+    """Return the evidence in a result's count of cached prompt tokens."""
+    hits, tokens = number(cached) or 0, number(input_tokens) or 0
+    return Logged(cached_share=min(1, hits / tokens)) if hits > 0 and tokens > 0 else None
+
+
 def first_count(options: Options, *names: str) -> int | None:
     return next(filter(None, (whole_number(options.get(name)) for name in names)), None)
 

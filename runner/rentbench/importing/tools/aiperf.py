@@ -10,7 +10,7 @@ from typing import Any
 from ...plugins.plugin_utils.errors import InputError
 from ..found import CompanionError, Found, number
 from .reading import read_result
-from .schema import Document, Source, Tool, at, first
+from .schema import REPLAYED, Document, Source, Tool, at, first
 
 CSV_START = re.compile(r"\s*Metric,avg,.*^(?:Request Latency|Output Sequence Length) \(", re.DOTALL | re.MULTILINE)
 _CSV_HEADER = re.compile(r"\s*Metric,(?:avg|Value)\b")
@@ -57,10 +57,7 @@ def _prepare(result: Document, source: Source) -> Document:
     phase = _phase(at(config, "phases"), source)
     is_replay = first(config, "input.fixed_schedule perf_analyzer.stimulus.fixed_schedule")
     if is_replay or at(phase, "type") == "fixed_schedule":
-        raise InputError(
-            "aiperf or genai-perf replayed a trace, so the throughput is the trace's and not the machine's. "
-            "Measure at a concurrency or a rate."
-        )
+        raise InputError(f"in this run of aiperf or genai-perf, {REPLAYED}")
     return {**result, "config": config, "phase": phase, "dataset": at(config, "datasets.0")}
 
 
@@ -69,7 +66,7 @@ def _phase(phases: object, source: Source) -> object:
     listed = phases if isinstance(phases, list) else []
     folder = source.path.parent
     own = [phase for phase in listed if (folder.parent.name, folder.name) == ("phases", at(phase, "name"))]
-    counted = [phase for phase in own or listed if not (at(phase, "exclude_from_results") or _is_warmup(phase))]
+    counted = [phase for phase in own or listed if not _is_warmup(phase)]
     if (own and not counted) or folder.parts[-2:] == ("phases", "warmup"):
         raise CompanionError("aiperf", "warm-up", "the export two folders above it")
     if len(counted) > 1:
@@ -78,7 +75,7 @@ def _phase(phases: object, source: Source) -> object:
 
 
 def _is_warmup(phase: object) -> bool:
-    return bool(first(phase, "kind name") == "warmup")
+    return bool(at(phase, "exclude_from_results") or first(phase, "kind name") == "warmup")
 
 
 def _prepare_aiperf(result: Document, source: Source) -> Document:

@@ -3,7 +3,7 @@
 import re
 
 from ...plugins.plugin_utils.errors import InputError
-from .schema import Document, Source, Tool, at, first
+from .schema import REPLAYED, Document, Source, Tool, at, first
 
 # Its data is an object, or in older versions text such as `prompt_tokens=256,output_tokens=128`.
 _DATA_OPTION = re.compile(r"""(\w+)\\?['"]?(?:=|: ?)\\?['"]?([\w./-]+)""")
@@ -13,15 +13,11 @@ _REPLAYS = ("trace", "replay")
 def _prepare(benchmark: Document, source: Source) -> Document:
     strategy = first(benchmark, "config.strategy args.strategy")
     if at(strategy, "type_") in _REPLAYS:
-        raise InputError(
-            "guidellm replayed a trace, so the throughput is the trace's and not the machine's. "
-            "Measure at a concurrency or a rate."
-        )
+        raise InputError(f"in this run of guidellm, {REPLAYED}")
     # At a rate, its limit on concurrency is a default that is seldom reached.
     limit = None if at(strategy, "rate") else first(strategy, "streams max_concurrency")
-    data = first(source.whole, "config.spec.data args.data") or first(
-        benchmark, "config.requests.data request_loader.data"
-    )
+    data = first(source.whole, "config.spec.data args.data")
+    data = data or first(benchmark, "config.requests.data request_loader.data")
     return {
         **benchmark,
         "concurrency": 1 if at(strategy, "type_") == "synchronous" else limit,
@@ -67,11 +63,8 @@ TOOL = Tool(
     settings={"labels": "report.config.metadata.labels"},
     varying={
         "file": "data.source",
-        **{
-            f"{side}-{option}": f"data.{prefix}_tokens_{option}"
-            for side, prefix in (("input", "prompt"), ("output", "output"))
-            for option in ("stdev", "min", "max")
-        },
+        **{f"input-{option}": f"data.prompt_tokens_{option}" for option in ("stdev", "min", "max")},
+        **{f"output-{option}": f"data.output_tokens_{option}" for option in ("stdev", "min", "max")},
     },
     sharing={"prefix-len": "data.prefix_tokens", "turns": "data.turns"},
     prepare=_prepare,

@@ -8,10 +8,9 @@ from pathlib import PurePath
 from typing import Any
 
 from ...plugins.plugin_utils.errors import InputError
-from ...plugins.plugin_utils.records.record import Logged
 from ...plugins.plugin_utils.records.validity import MISSING_OUTPUT_SHARE
 from .. import client_options
-from ..found import TOOL, Found, Options, StatedSettings, whole_number
+from ..found import TOOL, Found, Options, StatedSettings, counted_hits, whole_number
 from .schema import Document, Quantity, Source, Tool, amount, first, latencies_ms
 
 Amounts = Mapping[Quantity, float]
@@ -42,9 +41,9 @@ def read_result(tool: Tool, result: Document, source: Source) -> Found:
     requests = _requests(tool, document, amounts, figures)
     files = {"client.json": json.dumps(figures | latencies, indent=2) + "\n"}
     settings = tool.server(document).over(own).over(requests)
-    return Found(
-        figures | latencies, settings, files, is_windowed=tool.is_windowed, logged=_cache_hits(amounts, figures)
-    )
+    cached = amounts.get("cached") or amounts.get("mean_cached", 0) * figures["completed"]
+    logged = counted_hits(cached, figures["total_input_tokens"])
+    return Found(figures | latencies, settings, files, is_windowed=tool.is_windowed, logged=logged)
 
 
 def _totals(tool: str, amounts: Amounts) -> dict[str, Any]:
@@ -85,14 +84,16 @@ def _totals(tool: str, amounts: Amounts) -> dict[str, Any]:
 
 def _load(amounts: Amounts, path: PurePath) -> dict[str, Any]:
     """Return the concurrency and rate. A result that states neither may have them in its name or its folder's."""
-    if "concurrency" in amounts or "request_rate" in amounts:
-        concurrency, rate = amounts.get("concurrency"), amounts.get("request_rate")
-    else:
+    concurrency, rate = amounts.get("concurrency"), amounts.get("request_rate")
+    if concurrency is None and rate is None:
         names = f"{path.name} {path.parent.name}".lower()
-        concurrency, rate = (
-            float(named[1]) if (named := kind.search(names)) else None for kind in (_NAMED_CONCURRENCY, _NAMED_RATE)
-        )
+        concurrency, rate = _named(_NAMED_CONCURRENCY, names), _named(_NAMED_RATE, names)
     return {"max_concurrency": whole_number(concurrency), "request_rate": rate or None}
+
+
+def _named(kind: re.Pattern[str], names: str) -> float | None:
+    match = kind.search(names)
+    return float(match[1]) if match else None
 
 
 def _sound_latencies(latencies: dict[str, float], mean_output: float) -> tuple[dict[str, float], tuple[str, ...]]:
@@ -134,10 +135,3 @@ def _requests(tool: Tool, document: Document, amounts: Amounts, figures: dict[st
     fixed = StatedSettings(input_len=asked_input, output_len=asked_output, prompts="random")
     is_recounted = MISSING_OUTPUT_SHARE < 1 - amounts["mean_output"] / asked_output <= RECOUNTED_SHARE
     return replace(fixed, input_len=None, output_len=None) if is_recounted else fixed
-
-
-def _cache_hits(amounts: Amounts, figures: dict[str, Any]) -> Logged | None:
-    cached = amounts.get("cached") or amounts.get("mean_cached", 0) * figures["completed"]
-    if not cached:
-        return None
-    return Logged(cached_share=min(1, cached / max(1, figures["total_input_tokens"])))

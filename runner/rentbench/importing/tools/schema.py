@@ -31,6 +31,7 @@ _STATISTICS = {
     "median": ("median", "p50"),
     **{name: (name, f"percentiles.{name}") for name in ("p90", "p95", "p99")},
 }
+REPLAYED = "a trace was replayed, so the throughput is the trace's and not the machine's. Measure at a fixed load."
 _MOST = 1e15
 _COUNTED = ("", "count", "request", "requests", "req", "token", "tokens", "tok")
 
