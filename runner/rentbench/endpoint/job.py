@@ -12,7 +12,6 @@ from ..plugins.plugin_utils.search.schedule import PlannedRun
 from ..plugins.plugin_utils.search.search import Search
 
 FIRST_CONCURRENCY, HIGHEST_CONCURRENCY = 8, 256  # of a search; others may be using the server
-CONTEXT_FLAG = "--max-model-len"  # the one flag of server_args that applies: it says which requests to leave out
 NAME_FLAG = "--served-model-name"
 
 

@@ -11,7 +11,7 @@ from ..plugins.plugin_utils.config.offers import url_offer
 from ..plugins.plugin_utils.config.settings import Settings, merge
 from ..plugins.plugin_utils.config.study import Study
 from ..plugins.plugin_utils.engines.vllm import client
-from ..plugins.plugin_utils.engines.vllm.options import from_flags
+from ..plugins.plugin_utils.engines.vllm.options import CONTEXT_FLAG, from_flags
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.planning import traffic_checks, wanted
 from ..plugins.plugin_utils.planning.entry import Entry, entries, told_apart
@@ -28,7 +28,7 @@ from ..plugins.plugin_utils.scheduling.sweep_state import SweepState
 from ..plugins.plugin_utils.search.schedule import Schedule
 from .access import HOW_TO_GIVE_A_KEY, stated_headers
 from .address import Address, parse
-from .job import CONTEXT_FLAG, FIRST_CONCURRENCY, HIGHEST_CONCURRENCY, UrlJob
+from .job import FIRST_CONCURRENCY, HIGHEST_CONCURRENCY, UrlJob
 
 NO_GPU = "server"  # the type that runs are stored under without --gpu
 ARRIVALS_S = 60  # the default min_duration_s of a batch at a rate
@@ -93,7 +93,7 @@ class UrlPlan:
         # At a concurrency, a run that lasts for min_duration_s would have no known number of tokens.
         if not any(job.bench.schedule.rate for job in self.jobs):
             names.append("min_duration_s")
-        if layer.server_args.keys() - {CONTEXT_FLAG}:
+        if layer.server_args.keys() - {CONTEXT_FLAG}:  # that one says which requests to leave out
             names.append("server_args")
         return [name for name in names if name in layer.model_fields_set]
 
