@@ -1,6 +1,7 @@
 """Reading a model's config and files, however they are spelled and whichever are missing."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -105,7 +106,7 @@ USUAL = {"num_hidden_layers": 6, "hidden_size": 512, "num_attention_heads": 8, "
     ],
 )
 def test_each_spelling_gives_the_same_shape(config):
-    assert shape(config, 1) == shape(USUAL, 1)
+    assert replace(shape(config, 1), has_text_section=False) == shape(USUAL, 1)
 
 
 def test_the_number_of_layers_can_be_that_of_their_types():

@@ -18,6 +18,7 @@ from support.project import ROOT
 QWEN = "Qwen/Qwen2.5-7B-Instruct"
 SHORT = LLAMA_8B | {"max_position_embeddings": 8192}
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 8192}
+LINEAR = {"rope_type": "linear", "factor": 2}
 ALLOWED = {"VLLM_ALLOW_LONG_MAX_MODEL_LEN": 1}
 LONG = {"input_len": 20_000, "output_len": 100}
 
@@ -40,7 +41,10 @@ def overriding(**keys):
         ({"sliding_window": 4096}, {"--disable-sliding-window": True}, 4096),
         ({}, overriding(rope_scaling={"rope_type": "linear", "factor": 2}), 16384),
         ({}, overriding(rope_parameters=YARN, max_position_embeddings=32768), 32768),
-        ({}, overriding(text_config={"max_position_embeddings": 9000}), 9000),
+        ({"rope_parameters": {"full_attention": LINEAR, "sliding_attention": {"rope_type": "default"}}}, {}, 16384),
+        ({"text_config": SHORT, "max_seq_len": 2048, "rope_scaling": LINEAR}, {}, 8192),
+        ({"text_config": SHORT}, overriding(text_config={"max_position_embeddings": 9000}), 9000),
+        ({"text_config": SHORT}, overriding(max_position_embeddings=9000, rope_parameters=LINEAR), 8192),
         ({"rope_scaling": {"type": "linear", "factor": 2}}, {"--hf-overrides.max_position_embeddings": 2048}, 4096),
     ],
 )
@@ -71,7 +75,26 @@ def test_each_remedy_for_a_long_context_leads_to_a_plan():
     for one in (scaled, older, forced):
         assert (one.fits, one.job.server.options.context) == (True, 20480)
     assert "answers may be nonsense" in forced.warnings[0]
-    assert planned(env=ALLOWED, server_args="--max-model-len auto").impossible
+    assert "give --max-model-len a number" in planned(env=ALLOWED, server_args="--max-model-len auto").reason
+
+
+def test_the_remedy_for_a_multimodal_model_names_the_section_that_vllm_reads():
+    def planned(env=(), **keys):
+        flags = overriding(text_config={"rope_parameters": YARN, **keys})
+        return cell(shape({"text_config": SHORT}, 16), workload=LONG, server_args=flags, env=dict(env))
+
+    assert '"max_position_embeddings": 32768 to "text_config" in --hf-overrides' in planned().reason
+    for one in (planned(max_position_embeddings=32768), planned(env=ALLOWED)):
+        assert (one.fits, one.warnings) == (True, [])
+
+
+def test_yarn_is_no_remedy_beyond_its_own_length():
+    flags = overriding(rope_scaling=YARN) | {"--max-model-len": 40_000}
+    assert "32768" not in cell(shape(SHORT, 16), server_args=flags).reason
+
+
+def test_the_context_of_config_json_does_not_bind_a_model_in_mistrals_format():
+    assert cell(shape(SHORT, 16), workload=LONG, server_args="--config-format mistral").fits
 
 
 @pytest.mark.parametrize(

@@ -37,7 +37,7 @@ def from_config(config: Config, sizes: Mapping[str, int]) -> ModelShape:
         shape = _read(text, size_gb, is_missing=is_missing)
     except (UnreadError, *_MALFORMED) as error:
         shape = _guessed(text, size_gb, _cause(error))
-    return replace(with_context(shape, text), weights_missing=is_missing, other_task=other_task(config))
+    return replace(with_context(shape, config), weights_missing=is_missing, other_task=other_task(config))
 
 
 def _cause(error: Exception) -> str:

@@ -66,6 +66,7 @@ class ModelShape:
     context: int | None = None  # the longest sequence that vLLM allows without --hf-overrides
     rope_factor: float = 1  # by which RoPE scaling has multiplied the config's own length in `context`
     yarn_context: int | None = None  # what its YaRN scaling is meant for, where that is longer
+    has_text_section: bool = False  # vLLM reads its context from text_config, and ignores the keys outside that
     generated: bool = False  # random weights, made on the host
     aliases: tuple[str, ...] = ()
     width: int = 0

@@ -51,8 +51,17 @@ def _needed(job: Job) -> int:
     return int(max(job.server.options.context or 0, job.settings.workload.longest))
 
 
+def _limit(job: Job) -> int | None:
+    """In Mistral's format vLLM reads params.json, which may allow more than the config.json that was looked up."""
+    return None if job.server.options.mistral_format else model_context(job.shape, job.settings)
+
+
+def _yarn_context(job: Job) -> int:
+    return (job.shape and context.overridden(job.shape, job.server.options).yarn_context) or 0
+
+
 def _beyond_context(job: Job) -> str | None:
-    limit, options = model_context(job.shape, job.settings), job.server.options
+    limit, options = _limit(job), job.server.options
     if job.shape is None or limit is None or _needed(job) <= limit:
         return None
     if options.context and allows_long_context(job.settings.env):
@@ -62,21 +71,22 @@ def _beyond_context(job: Job) -> str | None:
         problem = f"The workload's {longest:,} tokens exceed the context of the model, {limit:,}. Shorten the workload"
     else:
         problem = f"{CONTEXT_FLAG} {_needed(job):,} exceeds the context of the model, {limit:,}. Lower it"
-    yarn = context.overridden(job.shape, options).yarn_context or 0
-    if yarn > limit:
+    place = f'"{context.TEXT_SECTION}" in {OVERRIDES_FLAG}' if job.shape.has_text_section else OVERRIDES_FLAG
+    if _needed(job) <= _yarn_context(job):
         return (
-            f'{problem}, or add "max_position_embeddings": {yarn} to {OVERRIDES_FLAG}. vLLM does not lengthen the'
-            " context by YaRN's factor itself."
+            f'{problem}, or add "max_position_embeddings": {_yarn_context(job)} to {place}. vLLM does not lengthen'
+            " the context by YaRN's factor itself."
         )
+    own_context = "" if options.context else f", and give {CONTEXT_FLAG} a number"
     return (
-        f"{problem}. If the model's card allows more, give its rope scaling and max_position_embeddings in"
-        f" {OVERRIDES_FLAG}. To measure speed alone, set {LONG_CONTEXT_VARIABLE}: 1 in env."
+        f"{problem}. If the model's card allows more, add its rope scaling and max_position_embeddings to {place}. To"
+        f" measure speed alone, set {LONG_CONTEXT_VARIABLE}: 1 in env{own_context}."
     )
 
 
 def warnings(job: Job) -> Iterator[str]:
-    limit = model_context(job.shape, job.settings)
-    if limit and job.settings.workload.longest > limit:
+    limit = _limit(job)
+    if limit and job.settings.workload.longest > max(limit, _yarn_context(job)):
         yield f"The workload exceeds the model's context of {limit:,} tokens, so answers may be nonsense or fail."
     if job.shape and _lacks_weights(job):
         size = "unknown" if job.shape.is_unknown else "an estimate"
