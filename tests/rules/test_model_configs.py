@@ -82,6 +82,25 @@ def test_missing_weights_of_an_unknown_precision_are_not_checked_and_take_at_lea
     assert in_folder(unknown, "rtx4090").lacks_memory
 
 
+@pytest.mark.parametrize(
+    ("keys", "named"),
+    [
+        ({"expert_count": 128}, "expert_count without num_experts"),
+        ({"num_experts": 128, "intermediate_size": None}, "no moe_intermediate_size"),
+        ({"intermediate_size": None}, "no intermediate_size"),
+    ],
+)
+def test_missing_weights_that_the_config_does_not_count_in_full_are_not_checked(keys, named):
+    assert named in in_folder(from_config(LLAMA_8B | keys, {})).job.fit.unchecked
+
+
+@pytest.mark.parametrize(("layers", "unread"), [(80.0, ""), ("80", "num_hidden_layers is '80'")])
+def test_a_count_that_is_not_written_as_an_integer_still_gives_the_size(layers, unread):
+    found = from_config(LLAMA_70B | {"num_hidden_layers": layers}, {})
+    assert (found.size_gb, found.unread) == (pytest.approx(141.1, abs=0.05), unread)
+    assert in_folder(found, "rtx4090", gpus=1).lacks_memory
+
+
 @pytest.mark.parametrize("name", planning.REAL_CONFIGS)
 def test_the_size_from_a_real_config_is_its_checkpoints_within_3_percent(shared_data, name):
     config = planning.real_config(shared_data, name)
@@ -132,7 +151,8 @@ def test_what_a_config_leaves_out_has_the_default_of_its_class():
     [
         ({"depth": 40, "hidden_size": 4096, "num_attention_heads": 32}, "no num_hidden_layers"),
         ({"model_type": "mamba", "n_layer": 64, "d_model": 2560}, "no num_attention_heads"),
-        (LLAMA_8B | {"hidden_size": "4096"}, "hidden_size is '4096'"),
+        (LLAMA_8B | {"hidden_size": "auto"}, "hidden_size is 'auto'"),
+        (LLAMA_8B | {"num_hidden_layers": True}, "num_hidden_layers is True"),
         (LLAMA_8B | {"quantization_config": "fp8"}, "quantization_config is 'fp8'"),
         ([], "no num_hidden_layers"),
     ],

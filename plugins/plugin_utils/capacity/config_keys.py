@@ -20,7 +20,10 @@ _OTHER_NAMES = {
     "tie_word_embeddings": ("tied_embeddings",),
     "dtype": ("torch_dtype",),
     "layer_types": ("layers_block_type",),
-    "num_experts": ("n_routed_experts", "num_local_experts", "moe_num_experts"),
+    "num_experts": (
+        *("n_routed_experts", "num_local_experts", "moe_num_experts", "num_routed_experts", "num_moe_experts"),
+        "n_experts",
+    ),
     "num_experts_per_tok": ("top_k_experts", "moe_topk", "moe_top_k", "moe_k", "num_experts_per_token"),
     "moe_intermediate_size": ("expert_hidden_dim", "expert_ffn_hidden_size"),
     "moe_shared_expert_intermediate_size": ("shared_expert_intermediate_size",),

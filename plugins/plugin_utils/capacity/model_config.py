@@ -1,5 +1,6 @@
 """A model's shape, from its config.json or Mistral's params.json."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -53,6 +54,12 @@ def _guessed(config: Config, size_gb: float, cause: str) -> ModelShape:
     return replace(common, is_guessed=True, unread=cause)
 
 
+def _with_whole_numbers(config: Config) -> Config:
+    """Read counts that are written as 4096.0 or "4096"."""
+    written = {key: re.fullmatch(r"(\d{1,9})(\.0)?", str(config.get(key))) for key in (*_NEEDED, *_COUNTS)}
+    return {**config, **{key: int(number[1]) for key, number in written.items() if number}}
+
+
 def _check_values(config: Config) -> None:
     for key in (*_NEEDED, *_COUNTS):
         value = config.get(key)
@@ -60,7 +67,7 @@ def _check_values(config: Config) -> None:
             raise UnreadError(f"no {key}")
         counts = value if isinstance(value, list) and key in _FOR_EACH_LAYER else [value or 0]
         most = MAX_LAYERS if key == "num_hidden_layers" else 10**7
-        if not all(isinstance(count, int) and 0 <= count <= most for count in counts):
+        if not all(type(count) is int and 0 <= count <= most for count in counts):
             raise UnreadError(f"{key} is {value!r:.40}")
     for key, kind in _KINDS.items():
         if not isinstance(config.get(key) or kind(), kind):
@@ -72,9 +79,12 @@ def _largest(value: int | list[int] | None) -> int:
 
 
 def _read(config: Config, size_gb: float, *, is_missing: bool) -> ModelShape:
+    # A count in quotes still tells the model's size, but vLLM may refuse it.
+    unread = next((f"{key} is {config[key]!r}" for key in (*_NEEDED, *_COUNTS) if isinstance(config.get(key), str)), "")
+    config = _with_whole_numbers(config)
     _check_values(config)
     outline = _outline(config, size_gb)
-    depth, usual, unread = config["num_hidden_layers"], _usual_attention(outline, config), ""
+    depth, usual = config["num_hidden_layers"], _usual_attention(outline, config)
     try:
         stack = layer_stack.read(config, depth, usual)
     except (UnreadError, *_MALFORMED) as error:
@@ -83,8 +93,7 @@ def _read(config: Config, size_gb: float, *, is_missing: bool) -> ModelShape:
     shape = replace(outline, kinds=kinds, pattern=tuple(map(kinds.index, stack)))
     if is_missing:
         shape = replace(shape, size_gb=weight_parts.expected_gb(config, shape))
-        if weight_parts.has_unknown_precision(config):
-            unread = unread or "the precision in quantization_config"
+        unread = unread or weight_parts.uncounted(config, shape)
     shape = replace(shape, weights=weight_parts.count(config, shape))
     return replace(shape, kinds=(), pattern=(), unread=unread) if unread else shape
 

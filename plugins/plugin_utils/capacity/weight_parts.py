@@ -38,7 +38,7 @@ def quantised_groups(config: Config) -> list[Mapping[str, Any]]:
     return [quantization, *(one for one in weights if isinstance(one, dict))]
 
 
-def has_unknown_precision(config: Config) -> bool:
+def _has_unknown_precision(config: Config) -> bool:
     """Return whether the weights are quantised, in several ways or in one that is not known."""
     bits = {group.get("num_bits") for group in quantised_groups(config)} - {None}
     is_mixed = len(bits) > 1 or config.get("expert_dtype") == "fp4"
@@ -58,9 +58,21 @@ def expected_gb(config: Config, shape: ModelShape) -> float:
     """Work out the size of a checkpoint whose files are not at hand. An unknown precision is taken as four bits."""
     counts = _counts(config, shape)
     plain = 4 if config.get("dtype") == "float32" else 2
-    each = 0.5 if has_unknown_precision(config) else _stated_bytes_each(config) or plain
+    each = 0.5 if _has_unknown_precision(config) else _stated_bytes_each(config) or plain
     size = _fixed_bytes(config, counts, each) + counts.experts * each + _draft_bytes(config, shape, counts, each)
     return round((size + _vision_weights(config) * max(2, each)) / GB, 3)
+
+
+def uncounted(config: Config, shape: ModelShape) -> str:
+    """Name what `expected_gb` had to guess or leave out, so that the checkpoint may be much larger."""
+    if _has_unknown_precision(config):
+        return "the precision in quantization_config"
+    if shape.experts:
+        return "" if shape.expert_width else "no moe_intermediate_size"
+    if of_experts := [key for key, value in config.items() if value and ("expert" in key or "moe" in key)]:
+        return f"{of_experts[0]} without num_experts"
+    has_width = config.get("intermediate_size") or config.get("block_configs") or config.get("model_type") in _UNGATED
+    return "" if has_width else "no intermediate_size"
 
 
 def count(config: Config, shape: ModelShape) -> Weights:
@@ -128,7 +140,7 @@ def _feed_forward(config: Config, shape: ModelShape) -> tuple[int, Sequence[int]
     if "mlp" in listed or "moe" in listed:  # Nemotron-H has them as layers of their own
         return listed.count("moe"), widths[: listed.count("mlp")]
     step = config.get("decoder_sparse_step") or 1
-    sparse = (shape.depth - (config.get("first_k_dense_replace") or 0)) // step if shape.experts else 0
+    sparse = max(0, shape.depth - (config.get("first_k_dense_replace") or 0)) // step if shape.experts else 0
     return sparse, widths[: shape.depth - sparse]
 
 
