@@ -112,6 +112,8 @@ def test_the_context_of_config_json_does_not_bind_a_model_in_mistrals_format():
         ({"server_args": "--gpu-memory-utilization 90"}, "write 0.9"),
         ({"server_args": "--gpu-memory-utilization 90%"}, "takes a number"),
         ({"server_args": "--max-num-seqs 0"}, "above zero"),
+        ({"server_args": "--max-num-seqs -1"}, "above zero"),
+        ({"server_args": "--gpu-memory-utilization auto"}, "takes a number"),
         ({"server_args": "--hf-overrides yarn"}, "takes a JSON object"),
         ({"server_args": "--runner pooling"}, "generates no text"),
         ({"server_args": "--convert embed"}, "generates no text"),
@@ -170,7 +172,8 @@ def test_a_pooling_module_or_an_override_changes_what_a_decoder_is(project):
         ({"variants": {"plain": {}, "split": {"tp": 3}}}, "cannot be split at TP3"),
         ({"server_args": "--max-model-len 64k"}, "exceeds the context of the model"),
         ({"tp": 4, "gpus": 2}, "one replica needs 4 GPUs"),
-        ({"gpus": 16}, "the machine has 8 × h100"),
+        ({"gpus": 16}, "the machine has 8 × h100\nChange the study, or use another host"),
+        ({"models": [{"id": QWEN, "tp": 3}, "Qwen/Qwen3-8B"]}, "To measure the other models as they are"),
     ],
 )
 def test_bad_input_is_an_error_and_no_plan(sweep, capsys, show, settings, told):

@@ -94,9 +94,14 @@ def refuse_bad_input(cells: Sequence[PlannedCell]) -> None:
         if cell.job.machine.type.device == "other":
             raise InputError(f"Host {cell.job.machine.host}: {_undriven(cell.job.machine)}")
     if impossible := [cell for cell in cells if cell.impossible]:
-        raise InputError(_with_reasons("The study cannot be measured as it is written", impossible))
+        lines = [_with_reasons("The study cannot be measured as it is written", impossible)]
+        at_fault = {cell.job.model.id for cell in impossible}
+        if any(cell.fits and cell.job.model.id not in at_fault for cell in cells):
+            lines.append("To measure the other models as they are, choose them with --only (or rentbench_only).")
+        raise InputError("\n".join(lines))
     if cells and not any(cell.fits or cell.lacks_memory or cell.lacks_hosts for cell in cells):
-        raise InputError(_with_reasons(f"No cell of the study can run on host {cells[-1].job.machine.host}", cells))
+        reasons = _with_reasons(f"No cell of the study can run on host {cells[-1].job.machine.host}", cells)
+        raise InputError(f"{reasons}\nChange the study, or use another host in its place.")
 
 
 def refuse_unworkable(cells: Sequence[PlannedCell]) -> None:

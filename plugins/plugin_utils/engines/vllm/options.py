@@ -32,7 +32,8 @@ _WEIGHT_BYTES = {
 _PARTLY_QUANTISING = ("online", "experts_int8", "nvfp4_per_token", "lut_b_moe", "mxfp4_hadamard32", "torchao")
 # The numbers that a plan rests on, each with an example.
 _NUMBERS = {CONTEXT_FLAG: 8192, BATCH_LIMIT_FLAG: 256, "--max-num-batched-tokens": 8192, MEMORY_SHARE_FLAG: 0.9}
-_ACCEPTED = re.compile(r"[\d._]*[1-9][\d._]*[kKmMgG]?|(?i:auto)|-1|None")
+_ACCEPTED = re.compile(r"[\d._]*[1-9][\d._]*[kKmMgG]?|None")
+_LONGEST_THAT_FITS = ("auto", "-1")  # as a context
 _CONFIG_FILES = ("--config", "--hf-config-path")
 _COSTLY = ("--speculative-config", "--spec-method", "--spec-model", "--enable-lora", "--enable-eplb")
 _UNPLANNED = (
@@ -119,7 +120,9 @@ def unusable_value(given: flags.Flags) -> str | None:
     """Return which flag that the planner reads has a value that vLLM would refuse, with the remedy."""
     named = server_flags.in_force(given)
     for flag, example in _NUMBERS.items():
-        if named.get(flag) is not None and not _ACCEPTED.fullmatch(flags.first(named, flag) or ""):
+        value = flags.first(named, flag) or ""
+        is_accepted = _ACCEPTED.fullmatch(value) or (flag == CONTEXT_FLAG and value.lower() in _LONGEST_THAT_FITS)
+        if named.get(flag) is not None and not is_accepted:
             return f"{flag} takes a number above zero. Write it as in {flag} {example}."
     if (share := flags.number(named, MEMORY_SHARE_FLAG) or 0) > 1:
         return f"{MEMORY_SHARE_FLAG} {share:g} is not a share of the memory. For 90%, write 0.9."
