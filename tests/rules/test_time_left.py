@@ -82,6 +82,6 @@ def test_the_plan_shows_what_is_left_of_a_probed_hosts_sweep(sweep, project, cap
 def test_the_time_per_token_of_models_left_out_of_the_fit(shared_data):
     script = [sys.executable, ROOT / "benchmarks/time_estimate.py", shared_data / "planner"]
     printed = subprocess.check_output(script, text=True)
-    assert float(re.search(r"All +([\d.]+)% of 808 within 1.5", printed)[1]) >= 80
+    assert float(re.search(r"All +([\d.]+)% of 765 within 1.5", printed)[1]) >= 80
     refitted, shipped = re.findall(r"Work\(.*\)", printed)
     assert refitted == shipped

@@ -28,7 +28,11 @@ def rows(item: dict[str, Any]) -> list[Row]:
     holders = [name for name, inner in inside.items() if any(_takes_the_place(one, row) for one in inner)]
     if len(holders) > 1:
         raise InputError(f"its lists {listed(holders)} may each hold the requests. Keep only one.")
-    return [_inherited(row, one) | one for one in inside[holders[0]]] if holders else [row]
+    if not holders:
+        return [row]
+    requests = inside[holders[0]]
+    shared = _inherited(row, requests)
+    return [shared | one for one in requests] if shared else requests
 
 
 def holds_json(name: str, value: object) -> bool:
@@ -87,7 +91,8 @@ def _takes_the_place(inner: Row, outer: Row) -> bool:
     return "time" in own or not (has_own_count and around & {"time", "prompt"})
 
 
-def _inherited(outer: Row, inner: Row) -> Row:
-    """Return what a wrapper says of a row inside it. Its counts and its id are its own."""
-    lacking = {"time", "end", "model", "cache_hit", "cache_result", "status"} - _meanings(tuple(inner))
+def _inherited(outer: Row, inner: list[Row]) -> Row:
+    """Return what a wrapper says of the rows inside it. Its counts and its id are its own."""
+    own = _meanings(tuple(set().union(*inner)))
+    lacking = {"time", "end", "model", "cache_hit", "cache_result", "status"} - own
     return {name: value for name, value in outer.items() if columns.meaning_of(name) in (None, *lacking)}

@@ -41,7 +41,11 @@ def numbers(values: "pd.Series[Any]", parse: Callable[[str], float] = _count) ->
     if pd.api.types.infer_dtype(values, skipna=True) in _NUMERIC:
         return values.to_numpy(dtype=float, na_value=np.nan)
     present, found = values.notna().to_numpy(), np.full(len(values), np.nan)
-    found[present] = [parse(str(value).strip()) for value in values.to_numpy()[present]]
+    written = values[present].astype("string")
+    if written.str.fullmatch("[0-9]+").all():  # as most are, and it is several times faster
+        found[present] = written.astype("Float64")
+    else:
+        found[present] = [parse(str(value).strip()) for value in values.to_numpy()[present]]
     return found
 
 
