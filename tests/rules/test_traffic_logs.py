@@ -142,7 +142,9 @@ FORMS = {
     "litellm as pandas saves it": as_csv(each(litellm)),
     "litellm flattened": pd.json_normalize(each(litellm)).to_csv(index=False),
     "langfuse csv": as_csv(each(langfuse)),
-    "spaces around json": as_csv(one | {"usageDetails": f"\xa0{one['usageDetails']} "} for one in each(langfuse)),
+    "spaces around json": as_csv(
+        one | {"usageDetails": f" {one['usageDetails']} ".replace(" ", "\xa0")} for one in each(langfuse)
+    ),
     "langfuse page": json.dumps({"data": each(langfuse), "meta": {"page": 1}, "count": 2}, indent=1),
     "old line ends": json.dumps({"data": each(plain)}, indent=1).replace("\n", "\r"),
     "helicone": json.dumps({"data": each(helicone), "error": None}),

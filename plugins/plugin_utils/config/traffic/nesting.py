@@ -46,7 +46,7 @@ def _flatten(item: dict[Any, Any], path: str, row: Row, lists: dict[str, list[An
     for key, value in item.items():
         name = f"{path}{key}"
         if type(value) is str and value.lstrip()[:1] in "{[" and holds_json(name, value):
-            value = decoded(value)
+            value = decoded(value.replace("\N{NO-BREAK SPACE}", " "))
         if type(value) is list and value and type(value[0]) is dict and columns.meaning_of(name) not in columns.TEXT:
             if all(type(one) is dict and "key" in one and "value" in one for one in value):
                 _flatten({one["key"]: _untyped(one["value"]) for one in value}, f"{name}.", row, lists)
