@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from . import paging
 from .fit import Fit
+from .layout import Layout
 from .loaded import GB
 
 # For a GPU type of unknown speed. They rank its layouts and share out a budget, and no estimate is shown from them.
@@ -110,5 +111,8 @@ def prompt_rate(fit: Fit) -> float:
 def cautious_rate(fit: Fit, concurrency: int) -> float:
     """Return the rate by which layouts are compared."""
     for_pp = math.pow(PP_CAUTION if fit.gpus.nvlink else 1, math.log2(fit.layout.pp))
-    for_dp = DP_CAUTION if fit.layout.dp > 1 else 1
-    return rate(fit, concurrency) / (for_pp * for_dp)
+    return rate(fit, concurrency) / (for_pp * dp_caution(fit.layout))
+
+
+def dp_caution(layout: Layout) -> float:
+    return DP_CAUTION if layout.dp > 1 else 1

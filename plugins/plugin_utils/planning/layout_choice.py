@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from ..capacity.layout import Layout, every_layout, flaw, spanning_layouts, token_shards_flaw
-from ..capacity.speed import DP_CAUTION
+from ..capacity.speed import dp_caution
 from ..config import catalogue
 from ..config.settings import MAX_GPUS, MAX_NODES
 from ..engines.vllm.options import TOKEN_SHARDS_FLAG
@@ -130,7 +130,7 @@ def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
 
 def _level(job: Job) -> float:
     """A model with experts has many layouts with DP, and without the caution they would fill a search."""
-    return job.load.tok_s / (DP_CAUTION if job.layout.dp > 1 else 1)
+    return job.load.tok_s / dp_caution(job.layout)
 
 
 def _in_doubt(job: Job) -> bool:

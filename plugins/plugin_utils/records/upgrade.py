@@ -130,6 +130,18 @@ def is_earlier_import(stored: Record, new: Record) -> bool:
     return stored.is_settled and stored.provenance.source == _file_name(new)
 
 
+def is_same_file(stored: Record, record: Record) -> bool:
+    """Return whether a release after 0.1.0 imported the same file."""
+    return not stored.is_settled and stored.provenance.source == record.provenance.source
+
+
+def has_too_few_gpus(stored: Record, record: Record) -> bool:
+    """Return whether an earlier release imported this file without the GPUs of its prefill context parallelism."""
+    pcp = record.layout.pcp
+    is_short = pcp is not None and (stored.gpu, stored.gpus * pcp) == (record.gpu, record.gpus)
+    return is_short and is_same_file(stored, record)
+
+
 def lacks_only_folders(stored: Record, new: Record) -> bool:
     """Return whether two imports differ only in that the stored one names its file without the folders."""
     bare = new.provenance.model_copy(update={"source": _file_name(new)})

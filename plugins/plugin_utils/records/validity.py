@@ -14,6 +14,7 @@ OUTPUT_COUNT_TOLERANCE = 0.01
 PROMPT_COUNT_TOLERANCE = 0.05
 TEMPLATE_TOKENS = 48  # that a chat template may add to one turn
 CACHED_SHARE = 0.05
+KV_FULL = 0.9  # the share of a KV cache from which requests that wait are waiting for it
 RECOMPUTED_SHARE = 0.01
 BLIND_SHARE = 0.05
 CLOCK_TOLERANCE, CLOCK_SLACK_S = 0.05, 2  # a busy engine is slow to give its metrics

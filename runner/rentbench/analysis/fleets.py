@@ -12,7 +12,6 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ..plugins.plugin_utils.config.money import HOURS_PER_MONTH as HOURS_PER_MONTH
 from ..plugins.plugin_utils.records.load import Demand
 from .noise import assumed
 from .rankings import Entry

@@ -10,10 +10,11 @@ from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
+from ..plugins.plugin_utils.config.money import HOURS_PER_MONTH
 from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.records.load import Demand
 from .figures import BASIS, Basis, PriceTable, cost
-from .fleets import HOURS_PER_MONTH, SLACK, Fleet, Machine, cheapest_mix, machines_for, rounded
+from .fleets import SLACK, Fleet, Machine, cheapest_mix, machines_for, rounded
 from .needs import USUAL_LATENCY, Api, Needs
 from .noise import UNKNOWN_MARGIN
 from .rankings import Entry, Ranking

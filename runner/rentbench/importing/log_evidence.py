@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 from ..plugins.plugin_utils.records import simulated
 from ..plugins.plugin_utils.records.record import Logged
+from ..plugins.plugin_utils.records.validity import KV_FULL
 from . import logged_settings, servers
 from .commands import LINE_PREFIX
 from .found import Options, StatedSettings, whole_number
 
-KV_FULL = 0.9
 _PERCENT = r"(\d+(?:\.\d+)?)%"
 _HIT_RATE = re.compile(rf"Prefix cache hit rate: (?:GPU: )?{_PERCENT}")  # vLLM's, of its latest 1,000 requests
 _EXTERNAL_HIT_RATE = re.compile(rf"External prefix cache hit rate: {_PERCENT}")

@@ -25,7 +25,7 @@ Stored = Literal["new", "updated", "known"]
 
 def is_same_run(record: Record, stored: Record) -> bool:
     """Return whether two records with the same figures are of one run."""
-    if upgrade.is_earlier_import(stored, record) or _has_too_few_gpus(stored, record):
+    if upgrade.is_earlier_import(stored, record) or upgrade.has_too_few_gpus(stored, record):
         return True
     same_model = record.model == stored.model or not (is_hub_id(record.model) and is_hub_id(stored.model))
     return same_model and record.gpus == stored.gpus and is_akin(record.gpu, named_gpu(stored.gpu).gpu)
@@ -40,27 +40,16 @@ def says_more(record: Record, stored: Record, given: Given) -> bool:
         or ((given.input_len or given.output_len) and record.workload != stored.workload)
         or (given.output_len and stored.provenance.mean_lengths)
     )
-    if is_corrected or upgrade.lacks_only_folders(stored, record) or _has_too_few_gpus(stored, record):
+    if is_corrected or upgrade.lacks_only_folders(stored, record) or upgrade.has_too_few_gpus(stored, record):
         return True
     return (*_evidence(record), _detail(record)) > (*_evidence(stored), _detail(stored))
-
-
-def _is_same_file(stored: Record, record: Record) -> bool:
-    return not stored.is_settled and stored.provenance.source == record.provenance.source
-
-
-def _has_too_few_gpus(stored: Record, record: Record) -> bool:
-    """Return whether an earlier release imported this file without the GPUs of its prefill context parallelism."""
-    pcp = record.layout.pcp
-    is_short = pcp is not None and (stored.gpu, stored.gpus * pcp) == (record.gpu, record.gpus)
-    return is_short and _is_same_file(stored, record)
 
 
 def _was_misread(stored: StoredRun, record: Record, client: ClientResult) -> bool:
     """Return whether an earlier release read other settings or fewer latencies from this file, with the same flags."""
     earlier = stored.record
     facts = [(one.key, one.gpu_name, (one.settings or {}).get(LABEL), _detail(one)) for one in (earlier, record)]
-    if not _is_same_file(earlier, record) or facts[0] != facts[1] or stored.client is None:
+    if not upgrade.is_same_file(earlier, record) or facts[0] != facts[1] or stored.client is None:
         return False
     return earlier.setup != record.setup or client.latency_ms.keys() > stored.client.latency_ms.keys()
 

@@ -98,6 +98,11 @@ class Match(NamedTuple):
     meaning: str
 
 
+def last_key(name: str) -> str:
+    """Return a column's name without the keys around it."""
+    return name.rpartition(".")[2]
+
+
 def words(name: str) -> list[str]:
     """Split `promptTokens`, `Prompt Tokens`, `PROMPT_TOKEN` and `prompttokens` into the same words."""
     found = []
@@ -165,7 +170,7 @@ def named(names: Iterable[str]) -> str:
 
 def may_be_a_duration(name: str) -> bool:
     """Return whether only its values can show that a column holds times, as with `request_time`."""
-    found, own = match(name), set(words(name.rpartition(".")[2]))
+    found, own = match(name), set(words(last_key(name)))
     is_plain = own - _TIME_UNITS in ({"time"}, {"date", "time"})
     says_when = own & {"stamp", "start", "arrival", "ts", "at", "created"}
     return not found or found.is_loose or "response" in own or not (is_plain or says_when)
@@ -177,7 +182,7 @@ def is_counted_apart(part: str, whole: str) -> bool:
     That is so in Langfuse's usageDetails, for Gemini's thoughts, and for the cache as Anthropic, Bedrock and Helicone
     name it. OpenAI, LiteLLM and OpenTelemetry's gen_ai count them within.
     """
-    of_part, of_whole = set(words(part.rpartition(".")[2])), set(words(whole))
+    of_part, of_whole = set(words(last_key(part))), set(words(whole))
     if of_whole & {"details", "uncached"} or "thoughts" in of_part:
         return True
     is_anthropic = of_part >= {"cache", "input"} and of_whole >= {"input", "tokens"} and "gen" not in of_whole

@@ -126,7 +126,7 @@ def _hash_lists(column: "pd.Series[Any]") -> list[Any]:
 def _prompts(given: rows.Columns) -> Iterator[Prompt | None]:
     """Parse each row's prompt. A log that states lengths can do without one that is cut off, a mark or an image."""
     column = given["prompt"]
-    is_list = str(column.name).rpartition(".")[2].lower() in columns.LISTS
+    is_list = columns.last_key(str(column.name)).lower() in columns.LISTS
     further = (given[one].tolist() if one in given else [None] * len(column) for one in ("system", "tools", "answer"))
     for place, cell, *others in zip(column.index, column.tolist(), *further, strict=True):
         try:

@@ -30,7 +30,7 @@ class Part(NamedTuple):
         return self.cells[self.names[meaning]].notna().idxmax(axis="columns")
 
 
-def parts(path: Path, where: Where = ()) -> Iterator[Part]:
+def parts(path: Path, where: Where) -> Iterator[Part]:
     """Read a file's rows. Each has a place of its own, which is the same whatever `where` chooses."""
     choice = Choice(where)
     names: dict[str, None] = {}
@@ -104,7 +104,7 @@ def _names(frame: pd.DataFrame) -> dict[str, list[str]]:
 
 def _meaning(found: columns.Match, column: "pd.Series[Any]") -> str | None:
     """Return what a column holds, where its values decide: `input` may hold text or its length."""
-    counted = columns.COUNTS_OR_TEXT.get(str(column.name).rpartition(".")[2].lower())
+    counted = columns.COUNTS_OR_TEXT.get(columns.last_key(str(column.name)).lower())
     if counted and found.meaning in columns.TEXT and values.are_counts(column):
         return counted
     if found.meaning == "time" and columns.may_be_a_duration(str(column.name)) and not times.are_absolute(column):

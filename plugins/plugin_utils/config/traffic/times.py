@@ -93,7 +93,7 @@ def arrivals(written: "pd.Series[float]", names: Mapping[str, str], unit: TimeUn
 def _are_latencies(times: "pd.Series[float]", name: str) -> bool:
     steps = times.diff()
     is_unordered = min((steps > 0).mean(), (steps < 0).mean()) > UNORDERED_SHARE
-    return name.rpartition(".")[2].lower() in columns.VAGUE_TIMES and is_unordered and times.max() < EPOCH_S[0]
+    return columns.last_key(name).lower() in columns.VAGUE_TIMES and is_unordered and times.max() < EPOCH_S[0]
 
 
 def unit_of(numbers: Floats, names: Mapping[str, str]) -> TimeUnit:

@@ -60,4 +60,4 @@ def _compared(cells: "pd.Series[str]") -> "pd.Series[str]":
 def _is_label(column: str, value: str, rows: int) -> bool:
     """Return whether a value may be shown, as a prompt may not."""
     is_short = len(value.split()) == 1 or (len(value.split()) == 2 and rows > 1)
-    return is_short and columns.meaning_of(column.rpartition(".")[2]) not in columns.TEXT
+    return is_short and columns.meaning_of(columns.last_key(column)) not in columns.TEXT

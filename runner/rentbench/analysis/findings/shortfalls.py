@@ -4,14 +4,14 @@ import math
 
 from ...plugins.plugin_utils.engines.vllm import recorded
 from ...plugins.plugin_utils.records import peer_to_peer
-from ...plugins.plugin_utils.records.validity import MAX_FAILED_SHARE, Finding, Status
+from ...plugins.plugin_utils.records.validity import KV_FULL, MAX_FAILED_SHARE, Finding, Status
 from . import traffic
 from .trace import STEADY_SHARE
 from .verdict import Observed
 
 IMBALANCE = 0.25
 PREEMPTED_SHARE = 0.01
-KV_FULL, KV_ROOM = 0.9, 0.8
+KV_ROOM = 0.8
 QUEUED_SHARE = 0.2
 MIN_WAVES = 2
 BUSY_SHARE = 0.9

@@ -13,7 +13,7 @@ from ...analysis.cells.points import Point
 from ...analysis.figures import BASIS, Figure, PriceTable, cost
 from ...analysis.rankings import Entry, Ranking
 from ...analysis.runs import Run
-from ...plugins.plugin_utils.config.money import ownership_of, source_of
+from ...plugins.plugin_utils.config.money import HOURS_PER_MONTH, ownership_of, source_of
 from ...plugins.plugin_utils.config.offers import gpu_of, offer_title
 from ...plugins.plugin_utils.records.load import HOURS_PER_DAY, HOURS_PER_WEEK
 from ...plugins.plugin_utils.text import one_line
@@ -35,7 +35,7 @@ _CONSTANTS = {
     "verdicts": VERDICTS,
     "latencies": LATENCIES,
     "unknownMargin": noise.UNKNOWN_MARGIN,
-    "hours": fleets.HOURS_PER_MONTH,
+    "hours": HOURS_PER_MONTH,
     "startHours": fleets.START_HOURS,
     "slack": fleets.SLACK,
     "mostBases": fleets.MOST_BASES,

@@ -6,9 +6,9 @@ from typing import Any
 
 from xlsxwriter.utility import xl_col_to_name
 
-from ...analysis.fleets import HOURS_PER_MONTH
 from ...analysis.needs import LEAST_DEMAND, MOST_DEMAND, Needs
 from ...analysis.sizing import Sizing
+from ...plugins.plugin_utils.config.money import HOURS_PER_MONTH
 from ...plugins.plugin_utils.text import one_line
 from .sizing_formulas import (
     AVERAGE,
