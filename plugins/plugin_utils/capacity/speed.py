@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from ..config.model_shape import Layer, ModelShape
 from . import paging
 from .fit import Fit
 from .layout import Layout
@@ -51,15 +52,16 @@ def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
     untouched *= max(0, 1 - prompt * layout.dp / workload.prompt_len)  # a step with a prompt in it reads all experts
     weights = fit.weights.others + fit.weights.table + fit.weights.experts * (1 - untouched)
     cache, pairs = 0.0, 0.0
-    for layer in shape.stack:
+    for layer, count in _layer_counts(shape):
         if attention := layer.attention:
             window = attention.window or math.inf
             each = paging.token_bytes(attention, layout.tp, fit.options.kv_value_bytes)
-            cache += batch * min(length, window) * each / fit.options.token_shards
+            cache += count * batch * min(length, window) * each / fit.options.token_shards
             looked_at = batch * min(length, window) + prompt * min(workload.prompt_len / 2, window)
-            pairs += looked_at * attention.head_values
+            pairs += count * looked_at * attention.head_values
         if layer.recurrence:
-            cache += 2 * batch * paging.state_bytes(layer.recurrence, layout.tp, fit.options)  # read, and written
+            state = paging.state_bytes(layer.recurrence, layout.tp, fit.options)
+            cache += 2 * count * batch * state  # read, and written
     active = shape.weights.active_billions * 1e9 or shape.size_gb * GB * shape.active_share / shape.weights.bytes_each
     # Eight-bit weights double the arithmetic's speed. Four-bit ones are mostly widened to 16 bits first.
     linear = active * (batch + prompt) / (2 if fit.weights.bytes_each == 1 else 1)
@@ -79,6 +81,11 @@ def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
         arithmetic_s=flops / ((gpu.tflops or UNLISTED_TFLOPS) * 1e12),
         transfer_s=copies * (batch + prompt) * width * fit.options.value_bytes / link,
     )
+
+
+def _layer_counts(shape: ModelShape) -> list[tuple[Layer, int]]:
+    counted = [(layer, shape.pattern.count(kind)) for kind, layer in enumerate(shape.kinds)]
+    return counted if shape.pattern else [(shape.stack[0], shape.layers)]
 
 
 def batch_at(fit: Fit, concurrency: int) -> float:
@@ -110,9 +117,14 @@ def prompt_rate(fit: Fit) -> float:
 
 def cautious_rate(fit: Fit, concurrency: int) -> float:
     """Return the rate by which layouts are compared."""
+    return rate(fit, concurrency) / caution(fit)
+
+
+def caution(fit: Fit) -> float:
+    """Return how many times as long a step is assumed to take, in a layout that no measured runs stand behind."""
     is_wary = fit.gpus.nvlink or fit.options.stalls_in_pipeline
     for_pp = math.pow(PP_CAUTION if is_wary else 1, math.log2(fit.layout.pp))
-    return rate(fit, concurrency) / (for_pp * dp_caution(fit.layout))
+    return for_pp * dp_caution(fit.layout)
 
 
 def dp_caution(layout: Layout) -> float:
