@@ -1,6 +1,7 @@
 """How fast a model should run in a layout: the work of one step, times what each kind of work was measured to cost."""
 
 import math
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -15,6 +16,9 @@ UNLISTED_BANDWIDTH_GB_S, UNLISTED_TFLOPS = 1500, 200
 LINK_GB_S = {"nvlink": 450, "pcie": 16}  # one way
 PROMPT_STEP_TOKENS = 2048  # vLLM reads at least this much of waiting prompts in a step
 SCHEDULING_S = 0.002  # assumed for the engine's own work in a step, which only a GPU can overlap
+FP4_GAIN = 4
+_HAS_FP4 = re.compile(r"G?B\d00|RTX (50\d0|PRO)")  # Blackwell
+_LACKS_FP8 = re.compile(r"(RTX )?A\d")  # Ampere
 
 
 class Work(NamedTuple):
@@ -43,10 +47,14 @@ def work(fit: Fit, batch: float) -> Work:
     return step_work(fit, batch, workload.mean_context, prompt)
 
 
-def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
-    """Return the work of a step that extends `batch` sequences of a mean `length`, and reads `prompt` tokens."""
+def step_work(fit: Fit, batch: float, length: float, prompt: float, place: float | None = None) -> Work:
+    """Return the work of a step that extends `batch` sequences of a mean `length`, and reads `prompt` tokens.
+
+    `place` is how far into their prompts those are on average, if not halfway into the workload's.
+    """
     shape, layout, workload, gpu = fit.shape, fit.layout, fit.workload, fit.gpus.type
     width = shape.width or shape.heads * shape.head_dim
+    place = workload.prompt_len / 2 if place is None else place
 
     untouched = (1 - shape.experts_per_token / (shape.experts or 1)) ** (batch * layout.dp)
     untouched *= max(0, 1 - prompt * layout.dp / workload.prompt_len)  # a step with a prompt in it reads all experts
@@ -57,14 +65,13 @@ def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
             window = attention.window or math.inf
             each = paging.token_bytes(attention, layout.tp, fit.options.kv_value_bytes)
             cache += count * batch * min(length, window) * each / fit.options.token_shards
-            looked_at = batch * min(length, window) + prompt * min(workload.prompt_len / 2, window)
+            looked_at = batch * min(length, window) + prompt * min(place, window)
             pairs += count * looked_at * attention.head_values
         if layer.recurrence:
             state = paging.state_bytes(layer.recurrence, layout.tp, fit.options)
             cache += 2 * count * batch * state  # read, and written
     active = shape.weights.active_billions * 1e9 or shape.size_gb * GB * shape.active_share / shape.weights.bytes_each
-    # Eight-bit weights double the arithmetic's speed. Four-bit ones are mostly widened to 16 bits first.
-    linear = active * (batch + prompt) / (2 if fit.weights.bytes_each == 1 else 1)
+    linear = active * (batch + prompt) / _arithmetic_gain(fit)
     flops = 2 * (linear + pairs * shape.heads) / layout.tp
 
     # TP sums its GPUs' results twice in a layer. DP gathers all ranks' tokens for the experts, and scatters them back.
@@ -81,6 +88,13 @@ def step_work(fit: Fit, batch: float, length: float, prompt: float) -> Work:
         arithmetic_s=flops / ((gpu.tflops or UNLISTED_TFLOPS) * 1e12),
         transfer_s=copies * (batch + prompt) * width * fit.options.value_bytes / link,
     )
+
+
+def _arithmetic_gain(fit: Fit) -> float:
+    """Return how much faster than at 16 bits the weights are multiplied. Those that a GPU cannot take are widened."""
+    if fit.shape.weights.nvfp4 and _HAS_FP4.match(fit.gpus.type.title):
+        return FP4_GAIN
+    return 2 if fit.weights.bytes_each == 1 and not _LACKS_FP8.match(fit.gpus.type.title) else 1
 
 
 def _layer_counts(shape: ModelShape) -> list[tuple[Layer, int]]:

@@ -93,8 +93,14 @@ def count(config: Config, shape: ModelShape) -> Weights:
         unused_gb=round(unused / GB, 3),
         bytes_each=each,
         mxfp4=quantised_groups(config)[0].get("quant_method") == "mxfp4",
+        nvfp4=_is_nvfp4(config),
         active_billions=round(active / 1e9, 3),
     )
+
+
+def _is_nvfp4(config: Config) -> bool:
+    quantization = quantised_groups(config)[0]
+    return quantization.get("quant_algo") == "NVFP4" or quantization.get("format") == "nvfp4-pack-quantized"
 
 
 def _counts(config: Config, shape: ModelShape) -> _Counts:

@@ -49,6 +49,7 @@ class Weights:
     unused_gb: float = 0  # draft layers, which are loaded only for speculative decoding
     bytes_each: float = 2  # of a weight in the linear layers
     mxfp4: bool = False  # the kernels for such experts pad them
+    nvfp4: bool = False  # the activations have four bits too, on a GPU that can multiply those
     active_billions: float = 0  # the weights that one token is multiplied by
 
 

@@ -1,150 +1,106 @@
 """The requests a second that a job should serve, at its peak or within its objective. These are estimates."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from statistics import NormalDist
 
-from ..capacity import speed
-from ..capacity.fit import Fit
-from ..records.window import share_above
 from ..search import limit, queueing
 from . import estimate
+from .expected_engine import ExpectedEngine
 from .job import Job
 
-# A job's speed over its estimate: at worst, most likely and at best.
-SPEEDS = (0.5, 0.9, 1.5)
+# Each of these is (at worst, most likely, at best).
+SPEEDS = (0.5, 0.8, 1.3)  # a job's speed over its estimate, from benchmarks/shortlist_accuracy.py
+HITS = (0, 0.5, 1)  # assumed: how much of a log's shared text or a conversation's history is still in the cache
 LEAST_BATCH = 1 / limit.LATER_STEP  # a search gives up at its first step below one request in each replica
-HALVINGS = 8  # of the range of batches, which leave less than 3% of it open
+HALVINGS = 8  # of the range of batches, which leave about 3% of it open
 MAX_SLOTS = 1000  # with more, hardly any request waits for room at the rates that a search tries
 
 
 @dataclass(frozen=True)
 class Forecast:
-    requests_s: float  # likely, of all the job's replicas: at the peak, or the highest arrival rate within the objective
+    """Requests a second of all the job's replicas: at the peak, or the highest arrival rate within the objective.
+
+    Each turn of a conversation is a request.
+    """
+
+    requests_s: float  # most likely
     low: float
     high: float
     may_miss: bool  # the objective could be out of reach; the range is then for the case that it is met
 
 
 def forecast(job: Job) -> Forecast | None:
-    """Estimate what a job serves, or return None if it does not fit or its GPUs' speed is unknown."""
-    engine = _engine(job)
-    if engine is None:
+    """Estimate what a job serves.
+
+    Return None if it does not fit, its GPUs' speed is unknown, or separate replicas read its prompts.
+    """
+    engines, objective = _engines(job), job.settings.objective
+    if not engines:
         return None
     slow, likely, fast = SPEEDS
-    if not job.settings.objective:
-        peak = engine.peak()
-        return Forecast(likely * peak, slow * peak, fast * peak, may_miss=False)
-    needed = min(fast, engine.speed_needed(0))
-    may_miss = needed > slow
+    may_miss = _speed_needed(engines[0], objective, 0) > slow
     if may_miss:
-        slow, likely = needed, max(likely, math.sqrt(needed * fast))
-    low, middle, high = sorted(engine.rate_within_objective(share) for share in (slow, likely, fast))
+        slow = min(fast, max(slow, _speed_needed(engines[-1], objective, 0)))
+        likely = max(likely, math.sqrt(slow * fast))
+    served = _rate_within_objective if objective else _peak
+    cases = zip(engines, (slow, likely, fast), strict=True)
+    low, middle, high = sorted(served(job, engine, speed) for engine, speed in cases)
     return Forecast(middle, low, high, may_miss)
 
 
 def unmet(job: Job) -> str | None:
     """Return why even a lone request would miss the objective at the fast end of the range, or None."""
-    engine = _engine(job)
-    if engine is None:
+    engines = _engines(job)
+    if not engines:
         return None
     for name, most in job.settings.objective.items():
-        least = 1000 * engine.latency_s(name, 0) / SPEEDS[-1]
+        least = 1000 * engines[-1].latency_s(name, 0) / SPEEDS[-1]
         if least > most:
-            shown = f"{least:,.0f}" if least >= 100 else f"{least:.3g}"
-            return f"even with one request at a time, {name} is estimated at {shown} or more, and the limit is {most:g}"
+            shown = f"{least:,.0f}" if least >= 1000 else f"{least:.4g}"
+            return f"even with one request at a time, {name} is estimated at {shown} or more, over the limit of {most:,g}"
     return None
 
 
-def _engine(job: Job) -> "_Engine | None":
-    fit = job.fit
-    if fit is None or not estimate.is_possible(job) or not job.layout.replicas or fit.misfit():
-        return None
-    return _Engine(job, fit)
+def _engines(job: Job) -> list[ExpectedEngine]:
+    """Return one of the job's engines for each of HITS, or none if no estimate is possible."""
+    fit, workload = job.fit, job.settings.workload
+    if fit is None or job.prefill or not (estimate.is_possible(job) and job.layout.replicas) or fit.misfit():
+        return []
+    if workload.turns > 1 or (workload.traffic and workload.traffic.shared):
+        return [ExpectedEngine(job, fit, hits) for hits in HITS]
+    return [ExpectedEngine(job, fit, 0)] * len(HITS)
 
 
-class _Engine:
-    """One of a job's engines at its estimated speed. A `batch` is the mean number of requests that it is writing."""
+def _peak(job: Job, engine: ExpectedEngine, speed: float) -> float:
+    """Return the requests a second of full engines. Only a stated concurrency cannot make up for time to think."""
+    workload, answering_s = job.settings.workload, engine.full / (speed * engine.requests_s(engine.full))
+    thinking_s = 0 if job.settings.concurrency == "auto" else (1 - 1 / workload.turns) * workload.think_time_s
+    return job.layout.engines * engine.full / (answering_s + thinking_s)
 
-    def __init__(self, job: Job, fit: Fit) -> None:
-        self.job, self.fit, self.workload = job, fit, job.settings.workload
-        self.full = speed.batch_at(fit, job.load.highest_concurrency)
-        self.caution = speed.caution(fit)
-        self.prompt = self.workload.prompt_len
 
-    def peak(self) -> float:
-        """Return the requests a second of all engines when they are full."""
-        writing_s = self.workload.output_len * self.token_s(self.full)
-        thinking_s = (1 - 1 / self.workload.turns) * self.workload.think_time_s
-        return self.fit.layout.engines * self.full / (writing_s + thinking_s)
+def _rate_within_objective(job: Job, engine: ExpectedEngine, speed: float) -> float:
+    """Return the arrival rate that a search would rank."""
+    objective, peak = job.settings.objective, _peak(job, engine, speed)
+    met, missed = min(LEAST_BATCH, engine.full), engine.full
+    if _speed_needed(engine, objective, missed) <= speed:
+        met = missed
+    for _ in range(HALVINGS if met < missed else 0):
+        batch = math.sqrt(met * missed)
+        met, missed = (batch, missed) if _speed_needed(engine, objective, batch) <= speed else (met, batch)
+    rate = limit.RANKED_SHARE * min(limit.FIRST_SHARE * peak, speed * job.layout.engines * engine.requests_s(met))
+    return _unqueued(objective, rate, peak, round(engine.full * job.layout.engines))
 
-    def rate_within_objective(self, share: float) -> float:
-        """Return the arrival rate that a search would rank, if the engines had this share of their estimated speed."""
-        met, missed = LEAST_BATCH, self.full
-        for _ in range(HALVINGS):
-            batch = math.sqrt(met * missed)
-            met, missed = (batch, missed) if self.speed_needed(batch) <= share else (met, batch)
-        peak, engines = share * self.peak(), self.fit.layout.engines
-        slots = round(self.full * engines)
-        unqueued = queueing.highest_rate(self.job.settings.objective, peak, slots if slots <= MAX_SLOTS else None)
-        highest = limit.FIRST_SHARE * limit.top_rate(peak, unqueued)
-        return limit.RANKED_SHARE * min(highest, share * engines * self.arrivals_s(met))
 
-    def speed_needed(self, batch: float) -> float:
-        """Return the share of its estimated speed at which it would just meet the objective."""
-        limits = self.job.settings.objective.items()
-        return max(1000 * self.latency_s(name, batch) / (most or math.ulp(1)) for name, most in limits)
+def _unqueued(objective: Mapping[str, float], rate: float, peak: float, slots: int) -> float:
+    """Lower a rate to where the wait for room in the engines would not miss the objective, as a search does."""
+    limits = [(name.partition("_")[0], most) for name, most in objective.items() if "ttft" in name]
+    if slots > MAX_SLOTS or all(1000 * queueing.wait_s(one, rate, peak, slots) <= most for one, most in limits):
+        return rate
+    return min(rate, queueing.highest_rate(objective, peak, slots))
 
-    def arrivals_s(self, batch: float) -> float:
-        return batch / (self.workload.output_len * self.token_s(batch))
 
-    def latency_s(self, name: str, batch: float) -> float:
-        """Return a latency that an objective names, such as `p99_ttft_ms`. A batch of 0 gives a lone request's."""
-        statistic, latency, _ = name.split("_")
-        if latency == "ttft":
-            return self.first_token_s(statistic, batch)
-        if latency == "itl" and statistic != "mean":
-            return self.gap_s(statistic, batch)
-        # Random arrivals make the batch vary by its square root.
-        token_s = self.token_s(min(self.full, batch + NormalDist().inv_cdf(1 - share_above(statistic)) * batch**0.5))
-        if latency == "e2el":
-            return self.first_token_s("mean", batch) + (self.length("output", statistic) - 1) * token_s
-        return token_s
-
-    def token_s(self, batch: float) -> float:
-        """Return the mean time of a step, with its share of the prompts that arrive."""
-        return self.step_s(batch, batch * self.prompt / self.workload.output_len)
-
-    def gap_s(self, statistic: str, batch: float) -> float:
-        """Return a percentile of the time between tokens. The steps that also read a prompt are the slow ones."""
-        part = min(self.prompt, self.job.server.step_tokens or math.inf)
-        with_prompts = batch * self.prompt / self.workload.output_len / part
-        return self.step_s(batch, part * max(1, with_prompts) if with_prompts > share_above(statistic) else 0)
-
-    def first_token_s(self, statistic: str, batch: float) -> float:
-        """Return the time to read a prompt of the statistic's length, and to wait for the prompts ahead of it."""
-        own_s = self.reading_s(self.length("input", statistic), batch)
-        if not batch:
-            return own_s
-        each_s = self.step_s(batch, self.prompt) - self.step_s(batch, 0)
-        busy = min(0.99, self.arrivals_s(batch) * each_s)
-        multiple = busy if statistic == "mean" else math.log(max(1, busy / share_above(statistic)))
-        return own_s + self.token_s(batch) + multiple * each_s / (2 * (1 - busy))
-
-    def reading_s(self, tokens: float, batch: float) -> float:
-        steps = math.ceil(tokens / (self.job.server.step_tokens or tokens))
-        return steps * self.step_s(batch, tokens / steps)
-
-    def step_s(self, batch: float, prompt: float) -> float:
-        """The stages of a pipeline work on different batches, and each batch passes through all."""
-        stages = min(self.fit.layout.pp, max(1, batch))
-        work = speed.step_work(self.fit, max(1, batch / stages), self.workload.mean_context, prompt / stages)
-        return self.caution * speed.step_s(self.fit, work)
-
-    def length(self, side: str, statistic: str) -> float:
-        """Return the mean or a percentile of the lengths of the `input` or the `output`."""
-        workload, traffic = self.workload, self.job.traffic
-        if traffic and statistic != "mean":
-            return traffic.percentiles[side][statistic]
-        least, most = workload.input_bounds if side == "input" else workload.output_bounds
-        return most - share_above(statistic) * (most - least) + (workload.prefix_len if side == "input" else 0)
+def _speed_needed(engine: ExpectedEngine, objective: Mapping[str, float], batch: float) -> float:
+    """Return the share of its estimated speed at which an engine would just meet an objective."""
+    shares = (1000 * engine.latency_s(name, batch) / (most or math.ulp(1)) for name, most in objective.items())
+    return max(shares, default=0)

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 from ...errors import InputError
 from ...files import MIB
 from ...protocol.traffic import PooledRequest, Prompt, TrafficSource, evenly
+from ...records.window import PERCENTILES, share_above
 from . import reading
+from .lengths import Lengths
 from .sharing import Ints
 from .table import TrafficTable
 
@@ -57,6 +59,22 @@ def _fits(table: TrafficTable, context: int | None) -> "pd.Series[bool]":
 def longest(table: TrafficTable, context: int | None) -> int:
     most = int((table.requests["most_input"] + table.requests["most_output"]).max())
     return min(most, context or most)
+
+
+def lengths(table: TrafficTable, context: int | None) -> Lengths:
+    sent = table.requests[_fits(table, context)]
+    inputs, outputs = (np.maximum(1, sent[side].to_numpy(float)) for side in ("input", "output"))
+
+    def figures(tokens: NDArray[np.float64]) -> dict[str, float]:
+        percentiles = {name: float(np.quantile(tokens, 1 - share_above(name))) for name in PERCENTILES}
+        return {"mean": float(tokens.mean()), **percentiles}
+
+    return Lengths(
+        inputs=figures(inputs),
+        outputs=figures(outputs),
+        context=float(np.average(inputs + outputs / 2, weights=outputs)),
+        weighted_input=float(np.average(inputs, weights=inputs)),
+    )
 
 
 def tail_waves(table: TrafficTable, context: int | None) -> float:

@@ -13,9 +13,9 @@ from ...protocol import wire
 from ...protocol.traffic import TEXT_BLOCK_TOKENS, Pool, TrafficSource
 from ...records.keys import digest
 from ...records.load import Demand
-from ...records.window import PERCENTILES, share_above
 from ...records.workload import TrafficFacts, Workload
 from ...user_folders import state_folder
+from .lengths import Lengths
 
 if TYPE_CHECKING:
     from .table import TrafficTable
@@ -34,7 +34,7 @@ class ReadTraffic:
     notes: list[str]
     demand: Demand | None  # where the file has times
     tail_waves: float  # that its longest answers take to fill the KV cache
-    percentiles: dict[str, dict[str, int]]  # of the `input` and the `output` lengths, by an objective's names for them
+    lengths: Lengths
 
 
 def read(written: Workload, folder: Path, context: int | None, *, replayed: int | None = None) -> ReadTraffic:
@@ -115,11 +115,8 @@ def _read(source: TrafficSource) -> ReadTraffic:
     notes = summary.notes(table if source.replayed else replace(table, time_unit=None))
     replay_s = _replay_s(table, source) if source.replayed else 0
     tail_waves = sample.tail_waves(table, source.context)
-    percentiles = {
-        side: {name: max(1, round(requests[side].quantile(1 - share_above(name)))) for name in PERCENTILES}
-        for side in ("input", "output")
-    }
-    return ReadTraffic(workload, source, replay_s, notes, summary.demand(_table(source)), tail_waves, percentiles)
+    lengths = sample.lengths(table, source.context)
+    return ReadTraffic(workload, source, replay_s, notes, summary.demand(_table(source)), tail_waves, lengths)
 
 
 def _replay_s(table: "TrafficTable", source: TrafficSource) -> float:
