@@ -38,7 +38,7 @@ class LoadedWeights:
         parts = self.shape.weights
         return parts.embedding_gb * GB * self.options.value_bytes / max(2, parts.bytes_each) / self.layout.tp
 
-    @property
+    @cached_property
     def experts(self) -> float:
         """They are spread over the TP and DP ranks alike: whole with expert parallelism, and otherwise in slices."""
         shape, ranks = self.shape, self.layout.tp * self.layout.dp
@@ -51,7 +51,7 @@ class LoadedWeights:
         padding = math.prod(math.ceil(side / step) * step / side for side, step in zip(sides, steps, strict=True))
         return shape.weights.expert_gb * self._scale * share * padding
 
-    @property
+    @cached_property
     def others(self) -> float:
         """Attention and dense layers, which every DP rank has a copy of."""
         shape, parts, tp = self.shape, self.shape.weights, self.layout.tp

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PlainVal
 from ..counts import Count
 from ..errors import InputError, suggest
 from . import catalogue, documents, pasted
+from .estimates import Estimates
 from .money import parse_price
 from .offers import flattened, gpu_of, name_of, parse_offer
 from .settings import GpuCount, Prefill, Settings, WrittenNumber
@@ -94,6 +95,7 @@ class Study(Settings):
     gpu_types: ByGpu[OwnGpuType] = {}
     on_finish: str = ""
     perplexity_text: str = ""
+    estimates: Estimates | None = None
 
     def layers(self, gpu: str, model: Model, variant: str) -> Iterator[Settings]:
         """Yield this study's settings for one cell, from the most general to the most specific."""

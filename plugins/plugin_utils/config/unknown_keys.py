@@ -12,7 +12,7 @@ from .settings import Settings
 
 _ELSEWHERE = {
     "not allowed here. It belongs at the top of the study.": (
-        *("models", "variants", "prices", "gpu_types", "perplexity_text", "on_finish"),
+        *("models", "variants", "prices", "gpu_types", "perplexity_text", "on_finish", "estimates"),
     ),
     "not allowed here. It belongs in a model's entry under `models`.": (
         "id",

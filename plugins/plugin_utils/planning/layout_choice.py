@@ -8,6 +8,7 @@ from ..capacity.speed import dp_caution
 from ..config import catalogue
 from ..config.settings import MAX_GPUS, MAX_NODES
 from . import engine_choice, teams
+from .forecast import Forecast, forecast, unmet
 from .job import Job
 
 MAX_LAYOUTS = 4  # in a layout search
@@ -43,6 +44,12 @@ def fitting_layouts(job: Job) -> list[Job]:
         return not _in_doubt(one), one.load.cautious_tok_s, -one.layout.pp
 
     return sorted(filter(_can_serve, (replace(job, layout=one) for one in _layouts(job))), key=merit, reverse=True)
+
+
+def most_promising(jobs: Sequence[Job]) -> tuple[Job, Forecast] | None:
+    """Return the layout that should serve the most, within its objective if it has one. Of equals, the first."""
+    able = [(job, expected) for job in jobs if not unmet(job) and (expected := forecast(job))]
+    return max(able, key=lambda pair: (not _in_doubt(pair[0]), pair[1].requests_s), default=None)
 
 
 def _layouts(job: Job) -> Iterator[Layout]:
@@ -115,7 +122,7 @@ def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
 
     No measured runs stand behind the estimates for DP or PP. So only the best layout with DP is taken, and neither can
     push out the best layout of TP alone. Where runs begin mid-stream a try is cheap, so any layout that the estimate
-    cannot tell from the best is taken too.
+    cannot tell from the best is taken too. So is the best within an objective, however low its peak.
     """
     with_dp, plain = ([job for job in ranked if (job.layout.dp > 1) == wanted] for wanted in (True, False))
     least = PLAUSIBLE_SHARE * (plain or with_dp)[0].load.cautious_tok_s
@@ -126,7 +133,9 @@ def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
     cheap = [job for job in ranked if job.schedule.is_search and job.schedule.start == "mid-stream"]
     sure = sorted((job for job in cheap if not _in_doubt(job)), key=_level, reverse=True)
     level = [job.layout for job in sure[:MAX_LEVEL] if _level(job) >= LEVEL_SHARE * _level(sure[0])]
-    return [job for job in ranked if job.layout in (*list(near)[:MAX_LAYOUTS], *level, stated.layout)]
+    within_objective = most_promising(ranked) if stated.settings.objective else None
+    quick = [within_objective[0].layout] if within_objective else []
+    return [job for job in ranked if job.layout in (*list(near)[:MAX_LAYOUTS], *level, *quick, stated.layout)]
 
 
 def _level(job: Job) -> float:

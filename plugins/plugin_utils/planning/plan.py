@@ -27,7 +27,7 @@ class Helpers:
 @dataclass(frozen=True)
 class PlannedCell:
     jobs: Sequence[Job]  # more than one in a layout search, the most promising first
-    reason: str | None = None  # why it does not fit
+    problem: str | None = None  # why it does not fit
     impossible: bool = False  # on any machine, so that the study is at fault
     lacks_memory: bool = False  # that is the reason, and not the hosts' number or kind
 
@@ -37,7 +37,14 @@ class PlannedCell:
 
     @property
     def fits(self) -> bool:
-        return self.reason is None
+        return self.problem is None
+
+    @cached_property
+    def reason(self) -> str | None:
+        """The problem, with its remedy. Finding a layout that fits takes long, so it is done only where it is shown."""
+        if self.lacks_memory and not _prefill_misfit(self.job):
+            return f"{self.problem}. {layout_choice.way_to_fit(self.job)}"
+        return self.problem
 
     @property
     def lacks_hosts(self) -> bool:
@@ -129,12 +136,13 @@ def _cell(job: Job) -> PlannedCell:
         return PlannedCell(jobs, reason, impossible=True)
     if reason := layout_choice.machine_misfit(job) or teams.misfit(job):
         return PlannedCell(jobs, reason)
-    if job.prefill and job.prefill.fit and (reason := job.prefill.fit.misfit()):
-        return PlannedCell(jobs, f"for the prefill {reason}. Raise prefill.tp", lacks_memory=True)
-    reason = job.fit.misfit() if job.fit else None
-    if reason:
-        return PlannedCell(jobs, f"{reason}. {layout_choice.way_to_fit(job)}", lacks_memory=True)
-    return PlannedCell(jobs)
+    reason = _prefill_misfit(job) or (job.fit.misfit() if job.fit else None)
+    return PlannedCell(jobs, reason, lacks_memory=bool(reason))
+
+
+def _prefill_misfit(job: Job) -> str | None:
+    reason = job.prefill.fit.misfit() if job.prefill and job.prefill.fit else None
+    return reason and f"for the prefill {reason}. Raise prefill.tp"
 
 
 def _undriven(machine: Machine) -> str:

@@ -12,6 +12,7 @@ from ..config import documents
 from ..config.model_shape import ModelShape
 from ..config.settings import merge
 from ..config.study import Study
+from ..engines import client
 from ..errors import InputError
 from ..files import write_json
 from ..protocol import wire
@@ -21,6 +22,7 @@ from ..records.record import Record, Setup
 from ..records.results_folder import ResultsFolder
 from ..search.schedule import Schedule
 from .entry import ShapeSource
+from .forecast import Forecast, forecast
 from .job import Job
 from .machine import HostVariables, Machine
 from .plan import PlannedCell
@@ -37,6 +39,7 @@ class WantedSetup:
     setup: Setup
     schedule: Schedule
     signature: str  # the setup's key with any secret masked, which can be made again from this file
+    forecast: Forecast | None = None  # of its ranked run, for the report to check
 
 
 @dataclass(frozen=True)
@@ -168,7 +171,15 @@ def _under_key(one: WantedSetup, key: str) -> WantedSetup:
 
 
 def _wanted(job: Job) -> WantedSetup:
-    return WantedSetup(job.setup, job.schedule, _masked(job).setup.setup)
+    return WantedSetup(job.setup, job.schedule, _masked(job).setup.setup, _forecast(job))
+
+
+def _forecast(job: Job) -> Forecast | None:
+    """Return a job's forecast, unless the study holds its load down or the planner knows too little of its server."""
+    schedule = job.schedule
+    seeks_capacity = schedule.is_search or not (schedule.rate or schedule.objective)
+    is_modelled = job.engine.has_limits and not job.prefill and not (job.shape and job.shape.is_guessed)
+    return forecast(job) if seeks_capacity and is_modelled and not client.pacing(job.settings.client_args) else None
 
 
 def _masked(job: Job) -> Job:
@@ -182,7 +193,7 @@ def _masked(job: Job) -> Job:
 def edition_of(study: Study, setups: Iterable[Setup]) -> str:
     """Return a hash that changes with the study, and with the traffic files of the setups that it leads to."""
     files = sorted({setup.workload.traffic.content for setup in setups if setup.workload.traffic})
-    return digest(study.model_dump_json(exclude_unset=True, exclude={"prices", "on_finish"}), *files)
+    return digest(study.model_dump_json(exclude_unset=True, exclude={"prices", "on_finish", "estimates"}), *files)
 
 
 def _before_probe(setup: Setup) -> tuple[object, ...]:

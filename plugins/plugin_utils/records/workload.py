@@ -134,6 +134,11 @@ class Workload(BaseModel):
         return self.prefix_len + self.input_len
 
     @property
+    def mean_input(self) -> float:
+        """Tokens in a mean request's prompt. Each turn of a conversation sends the earlier ones too."""
+        return self.prompt_len + (self.turns - 1) / 2 * (self.input_len + self.output_len)
+
+    @property
     def sequence_len(self) -> int:
         """Tokens in a whole sequence, its output included. Where lengths vary, this is the mean."""
         return self.prefix_len + self.turns * (self.input_len + self.output_len)

@@ -283,11 +283,10 @@ def own_demand(ranking: Ranking) -> Demand | None:
 
 
 def request_tokens(ranking: Ranking) -> tuple[float, float]:
-    """Return the input and output tokens of a mean request. Each turn of a conversation sends the earlier ones too."""
+    """Return the input and output tokens of a mean request."""
     workload = ranking.workload
     windows = [run.window for cell in ranking.cells for point in cell.points for run in point.runs if run.window]
     if workload.traffic and workload.traffic.estimated and windows:
         inputs, outputs = zip(*(window.lengths for window in windows), strict=True)
         return fmean(inputs), fmean(outputs)
-    history = (workload.turns - 1) / 2 * (workload.input_len + workload.output_len)
-    return workload.prompt_len + history, workload.output_len
+    return workload.mean_input, workload.output_len

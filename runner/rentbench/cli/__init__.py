@@ -12,7 +12,7 @@ from ..control import full_disk, scratch
 from ..plugins.plugin_utils import __version__
 from ..plugins.plugin_utils.errors import InputError
 from ..plugins.plugin_utils.headers import Masking
-from . import hosts, results, sweeps
+from . import hosts, results, shortlist, sweeps
 
 app = typer.Typer(
     help="Which GPU, in which layout, gives the cheapest million tokens?\n\n"
@@ -24,7 +24,8 @@ app = typer.Typer(
 )
 
 for command in (
-    *(sweeps.init, sweeps.plan, sweeps.offers, hosts.doctor, sweeps.run, sweeps.release, sweeps.status, sweeps.traffic),
+    *(sweeps.init, sweeps.traffic, shortlist.shortlist, sweeps.offers, sweeps.plan),
+    *(hosts.doctor, sweeps.run, sweeps.release, sweeps.status),
     *(results.import_, results.report, results.compare, results.export),
     *(hosts.serve, hosts.logs, hosts.stop),
 ):

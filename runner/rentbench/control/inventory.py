@@ -1,7 +1,8 @@
 """The hosts of an inventory, and the command's flags, which override their variables."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +42,7 @@ class Overrides:
         prices: Sequence[str] | None = None,
         settings: Sequence[str] | None = None,
     ) -> "Overrides":
-        given: dict[str, Any] = dict(TUNE) if tune else {}
-        for item in settings or ():
-            given = _with_setting(given, item)
+        given = read_settings(settings or (), TUNE if tune else {})
         checked = documents.check(given, Settings, "--set")
         given |= {
             "study": study_name and str(study.find(study_name)),
@@ -59,6 +58,11 @@ class Overrides:
         own = {key: merged[key] for key in MERGED_BY_KEY & self.settings.model_fields_set}
         own |= {"price": float(price)} if price else {}
         return self.variables | {variable_names.PREFIX + key: value for key, value in own.items()}
+
+
+def read_settings(flags: Sequence[str], before: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the settings that were given `before`, with each `--set` applied, as a study would write them."""
+    return reduce(_with_setting, flags, dict(before))
 
 
 def _with_setting(given: dict[str, Any], item: str) -> dict[str, Any]:

@@ -3,10 +3,13 @@
 import contextlib
 import csv
 import io
+import multiprocessing
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from multiprocessing.pool import ThreadPool
 
 import httpx2
 
@@ -83,15 +86,17 @@ def _rows(provider: Provider, text: str) -> Iterator[tuple[str, int, float, str,
             yield gpu, int(count), usd, instance, row["Region"]
 
 
-def current(providers: Sequence[Provider]) -> list[Listing]:
-    """Download the listings, and sort them by type, size and price. A list that cannot be read is left out."""
-    found, problems = [], []
-    for provider in providers:
-        try:
-            found += parse(provider, download(provider.name))
-        except (httpx2.HTTPError, csv.Error, KeyError, ValueError) as error:
-            reason = str(error).partition("\n")[0]
-            problems.append(f"The price list of {provider.name} cannot be read ({reason}).")
+def current(providers: Sequence[Provider], patience_s: float = 4 * TIMEOUT_S) -> list[Listing]:
+    """Download the listings, and sort them by type, size and price. A list that cannot be read in time is left out."""
+    found, problems, deadline = [], [], time.monotonic() + patience_s
+    with ThreadPool(len(providers)) as pool:  # unlike an executor, it does not wait for a download that hangs
+        downloads = [pool.apply_async(download, [provider.name]) for provider in providers]
+        for provider, text in zip(providers, downloads, strict=True):
+            try:
+                found += parse(provider, text.get(max(0, deadline - time.monotonic())))
+            except (httpx2.HTTPError, multiprocessing.TimeoutError, csv.Error, KeyError, ValueError) as error:
+                reason = str(error).partition("\n")[0] or f"no answer within {patience_s:g} s"
+                problems.append(f"The price list of {provider.name} cannot be read ({reason}).")
     if len(problems) == len(providers):
         raise InputError(f"{' '.join(problems)} Check that this computer reaches {CATALOGUE}.")
     for problem in problems:

@@ -50,7 +50,8 @@ def read_content(
         raise InputError(f"{', '.join(map(str, folders))}: no runs to report on. {advice}")
     in_force = resolve(loaded.runs, folders, prices_file, prices)
     commands = [command for folder in folders for command in inputs.commands(folder)]
-    return compose(loaded, in_force, include_invalid, baseline, include_superseded, needs, commands)
+    shortlists = [one for folder in folders for one in inputs.estimates(folder)]
+    return compose(loaded, in_force, include_invalid, baseline, include_superseded, needs, commands, shortlists)
 
 
 @_collecting_rarely()

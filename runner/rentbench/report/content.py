@@ -8,6 +8,7 @@ from ..analysis.cells.borrowed import borrowed_cells, contenders
 from ..analysis.cells.builds import as_builds
 from ..analysis.cells.cell import Cell
 from ..analysis.cells.grouping import build_cells, in_order
+from ..analysis.estimates import Hindsight
 from ..analysis.needs import Needs
 from ..analysis.pricing.in_force import Prices
 from ..analysis.pricing.tariffs import with_tariffs
@@ -15,11 +16,12 @@ from ..analysis.rankings import Ranking, build_rankings, usual_baseline
 from ..analysis.runs import Loaded, Run
 from ..analysis.sizing import Sizing
 from ..plugins.plugin_utils.config.catalogue import gpu_id
+from ..plugins.plugin_utils.config.estimates import Estimates
 from ..plugins.plugin_utils.config.offers import gpu_of
 from ..plugins.plugin_utils.errors import InputError, suggest
 from ..plugins.plugin_utils.text import one_line
 from .charts import Chart, build_charts, colours
-from .tables import caveats, comparisons, search, teams, variants
+from .tables import caveats, comparisons, estimates, search, teams, variants
 from .tables.table import Section
 from .wording import notes
 from .wording import prices as price_wording
@@ -101,6 +103,7 @@ def compose(
     include_superseded: bool = False,
     needs: Needs | None = None,
     commands: Sequence[str] = (),
+    shortlists: Sequence[Estimates] = (),
 ) -> Content:
     """Analyse the loaded runs, and return all that the report says of them."""
     needs = needs or Needs()
@@ -129,7 +132,7 @@ def compose(
         *price_wording.notes_on_cells(prices, cells, shown),
     ]
     hidden = {cell.offer for cell in cells} - {cell.offer for cell in shown}
-    return Content(
+    content = Content(
         runs=runs,
         cells=cells,
         shown=shown,
@@ -156,6 +159,13 @@ def compose(
         commands=list(map(one_line, commands)),
         problems=loaded.problems,
     )
+    return _with_estimates(content, [Hindsight(sizing, shortlists, prices) for sizing in content.sizings])
+
+
+def _with_estimates(content: Content, hindsights: Sequence[Hindsight]) -> Content:
+    said = [one_line(note) for note in estimates.notes(hindsights)]
+    sections = _with_rows(estimates.section(hindsights))
+    return replace(content, general_notes=content.general_notes + said, comparisons=content.comparisons + sections)
 
 
 def _gpu_named(baseline: str, gpus: Collection[str]) -> str:

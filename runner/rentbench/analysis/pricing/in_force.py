@@ -49,6 +49,7 @@ class Prices:
     unmeasured: list[str] = field(default_factory=list)  # the offers that have no runs of their own
     servers: Collection[str] = ()  # the URLs that have a price of their own, as offers
     renamed: dict[tuple[Path, str], str] = field(default_factory=dict)  # in a folder that prices an offer apart
+    given: PriceList = field(default_factory=dict)  # by the command, also for GPU types that have no runs
 
     def charged(self, run: Run) -> Run:
         """Return the run under the offer that it is priced at."""
@@ -119,7 +120,7 @@ def resolve(runs: Sequence[Run], folders: Sequence[Path], prices_file: Path | No
         other_forms=foreign,
         stand_ins={gpu: product for gpu, product in as_listed.items() if product != products.get(gpu)},
     )
-    prices = Prices({}, mismatches, servers=servers)
+    prices = Prices({}, mismatches, servers=servers, given=sources.from_file | sources.flagged)
     for offer in sorted(homes):
         _price_measured(prices, offer, {one: homes[offer][one] for one in paths if one in homes[offer]}, sources)
     for key, price in sources.all_listed().items():

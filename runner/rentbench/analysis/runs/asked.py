@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 
 from ...plugins.plugin_utils.config import distinctions
 from ...plugins.plugin_utils.engines import known
+from ...plugins.plugin_utils.planning.forecast import Forecast
 from ...plugins.plugin_utils.planning.wanted import WantedCell
 from ...plugins.plugin_utils.records import upgrade
 from ...plugins.plugin_utils.records.notes import Skipped
@@ -27,6 +28,8 @@ class Asked:
         for layout in (layout for cell in self._live for layout in cell.layouts):
             self._schedules[layout.setup.setup].append(layout.schedule)
         self._latest = {_entry(cell.first): cell.first for cell in self._live}
+        # A machine is expected to serve what its best layout does, whichever of them wins.
+        self.forecasts = {setup.setup: _best_forecast(cell) for cell in self._live for setup in cell.setups}
 
     def superseded(self, outcomes: Outcomes) -> list[bool]:
         """Return for each run whether a later plan has its cell without its setup, or has made it at another size.
@@ -98,6 +101,11 @@ class Asked:
         alike = [one.settings or {} for one in self._latest.values() if _entry(one)[:-1] == _entry(setup)[:-1]]
         settings = distinctions.label(setup.settings or {}, distinctions.differing(alike))
         return ", ".join(filter(None, (known.label(setup, self._latest.values()), settings)))
+
+
+def _best_forecast(cell: WantedCell) -> Forecast | None:
+    forecasts = filter(None, (layout.forecast for layout in cell.layouts))
+    return max(forecasts, key=lambda forecast: forecast.requests_s, default=None)
 
 
 def _place(record: Record) -> tuple[str, int | None]:

@@ -74,8 +74,16 @@ def _read_runs(folder: Path, paths: Sequence[Path], asked: Asked, problems: list
         except InputError as error:
             problems.append(f"{path} is left out. {error}")
     superseded = asked.superseded([(run.record, run.assessment) for run in runs])
-    marked = zip(runs, superseded, strict=True)
-    return [replace(run, record=asked.current(run.record), superseded=stale, folder=folder) for run, stale in marked]
+    return [
+        replace(
+            run,
+            record=asked.current(run.record),
+            superseded=stale,
+            folder=folder,
+            forecast=asked.forecasts.get(run.record.setup),
+        )
+        for run, stale in zip(runs, superseded, strict=True)
+    ]
 
 
 def _read_run(folder: Path) -> Run:

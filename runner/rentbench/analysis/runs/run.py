@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...plugins.plugin_utils.planning.forecast import Forecast
 from ...plugins.plugin_utils.records.client_result import ClientResult
 from ...plugins.plugin_utils.records.record import Record
 from ...plugins.plugin_utils.records.window import Window
@@ -26,6 +27,7 @@ class Run:
     sides: Sides = field(default_factory=Sides)
     window: Window | None = None
     lasts: bool = True  # at a rate, it shows that the machine can keep up
+    forecast: Forecast | None = None  # what the plan expected of its machine
 
     @classmethod
     def of(cls, name: str, seen: Observed) -> "Run":

@@ -1,0 +1,126 @@
+"""Estimates beside measurements: how far they were off, and which untried machines could still win."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from ..plugins.plugin_utils.config.estimates import EstimatedMachine, Estimates
+from ..plugins.plugin_utils.config.money import HOURS_PER_MONTH
+from ..plugins.plugin_utils.config.offers import gpu_of
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.planning.estimate import SPREAD_FOR_MODEL
+from ..plugins.plugin_utils.planning.forecast import Forecast
+from ..plugins.plugin_utils.records.load import Demand
+from .figures import gpu_hours_per_mtok
+from .fleets import machines_for
+from .noise import UNKNOWN_MARGIN
+from .pricing.in_force import Prices
+from .rankings import Entry
+from .sizing import Sizing
+
+MAY_GAIN_BY_LAYOUT, _ = SPREAD_FOR_MODEL
+
+
+@dataclass(frozen=True)
+class Costing:
+    """What a machine of some speed costs, by the rules of sizing."""
+
+    tokens: float  # in and out, of a mean request
+    demand: Demand | None
+    headroom: float
+
+    def usd_per_mtok(self, usd_per_hour: float, requests_s: float) -> float:
+        return usd_per_hour * gpu_hours_per_mtok(1, requests_s * self.tokens)
+
+    def machines(self, requests_s: float) -> int | None:
+        return machines_for(self.demand.peak, requests_s * (1 - self.headroom)) if self.demand else None
+
+    def usd(self, usd_per_hour: float, requests_s: float) -> float:
+        """Return the cost of a fixed fleet for a month, or of a million tokens where there is no demand."""
+        machines = self.machines(requests_s)
+        return machines * usd_per_hour * HOURS_PER_MONTH if machines else self.usd_per_mtok(usd_per_hour, requests_s)
+
+
+class Checked(NamedTuple):
+    """A measured machine, and what its plan expected."""
+
+    entry: Entry
+    forecast: Forecast
+    is_met: bool  # whether a run met the objective
+
+    @property
+    def ratio(self) -> float:
+        return self.entry.best.requests_s / self.forecast.requests_s
+
+    @property
+    def is_in_range(self) -> bool:
+        return self.is_met and self.forecast.low <= self.entry.best.requests_s <= self.forecast.high
+
+
+class Untried(NamedTuple):
+    machine: EstimatedMachine  # at the price that is in force
+    usd: float  # at best
+
+
+@dataclass(frozen=True)
+class Hindsight:
+    """One ranking against its estimates."""
+
+    sizing: Sizing
+    shortlists: Sequence[Estimates]  # of all the results folders
+    prices: Prices
+
+    @cached_property
+    def checked(self) -> list[Checked]:
+        ranking, found = self.sizing.ranking, []
+        for entry in (*ranking.entries, *ranking.nearest):
+            run = entry.best.runs[-1]
+            if run.forecast and run.record.objective == ranking.objective and not entry.cell.lender:
+                found.append(Checked(entry, run.forecast, is_met=entry in ranking.entries))
+        return found
+
+    @cached_property
+    def shortlisted(self) -> list[EstimatedMachine]:
+        ranking = self.sizing.ranking
+        asked = [(cell.record.model, ranking.workload.label, ranking.objective) for cell in ranking.cells]
+        fitting = [one for one in self.shortlists if (one.model, one.workload, one.objective) in asked]
+        return [] if ranking.is_replay else [machine for one in fitting for machine in one.machines]
+
+    @cached_property
+    def could_win(self) -> list[Untried]:
+        """The untried machine of each GPU type that at its best is clearly cheaper than every measured one."""
+        fixed = self.sizing.fixed
+        bar = fixed[0].usd * (1 - UNKNOWN_MARGIN) if fixed else math.inf
+        cheaper = sorted((one for one in self._untried() if one.usd < bar), key=lambda one: one.usd)
+        return [alike[0] for alike in group(cheaper, lambda one: gpu_of(one.machine.offer)).values()]
+
+    def _untried(self) -> Iterator[Untried]:
+        sizing = self.sizing
+        costing = Costing(sum(sizing.tokens), sizing.demand, sizing.headroom)
+        ranked = {(entry.cell.offer, entry.cell.record.gpus) for entry in sizing.ranking.entries}
+        tried = {(entry.cell.record.gpu, entry.cell.record.gpus) for entry in sizing.ranking.nearest}
+        missed = tried - {(gpu_of(offer), gpus) for offer, gpus in ranked}
+        for machine in map(self._repriced, self.shortlisted):
+            if (machine.offer, machine.gpus) not in ranked and (gpu_of(machine.offer), machine.gpus) not in missed:
+                yield Untried(machine, costing.usd(machine.price * machine.gpus, self._at_best(machine)))
+
+    def _repriced(self, machine: EstimatedMachine) -> EstimatedMachine:
+        given = self.prices.given.get(machine.offer) or self.prices.given.get(gpu_of(machine.offer))
+        price = given or self.prices.usd_per_gpu_hour.get(machine.offer, machine.price)
+        return machine if price == machine.price else machine.model_copy(update={"price": float(price), "source": ""})
+
+    def _at_best(self, machine: EstimatedMachine) -> float:
+        """Return the most requests a second that an untried machine should serve.
+
+        Runs on its own GPU type correct its estimate. Runs on others can only raise it: where they beat their
+        estimates it may too, but where they fell short it need not.
+        """
+        met = [one for one in self.checked if one.is_met]
+        alike = [one for one in met if one.entry.cell.record.gpu == gpu_of(machine.offer)]
+        if not alike:
+            return machine.at_best * max(1, min((one.ratio for one in met), default=1))
+        best = max(alike, key=lambda one: one.ratio)
+        is_new_layout = machine.replica_gpus > best.entry.cell.record.gpus
+        return machine.requests_s * best.ratio * (MAY_GAIN_BY_LAYOUT if is_new_layout else 1)

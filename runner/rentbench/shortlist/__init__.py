@@ -1,0 +1,1 @@
+"""Which machines are worth a trial, by estimate and before anything is rented."""

@@ -1,0 +1,149 @@
+"""What each machine would serve in its best layout, what that would cost, and why the others are dropped."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from ..analysis.estimates import Costing
+from ..analysis.needs import Needs
+from ..control.inventory import TUNE
+from ..plugins.plugin_utils.capacity.layout import Layout
+from ..plugins.plugin_utils.config import catalogue
+from ..plugins.plugin_utils.config.model_shape import ModelShape
+from ..plugins.plugin_utils.config.settings import MAX_GPUS
+from ..plugins.plugin_utils.config.study import Study
+from ..plugins.plugin_utils.config.variable_names import PREFIX
+from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.grouping import group
+from ..plugins.plugin_utils.planning import estimate, forecast, machine
+from ..plugins.plugin_utils.planning.estimate import Span
+from ..plugins.plugin_utils.planning.forecast import Forecast
+from ..plugins.plugin_utils.planning.job import Job
+from ..plugins.plugin_utils.planning.layout_choice import most_promising
+from ..plugins.plugin_utils.planning.plan import PlannedCell, plan
+from ..plugins.plugin_utils.scheduling import time_left
+from .offers import Offer
+
+
+class Range(NamedTuple):
+    likely: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Dropped:
+    gpu: str
+    gpus: int
+    reason: str  # without a full stop
+    is_impossible: bool = False  # the model or its settings are at fault, and not the machine's size or speed
+
+
+@dataclass(frozen=True)
+class Serving:
+    """One machine, whatever its price."""
+
+    cells: Sequence[PlannedCell]  # that a trial would measure
+    job: Job  # the best of their layouts
+    forecast: Forecast
+
+    @property
+    def may_not_fit(self) -> bool:
+        return bool(self.job.fit and self.job.fit.in_doubt)
+
+    @property
+    def is_safe(self) -> bool:
+        """Whether a trial should give an answer, even at the bad end of the estimate."""
+        return not (self.may_not_fit or self.forecast.may_miss)
+
+    @cached_property
+    def trial_time(self) -> Span:
+        job = self.job
+        downloads = estimate.downloading(job.download.size_gb) + estimate.pulling(cell.job for cell in self.cells)
+        measuring = time_left.of_cells(self.cells, (), estimate.NO_EXPERIENCE)
+        return estimate.together([estimate.provisioning(job.machine.type.device), downloads, *measuring])
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    offer: Offer
+    serving: Serving
+    costing: Costing
+
+    @property
+    def requests_s(self) -> Range:
+        expected = self.serving.forecast
+        return Range(expected.requests_s, expected.low, expected.high)
+
+    @property
+    def _from_cheapest(self) -> Range:
+        """The speeds that give the likely, the lowest and the highest cost."""
+        likely, slowest, fastest = self.requests_s
+        return Range(likely, fastest, slowest)
+
+    @cached_property
+    def usd_per_mtok(self) -> Range:
+        return Range(*(self.costing.usd_per_mtok(self.offer.usd_per_hour, speed) for speed in self._from_cheapest))
+
+    @cached_property
+    def usd(self) -> Range:
+        """What choices are compared by: the cost of a month, or of a million tokens where there is no demand."""
+        return Range(*(self.costing.usd(self.offer.usd_per_hour, speed) for speed in self._from_cheapest))
+
+    @property
+    def trial_usd(self) -> Range:
+        time = self.serving.trial_time
+        return Range(*(self.offer.usd_per_hour * seconds / 3600 for seconds in (time.likely, time.low, time.high)))
+
+
+def weigh(study: Study, shape: ModelShape, offers: Sequence[Offer], needs: Needs) -> tuple[list[Choice], list[Dropped]]:
+    """Return a choice for each offer whose machine can serve the study, and the machines that cannot."""
+    choices, dropped = [], []
+    for (gpu, gpus), alike in sorted(group(offers, lambda offer: (offer.gpu, offer.gpus)).items()):
+        found = _serving(study, shape, gpu, gpus)
+        if isinstance(found, Dropped):
+            dropped.append(found)
+        else:
+            choices += [Choice(offer, found, _costing(found.job, needs)) for offer in alike]
+    planned = [one for one in dropped if _why_unknown(one.gpu, one.gpus) is None]
+    if planned and not choices and all(one.is_impossible for one in planned):
+        raise InputError(f"{study.models[0].id} cannot be served as you ask. {planned[-1].reason}.")
+    return choices, dropped
+
+
+def _costing(job: Job, needs: Needs) -> Costing:
+    workload, logged = job.settings.workload, job.traffic.demand if job.traffic else None
+    return Costing(workload.mean_input + workload.output_len, needs.demand or logged, needs.headroom)
+
+
+def _why_unknown(gpu: str, gpus: int) -> str | None:
+    known = catalogue.gpu_type(gpu)
+    if known.device == "other":
+        return "rentbench drives only NVIDIA's GPUs"
+    if not (known.tflops and (known.memory_mib or known.device == "cpu")):
+        return "its memory or speed is unknown. Name an exact product that docs/planning.md lists"
+    return f"rentbench plans for at most {MAX_GPUS} GPUs in a machine" if gpus > MAX_GPUS else None
+
+
+def _serving(study: Study, shape: ModelShape, gpu: str, gpus: int) -> Serving | Dropped:
+    """Plan a machine as `run --tune` would, and take the layout that should serve the most."""
+    if reason := _why_unknown(gpu, gpus):
+        return Dropped(gpu, gpus, reason)
+    variables = {PREFIX + name: value for name, value in (TUNE | {"gpu": gpu, "gpu_count": gpus}).items()}
+    cells = plan(study, machine.from_inventory(gpu, variables), lambda *_: shape)
+    fitting = [cell for cell in cells if cell.fits]
+    if not fitting:
+        return Dropped(gpu, gpus, _misfit(cells[0]).rstrip("."), cells[0].impossible)
+    jobs = [job for cell in fitting for job in cell.jobs]
+    if best := most_promising(jobs):
+        return Serving(fitting, *best)
+    widest = max(jobs, key=lambda job: job.layout.tp)
+    return Dropped(gpu, gpus, forecast.unmet(widest) or "no layout is expected to hold the model")
+
+
+def _misfit(cell: PlannedCell) -> str:
+    """Return why a cell does not fit. A lack of memory is told for the whole machine, and not for one GPU."""
+    gpus = cell.job.layout.gpus
+    spread = replace(cell.job, layout=Layout(gpus, pp=gpus)).fit if cell.lacks_memory else None
+    return (spread and spread.misfit()) or str(cell.problem)

@@ -1,0 +1,93 @@
+"""Which of the choices to show, to try, and to keep for the report."""
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from ..analysis.fleets import rounded
+from ..plugins.plugin_utils.grouping import group
+from .choices import Choice, Dropped
+
+MOST_TRIED = 3
+BOOT_HOURS = 0.25  # assumed. A budget counts from when a machine is asked for.
+SAME_COST = 1.03  # within this factor the smaller machine is taken, since its trial is cheaper
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    every: Sequence[Choice]  # each offer in each of its sizes
+    dropped: Sequence[Dropped]
+    providers: Collection[str]  # that `run --rent` would use
+
+    @cached_property
+    def choices(self) -> list[Choice]:
+        """Each offer at its best size, and whatever is tried, cheapest first."""
+        best = map(_best, group(self.every, lambda choice: choice.offer.id).values())
+        return _in_order(list(dict.fromkeys([*best, *self.trial])))
+
+    @cached_property
+    def _rentable(self) -> list[Choice]:
+        return [one for one in self.every if one.offer.provider in ("", *self.providers)]
+
+    @cached_property
+    def _surest(self) -> Choice | None:
+        """The cheapest choice whose trial should give an answer."""
+        safe = [one for one in self._rentable if one.serving.is_safe]
+        return _of_each_type(safe)[0] if safe else None
+
+    @cached_property
+    def contenders(self) -> list[Choice]:
+        """The best machine of each GPU type whose range overlaps the best's. One that may fail rules out no other."""
+        bar = self._surest.usd.high if self._surest else math.inf
+        return [one for one in _of_each_type(self._rentable) if rounded(one.usd.low) <= rounded(bar)]
+
+    @cached_property
+    def trial(self) -> list[Choice]:
+        first = self.contenders[:MOST_TRIED]
+        if self._surest and not any(one.serving.is_safe for one in first):
+            return [*first[: MOST_TRIED - 1], self._surest]
+        return first
+
+    @property
+    def budget_usd(self) -> int:
+        """Enough for each machine to boot, and for its trial at its slowest. What is not needed is not spent."""
+        return math.ceil(sum(one.trial_usd.high + BOOT_HOURS * one.offer.usd_per_hour for one in self.trial))
+
+    @property
+    def shown(self) -> list[Choice]:
+        """The best machine of each GPU type, and whatever is tried."""
+        return _in_order(list(dict.fromkeys([*_of_each_type(self.every), *self.trial])))
+
+    @property
+    def out_of_reach(self) -> list[Choice]:
+        """The shown machines that should beat all that are tried, at providers that `run --rent` would not use."""
+        bar = self.trial[0].usd.likely / SAME_COST if self.trial else math.inf
+        return [one for one in self.shown if one not in self._rentable and one.usd.likely < bar]
+
+    @property
+    def distinct(self) -> list[Choice]:
+        """Each machine at its lowest price, without those that only repeat a smaller one at no lower a price."""
+        machines = group(self.every, lambda one: (one.offer.gpu, one.offer.gpus)).values()
+        cheapest = [min(offers, key=lambda one: one.offer.usd_per_hour) for offers in machines]
+        return _in_order([one for one in cheapest if not any(_repeats(one, other) for other in cheapest)])
+
+
+def _repeats(one: Choice, other: Choice) -> bool:
+    is_alike = (one.offer.gpu, one.serving.job.layout.size) == (other.offer.gpu, other.serving.job.layout.size)
+    return is_alike and other.offer.gpus < one.offer.gpus and other.offer.usd_per_gpu_hour <= one.offer.usd_per_gpu_hour
+
+
+def _in_order(choices: Sequence[Choice]) -> list[Choice]:
+    return sorted(choices, key=lambda one: (rounded(one.usd.likely), rounded(one.usd_per_mtok.likely), one.offer.gpus))
+
+
+def _best(choices: Sequence[Choice]) -> Choice:
+    """Return the cheapest. Of those that cost about the same, a safe one comes first, and then a small one."""
+    least = min(one.usd.likely for one in choices)
+    level = [one for one in _in_order(choices) if one.usd.likely <= SAME_COST * least]
+    return min(level, key=lambda one: (not one.serving.is_safe, one.offer.gpus))
+
+
+def _of_each_type(choices: Sequence[Choice]) -> list[Choice]:
+    return _in_order([_best(alike) for alike in group(choices, lambda one: one.offer.gpu).values()])
