@@ -14,9 +14,11 @@ endif
 
 setup: $(VENV)/.runner
 
+# A tiny model with random weights shows the whole path in minutes. Its figures say nothing about GPUs.
 demo: setup
-	$(BIN)/rentbench run studies/local.yml -i inventory/local
-	$(BIN)/rentbench report results/local --demand 100 --average-demand 40 --api example=0.01/0.04
+	$(BIN)/rentbench shortlist rentbench/tiny-2-layers --traffic studies/demo-log.csv --gpu cpu --set min_duration_s=8 --out results/demo.yml
+	$(BIN)/rentbench run results/demo.yml -i inventory/local
+	$(BIN)/rentbench export results/demo --out results/demo/deploy --force
 
 report: setup
 	$(BIN)/rentbench report $(RESULTS) $(ARGS)

@@ -7,6 +7,7 @@ from ..capacity.layout import Layout, every_layout, flaw, spanning_layouts, toke
 from ..capacity.speed import dp_caution
 from ..config import catalogue
 from ..config.settings import MAX_GPUS, MAX_NODES
+from ..grouping import group
 from . import engine_choice, teams
 from .forecast import Forecast, forecast, unmet
 from .job import Job
@@ -122,7 +123,7 @@ def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
 
     No measured runs stand behind the estimates for DP or PP. So only the best layout with DP is taken, and neither can
     push out the best layout of TP alone. Where runs begin mid-stream a try is cheap, so any layout that the estimate
-    cannot tell from the best is taken too. So is the best within an objective, however low its peak.
+    cannot tell from the best is taken too. So is the TP that is best within an objective, whatever its peak.
     """
     with_dp, plain = ([job for job in ranked if (job.layout.dp > 1) == wanted] for wanted in (True, False))
     least = PLAUSIBLE_SHARE * (plain or with_dp)[0].load.cautious_tok_s
@@ -133,7 +134,8 @@ def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
     cheap = [job for job in ranked if job.schedule.is_search and job.schedule.start == "mid-stream"]
     sure = sorted((job for job in cheap if not _in_doubt(job)), key=_level, reverse=True)
     level = [job.layout for job in sure[:MAX_LEVEL] if _level(job) >= LEVEL_SHARE * _level(sure[0])]
-    within_objective = most_promising(ranked) if stated.settings.objective else None
+    of_each_tp = [alike[0] for alike in group(ranked, lambda job: job.layout.tp).values()]
+    within_objective = most_promising(of_each_tp) if stated.settings.objective else None
     quick = [within_objective[0].layout] if within_objective else []
     return [job for job in ranked if job.layout in (*list(near)[:MAX_LAYOUTS], *level, *quick, stated.layout)]
 

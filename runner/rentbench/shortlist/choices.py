@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ..analysis.estimates import Costing
 from ..analysis.needs import Needs
@@ -20,10 +20,13 @@ from ..plugins.plugin_utils.planning import estimate, forecast, machine
 from ..plugins.plugin_utils.planning.estimate import Span
 from ..plugins.plugin_utils.planning.forecast import Forecast
 from ..plugins.plugin_utils.planning.job import Job
-from ..plugins.plugin_utils.planning.layout_choice import most_promising
+from ..plugins.plugin_utils.planning.layout_choice import fitting_layouts, most_promising
 from ..plugins.plugin_utils.planning.plan import PlannedCell, plan
 from ..plugins.plugin_utils.scheduling import time_left
 from .offers import Offer
+
+# The model is too large, or too slow, or cannot run as the study asks; or the machine cannot be planned.
+Cause = Literal["memory", "objective", "study", "machine"]
 
 
 class Range(NamedTuple):
@@ -36,8 +39,8 @@ class Range(NamedTuple):
 class Dropped:
     gpu: str
     gpus: int
+    cause: Cause
     reason: str  # without a full stop
-    is_impossible: bool = False  # the model or its settings are at fault, and not the machine's size or speed
 
 
 @dataclass(frozen=True)
@@ -106,8 +109,8 @@ def weigh(study: Study, shape: ModelShape, offers: Sequence[Offer], needs: Needs
             dropped.append(found)
         else:
             choices += [Choice(offer, found, _costing(found.job, needs)) for offer in alike]
-    planned = [one for one in dropped if _why_unknown(one.gpu, one.gpus) is None]
-    if planned and not choices and all(one.is_impossible for one in planned):
+    planned = [one for one in dropped if one.cause != "machine"]
+    if planned and not choices and all(one.cause == "study" for one in planned):
         raise InputError(f"{study.models[0].id} cannot be served as you ask. {planned[-1].reason}.")
     return choices, dropped
 
@@ -129,17 +132,17 @@ def _why_unknown(gpu: str, gpus: int) -> str | None:
 def _serving(study: Study, shape: ModelShape, gpu: str, gpus: int) -> Serving | Dropped:
     """Plan a machine as `run --tune` would, and take the layout that should serve the most."""
     if reason := _why_unknown(gpu, gpus):
-        return Dropped(gpu, gpus, reason)
+        return Dropped(gpu, gpus, "machine", reason)
     variables = {PREFIX + name: value for name, value in (TUNE | {"gpu": gpu, "gpu_count": gpus}).items()}
     cells = plan(study, machine.from_inventory(gpu, variables), lambda *_: shape)
     fitting = [cell for cell in cells if cell.fits]
     if not fitting:
-        return Dropped(gpu, gpus, _misfit(cells[0]).rstrip("."), cells[0].impossible)
+        return Dropped(gpu, gpus, "memory" if cells[0].lacks_memory else "study", _misfit(cells[0]).rstrip("."))
     jobs = [job for cell in fitting for job in cell.jobs]
     if best := most_promising(jobs):
         return Serving(fitting, *best)
-    widest = max(jobs, key=lambda job: job.layout.tp)
-    return Dropped(gpu, gpus, forecast.unmet(widest) or "no layout is expected to hold the model")
+    quickest = max(fitting_layouts(jobs[0]) or jobs, key=lambda job: job.layout.tp)
+    return Dropped(gpu, gpus, "objective", forecast.unmet(quickest) or "no layout is expected to meet it")
 
 
 def _misfit(cell: PlannedCell) -> str:

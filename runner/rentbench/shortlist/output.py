@@ -16,7 +16,7 @@ from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.records.results_folder import ResultsFolder
 from ..plugins.plugin_utils.text import dollars, one_line
 from ..report.wording import names
-from ..report.wording.amounts import amount, listing
+from ..report.wording.amounts import amount, capital, listing
 from .choices import Choice, Range
 from .market import Market
 from .question import Question
@@ -24,6 +24,7 @@ from .selection import Shortlist
 
 MOST_ROWS = 8
 ESTIMATED = "Every speed and cost here is an estimate, and only a trial measures them."
+_CAUSES = {"memory": "the model does not fit", "objective": "the objective is out of reach"}
 
 
 @dataclass(frozen=True)
@@ -174,12 +175,15 @@ def _legend(found: Shortlist, rows: Sequence[Choice]) -> Iterator[str]:
 
 
 def _dropped(found: Shortlist) -> Iterator[str]:
-    """Yield why each GPU type without a choice is dropped, by its largest machine."""
+    """Yield why the GPU types without a choice are dropped. Each is judged by its largest machine."""
     serving = {one.offer.gpu for one in found.every}
-    for gpu, machines in group(found.dropped, lambda one: one.gpu).items():
-        if gpu not in serving:
-            largest = max(machines, key=lambda one: one.gpus)
-            yield one_line(f"Dropped, {largest.gpus} × {gpu_type(gpu).title}: {largest.reason}.")
+    of_each_type = group((one for one in found.dropped if one.gpu not in serving), lambda one: one.gpu).values()
+    largest = [max(machines, key=lambda one: one.gpus) for machines in of_each_type]
+    for why, alike in group(largest, lambda one: _CAUSES.get(one.cause, one.reason)).items():
+        machines = {one: f"{one.gpus} × {gpu_type(one.gpu).title}" for one in alike}
+        nearest = max(alike, key=lambda one: one.gpus * (gpu_type(one.gpu).memory_mib or 0))
+        detail = f" On {machines[nearest]}, {nearest.reason}." if nearest.cause in _CAUSES else ""
+        yield one_line(f"Dropped: {', '.join(machines.values())}. {capital(why)}.{detail}")
 
 
 def _notes(answer: Answer) -> Iterator[str]:

@@ -32,20 +32,21 @@ class Shortlist:
 
     @cached_property
     def _surest(self) -> Choice | None:
-        """The cheapest choice whose trial should give an answer."""
-        safe = [one for one in self._rentable if one.serving.is_safe]
-        return _of_each_type(safe)[0] if safe else None
+        """The cheapest choice whose trial should give an answer, or if all may fail, the fastest."""
+        if safe := [one for one in self._rentable if one.serving.is_safe]:
+            return _of_each_type(safe)[0]
+        return max(_in_order(self._rentable), key=lambda one: one.requests_s.high, default=None)
 
     @cached_property
     def contenders(self) -> list[Choice]:
         """The best machine of each GPU type whose range overlaps the best's. One that may fail rules out no other."""
-        bar = self._surest.usd.high if self._surest else math.inf
+        bar = self._surest.usd.high if self._surest and self._surest.serving.is_safe else math.inf
         return [one for one in _of_each_type(self._rentable) if rounded(one.usd.low) <= rounded(bar)]
 
     @cached_property
     def trial(self) -> list[Choice]:
         first = self.contenders[:MOST_TRIED]
-        if self._surest and not any(one.serving.is_safe for one in first):
+        if self._surest and self._surest not in first and not any(one.serving.is_safe for one in first):
             return [*first[: MOST_TRIED - 1], self._surest]
         return first
 
