@@ -30,11 +30,13 @@ def simulate() -> None:
             limit = 1000 * multiple * ExpectedEngine(job, job.fit, 0).latency_s(latency, 0)
             cell = datacenter_cells(gpu, *lengths, layout="fixed", gpus=gpus, objective={latency: limit})[model]
             _, found = SimulatedHost(noise=0, plan_error=0).tune(cell).answer(cell)
-            ratios.append(found.rate / forecast.forecast(cell.job).requests_s)
+            if found.latencies[latency] <= limit:
+                ratios.append(found.rate / forecast.forecast(cell.job).requests_s)
         near = sum(1 / FACTOR <= ratio <= FACTOR for ratio in ratios)
         print(
             f"SIMULATED {latency:14} found ÷ forecast: {min(ratios):.2f} to {max(ratios):.2f},"
-            f" median {median(ratios):.2f}; {near} of {len(ratios)} within {FACTOR}",
+            f" median {median(ratios):.2f}; {near} of {len(ratios)} within {FACTOR}."
+            f" In {len(LENGTHS) * len(ENGINES) * len(MULTIPLES) - len(ratios)} more, the search found no rate.",
             flush=True,
         )
 

@@ -135,7 +135,7 @@ def gpustack(repository: Path, aiconfigurator: Path) -> Iterator[Published]:
     """Yield each page's baseline runs, which mostly send all their requests at once."""
     for page, (name, gpu, tp) in PAGES.items():
         text = (repository / f"docs/performance-lab/{page}.md").read_text()
-        baseline = text.split('info "Baseline benchmark')[1].split('info "Optimized')[0]
+        baseline = "".join(part.split("??? info")[0] for part in text.split('info "Baseline benchmark')[1:])
         for result in baseline.split("Serving Benchmark Result")[1:]:
             found = {key: float(value) for key, value in re.findall(r"(\w[^:\n]+): +([\d.]+)", result)}
             requests, written = found["Successful requests"], found["Total generated tokens"]

@@ -109,6 +109,7 @@ class ExpectedEngine:
         key = batch, tokens, prompt_len
         if key not in self._steps:
             place = (prompt_len or self._lengths.weighted_input) * (1 - self._unread / 2)
-            work = speed.step_work(self._fit, max(1, batch / self._stages), self._lengths.context, tokens, place)
+            writing = min(self.full, batch + 1)  # a request joins the mean batch
+            work = speed.step_work(self._fit, max(1, writing / self._stages), self._lengths.context, tokens, place)
             self._steps[key] = max(self._caution * speed.step_s(self._fit, work), batch * HOST_TOKEN_S)
         return self._steps[key]

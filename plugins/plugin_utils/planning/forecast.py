@@ -10,7 +10,7 @@ from .expected_engine import ExpectedEngine
 from .job import Job
 
 # Each of these is (at worst, most likely, at best).
-SPEEDS = (0.5, 0.8, 1.3)  # a job's speed over its estimate, from benchmarks/shortlist_accuracy.py
+SPEEDS = (0.3, 0.7, 1.45)  # a job's speed over its estimate, from benchmarks/shortlist_accuracy.py
 HITS = (0, 0.5, 1)  # assumed: how much of a log's shared text or a conversation's history is still in the cache
 LEAST_BATCH = 1 / limit.LATER_STEP  # a search gives up at its first step below one request in each replica
 HALVINGS = 8  # of the range of batches, which leave about 3% of it open
@@ -40,9 +40,9 @@ def forecast(job: Job) -> Forecast | None:
         return None
     slow, likely, fast = SPEEDS
     may_miss = _speed_needed(engines[0], objective, 0) > slow
-    if may_miss:
-        slow = min(fast, max(slow, _speed_needed(engines[-1], objective, 0)))
-        likely = max(likely, math.sqrt(slow * fast))
+    # If the objective is met, the speed lies between what a lone request needs and the best.
+    least = min(fast, _speed_needed(engines[-1], objective, 0))
+    slow, likely = max(slow, least**0.9 * fast**0.1), max(likely, math.sqrt(least * fast))
     served = _rate_within_objective if objective else _peak
     cases = zip(engines, (slow, likely, fast), strict=True)
     low, middle, high = sorted(served(job, engine, speed) for engine, speed in cases)
