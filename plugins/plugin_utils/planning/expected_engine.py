@@ -5,7 +5,7 @@ from statistics import NormalDist
 
 from ..capacity import speed
 from ..capacity.fit import Fit
-from ..config.traffic.lengths import Lengths
+from ..config.traffic.spread import Spread
 from ..records.window import PERCENTILES, share_above
 from .job import Job
 
@@ -25,12 +25,12 @@ class ExpectedEngine:
         # The stages of a pipeline work on different batches, and each batch passes through all.
         self._stages = fit.layout.pp
         self._step_tokens = (job.server.step_tokens or math.inf) / self._stages
-        self._lengths = job.traffic.lengths if job.traffic else Lengths.of(workload)
-        self._output = self._lengths.outputs["mean"]
+        self._spread = job.traffic.spread if job.traffic else Spread.of(workload)
+        self._output = self._spread.outputs["mean"]
         self._steps: dict[tuple[float, float, float], float] = {}
 
         kept, held = self._cache_use()
-        whole = self._lengths.inputs["mean"]
+        whole = self._spread.inputs["mean"]
         repeated = workload.traffic.shared * whole if workload.traffic else whole - workload.prompt_len
         cached = kept + hits * repeated if fit.options.caches_prefixes else 0
         self._unread = max(1, whole - cached) / whole  # the share of a prompt that must be read
@@ -43,7 +43,7 @@ class ExpectedEngine:
 
         Prefixes stay if they take at most half of the cache, and then each is held only once.
         """
-        fit, context = self._fit, round(self._lengths.context)
+        fit, context = self._fit, round(self._spread.context)
         prefix, held = fit.workload.prefix_len, fit.held(context)
         if held is None:
             return prefix, math.inf
@@ -69,8 +69,8 @@ class ExpectedEngine:
         if latency != "e2el":
             return token_s
         # A slow request has a long prompt or a long answer, and seldom both.
-        long_prompt_s = self._first_token_s(statistic, batch) + (self._lengths.outputs["median"] - 1) * token_s
-        long_answer_s = self._first_token_s("median", batch) + (self._lengths.outputs[statistic] - 1) * token_s
+        long_prompt_s = self._first_token_s(statistic, batch) + (self._spread.outputs["median"] - 1) * token_s
+        long_answer_s = self._first_token_s("median", batch) + (self._spread.outputs[statistic] - 1) * token_s
         return max(long_prompt_s, long_answer_s)
 
     def _deviation(self, batch: float) -> float:
@@ -91,7 +91,7 @@ class ExpectedEngine:
 
     def _first_token_s(self, statistic: str, batch: float) -> float:
         """Return the time to read a prompt of the statistic's length, after the step and the prompts ahead of it."""
-        length = self._lengths.inputs[statistic]
+        length = self._spread.inputs[statistic]
         tokens = max(1, self._unread * length)
         steps = max(1, math.ceil(tokens / self._step_tokens))
         own_s = max(1, steps / self._stages) * self._step_s(batch, tokens / steps, length)
@@ -100,7 +100,7 @@ class ExpectedEngine:
         # The prompts queue for one server, by the formula of Pollaczek and Khinchine.
         each_s = (self._step_s(batch, self._prompt) - self._step_s(batch, 0)) / self._stages
         busy = min(0.99, self.requests_s(batch) * each_s)
-        wait_s = each_s * self._lengths.weighted_input / self._lengths.inputs["mean"] / (2 * (1 - busy))
+        wait_s = each_s * self._spread.weighted_input / self._spread.inputs["mean"] / (2 * (1 - busy))
         multiple = busy if statistic == "mean" else math.log(max(1, busy / share_above(statistic)))
         return own_s + self._step_s(batch, 0) / 2 + multiple * wait_s
 
@@ -108,8 +108,8 @@ class ExpectedEngine:
         """Return the time of a step that also reads `tokens`, of a prompt of this length or else of the usual one."""
         key = batch, tokens, prompt_len
         if key not in self._steps:
-            place = (prompt_len or self._lengths.weighted_input) * (1 - self._unread / 2)
+            place = (prompt_len or self._spread.weighted_input) * (1 - self._unread / 2)
             writing = min(self.full, batch + 1)  # a request joins the mean batch
-            work = speed.step_work(self._fit, max(1, writing / self._stages), self._lengths.context, tokens, place)
+            work = speed.step_work(self._fit, max(1, writing / self._stages), self._spread.context, tokens, place)
             self._steps[key] = max(self._caution * speed.step_s(self._fit, work), batch * HOST_TOKEN_S)
         return self._steps[key]

@@ -16,8 +16,8 @@ from ...files import MIB
 from ...protocol.traffic import PooledRequest, Prompt, TrafficSource, evenly
 from ...records.window import PERCENTILES, share_above
 from . import reading
-from .lengths import Lengths
 from .sharing import Ints
+from .spread import Spread
 from .table import TrafficTable
 
 SEED, CANDIDATES = 0, 200
@@ -61,7 +61,7 @@ def longest(table: TrafficTable, context: int | None) -> int:
     return min(most, context or most)
 
 
-def lengths(table: TrafficTable, context: int | None) -> Lengths:
+def spread(table: TrafficTable, context: int | None) -> Spread:
     sent = table.requests[_fits(table, context)]
     inputs, outputs = (np.maximum(1, sent[side].to_numpy(float)) for side in ("input", "output"))
 
@@ -69,7 +69,7 @@ def lengths(table: TrafficTable, context: int | None) -> Lengths:
         percentiles = {name: float(np.quantile(tokens, 1 - share_above(name))) for name in PERCENTILES}
         return {"mean": float(tokens.mean()), **percentiles}
 
-    return Lengths(
+    return Spread(
         inputs=figures(inputs),
         outputs=figures(outputs),
         context=float(np.average(inputs + outputs / 2, weights=outputs)),

@@ -15,7 +15,7 @@ from ...records.keys import digest
 from ...records.load import Demand
 from ...records.workload import TrafficFacts, Workload
 from ...user_folders import state_folder
-from .lengths import Lengths
+from .spread import Spread
 
 if TYPE_CHECKING:
     from .table import TrafficTable
@@ -34,7 +34,7 @@ class ReadTraffic:
     notes: list[str]
     demand: Demand | None  # where the file has times
     tail_waves: float  # that its longest answers take to fill the KV cache
-    lengths: Lengths
+    spread: Spread
 
 
 def read(written: Workload, folder: Path, context: int | None, *, replayed: int | None = None) -> ReadTraffic:
@@ -115,8 +115,8 @@ def _read(source: TrafficSource) -> ReadTraffic:
     notes = summary.notes(table if source.replayed else replace(table, time_unit=None))
     replay_s = _replay_s(table, source) if source.replayed else 0
     tail_waves = sample.tail_waves(table, source.context)
-    lengths = sample.lengths(table, source.context)
-    return ReadTraffic(workload, source, replay_s, notes, summary.demand(_table(source)), tail_waves, lengths)
+    spread = sample.spread(table, source.context)
+    return ReadTraffic(workload, source, replay_s, notes, summary.demand(_table(source)), tail_waves, spread)
 
 
 def _replay_s(table: "TrafficTable", source: TrafficSource) -> float:
