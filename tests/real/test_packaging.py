@@ -1,29 +1,16 @@
 """rentbench as it is installed, outside the checkout."""
 
 import json
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import pytest
 
 from support import hardware, real_vllm
-from support.project import BIN, ROOT, Project, rented, standins
+from support.project import ROOT, Project, install_wheel, rented, standins
 
 CONCURRENCIES = (4, 32)
 SHORTER = ("gpus=1", "min_duration_s=0", "workload={input_len: 32, output_len: 16}")
 SHORT_DEMO = ("--only=2-layers", *(f"--set={setting}" for setting in SHORTER))
-
-
-def install_wheel(folder):
-    """Build the wheel, install it into a new environment, and return its command."""
-    uv, venv = BIN / "uv", folder / "venv"
-    subprocess.run([uv, "build", "--quiet", "--out-dir", folder, ROOT], check=True)
-    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
-    (wheel,) = folder.glob("*.whl")
-    pinned = ["--constraints", ROOT / "requirements/runner.txt"]
-    subprocess.run([uv, "pip", "install", "--quiet", "--python", venv, *pinned, wheel], check=True)
-    return venv / "bin/rentbench"
 
 
 @pytest.fixture(scope="module")

@@ -144,6 +144,17 @@ class Project:
             process.wait()
 
 
+def install_wheel(folder):
+    """Build the wheel, install it into a new environment, and return its command."""
+    uv, venv = BIN / "uv", folder / "venv"
+    subprocess.run([uv, "build", "--quiet", "--out-dir", folder, ROOT], check=True)
+    subprocess.run([uv, "venv", "--quiet", "--python", sys.executable, venv], check=True)
+    (wheel,) = folder.glob("*.whl")
+    pinned = ["--constraints", ROOT / "requirements/runner.txt"]
+    subprocess.run([uv, "pip", "install", "--quiet", "--python", venv, *pinned, wheel], check=True)
+    return venv / "bin/rentbench"
+
+
 def findings(row):
     return set(filter(None, row["findings"].split(";")))
 

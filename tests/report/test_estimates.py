@@ -1,0 +1,83 @@
+"""What a report says of the estimates. The runs are made up, as multiples of what was estimated."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+from rentbench.control.inventory import TUNE
+from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
+from rentbench.sweep import inputs
+from support import hardware, probes
+from support.records import made_run
+from support.reports import content_in, markdown_of
+from support.shortlists import QWEN, answer, list_prices
+
+NONE_LEFT = "By estimate, no machine of the shortlist that was not tried could win."
+
+
+@pytest.fixture
+def estimated(project, monkeypatch):
+    """A shortlist in which one H100 is expected to beat one H200 narrowly, and an L4 has no chance."""
+    monkeypatch.chdir(project.folder)
+    list_prices(monkeypatch)
+    flags = (QWEN, "--input-len", 300, "--output-len", 100, "--prices", "prices.yml", "--out", "study.yml")
+    project.write("prices.yml", {"h100": 2, "h200": 2})
+    speeds = {one["gpu"]: one["requests_s"] for one in answer(*flags)["choices"]}
+    project.write("prices.yml", {"h100": 2, "h200": round(2.2 * speeds["h200"] / speeds["h100"], 2), "l4": 9})
+    return {one["gpu"]: one for one in answer(*flags)["choices"]}
+
+
+@pytest.fixture
+def measure(project, estimated):
+    def on_one_h100(share, **variables):
+        variables = {"gpu": "h100", "gpu_count": 1, "price": 2, "results": str(project.results)} | TUNE | variables
+        given = {f"rentbench_{name}": value for name, value in (variables | {"study": "study.yml"}).items()}
+        planned = HostPlan.of("box", given).probed(probes.sound(hardware.HGX_H100))
+        planned.begin(os.getpid())
+        planned.publish()
+        inputs.keep(project.results, Path("study.yml"), ["rentbench", "run"])
+        setup = planned.cells[0].job.setup.model_dump() | {"measure": "steady"}
+        made_run(tok_s=share * 100 * estimated["h100"]["requests_s"], **setup).write(project.results)
+
+    return on_one_h100
+
+
+def notes(project, **flags):
+    return [note for note in content_in(project.results, **flags).notes if "estimate" in note]
+
+
+def test_it_says_how_far_the_estimate_was_off_and_what_could_still_win(project, measure, estimated):
+    measure(0.9)
+    error, left = notes(project)
+    assert error == "Against the estimate, 1 × H100 served 10% less (within its range)."
+    assert left.startswith("Not tried, and by estimate could still win: 1 × H200, at best $")
+    at_best = float(left.split("$")[1].split()[0])
+    assert at_best == pytest.approx(estimated["h200"]["usd_per_mtok_total_low"], rel=0.02)
+    assert left.endswith("run the study again with --rent h200:1.") and "L4" not in left
+    assert "| 0.90× | yes |" in markdown_of(content_in(project.results))
+
+
+def test_the_reports_own_prices_and_demand_decide_what_could_win(project, measure):
+    measure(1)
+    assert notes(project, prices=["h200=30"])[1] == NONE_LEFT
+    assert "1 × L4, at best $7.30 a month ($0.01 a GPU-hour)" in notes(project, prices=["l4=0.01"], demand=0.01)[1]
+    assert notes(project, demand=0.01)[1] == NONE_LEFT
+
+
+def test_a_machine_that_beats_its_range_does_not_rule_out_one_that_may_do_so_too(project, measure):
+    measure(3)
+    error, left = notes(project)
+    assert "served 200% more (outside its range)" in error and "1 × H200" in left
+
+
+def test_estimates_for_another_workload_or_objective_are_not_used(project, measure):
+    measure(1, workload={"input_len": 301})
+    assert notes(project) == []
+    assert "## Estimates" in markdown_of(content_in(project.results)), "the plan's own estimate still holds"
+    assert "## Estimates" not in markdown_of(content_in(project.results, objective=["mean_ttft_ms=9000"]))
+
+
+def test_a_load_that_the_study_holds_down_is_not_set_against_an_estimate_of_capacity(project, measure):
+    measure(0.01, rate=[1])
+    assert "## Estimates" not in markdown_of(content_in(project.results))
