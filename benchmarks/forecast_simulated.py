@@ -3,8 +3,8 @@
     forecast_simulated.py [TRACE...]
 
 The simulated engine takes its step times from the planner's own model, so the forecast is made at exactly that speed.
-This tests how the forecast treats batches and queues, and says nothing about any GPU. With traces, their lengths arrive at
-random and share no text, and the highest rate within the objective is found by halving.
+This tests how the forecast treats batches and queues, and says nothing about any GPU. With traces, their lengths
+arrive at random and share no text, and the highest rate within the objective is found by halving.
 """
 
 import math
@@ -31,7 +31,11 @@ LATENCIES = ("mean_ttft_ms", "p95_ttft_ms", "mean_tpot_ms", "p95_tpot_ms", "medi
 MULTIPLES = (2, 5)  # of a lone request's latency, which are the limits
 FACTOR = 1.3
 # For traces: the model with its size in GB, the GPU and TP; the objectives' P95 TTFTs in ms; the requests of a run
-SERVERS = ((planning.LLAMA_8B, 16, "l40s", 1), (planning.LLAMA_70B, 141, "h100", 4), (planning.LLAMA_70B, 141, "b200", 2))
+SERVERS = (
+    (planning.LLAMA_8B, 16, "l40s", 1),
+    (planning.LLAMA_70B, 141, "h100", 4),
+    (planning.LLAMA_70B, 141, "b200", 2),
+)
 LIMITS_MS, REQUESTS = (1000, 2000, 10_000, 30_000), 3000
 
 
@@ -58,7 +62,9 @@ def p95_ttft_ms(job: Job, lengths: list[tuple[int, int]], rate: float) -> float:
     chance, fit = random.Random(0), job.fit
     times = accumulate(chance.expovariate(rate) for _ in range(REQUESTS))
     requests = [(*chance.choice(lengths), at_s) for at_s in times]
-    engine = SimulatedEngine(StepCosts(fit), fit.kv_tokens, fit.batch_limit, fit.options.step_tokens, REQUESTS, requests)
+    engine = SimulatedEngine(
+        StepCosts(fit), fit.kv_tokens, fit.batch_limit, fit.options.step_tokens, REQUESTS, requests
+    )
     return 1000 * quantiles((one.first_token_s - one.sent_s for one in engine.run().ended), n=20)[-1]
 
 

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -85,7 +85,7 @@ def shape_of(aiconfigurator: Path, name: str) -> ModelShape:
     apart = folder / f"{base}_hf_quant_config.json"
     if apart.exists() and not config.get("quantization_config"):
         config["quantization_config"] = json.loads(apart.read_text())["quantization"] | {"group_size": None}
-    return from_config(config, {})
+    return replace(from_config(config, {}), weights_missing=False)  # they are counted from the config
 
 
 def cloudrift(deplodock: Path) -> Iterator[Published]:

@@ -6,13 +6,14 @@ The folders are checkouts of cloudrift-ai/deplodock (commit 9da9d040), ai-dynamo
 gpustack/gpustack (47277d79) from GitHub. The second has InferenceX's runs and NVIDIA's own, and the models' configs.
 
 A setup is a model, an engine, a workload, a machine and a layout. It counts once, with its highest throughput. Most
-published runs stop below the peak, so a setup is estimated at the concurrency of that run.
+published runs stop below the peak, so a setup's range is for the concurrency of that run. A comparison is one model,
+precision and workload on several machines, at the built-in prices.
 """
 
 import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 from itertools import combinations
 from pathlib import Path
@@ -23,12 +24,16 @@ import numpy as np
 import published_runs
 from published_runs import Published
 
+from rentbench.analysis.needs import Needs
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.config.study import Study
 from rentbench.plugins.plugin_utils.grouping import group
-from rentbench.plugins.plugin_utils.planning import layout_choice, machine, plan
+from rentbench.plugins.plugin_utils.planning import machine, plan
 from rentbench.plugins.plugin_utils.planning.forecast import SPEEDS, Forecast, forecast, unmet
 from rentbench.plugins.plugin_utils.planning.job import Job
+from rentbench.shortlist import choices
+from rentbench.shortlist.offers import Offer
+from rentbench.shortlist.selection import Shortlist
 
 PRICES = {gpu: listed.price for gpu, listed in catalogue.gpu_types().items()} | {"b300": 3.0}  # InferenceX's
 FIRST = 3
@@ -57,10 +62,20 @@ class Scored:
     def usd_per_hour(self) -> float:
         return PRICES[self.run.gpu] * self.run.gpus
 
+    @property
+    def cost(self) -> float:
+        return self.usd_per_hour / self.requests_s
+
+
+Ranking = Callable[[Sequence[Scored]], list[Scored]]
+
+
+def workload(run: Published) -> dict[str, int]:
+    return dict(zip(("input_len", "output_len"), run.lengths, strict=True))
+
 
 def planned(run: Published, **settings: Any) -> Job:
-    workload = dict(zip(("input_len", "output_len"), run.lengths, strict=True))
-    study = {"models": [run.model], "gpus": run.gpus, "workload": workload} | run.settings | settings
+    study = {"models": [run.model], "gpus": run.gpus, "workload": workload(run)} | run.settings | settings
     box = machine.from_inventory("box", {"rentbench_gpu": run.gpu, "rentbench_gpu_count": run.gpus})
     (cell,) = plan.plan(Study.model_validate(study), box, lambda *_: run.shape)
     return cell.job
@@ -109,43 +124,61 @@ def likely(expected: Forecast | None) -> float:
     return expected.requests_s if expected else 0
 
 
+def by_cost(rate: Callable[[Scored], float]) -> Ranking:
+    """Rank by the cost at a rate. Of two machines that cost the same, the smaller comes first."""
+    return lambda machines: sorted(
+        machines, key=lambda one: (-round(rate(one) / one.usd_per_hour, 9), one.usd_per_hour)
+    )
+
+
 @cache
-def at_its_peak(one: Scored) -> float:
-    """Return the estimate as the shortlist makes it: at the peak of the best layout, with no flags."""
-    job = planned(replace(one.run, settings={"engine": one.run.settings.get("engine", "vllm")}), layout="auto")
-    return max((likely(forecast(layout)) for layout in layout_choice.fitting_layouts(job)), default=0)
+def shortlist_of(machines: tuple[Scored, ...]) -> Shortlist:
+    """Run the command's own code on these machines. It is told neither the layouts, nor the flags, nor the loads."""
+    run = machines[0].run
+    study = {"models": [run.model], "workload": workload(run), "engine": run.settings.get("engine", "vllm")}
+    offers = [Offer(one.run.gpu, one.run.gpus, "", PRICES[one.run.gpu]) for one in machines]
+    return Shortlist(*choices.weigh(Study.model_validate(study), run.shape, offers, Needs()), providers=())
+
+
+def as_shown(machines: Sequence[Scored]) -> list[Scored]:
+    """Return the rows of the shortlist, which has one size of each GPU type."""
+    by_offer = {(one.run.gpu, one.run.gpus): one for one in machines}
+    return [by_offer[choice.offer.gpu, choice.offer.gpus] for choice in shortlist_of(tuple(machines)).shown]
+
+
+def every_size(machines: Sequence[Scored]) -> list[Scored]:
+    rates = {(one.offer.gpu, one.offer.gpus): one.requests_s.likely for one in shortlist_of(tuple(machines)).every}
+    return by_cost(lambda one: rates.get((one.run.gpu, one.run.gpus), 0))(machines)
 
 
 def comparisons(scored: Sequence[Scored]) -> list[list[Scored]]:
     """Return the machines of each comparison, each in its best layout, the cheapest by measurement first."""
     priced = [one for one in scored if PRICES[one.run.gpu]]
-    tasks = (group(own, lambda one: (one.run.gpu, one.run.gpus)) for own in group(priced, lambda s: task(s.run)).values())
+    tasks = (
+        group(own, lambda one: (one.run.gpu, one.run.gpus)) for own in group(priced, lambda s: task(s.run)).values()
+    )
     best = ([max(layouts, key=lambda one: one.requests_s) for layouts in machines.values()] for machines in tasks)
-    return [sorted(own, key=lambda one: one.usd_per_hour / one.requests_s) for own in best if len(own) > 1]
+    return [sorted(own, key=lambda one: one.cost) for own in best if len(own) > 1]
 
 
 def show_ranking(title: str, compared: Sequence[Sequence[Scored]]) -> None:
-    served: dict[str, Callable[[Scored], float]] = {
-        "At the peak of the best layout, as the shortlist ranks": at_its_peak,
-        "At the peak of the published layout": lambda one: likely(forecast(planned(one.run))),
-        "In the published layout, at the published concurrency": lambda one: likely(one.expected),
-        "By the price of an hour alone": lambda _: 1,
+    rankings: dict[str, Ranking] = {
+        "The shortlist's rows": as_shown,
+        "Its estimates, with every size as a row": every_size,
+        "Told the published layout and concurrency": by_cost(lambda one: likely(one.expected)),
+        "By the price of an hour alone": by_cost(lambda _: 1),
     }
     print(f"{title}. The machine that measured cheapest:")
-    for name, rate in served.items():
-        places, losses = [], []
-        for machines in compared:
-            # More replicas on a larger machine cost the same for a token, and then the smaller machine comes first.
-            order = sorted(machines, key=lambda one: (-round(rate(one) / one.usd_per_hour, 9), one.usd_per_hour))
-            costs = [one.usd_per_hour / one.requests_s for one in order]
-            places.append(order.index(machines[0]))
-            losses.append(min(costs[:FIRST]) / min(costs) - 1)
+    for name, ranking in rankings.items():
+        firsts = [(machines[0], ranking(machines)[:FIRST]) for machines in compared]
+        loss = max(min(one.cost for one in named) / best.cost - 1 for best, named in firsts)
         print(
-            f"  {name:55} first {share([place == 0 for place in places])}, in the first {FIRST}"
-            f" {share([place < FIRST for place in places])}; their best costs up to {max(losses):.0%} more"
+            f"  {name:42} first {share([best is named[0] for best, named in firsts])}, in the first {FIRST}"
+            f" {share([best in named for best, named in firsts])}, whose best measured up to {loss:.0%} more;"
+            f" its GPU type first {share([best.run.gpu == named[0].run.gpu for best, named in firsts])}"
         )
     first, among = (fmean(min(1, count / len(machines)) for machines in compared) for count in (1, FIRST))
-    print(f"  {'By chance':55} first {first:.0%}, in the first {FIRST} {among:.0%}")
+    print(f"  {'By chance':42} first {first:.0%}, in the first {FIRST} {among:.0%}")
 
 
 def show_objectives(setups: Sequence[Sequence[Published]]) -> None:
@@ -185,6 +218,9 @@ def main(deplodock: Path, aiconfigurator: Path, gpustack: Path) -> None:
     show_ranking(f"Comparisons of over {FIRST} machines", large)
     show_ranking("Those with several GPU types", [own for own in large if len({one.run.gpu for one in own}) > 1])
     show_ranking(f"Comparisons of 2 or {FIRST} machines", [own for own in compared if len(own) <= FIRST])
+    for best, *others in (own for own in large if own[0] not in as_shown(own)[:FIRST]):
+        named = ", ".join(f"{one.run.gpu}:{one.run.gpus}" for one in as_shown((best, *others))[:FIRST])
+        print(f"Missed: {best.run.model} at {best.run.lengths}, {best.run.gpu}:{best.run.gpus}. Named were {named}.")
     show_objectives(setups)
 
 

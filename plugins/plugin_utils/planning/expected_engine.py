@@ -74,7 +74,7 @@ class ExpectedEngine:
         return max(long_prompt_s, long_answer_s)
 
     def _deviation(self, batch: float) -> float:
-        """Return by how much the batch varies. Random arrivals give its square root, and more as they slow each other."""
+        """Return by how much the batch varies. That is its square root, and more where requests slow each other."""
         return math.sqrt(batch * self._token_s(batch) / self._token_s(0))
 
     def _token_s(self, batch: float) -> float:

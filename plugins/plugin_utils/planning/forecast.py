@@ -12,6 +12,7 @@ from .job import Job
 # Each of these is (at worst, most likely, at best).
 SPEEDS = (0.3, 0.7, 1.45)  # a job's speed over its estimate, from benchmarks/shortlist_accuracy.py
 HITS = (0, 0.5, 1)  # assumed: how much of a log's shared text or a conversation's history is still in the cache
+QUANTILES = (0.1, 0.5, 1)  # of the speeds that can meet an objective
 LEAST_BATCH = 1 / limit.LATER_STEP  # a search gives up at its first step below one request in each replica
 HALVINGS = 8  # of the range of batches, which leave about 3% of it open
 MAX_SLOTS = 1000  # with more, hardly any request waits for room at the rates that a search tries
@@ -38,15 +39,17 @@ def forecast(job: Job) -> Forecast | None:
     engines, objective = _engines(job), job.settings.objective
     if not engines:
         return None
-    slow, likely, fast = SPEEDS
-    may_miss = _speed_needed(engines[0], objective, 0) > slow
-    # If the objective is met, the speed lies between what a lone request needs and the best.
-    least = min(fast, _speed_needed(engines[-1], objective, 0))
-    slow, likely = max(slow, least**0.9 * fast**0.1), max(likely, math.sqrt(least * fast))
-    served = _rate_within_objective if objective else _peak
-    cases = zip(engines, (slow, likely, fast), strict=True)
-    low, middle, high = sorted(served(job, engine, speed) for engine, speed in cases)
-    return Forecast(middle, low, high, may_miss)
+    if not objective:
+        low, likely, high = sorted(_peak(job, engine, speed) for engine, speed in zip(engines, SPEEDS, strict=True))
+        return Forecast(likely, low, high, may_miss=False)
+    # If the objective is met, the latencies are those of a speed between what a lone request needs and the best.
+    least = min(SPEEDS[-1], _speed_needed(engines[-1], objective, 0))
+    given_met = (least * (SPEEDS[-1] / least) ** quantile for quantile in QUANTILES)
+    low, likely, high = sorted(
+        _rate_within_objective(job, engine, speed, max(speed, for_latencies))
+        for engine, speed, for_latencies in zip(engines, SPEEDS, given_met, strict=True)
+    )
+    return Forecast(likely, low, high, may_miss=_speed_needed(engines[0], objective, 0) > SPEEDS[0])
 
 
 def unmet(job: Job) -> str | None:
@@ -58,7 +61,9 @@ def unmet(job: Job) -> str | None:
         least = 1000 * engines[-1].latency_s(name, 0) / SPEEDS[-1]
         if least > most:
             shown = f"{least:,.0f}" if least >= 1000 else f"{least:.4g}"
-            return f"even with one request at a time, {name} is estimated at {shown} or more, over the limit of {most:,g}"
+            return (
+                f"even with one request at a time, {name} is estimated at {shown} or more, over the limit of {most:,g}"
+            )
     return None
 
 
@@ -79,15 +84,15 @@ def _peak(job: Job, engine: ExpectedEngine, speed: float) -> float:
     return job.layout.engines * engine.full / (answering_s + thinking_s)
 
 
-def _rate_within_objective(job: Job, engine: ExpectedEngine, speed: float) -> float:
-    """Return the arrival rate that a search would rank."""
+def _rate_within_objective(job: Job, engine: ExpectedEngine, speed: float, for_latencies: float) -> float:
+    """Return the arrival rate that a search would rank, with one share of the speed for rates and one for latencies."""
     objective, peak = job.settings.objective, _peak(job, engine, speed)
     met, missed = min(LEAST_BATCH, engine.full), engine.full
-    if _speed_needed(engine, objective, missed) <= speed:
+    if _speed_needed(engine, objective, missed) <= for_latencies:
         met = missed
     for _ in range(HALVINGS if met < missed else 0):
         batch = math.sqrt(met * missed)
-        met, missed = (batch, missed) if _speed_needed(engine, objective, batch) <= speed else (met, batch)
+        met, missed = (batch, missed) if _speed_needed(engine, objective, batch) <= for_latencies else (met, batch)
     rate = limit.RANKED_SHARE * min(limit.FIRST_SHARE * peak, speed * job.layout.engines * engine.requests_s(met))
     return _unqueued(objective, rate, peak, round(engine.full * job.layout.engines))
 
@@ -102,5 +107,4 @@ def _unqueued(objective: Mapping[str, float], rate: float, peak: float, slots: i
 
 def _speed_needed(engine: ExpectedEngine, objective: Mapping[str, float], batch: float) -> float:
     """Return the share of its estimated speed at which an engine would just meet an objective."""
-    shares = (1000 * engine.latency_s(name, batch) / (most or math.ulp(1)) for name, most in objective.items())
-    return max(shares, default=0)
+    return max(1000 * engine.latency_s(name, batch) / (most or math.ulp(1)) for name, most in objective.items())
