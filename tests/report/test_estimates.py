@@ -50,7 +50,7 @@ def notes(project, **flags):
 def test_it_says_how_far_the_estimate_was_off_and_what_could_still_win(project, measure, estimated):
     measure(0.9)
     error, left = notes(project)
-    assert error == "Against the estimate, 1 × H100 served 10% less (within its range)."
+    assert error == "Against the estimate, 1 × H100 80GB HBM3 served 10% less (within its range)."
     assert left.startswith("Not tried, and by estimate could still win: 1 × H200, at best $")
     at_best = float(left.split("$")[1].split()[0])
     assert at_best == pytest.approx(estimated["h200"]["usd_per_mtok_total_low"], rel=0.02)

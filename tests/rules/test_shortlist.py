@@ -114,7 +114,7 @@ def test_a_users_list_stands_alone_and_a_flag_goes_over_any_list(project, monkey
     assert offers("--prices", "prices.csv") == [("h100", "", 8, 2)]
     assert offers("--prices", "prices.csv", "--price", "h100=3") == [("h100", "", 8, 3)]
     text = shown(QWEN, "--prices", "prices.csv")
-    assert "rentbench drives only NVIDIA's GPUs" in text and "memory or speed is unknown" in text
+    assert "Only NVIDIA's GPUs" in text and "memory or speed is unknown" in text
     assert "rentbench export results/study --prices prices.csv --out deploy" in text
 
 
@@ -190,7 +190,7 @@ def test_a_folder_with_only_a_config_is_enough(project):
         ((QWEN, "--input-len", 900_000), "exceed the context of the model"),
         ((QWEN, "--objective", "ttft=9"), "is not a latency"),
         ((QWEN, "--demand", "0"), "above zero"),
-        ((QWEN, "--gpu", "h10"), "Did you mean h100"),
+        ((QWEN, "--gpu", "h10"), "Did you mean .h100"),
         ((QWEN, "--gpu", "l4"), "There is no price for l4"),
         ((QWEN, "--price", "h10=2"), "no such GPU type"),
         ((QWEN, "--set", "tp=2"), "chooses the layout"),

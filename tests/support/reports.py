@@ -2,9 +2,7 @@
 
 import csv
 
-from rentbench.analysis.pricing.in_force import resolve
-from rentbench.analysis.runs import load
-from rentbench.report.content import compose
+from rentbench.report.command import read_content
 from rentbench.report.flags import read_needs
 from rentbench.report.formats.markdown import to_markdown
 from rentbench.report.sheets.csv_text import to_csv
@@ -16,9 +14,7 @@ from rentbench.report.wording.decision import QUALIFICATIONS
 
 def content_in(*folders, prices=(), prices_file=None, include_invalid=False, include_superseded=False, **needs):
     """Return the content of the folders' report. The keywords are those of `report`."""
-    loaded = load(folders)
-    in_force = resolve(loaded.runs, folders, prices_file, prices)
-    return compose(loaded, in_force, include_invalid, None, include_superseded, read_needs(**needs))
+    return read_content(folders, read_needs(**needs), prices, prices_file, include_invalid, None, include_superseded)
 
 
 def notes_on(prices):

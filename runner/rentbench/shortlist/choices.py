@@ -123,7 +123,7 @@ def _costing(job: Job, needs: Needs) -> Costing:
 def _why_unknown(gpu: str, gpus: int) -> str | None:
     known = catalogue.gpu_type(gpu)
     if known.device == "other":
-        return "rentbench drives only NVIDIA's GPUs"
+        return "only NVIDIA's GPUs can be measured"
     if not (known.tflops and (known.memory_mib or known.device == "cpu")):
         return "its memory or speed is unknown. Name an exact product that docs/planning.md lists"
     return f"rentbench plans for at most {MAX_GPUS} GPUs in a machine" if gpus > MAX_GPUS else None
