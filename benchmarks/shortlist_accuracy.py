@@ -141,14 +141,17 @@ def shortlist_of(machines: tuple[Scored, ...]) -> Shortlist:
 
 
 def as_shown(machines: Sequence[Scored]) -> list[Scored]:
-    """Return the rows of the shortlist, which has one size of each GPU type."""
-    by_offer = {(one.run.gpu, one.run.gpus): one for one in machines}
-    return [by_offer[choice.offer.gpu, choice.offer.gpus] for choice in shortlist_of(tuple(machines)).shown]
+    """Return the rows of the shortlist's table, which has one size of each GPU type."""
+    return measured(shortlist_of(tuple(machines)).shown, machines)
 
 
 def every_size(machines: Sequence[Scored]) -> list[Scored]:
-    rates = {(one.offer.gpu, one.offer.gpus): one.requests_s.likely for one in shortlist_of(tuple(machines)).every}
-    return by_cost(lambda one: rates.get((one.run.gpu, one.run.gpus), 0))(machines)
+    return measured(shortlist_of(tuple(machines)).choices, machines)
+
+
+def measured(chosen: Sequence[choices.Choice], machines: Sequence[Scored]) -> list[Scored]:
+    by_offer = {(one.run.gpu, one.run.gpus): one for one in machines}
+    return [by_offer[choice.offer.gpu, choice.offer.gpus] for choice in chosen]
 
 
 def comparisons(scored: Sequence[Scored]) -> list[list[Scored]]:
@@ -163,8 +166,8 @@ def comparisons(scored: Sequence[Scored]) -> list[list[Scored]]:
 
 def show_ranking(title: str, compared: Sequence[Sequence[Scored]]) -> None:
     rankings: dict[str, Ranking] = {
-        "The shortlist's rows": as_shown,
-        "Its estimates, with every size as a row": every_size,
+        "The whole shortlist, as in --json": every_size,
+        "Its table, with one size of each type": as_shown,
         "Told the published layout and concurrency": by_cost(lambda one: likely(one.expected)),
         "By the price of an hour alone": by_cost(lambda _: 1),
     }

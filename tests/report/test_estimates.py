@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from rentbench.analysis.estimates import MAY_GAIN_BY_TYPE
 from rentbench.control.inventory import TUNE
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.sweep import inputs
@@ -23,9 +24,9 @@ def estimated(project, monkeypatch):
     list_prices(monkeypatch)
     flags = (QWEN, "--input-len", 300, "--output-len", 100, "--prices", "prices.yml", "--out", "study.yml")
     project.write("prices.yml", {"h100": 2, "h200": 2})
-    speeds = {one["gpu"]: one["requests_s"] for one in answer(*flags)["choices"]}
+    speeds = {one["gpu"]: one["requests_s"] for one in answer(*flags)["choices"] if one["gpus"] == 1}
     project.write("prices.yml", {"h100": 2, "h200": round(2.2 * speeds["h200"] / speeds["h100"], 2), "l4": 9})
-    return {one["gpu"]: one for one in answer(*flags)["choices"]}
+    return {one["gpu"]: one for one in answer(*flags)["choices"] if one["gpus"] == 1}
 
 
 @pytest.fixture
@@ -53,7 +54,7 @@ def test_it_says_how_far_the_estimate_was_off_and_what_could_still_win(project, 
     assert error == "Against the estimate, 1 × H100 80GB HBM3 served 10% less (within its range)."
     assert left.startswith("Not tried, and by estimate could still win: 1 × H200, at best $")
     at_best = float(left.split("$")[1].split()[0])
-    assert at_best == pytest.approx(estimated["h200"]["usd_per_mtok_total_low"], rel=0.02)
+    assert at_best == pytest.approx(estimated["h200"]["usd_per_mtok_total"] / 0.9 / MAY_GAIN_BY_TYPE, rel=0.02)
     assert left.endswith("run the study again with --rent h200:1.") and "L4" not in left
     assert "| 0.90× | yes |" in markdown_of(content_in(project.results))
 

@@ -61,7 +61,11 @@ def test_with_a_demand_the_cheapest_month_comes_first_though_its_tokens_cost_mor
     prices = ("--price", "b200=3", "--price", "l4=1", "--gpu", "b200", "--gpu", "l4")
     assert machines(answer(QWEN, *prices)["choices"])[0] == "b200:1"
     found = answer(QWEN, *prices, "--demand", "0.01")
-    assert [(one["gpu"], one["usd_per_month"]) for one in found["choices"]] == [("l4", 730), ("b200", 2190)]
+    assert [(one["gpu"], one["usd_per_month"]) for one in found["choices"][:3]] == [
+        ("l4", 730),
+        ("l4", 1460),
+        ("b200", 2190),
+    ]
     assert tried(found) == ["l4:1"], "no speed in its range makes the B200 cheaper"
 
     first = answer(QWEN, *prices, "--demand", "1000")["choices"][0]
@@ -108,7 +112,8 @@ def test_a_users_list_stands_alone_and_a_flag_goes_over_any_list(project, monkey
         found = answer(QWEN, *flags)["choices"]
         return sorted((one["gpu"], one["offer"], one["gpus"], one["usd_per_gpu_hour"]) for one in found)
 
-    assert offers("--price", "H100=$2,50") == [("h100", "", 1, 2.5), ("h200", "nebius-1x", 1, 4)]
+    any_size = [("h100", "", gpus, 2.5) for gpus in (1, 2, 4, 8)]
+    assert offers("--price", "H100=$2,50") == [*any_size, ("h200", "nebius-1x", 1, 4)]
     assert ("h100", "nebius-1x", 1, 4) in offers("--price", "h100@spot=1")
     project.write("prices.csv", "gpu,gpu_count,price per instance hour\nH100,8,16\nMI300X,8,16\nT4,1,0.5\n")
     assert offers("--prices", "prices.csv") == [("h100", "", 8, 2)]
@@ -157,7 +162,7 @@ def test_its_study_finds_the_log_from_any_folder_and_the_plan_agrees_on_the_tria
     project.write("logs/day.csv", "\n".join(["timestamp,prompt_tokens,completion_tokens", *lines]))
     flags = ("--traffic", "logs/day.csv", "--objective", "P95_TTFT_MS = 2000ms", "--set", "repeats=2", *ONLY_H100)
     found = answer(QWEN, *flags, "--out", "trials/first.yml")
-    (best,) = found["choices"]
+    best = found["choices"][0]
     assert (found["demand"], best["usd_per_month"]) == (pytest.approx(2, rel=0.02), 1.91 * 730)
 
     planned = sweep(str(project.folder / "trials/first.yml"), gpu_count=1, **TUNE)
@@ -179,7 +184,7 @@ def test_it_replaces_its_own_study_and_never_one_that_was_edited(project):
 
 def test_a_folder_with_only_a_config_is_enough(project):
     project.write("llama/config.json", json.dumps(LLAMA_8B | {"architectures": ["LlamaForCausalLM"]}))
-    assert machines(answer("./llama", *ONLY_H100)["choices"]) == ["h100:1"]
+    assert tried(answer("./llama", *ONLY_H100)) == ["h100:1"]
 
 
 @pytest.mark.parametrize(

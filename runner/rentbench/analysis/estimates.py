@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from ..plugins.plugin_utils.config.estimates import EstimatedMachine, Estimates
@@ -21,6 +22,7 @@ from .rankings import Entry
 from .sizing import Sizing
 
 MAY_GAIN_BY_LAYOUT, _ = SPREAD_FOR_MODEL
+MAY_GAIN_BY_TYPE = 1.84  # four in five published ratios between two GPU types are this near their estimates
 
 
 @dataclass(frozen=True)
@@ -114,13 +116,13 @@ class Hindsight:
     def _at_best(self, machine: EstimatedMachine) -> float:
         """Return the most requests a second that an untried machine should serve.
 
-        Runs on its own GPU type correct its estimate. Runs on others can only raise it: where they beat their
-        estimates it may too, but where they fell short it need not.
+        The runs correct its estimate, and those on its own GPU type do so best. A machine that fell below its range
+        may have had a fault of its own, so it lowers another type's estimate only as far as that range goes.
         """
         met = [one for one in self.checked if one.is_met]
-        alike = [one for one in met if one.entry.cell.record.gpu == gpu_of(machine.offer)]
-        if not alike:
-            return machine.at_best * max(1, min((one.ratio for one in met), default=1))
-        best = max(alike, key=lambda one: one.ratio)
-        is_new_layout = machine.replica_gpus > best.entry.cell.record.gpus
-        return machine.requests_s * best.ratio * (MAY_GAIN_BY_LAYOUT if is_new_layout else 1)
+        if alike := [one for one in met if one.entry.cell.record.gpu == gpu_of(machine.offer)]:
+            best = max(alike, key=lambda one: one.ratio)
+            is_new_layout = machine.replica_gpus > best.entry.cell.record.gpus
+            return machine.requests_s * best.ratio * (MAY_GAIN_BY_LAYOUT if is_new_layout else 1)
+        ratios = [max(one.ratio, one.forecast.low / one.forecast.requests_s) for one in met]
+        return machine.requests_s * geometric_mean(ratios) * MAY_GAIN_BY_TYPE if ratios else machine.at_best

@@ -18,7 +18,7 @@ def shortlist(question: Question, market: Market, out: Path | None, *, as_json: 
         study_file.refuse_to_replace(out)
     shape = _shape(question.study.models[0].id)
     found = Shortlist(*choices.weigh(question.study, shape, market.offers(), question.needs), market.renting_from)
-    if out and found.every:
+    if out and found.choices:
         study_file.write(out, question.settings, found)
     answer = Answer(found, question, market, out)
     if as_json:

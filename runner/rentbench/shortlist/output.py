@@ -62,7 +62,7 @@ def _machine_flag(choice: Choice) -> tuple[str, str]:
 
 def as_data(answer: Answer) -> dict[str, Any]:
     found = answer.shortlist
-    demand = found.every[0].costing.demand if found.every else answer.question.needs.demand
+    demand = found.choices[0].costing.demand if found.choices else answer.question.needs.demand
     return {
         "estimated": True,
         "demand": demand and demand.peak,
@@ -99,8 +99,8 @@ def _choice_data(choice: Choice) -> dict[str, Any]:
 
 def show(answer: Answer) -> None:
     console, found = Console(markup=False, highlight=False, emoji=False), answer.shortlist
-    if found.every:
-        console.print(_heading(found.every[0]), style="bold")
+    if found.choices:
+        console.print(_heading(found.choices[0]), style="bold")
         console.print(ESTIMATED, end="\n\n")
         rows = [one for place, one in enumerate(found.shown) if place < MOST_ROWS or one in found.trial]
         console.print(_table(rows, found.trial), end="\n")
@@ -171,12 +171,12 @@ def _legend(found: Shortlist, rows: Sequence[Choice]) -> Iterator[str]:
             f" {costing.headroom:.0%} to spare."
         )
     if len(rows) < len(found.choices):
-        yield f"Each GPU type has its best offer here, and --json has all {len(found.choices)}."
+        yield f"This is the best machine of each GPU type. --json has all {len(found.choices)} sizes and offers."
 
 
 def _dropped(found: Shortlist) -> Iterator[str]:
     """Yield why the GPU types without a choice are dropped. Each is judged by its largest machine."""
-    serving = {one.offer.gpu for one in found.every}
+    serving = {one.offer.gpu for one in found.choices}
     of_each_type = group((one for one in found.dropped if one.gpu not in serving), lambda one: one.gpu).values()
     largest = [max(machines, key=lambda one: one.gpus) for machines in of_each_type]
     for why, alike in group(largest, lambda one: _CAUSES.get(one.cause, one.reason)).items():

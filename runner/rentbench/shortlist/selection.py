@@ -16,19 +16,18 @@ SAME_COST = 1.03  # within this factor the smaller machine is taken, since its t
 
 @dataclass(frozen=True)
 class Shortlist:
-    every: Sequence[Choice]  # each offer in each of its sizes
+    weighed: Sequence[Choice]
     dropped: Sequence[Dropped]
     providers: Collection[str]  # that `run --rent` would use
 
     @cached_property
     def choices(self) -> list[Choice]:
-        """Each offer at its best size, and whatever is tried, cheapest first."""
-        best = map(_best, group(self.every, lambda choice: choice.offer.id).values())
-        return _in_order(list(dict.fromkeys([*best, *self.trial])))
+        """Each offer in each of its sizes, cheapest first."""
+        return _in_order(self.weighed)
 
     @cached_property
     def _rentable(self) -> list[Choice]:
-        return [one for one in self.every if one.offer.provider in ("", *self.providers)]
+        return [one for one in self.choices if one.offer.provider in ("", *self.providers)]
 
     @cached_property
     def _surest(self) -> Choice | None:
@@ -58,7 +57,7 @@ class Shortlist:
     @property
     def shown(self) -> list[Choice]:
         """The best machine of each GPU type, and whatever is tried."""
-        return _in_order(list(dict.fromkeys([*_of_each_type(self.every), *self.trial])))
+        return _in_order(list(dict.fromkeys([*_of_each_type(self.choices), *self.trial])))
 
     @property
     def out_of_reach(self) -> list[Choice]:
@@ -69,7 +68,7 @@ class Shortlist:
     @property
     def distinct(self) -> list[Choice]:
         """Each machine at its lowest price, without those that only repeat a smaller one at no lower a price."""
-        machines = group(self.every, lambda one: (one.offer.gpu, one.offer.gpus)).values()
+        machines = group(self.choices, lambda one: (one.offer.gpu, one.offer.gpus)).values()
         cheapest = [min(offers, key=lambda one: one.offer.usd_per_hour) for offers in machines]
         return _in_order([one for one in cheapest if not any(_repeats(one, other) for other in cheapest)])
 

@@ -39,7 +39,7 @@ def _as_yaml(settings: dict[str, Any]) -> str:
 
 
 def _estimates(shortlist: Shortlist) -> Estimates:
-    job = shortlist.every[0].serving.job
+    job = shortlist.choices[0].serving.job
     machines = list(map(_machine, shortlist.distinct))
     workload, objective = job.settings.workload.label, job.settings.objective
     return Estimates(model=job.model.id, workload=workload, objective=objective, machines=machines)

@@ -54,7 +54,7 @@ def commands(results: Path) -> list[str]:
 
 def estimates(results: Path) -> list[Estimates]:
     """Return the estimates that `rentbench shortlist` left in the folder's studies. A report can do without them."""
-    found = []
+    found: list[Estimates] = []
     for copy in sorted((results / FOLDER).glob("*.yml")):
         with contextlib.suppress(InputError):
             found += filter(None, [documents.load(copy, _Estimated).estimates])
