@@ -2,9 +2,9 @@
 # The catalogue. The planner reads the catalogue_* variables itself, and ranks them below the study and the inventory.
 # You can add your own variables, such as rentbench_price, to these files. docs/hosts.md gives their precedence.
 #
-# Sizes are from the download logs of CloudRift's studies, shapes from the base models, and the GPUs' prices from
-# those studies. The parts under `weights` are counted from the shapes, as they are for a model from the Hub.
-# docs/planning.md gives the sources of the GPUs' figures.
+# Sizes are from the download logs of CloudRift's studies or from published lists of files, and shapes from the models'
+# configs. The parts under `weights` are counted from the shapes, as they are for a model from the Hub. `pattern` gives
+# each layer's place in `kinds`, and stands `pattern_repeats` times. docs/planning.md gives the sources of the GPUs' figures.
 catalogue_models:
   cpatonn/GLM-4.5-Air-AWQ-4bit:
     aliases: [cyankiwi/GLM-4.5-Air-AWQ-4bit]
@@ -138,8 +138,8 @@ catalogue_models:
     experts_per_token: 8
     kinds:
       - attention: {kv_heads: 1, head_values: 576, latent: true}
-    pattern: [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0,
-              0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0]
+    pattern: [0]
+    pattern_repeats: 61
     weights:
       embedding_gb: 1.853
       expert_gb: 654.294
@@ -148,6 +148,85 @@ catalogue_models:
       unused_gb: 15.229
       bytes_each: 1
       active_billions: 36.518
+  Qwen/Qwen3.6-27B-FP8: &qwen3_6_27b
+    size_gb: 30.9
+    context: 262144
+    layers: 16
+    heads: 24
+    kv_heads: 4
+    head_dim: 256
+    width: 5120
+    ffn_width: 17408
+    vocabulary: 248320
+    has_text_section: true
+    has_vision: true
+    kinds:
+      - recurrence: {state_values: 786432, state_value_bytes: 4, convolution_values: 30720}
+      - attention: {kv_heads: 4, head_values: 512}
+    pattern: [0, 0, 0, 1]
+    pattern_repeats: 16
+    weights:
+      embedding_gb: 2.543
+      bytes_each: 1
+      active_billions: 25.598
+  nvidia/Qwen3.6-27B-NVFP4: # its feed-forward weights have four bits, and the others eight
+    <<: *qwen3_6_27b
+    size_gb: 21.9
+    group_size: 16
+    kv_dtype: fp8
+  openai/gpt-oss-120b:
+    size_gb: 65.2
+    context: 131072
+    layers: 18
+    heads: 64
+    kv_heads: 8
+    head_dim: 64
+    expert_width: 2880
+    experts: 128
+    active_share: 0.03125
+    width: 2880
+    ffn_width: 2880
+    vocabulary: 201088
+    experts_per_token: 4
+    kinds:
+      - attention: {kv_heads: 8, head_values: 128, window: 128}
+      - attention: {kv_heads: 8, head_values: 128}
+    pattern: [0, 1]
+    pattern_repeats: 18
+    weights:
+      embedding_gb: 1.158
+      expert_gb: 60.946
+      expert_layers: 36
+      unsplit_gb: 0.027
+      bytes_each: 0.53125
+      mxfp4: true
+      active_billions: 5.118
+  MiniMaxAI/MiniMax-M2.7:
+    size_gb: 230.1
+    context: 204800
+    layers: 62
+    heads: 48
+    kv_heads: 8
+    head_dim: 128
+    expert_width: 1536
+    experts: 256
+    active_share: 0.03125
+    group_size: 128 # its blocks. TP8 would cut them, and vLLM 0.35 has no kernel for that on an A100.
+    width: 3072
+    ffn_width: 1536
+    vocabulary: 200064
+    experts_per_token: 8
+    kinds:
+      - attention: {kv_heads: 8, head_values: 256}
+    pattern: [0]
+    pattern_repeats: 62
+    weights:
+      embedding_gb: 1.229
+      expert_gb: 224.814
+      expert_layers: 62
+      unsplit_gb: 0.098
+      bytes_each: 1
+      active_billions: 10.366
   # Llamas with random weights, which are made on the host and need no download.
   rentbench/tiny-2-layers:
     generated: true

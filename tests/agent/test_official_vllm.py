@@ -77,7 +77,7 @@ def test_every_flag_and_variable_of_the_shipped_studies_is_vllms(source):
     )
     used = {word for word in replica.argv if word.startswith("--")}
     used |= {"--kv-transfer-config", *PROFILE.without_peer_to_peer}
-    for study, gpu in (("datacenter", "b200"), ("consumer", "rtx4090"), ("kv-cache", "rtx5090")):
+    for study, gpu in (("datacenter", "b200"), ("consumer", "rtx4090"), ("kv-cache", "rtx5090"), ("current", "h100")):
         sweep = HostPlan.of(
             "box", {"group_names": [gpu], "rentbench_study": study}, lambda model, _: catalogue.model_shape(model)
         )

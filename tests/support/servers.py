@@ -126,6 +126,13 @@ def _compressed(form: str, **group: Any) -> dict[str, Any]:
 
 _INT4 = {"type": "int", "num_bits": 4, "strategy": "group", "group_size": 32, "symmetric": True}
 _FP8 = {"type": "float", "num_bits": 8, "symmetric": True}
+_FP8_BLOCKS = {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}
+_QWEN_HYBRID = {"architectures": ["Qwen3_5ForConditionalGeneration"], "model_type": "qwen3_5"} | {
+    "text_config": {"num_hidden_layers": 64, "num_attention_heads": 24, "num_key_value_heads": 4, "hidden_size": 5120}
+    | {"linear_num_value_heads": 48, "max_position_embeddings": 262144, "mtp_num_hidden_layers": 1}
+}
+_MIXED_FP4 = {"quant_method": "modelopt", "quant_algo": "MIXED_PRECISION", "kv_cache_scheme": _FP8 | {"dynamic": False}}
+_MIXED_FP4["quantized_layers"] = {"lm_head": {"quant_algo": "W4A16_NVFP4", "group_size": 16}}
 # What the catalogue does not hold. These are written from memory of each family, and not copied from the Hub.
 _FAMILIES = {
     "cpatonn/GLM-4.5-Air-AWQ-4bit": _GLM | _compressed("pack-quantized", weights=_INT4) | {"hidden_size": 4096},
@@ -143,7 +150,13 @@ _FAMILIES = {
     "deepseek-ai/DeepSeek-R1": {"architectures": ["DeepseekV3ForCausalLM"], "model_type": "deepseek_v3"}
     | {"hidden_size": 7168, "num_key_value_heads": 128, "head_dim": 64, "first_k_dense_replace": 3}
     | {"kv_lora_rank": 512, "q_lora_rank": 1536, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128}
-    | {"quantization_config": {"quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [128, 128]}},
+    | {"quantization_config": _FP8_BLOCKS},
+    "Qwen/Qwen3.6-27B-FP8": _QWEN_HYBRID | {"quantization_config": _FP8_BLOCKS},
+    "nvidia/Qwen3.6-27B-NVFP4": _QWEN_HYBRID | {"quantization_config": _MIXED_FP4},
+    "openai/gpt-oss-120b": {"architectures": ["GptOssForCausalLM"], "model_type": "gpt_oss", "hidden_size": 2880}
+    | {"num_hidden_layers": 36, "quantization_config": {"quant_method": "mxfp4"}},
+    "MiniMaxAI/MiniMax-M2.7": {"architectures": ["MiniMaxM2ForCausalLM"], "model_type": "minimax_m2"}
+    | {"hidden_size": 3072, "num_local_experts": 256, "quantization_config": _FP8_BLOCKS},
 }
 
 

@@ -85,7 +85,11 @@ def models() -> dict[str, "ModelShape"]:
     from .model_shape import ModelShape  # it needs pydantic, and `make test-gpu` reads the GPU types without that
 
     listed = _read(COLLECTION / "group_vars/all.yml", "catalogue_models")
-    return {name: ModelShape(**shape) for name, shape in listed.items()}
+    return {name: ModelShape(**_with_whole_pattern(**entry)) for name, entry in listed.items()}
+
+
+def _with_whole_pattern(pattern: Sequence[int] = (), pattern_repeats: int = 1, **others: Any) -> dict[str, Any]:
+    return others | {"pattern": tuple(pattern) * pattern_repeats}
 
 
 def gpu_type(name: str) -> GpuType:
