@@ -65,5 +65,5 @@ def as_root() -> list[str]:
 
 
 def run_as_root(*argv: str, sudo: bool) -> Printout:
-    """For reading what only root may read. Without sudo, it runs with the login's own rights."""
+    """Run a program through sudo, or without sudo with the login's own rights."""
     return run("sudo", "-n", *argv) if sudo else run(*argv)

@@ -17,6 +17,7 @@ _LOCAL = {"bcachefs", "btrfs", "ext2", "ext3", "ext4", "f2fs", "overlay", "xfs",
 _SYSTEM = ("/boot", "/dev", "/etc", "/proc", "/run", "/snap", "/sys", "/usr", "/var/lib/docker", "/var/lib/kubelet")
 _NETWORK = re.compile(r"fuse(\.(?!lxcfs|snapfuse|gvfsd|portal).+)?|nfs4?|ceph|cifs|lustre|virtiofs|wekafs")
 _FOLDER = "rentbench-models"
+MARKER = ".rentbench.json"  # in the folder of each model that rentbench has downloaded
 
 
 def _data_mounts(mounts: str) -> dict[Path, str]:
@@ -87,7 +88,7 @@ def _disks(prefix: Path) -> list[Disk]:
 
 
 def _downloads(folder: Path) -> list[Path]:
-    return [marker.parent for marker in folder.glob("*/.rentbench.json")] if os.access(folder, os.R_OK) else []
+    return [marker.parent for marker in folder.glob(f"*/{MARKER}")] if os.access(folder, os.R_OK) else []
 
 
 def _occupied(folder: Path) -> int:

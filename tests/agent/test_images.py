@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from rentbench.plugins.agent.host.home import AgentError, Home
-from rentbench.plugins.agent.host.supervisor import alive
+from rentbench.plugins.agent.host.processes import alive
 from rentbench.plugins.agent.launchers import mounts, runtime_commands
 from rentbench.plugins.agent.launchers.mounts import Mount
 from rentbench.plugins.agent.launchers.runtime import Runtime

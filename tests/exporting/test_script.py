@@ -11,7 +11,7 @@ import httpx2
 import psutil
 import pytest
 
-from rentbench.plugins.agent.host.supervisor import alive
+from rentbench.plugins.agent.host.processes import alive
 from support import hosts
 from support.exported import exported, script, served_run
 from support.nspawn import wait_until

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from rentbench.analysis.runs import load
-from rentbench.plugins.agent.host.supervisor import alive
+from rentbench.plugins.agent.host.processes import alive
 from support import exported, hosts, real_vllm
 from support.project import Project, findings
 

@@ -62,7 +62,15 @@ def explain(error: OSError, prefix: Path) -> str:
     return f"{error}. Close it to other users with `chmod o= {shlex.quote(str(path))}`."
 
 
-def hub_blobs(path: Path) -> set[Path]:
+def belongs_to_model(folder: Path, target: Path) -> bool:
+    """Return whether the target of a link is in a model's folder, or is a file of that model's Hub cache.
+
+    Whoever published the model may have chosen its links, so any other could lead to a key.
+    """
+    return target.is_relative_to(folder) or (target.is_file() and not _hub_blobs(folder).isdisjoint(target.parents))
+
+
+def _hub_blobs(path: Path) -> set[Path]:
     """Return the folders that hold a Hub snapshot's files: its repository's, and the whole cache's."""
     for folder in path.parents:
         if folder.match("models--*/snapshots"):
@@ -86,22 +94,20 @@ class _Access:
                 self.open_tree(link)
 
     def open_model(self, path: Path) -> None:
-        """Whoever published the model may have chosen its links, so one could lead to a key."""
         top = self._follow(path)
         if not top or self._is_in_a_tree(top):
             return
         self._trees.add(top)
-        blobs = hub_blobs(top)
         for link in list(self._open_all(top)):
             target = Path(os.path.realpath(link))
-            if target.is_relative_to(top) or (target.is_file() and not blobs.isdisjoint(target.parents)):
+            if belongs_to_model(top, target):
                 self.open_tree(link)
             elif target.exists():
                 self._other_links[link] = target
 
     def reach(self, path: Path) -> None:
         target = self._follow(path)
-        if target and hub_blobs(target):
+        if target and _hub_blobs(target):
             self.open_model(target)
         elif target:
             self._named.add(target)

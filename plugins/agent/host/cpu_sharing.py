@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from ...module_utils.commands import read
+from .processes import family
 
 CROWDED_SHARE = 0.75  # with more idle time than this leaves, the scheduler had a free core to offer
 
@@ -123,13 +124,6 @@ def _is_agent_command(process: psutil.Process) -> bool:
     return len(argv) == 3 and Path(argv[1]).name == "agent.pyz"
 
 
-def _family(pid: int) -> list[psutil.Process]:
-    with contextlib.suppress(psutil.Error):
-        first = psutil.Process(pid)
-        return [first, *first.children(recursive=True)]
-    return []
-
-
 def snapshot(root: psutil.Process, commands_s: dict[int, float], pids: Iterable[int] = ()) -> CpuSnapshot | None:
     """Of a process, the others in `pids`, and their descendants.
 
@@ -140,7 +134,7 @@ def snapshot(root: psutil.Process, commands_s: dict[int, float], pids: Iterable[
     except psutil.Error:
         return None
     elsewhere = set(pids) - {process.pid for process in processes}  # each costs a walk through all processes
-    processes = list(dict.fromkeys([*processes, *(process for pid in elsewhere for process in _family(pid))]))
+    processes = list(dict.fromkeys([*processes, *(process for pid in elsewhere for process in family(pid))]))
     cores, own_s = parse_cores(read("/proc/stat"), os.sysconf("SC_CLK_TCK")), 0.0
     for process in processes:
         with contextlib.suppress(psutil.Error):

@@ -20,7 +20,7 @@ from ...module_utils.commands import as_root, read
 from . import acl, confinement, keeper
 from .access import Needs
 from .home import AgentError, Home
-from .supervisor import alive
+from .processes import alive
 
 # Beside the homes, these are where providers and SkyPilot save a container's variables for its logins.
 _CLOSED = ("/root", "/etc/environment", "/etc/profile.d", "/etc/rp_environment", "/etc/security/pam_env.conf")

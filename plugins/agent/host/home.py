@@ -77,9 +77,9 @@ class Home:
         return shutil.disk_usage(self.prefix).free < MIN_FREE_BYTES
 
 
-def tail(path: Path, limit: int = LOG_TAIL_BYTES) -> str:
+def tail(path: Path) -> str:
     if not path.exists():
         return ""
     with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - limit))
+        file.seek(max(0, path.stat().st_size - LOG_TAIL_BYTES))
         return file.read().decode(errors="replace")

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ...module_utils.disks import MARKER
 from ...plugin_utils.files import read_json, write_json
 from ...plugin_utils.protocol.messages import DownloadRequest, WantedModel
 from ...plugin_utils.protocol.weights import config_file
 from .home import AgentError
 
-MARKER = ".rentbench.json"
 SPARE_SHARE = 0.02
 
 

@@ -12,6 +12,7 @@ import psutil
 from supervisor.xmlrpc import Faults, SupervisorTransport
 
 from .home import AgentError, Home
+from .processes import alive
 
 _ALIVE = ("STARTING", "RUNNING", "STOPPING")
 _SECRETS = ("HF_TOKEN", "RENTBENCH_REGISTRY_PASSWORD")  # a local connection passes on the controller's variables
@@ -116,11 +117,3 @@ class Supervisor:
         self._call("shutdown")
         wait_for(lambda: not alive(process), 60)
         return True
-
-
-def alive(process: psutil.Process) -> bool:
-    """Zombies do not count: a container's first process may never reap them."""
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

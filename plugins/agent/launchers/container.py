@@ -21,6 +21,7 @@ from ...plugin_utils.protocol.serving import Replica
 from ...plugin_utils.records.keys import digest
 from ..host import confinement, privacy, shared_memory, sockets
 from ..host.home import AgentError, Home
+from ..host.processes import family
 from ..host.supervisor import Supervisor, wait_for
 from . import mounts, python_facts, runtime_commands
 from .mounts import Mount
@@ -160,8 +161,8 @@ def listening(home: Home) -> list[tuple[str, int]]:
     """Return where the containers' users have begun to listen. A login may not see which process has a socket."""
     runtime, users = Runtime.in_use(home), set[int]()
     for pid in runtime.first_processes(runtime.labelled(containers.label(home.prefix))) if runtime else ():
-        with contextlib.suppress(psutil.Error):
-            first = psutil.Process(pid)
-            users |= {process.uids().effective for process in (first, *first.children(recursive=True))}
+        for process in family(pid):
+            with contextlib.suppress(psutil.Error):
+                users.add(process.uids().effective)
     before = set(map(tuple, home.read("listening").get("before", ())))
     return [address for user in users for address in sockets.listening(user) if address not in before]

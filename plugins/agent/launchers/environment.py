@@ -10,9 +10,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
 
+from ...module_utils.disks import MARKER
 from ...plugin_utils.protocol.messages import Servers
 from ...plugin_utils.protocol.serving import Replica
-from ..host import confinement, engine_user, keeper, launching, models, privacy
+from ..host import confinement, engine_user, keeper, launching, privacy
 from ..host.engine_user import EngineUser
 from ..host.home import AgentError, Home
 from . import python_facts
@@ -68,7 +69,7 @@ class EnvironmentLauncher:
         words = [word for replica in servers.replicas for word in (*replica.argv, *replica.env.values())]
         private = [path for path in needed if confinement.is_in_a_home(path, Path.home())]
         trees = [*filter(None, [self.own_venv]), *private, str(self.home.prefix / "nixl")]
-        is_download = not servers.model.startswith("/") and Path(servers.path, models.MARKER).exists()
+        is_download = not servers.model.startswith("/") and Path(servers.path, MARKER).exists()
         models_folder = [str(Path(servers.path).parent)] if is_download else []
         user.admit(trees, servers.path, confinement.named_paths([*words, *needed, *more]), own=models_folder)
 

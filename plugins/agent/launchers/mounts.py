@@ -21,17 +21,15 @@ class Mount:
 
 
 def of_model(path: Path) -> list[Mount]:
-    """Return a model's folder, and what its links lead to. Whoever published it may have aimed one at a key."""
+    """Return a model's folder, and what its links lead to."""
     folder = path.resolve()
-    mounts, blobs = [Mount(str(folder), str(path))], access.hub_blobs(folder)
+    mounts = [Mount(str(folder), str(path))]
     for link in sorted(one for one in folder.rglob("*") if one.is_symlink() and one.exists()):
         source = link.resolve()
         inside = Path(os.path.normpath(path / link.parent.relative_to(folder) / link.readlink()))
         if inside.is_relative_to(path):
             continue
-        if not (
-            source.is_file() and (source.is_relative_to(folder) or blobs & {*source.parents} or _is_public(source))
-        ):
+        if not (source.is_file() and (access.belongs_to_model(folder, source) or _is_public(source))):
             raise AgentError(
                 f"The model's link {link} leads out of its folder to {source}, which a container is not given."
                 " Delete the link. If the model needs what it leads to, put a copy in its place."

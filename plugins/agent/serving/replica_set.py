@@ -9,7 +9,8 @@ import psutil
 from ...plugin_utils.protocol.messages import Servers
 from ..host import engine_user, gpus, privacy, shared_memory, sockets, state
 from ..host.home import AgentError, Home
-from ..host.supervisor import Supervisor, alive, wait_for
+from ..host.processes import alive
+from ..host.supervisor import Supervisor, wait_for
 from ..launchers import container
 from ..measuring.target import Engine
 from . import all_reduce

@@ -5,8 +5,8 @@ import threading
 from collections.abc import Callable
 
 from ..control.login import Login, NoContactError
+from ..plugins.module_utils import idle
 
-FILE = "run/heartbeat"  # as in module_utils/idle.py
 LONGEST_INTERVAL_S = 60
 BEATS_IN_TIMEOUT = 5
 TIMEOUT_S = 20
@@ -25,7 +25,7 @@ def allowance_s(idle_timeout_s: float, budget_left_s: float) -> float:
 def start(
     login: Login, prefix: str, idle_timeout_s: float, ended: threading.Event, warn: Callable[[str], None]
 ) -> None:
-    repeat(login, lambda: f"touch -c {shlex.quote(f'{prefix}/{FILE}')}", idle_timeout_s, ended, warn, _NO_CONTACT)
+    repeat(login, lambda: f"touch -c {shlex.quote(f'{prefix}/{idle.FILE}')}", idle_timeout_s, ended, warn, _NO_CONTACT)
 
 
 def repeat(
