@@ -4,7 +4,8 @@
 #
 # Sizes are from the download logs of CloudRift's studies or from published lists of files, and shapes from the models'
 # configs. The parts under `weights` are counted from the shapes, as they are for a model from the Hub. `pattern` gives
-# each layer's place in `kinds`, and stands `pattern_repeats` times. docs/planning.md gives the sources of the GPUs' figures.
+# each layer's place in `kinds`, and is repeated `pattern_repeats` times. The GPUs' prices are from CloudRift's studies,
+# and docs/planning.md gives the sources of their other figures.
 catalogue_models:
   cpatonn/GLM-4.5-Air-AWQ-4bit:
     aliases: [cyankiwi/GLM-4.5-Air-AWQ-4bit]
@@ -201,7 +202,7 @@ catalogue_models:
       bytes_each: 0.53125
       mxfp4: true
       active_billions: 5.118
-  MiniMaxAI/MiniMax-M2.7:
+  MiniMaxAI/MiniMax-M2.7: &minimax_m2_7
     size_gb: 230.1
     context: 204800
     layers: 62
@@ -226,6 +227,20 @@ catalogue_models:
       expert_layers: 62
       unsplit_gb: 0.098
       bytes_each: 1
+      active_billions: 10.366
+  nvidia/MiniMax-M2.7-NVFP4:
+    <<: *minimax_m2_7
+    size_gb: 139.9
+    context: 196608
+    group_size: 16
+    kv_dtype: fp8
+    weights:
+      embedding_gb: 1.229
+      expert_gb: 131.298
+      expert_layers: 62
+      unsplit_gb: 0.098
+      bytes_each: 0.53125
+      nvfp4: true
       active_billions: 10.366
   # Llamas with random weights, which are made on the host and need no download.
   rentbench/tiny-2-layers:

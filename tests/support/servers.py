@@ -131,7 +131,9 @@ _QWEN_HYBRID = {"architectures": ["Qwen3_5ForConditionalGeneration"], "model_typ
     "text_config": {"num_hidden_layers": 64, "num_attention_heads": 24, "num_key_value_heads": 4, "hidden_size": 5120}
     | {"linear_num_value_heads": 48, "max_position_embeddings": 262144, "mtp_num_hidden_layers": 1}
 }
-_MIXED_FP4 = {"quant_method": "modelopt", "quant_algo": "MIXED_PRECISION", "kv_cache_scheme": _FP8 | {"dynamic": False}}
+_MINIMAX = {"architectures": ["MiniMaxM2ForCausalLM"], "model_type": "minimax_m2", "hidden_size": 3072}
+_NVFP4 = {"quant_method": "modelopt", "quant_algo": "NVFP4", "kv_cache_scheme": _FP8 | {"dynamic": False}}
+_MIXED_FP4 = _NVFP4 | {"quant_algo": "MIXED_PRECISION"}
 _MIXED_FP4["quantized_layers"] = {"lm_head": {"quant_algo": "W4A16_NVFP4", "group_size": 16}}
 # What the catalogue does not hold. These are written from memory of each family, and not copied from the Hub.
 _FAMILIES = {
@@ -155,8 +157,8 @@ _FAMILIES = {
     "nvidia/Qwen3.6-27B-NVFP4": _QWEN_HYBRID | {"quantization_config": _MIXED_FP4},
     "openai/gpt-oss-120b": {"architectures": ["GptOssForCausalLM"], "model_type": "gpt_oss", "hidden_size": 2880}
     | {"num_hidden_layers": 36, "quantization_config": {"quant_method": "mxfp4"}},
-    "MiniMaxAI/MiniMax-M2.7": {"architectures": ["MiniMaxM2ForCausalLM"], "model_type": "minimax_m2"}
-    | {"hidden_size": 3072, "num_local_experts": 256, "quantization_config": _FP8_BLOCKS},
+    "MiniMaxAI/MiniMax-M2.7": _MINIMAX | {"quantization_config": _FP8_BLOCKS},
+    "nvidia/MiniMax-M2.7-NVFP4": _MINIMAX | {"quantization_config": _NVFP4},
 }
 
 
