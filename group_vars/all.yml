@@ -149,7 +149,7 @@ catalogue_models:
       unused_gb: 15.229
       bytes_each: 1
       active_billions: 36.518
-  Qwen/Qwen3.6-27B-FP8: &qwen3_6_27b
+  Qwen/Qwen3.6-27B-FP8:
     size_gb: 30.9
     context: 262144
     layers: 16
@@ -171,10 +171,28 @@ catalogue_models:
       bytes_each: 1
       active_billions: 25.598
   nvidia/Qwen3.6-27B-NVFP4: # its feed-forward weights have four bits, and the others eight
-    <<: *qwen3_6_27b
     size_gb: 21.9
+    context: 262144
+    layers: 16
+    heads: 24
+    kv_heads: 4
+    head_dim: 256
     group_size: 16
     kv_dtype: fp8
+    width: 5120
+    ffn_width: 17408
+    vocabulary: 248320
+    has_text_section: true
+    has_vision: true
+    kinds:
+      - recurrence: {state_values: 786432, state_value_bytes: 4, convolution_values: 30720}
+      - attention: {kv_heads: 4, head_values: 512}
+    pattern: [0, 0, 0, 1]
+    pattern_repeats: 16
+    weights:
+      embedding_gb: 2.543
+      bytes_each: 1
+      active_billions: 25.598
   openai/gpt-oss-120b:
     size_gb: 65.2
     context: 131072
@@ -202,7 +220,7 @@ catalogue_models:
       bytes_each: 0.53125
       mxfp4: true
       active_billions: 5.118
-  MiniMaxAI/MiniMax-M2.7: &minimax_m2_7
+  MiniMaxAI/MiniMax-M2.7:
     size_gb: 230.1
     context: 204800
     layers: 62
@@ -229,11 +247,25 @@ catalogue_models:
       bytes_each: 1
       active_billions: 10.366
   nvidia/MiniMax-M2.7-NVFP4:
-    <<: *minimax_m2_7
     size_gb: 139.9
     context: 196608
+    layers: 62
+    heads: 48
+    kv_heads: 8
+    head_dim: 128
+    expert_width: 1536
+    experts: 256
+    active_share: 0.03125
     group_size: 16
     kv_dtype: fp8
+    width: 3072
+    ffn_width: 1536
+    vocabulary: 200064
+    experts_per_token: 8
+    kinds:
+      - attention: {kv_heads: 8, head_values: 256}
+    pattern: [0]
+    pattern_repeats: 62
     weights:
       embedding_gb: 1.229
       expert_gb: 131.298
