@@ -137,7 +137,7 @@ def shortlist_of(machines: tuple[Scored, ...]) -> Shortlist:
     run = machines[0].run
     study = {"models": [run.model], "workload": workload(run), "engine": run.settings.get("engine", "vllm")}
     offers = [Offer(one.run.gpu, one.run.gpus, "", PRICES[one.run.gpu]) for one in machines]
-    return Shortlist(*choices.weigh(Study.model_validate(study), run.shape, offers, Needs()), providers=())
+    return Shortlist(*choices.weigh(Study.model_validate(study), run.shape, offers, Needs()))
 
 
 def as_shown(machines: Sequence[Scored]) -> list[Scored]:

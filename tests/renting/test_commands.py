@@ -52,6 +52,11 @@ def test_a_plan_prices_rented_machines_beside_an_inventorys_and_needs_no_account
     ]
 
 
+def test_a_models_folder_is_not_on_a_rented_machine(project):
+    project.study("/models/mine")
+    assert "does not have the folder /models/mine" in project.rentbench(*RUN, "--rent", "h100:8", "--yes", status=2)
+
+
 def test_the_cost_is_shown_and_only_a_yes_rents(project):
     output = project.rentbench(*RUN, "--rent", "h100:8", "--rent", "h100:8", "--rent", "rtx4090:4", status=2)
     assert "rented-h100x8-2 is not rented, since no cell is left for it." in output

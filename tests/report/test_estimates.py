@@ -66,6 +66,22 @@ def test_the_reports_own_prices_and_demand_decide_what_could_win(project, measur
     assert notes(project, demand=0.01)[1] == NONE_LEFT
 
 
+def test_a_machine_is_tried_whichever_offer_it_was_measured_at(project, measure):
+    measure(1, offer="lambda-1x", price=9)
+    assert "1 × H100" not in notes(project)[1]
+
+
+def test_a_setting_that_was_added_since_is_credited_to_the_untried_machines_too(project, measure):
+    measure(3, server_args="--quantization fp8")
+    assert "1 × H200" in notes(project)[1]
+
+
+def test_the_shortlists_demand_sizes_the_report_unless_it_is_given_another(project, measure):
+    answer(QWEN, "--input-len", 300, "--output-len", 100, "--demand", 7, "--gpu", "h100", "--out", "study.yml")
+    measure(1)
+    assert [content_in(project.results, **flags).sizings[0].demand.peak for flags in ({}, {"demand": 9})] == [7, 9]
+
+
 def test_a_machine_that_beats_its_range_does_not_rule_out_one_that_may_do_so_too(project, measure):
     measure(3)
     error, left = notes(project)

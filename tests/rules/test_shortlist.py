@@ -120,7 +120,23 @@ def test_a_users_list_stands_alone_and_a_flag_goes_over_any_list(project, monkey
     assert offers("--prices", "prices.csv", "--price", "h100=3") == [("h100", "", 8, 3)]
     text = shown(QWEN, "--prices", "prices.csv")
     assert "Only NVIDIA's GPUs" in text and "memory or speed is unknown" in text
-    assert "rentbench export results/study --prices prices.csv --out deploy" in text
+    assert "rentbench export results/STUDY --prices prices.csv --out deploy" in text
+
+
+def test_at_a_users_price_the_trial_rents_only_what_is_listed_and_at_the_listed_price(monkeypatch):
+    list_prices(monkeypatch, nebius={"H100:2": 8, "H100:8": 32}, runpod={"H100-SXM:1": 3})
+    (listed,) = (one for one in answer(QWEN)["choices"] if one["gpus"] == 2)
+    found = answer(QWEN, "--price", "h100=1", "--price", "gh200=1", "--set", "image=acme/vllm:1")
+    assert "-i INVENTORY" in found["command"] and found["command"].count("--rent") == 1
+    (rented,) = (one for one in answer(QWEN, "--price", "h100=1", "--provider", "nebius")["choices"] if one["in_trial"])
+    assert "--rent h100:2" in found["command"], "RunPod cannot run an image"
+    assert (rented["usd_per_gpu_hour"], rented["trial_usd"]) == (1, listed["trial_usd"])
+
+
+def test_where_every_machine_may_miss_the_objective_no_copies_of_one_are_bought():
+    found = answer(QWEN, "--objective", "mean_tpot_ms=4")
+    assert all(one["may_miss_objective"] for one in found["choices"])
+    assert len({name.partition(":")[0] for name in tried(found)}) == len(tried(found)) > 1
 
 
 def test_what_cannot_fit_is_dropped_with_the_reason():
@@ -128,7 +144,7 @@ def test_what_cannot_fit_is_dropped_with_the_reason():
     assert machines(found["choices"]) == ["h100:8"]
     reasons = dict(zip(machines(found["dropped"]), (one["reason"] for one in found["dropped"]), strict=True))
     assert list(reasons) == ["h100:1", "h100:2", "h100:4", "rtx5090:1", "rtx5090:2", "rtx5090:4"]
-    assert "4 × rtx5090 has room for" in reasons["rtx5090:4"]
+    assert "and there is room for" in reasons["rtx5090:4"]
     assert "Dropped: 4 × RTX 5090. The model does not fit." in shown(GLM, "--gpu", "h100", "--gpu", "rtx5090")
 
 
@@ -158,10 +174,10 @@ def test_a_machine_that_may_miss_the_objective_is_not_tried_alone():
 
 
 def test_its_study_finds_the_log_from_any_folder_and_the_plan_agrees_on_the_trials_cost(project, sweep):
-    lines = (f"{second / 2},{200 + second},50" for second in range(300))
-    project.write("logs/day.csv", "\n".join(["timestamp,prompt_tokens,completion_tokens", *lines]))
+    lines = (f"{second / 2},{200 + second},50,{model}" for second in range(300) for model in "ab")
+    project.write("logs/day.csv", "\n".join(["timestamp,prompt_tokens,completion_tokens,model", *lines]))
     flags = ("--traffic", "logs/day.csv", "--objective", "P95_TTFT_MS = 2000ms", "--set", "repeats=2", *ONLY_H100)
-    found = answer(QWEN, *flags, "--out", "trials/first.yml")
+    found = answer(QWEN, *flags, "--where", "model=a", "--out", "trials/first.yml")
     best = found["choices"][0]
     assert (found["demand"], best["usd_per_month"]) == (pytest.approx(2, rel=0.02), 1.91 * 730)
 
@@ -182,9 +198,9 @@ def test_it_replaces_its_own_study_and_never_one_that_was_edited(project):
         assert Path("study.yml").read_text() == text
 
 
-def test_a_folder_with_only_a_config_is_enough(project):
+def test_a_folder_with_only_a_config_is_enough_but_no_rented_machine_has_it(project):
     project.write("llama/config.json", json.dumps(LLAMA_8B | {"architectures": ["LlamaForCausalLM"]}))
-    assert tried(answer("./llama", *ONLY_H100)) == ["h100:1"]
+    assert answer("llama", *ONLY_H100)["command"].startswith("rentbench run STUDY -i INVENTORY --tune")
 
 
 @pytest.mark.parametrize(
@@ -199,6 +215,9 @@ def test_a_folder_with_only_a_config_is_enough(project):
         ((QWEN, "--gpu", "l4"), "There is no price for l4"),
         ((QWEN, "--price", "h10=2"), "no such GPU type"),
         ((QWEN, "--set", "tp=2"), "chooses the layout"),
+        ((QWEN, "--set", "server_args.max-num-seqs=4"), "--tune removes --max-num-seqs"),
+        ((QWEN, "--where", "model=a"), "Add --traffic"),
+        (("a/b--c",), "is no id of the Hub"),
         (("/no/such/model",), "Check the path"),
         (("not a model",), "neither a Hub id"),
     ],

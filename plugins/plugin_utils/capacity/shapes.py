@@ -89,6 +89,7 @@ def _from_download(config: Config, sizes: Mapping[str, int], index: Config) -> M
 def _from_hub(model: str, revision: str) -> ModelShape | None:
     import httpx2
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import HFValidationError
 
     try:
         commit, sizes = listing(model, revision)
@@ -102,6 +103,8 @@ def _from_hub(model: str, revision: str) -> ModelShape | None:
 
             shape = _with_modules(from_config(_config(sizes, read), sizes), sizes, read)
             return replace(shape, has_both_formats=lacks_mistral_weights(sizes))
+    except HFValidationError:
+        raise InputError(f"{model} is no id of the Hub. Write owner/name, or a folder's absolute path.") from None
     except (OSError, httpx2.HTTPError) as error:
         if reason := refusal(model, error):
             raise InputError(reason) from None

@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, PositiveFloat, PositiveInt
 
+from .offers import gpu_of
+
 
 class EstimatedMachine(BaseModel, extra="forbid", frozen=True):
     offer: str  # with its GPU type
@@ -11,6 +13,11 @@ class EstimatedMachine(BaseModel, extra="forbid", frozen=True):
     at_best: PositiveFloat  # the top of that figure's range
     price: PositiveFloat  # of a GPU-hour
     source: str = ""  # of a price that the user did not give
+    provider: str = ""  # at which --rent pays it
+
+    @property
+    def gpu(self) -> str:
+        return gpu_of(self.offer)
 
 
 class Estimates(BaseModel, extra="forbid", frozen=True):
@@ -19,4 +26,5 @@ class Estimates(BaseModel, extra="forbid", frozen=True):
     model: str
     workload: str  # its label
     objective: dict[str, float] = {}
+    demand: PositiveFloat | None = None  # from --demand. The report sizes for it too, unless it is given another.
     machines: list[EstimatedMachine]

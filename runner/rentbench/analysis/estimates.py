@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 from ..plugins.plugin_utils.config.estimates import EstimatedMachine, Estimates
 from ..plugins.plugin_utils.config.money import HOURS_PER_MONTH
-from ..plugins.plugin_utils.config.offers import gpu_of
 from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.planning.estimate import SPREAD_FOR_MODEL
-from ..plugins.plugin_utils.planning.forecast import Forecast
+from ..plugins.plugin_utils.planning.forecast import SPEEDS, Forecast
 from ..plugins.plugin_utils.records.load import Demand
 from .figures import gpu_hours_per_mtok
 from .fleets import machines_for
@@ -21,6 +20,7 @@ from .pricing.in_force import Prices
 from .rankings import Entry
 from .sizing import Sizing
 
+SLOWEST, LIKELY, _ = SPEEDS
 MAY_GAIN_BY_LAYOUT, _ = SPREAD_FOR_MODEL
 MAY_GAIN_BY_TYPE = 1.84  # four in five published ratios between two GPU types are this near their estimates
 
@@ -96,20 +96,18 @@ class Hindsight:
         fixed = self.sizing.fixed
         bar = fixed[0].usd * (1 - UNKNOWN_MARGIN) if fixed else math.inf
         cheaper = sorted((one for one in self._untried() if one.usd < bar), key=lambda one: one.usd)
-        return [alike[0] for alike in group(cheaper, lambda one: gpu_of(one.machine.offer)).values()]
+        return [alike[0] for alike in group(cheaper, lambda one: one.machine.gpu).values()]
 
     def _untried(self) -> Iterator[Untried]:
         sizing = self.sizing
         costing = Costing(sum(sizing.tokens), sizing.demand, sizing.headroom)
-        ranked = {(entry.cell.offer, entry.cell.record.gpus) for entry in sizing.ranking.entries}
-        tried = {(entry.cell.record.gpu, entry.cell.record.gpus) for entry in sizing.ranking.nearest}
-        missed = tried - {(gpu_of(offer), gpus) for offer, gpus in ranked}
+        tried = {(cell.record.gpu, cell.record.gpus) for cell in sizing.ranking.cells}
         for machine in map(self._repriced, self.shortlisted):
-            if (machine.offer, machine.gpus) not in ranked and (gpu_of(machine.offer), machine.gpus) not in missed:
+            if (machine.gpu, machine.gpus) not in tried:
                 yield Untried(machine, costing.usd(machine.price * machine.gpus, self._at_best(machine)))
 
     def _repriced(self, machine: EstimatedMachine) -> EstimatedMachine:
-        given = self.prices.given.get(machine.offer) or self.prices.given.get(gpu_of(machine.offer))
+        given = self.prices.given.get(machine.offer) or self.prices.given.get(machine.gpu)
         price = given or self.prices.usd_per_gpu_hour.get(machine.offer, machine.price)
         return machine if price == machine.price else machine.model_copy(update={"price": float(price), "source": ""})
 
@@ -119,10 +117,23 @@ class Hindsight:
         The runs correct its estimate, and those on its own GPU type do so best. A machine that fell below its range
         may have had a fault of its own, so it lowers another type's estimate only as far as that range goes.
         """
-        met = [one for one in self.checked if one.is_met]
-        if alike := [one for one in met if one.entry.cell.record.gpu == gpu_of(machine.offer)]:
-            best = max(alike, key=lambda one: one.ratio)
-            is_new_layout = machine.replica_gpus > best.entry.cell.record.gpus
-            return machine.requests_s * best.ratio * (MAY_GAIN_BY_LAYOUT if is_new_layout else 1)
-        ratios = [max(one.ratio, one.forecast.low / one.forecast.requests_s) for one in met]
+        if machine.gpu in self._levels:
+            ratio, gpus = self._levels[machine.gpu]
+            return machine.requests_s * ratio * (MAY_GAIN_BY_LAYOUT if machine.replica_gpus > gpus else 1)
+        ratios = [max(ratio, SLOWEST / LIKELY) for ratio, _ in self._levels.values()]
         return machine.requests_s * geometric_mean(ratios) * MAY_GAIN_BY_TYPE if ratios else machine.at_best
+
+    @cached_property
+    def _levels(self) -> dict[str, tuple[float, int]]:
+        """For each measured GPU type, its best speed over the shortlist's estimate, and the GPUs of that machine.
+
+        What a setting gained is part of it, since an untried machine could have that setting too.
+        """
+        found = []
+        for cell, point in self.sizing.ranking.entries:
+            gpu, gpus = cell.record.gpu, cell.record.gpus
+            # The shortlist leaves out a machine that only repeats a smaller one.
+            if smaller := [one for one in self.shortlisted if one.gpu == gpu and one.gpus <= gpus]:
+                nearest = max(smaller, key=lambda one: one.gpus)
+                found.append((point.requests_s / gpus / (nearest.requests_s / nearest.gpus), gpus, gpu))
+        return {gpu: (ratio, gpus) for ratio, gpus, gpu in sorted(found)}

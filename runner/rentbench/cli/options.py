@@ -39,6 +39,9 @@ ProviderName = Annotated[
 MaxPrice = Annotated[
     str | None, typer.Option("--max-price", metavar="USD", help="With --rent: the most to pay for a GPU-hour.")
 ]
+Where = Annotated[
+    list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Only the log's rows with this value. Repeats.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[str | None, typer.Option(metavar="HOSTS", help="Only these hosts, as an Ansible pattern.")]
 

@@ -5,12 +5,13 @@ from typing import Annotated
 
 import typer
 
-from .options import Demand, Json, PriceFlags, PricesFile, ProviderName, Sets
+from .options import Demand, Json, PriceFlags, PricesFile, ProviderName, Sets, Where
 
 
 def shortlist(
     model: Annotated[str, typer.Argument(metavar="MODEL", help="A Hub id, or a model's folder.")],
     traffic: Annotated[Path | None, typer.Option(metavar="FILE", help="A log of requests, or a trace.")] = None,
+    where: Where = None,
     input_len: Annotated[
         int | None, typer.Option(metavar="N", min=1, help="Tokens in a prompt. Default: 1000.")
     ] = None,
@@ -33,8 +34,10 @@ def shortlist(
 ) -> None:
     """Estimate which machines are worth a trial. Needs no account."""
     from ..commands.shortlist import shortlist
+    from ..commands.traffic import condition
     from ..shortlist.market import Market
     from ..shortlist.question import Question
 
-    question = Question(model, traffic, input_len, output_len, objective or [], demand, settings or [])
+    conditions = list(map(condition, where or []))
+    question = Question(model, traffic, conditions, input_len, output_len, objective or [], demand, settings or [])
     shortlist(question, Market(prices_file, prices or [], provider, gpus or []), out, as_json=as_json)

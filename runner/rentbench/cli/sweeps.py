@@ -22,6 +22,7 @@ from .options import (
     Url,
     UrlGpu,
     UrlGpus,
+    Where,
 )
 
 
@@ -199,9 +200,7 @@ def status(
 
 def traffic(
     path: Annotated[Path, typer.Argument(metavar="FILE", help="Prompts, lengths, a trace or a gateway's log.")],
-    where: Annotated[
-        list[str] | None, typer.Option(metavar="COLUMN=VALUE", help="Only the rows with this value. Can be repeated.")
-    ] = None,
+    where: Where = None,
     time_unit: Annotated[
         Literal["s", "ms", "us", "ns"] | None, typer.Option(help="The unit of times that are numbers.")
     ] = None,

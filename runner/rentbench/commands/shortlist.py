@@ -17,9 +17,9 @@ def shortlist(question: Question, market: Market, out: Path | None, *, as_json: 
     if out:
         study_file.refuse_to_replace(out)
     shape = _shape(question.study.models[0].id)
-    found = Shortlist(*choices.weigh(question.study, shape, market.offers(), question.needs), market.renting_from)
+    found = Shortlist(*choices.weigh(question.study, shape, market.offers(question.study), question.needs))
     if out and found.choices:
-        study_file.write(out, question.settings, found)
+        study_file.write(out, question, found)
     answer = Answer(found, question, market, out)
     if as_json:
         print(json.dumps(output.as_data(answer), indent=2))

@@ -20,8 +20,8 @@ from .playbooks import Playbooks
 _PRIVATE = (variable_names.OTHERS, "rentbench_on_finish", "rentbench_on_idle")  # these two may hold a provider's key
 
 # What --tune stands for. A study's batch limit was chosen for its own loads, and would hide the machine's peak.
-_NO_LIMITS = {engine.names.batch_limit: False for engine in known.ENGINES.values() if engine.has_limits}
-TUNE = {"layout": "search", "concurrency": "auto", "num_prompts": "auto", "server_args": _NO_LIMITS}
+NO_LIMITS = {engine.names.batch_limit: False for engine in known.ENGINES.values() if engine.has_limits}
+TUNE = {"layout": "search", "concurrency": "auto", "num_prompts": "auto", "server_args": NO_LIMITS}
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..analysis.needs import Needs
 from ..analysis.pricing.in_force import resolve
 from ..analysis.runs import load
 from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.records.load import Demand
 from ..sweep import inputs
 from . import files
 from .content import Content, compose
@@ -51,6 +52,8 @@ def read_content(
     in_force = resolve(loaded.runs, folders, prices_file, prices)
     commands = [command for folder in folders for command in inputs.commands(folder)]
     shortlists = [one for folder in folders for one in inputs.estimates(folder)]
+    if not needs.demand and (peak := max((one.demand or 0 for one in shortlists), default=0)):
+        needs = replace(needs, demand=Demand(peak, peak))
     return compose(loaded, in_force, include_invalid, baseline, include_superseded, needs, commands, shortlists)
 
 

@@ -1,6 +1,6 @@
 """What each machine would serve in its best layout, what that would cost, and why the others are dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -52,6 +52,10 @@ class Serving:
     forecast: Forecast
 
     @property
+    def replica_gpus(self) -> int:
+        return self.job.layout.size
+
+    @property
     def may_not_fit(self) -> bool:
         return bool(self.job.fit and self.job.fit.in_doubt)
 
@@ -79,25 +83,23 @@ class Choice:
         expected = self.serving.forecast
         return Range(expected.requests_s, expected.low, expected.high)
 
-    @property
-    def _from_cheapest(self) -> Range:
-        """The speeds that give the likely, the lowest and the highest cost."""
-        likely, slowest, fastest = self.requests_s
-        return Range(likely, fastest, slowest)
-
     @cached_property
     def usd_per_mtok(self) -> Range:
-        return Range(*(self.costing.usd_per_mtok(self.offer.usd_per_hour, speed) for speed in self._from_cheapest))
+        return self._range_of(self.costing.usd_per_mtok)
 
     @cached_property
     def usd(self) -> Range:
         """What choices are compared by: the cost of a month, or of a million tokens where there is no demand."""
-        return Range(*(self.costing.usd(self.offer.usd_per_hour, speed) for speed in self._from_cheapest))
+        return self._range_of(self.costing.usd)
+
+    def _range_of(self, cost: Callable[[float, float], float]) -> Range:
+        price, speed = self.offer.usd_per_hour, self.requests_s
+        return Range(cost(price, speed.likely), low=cost(price, speed.high), high=cost(price, speed.low))
 
     @property
     def trial_usd(self) -> Range:
-        time = self.serving.trial_time
-        return Range(*(self.offer.usd_per_hour * seconds / 3600 for seconds in (time.likely, time.low, time.high)))
+        time, price = self.serving.trial_time, self.offer.trial_usd_per_hour
+        return Range(*(price * seconds / 3600 for seconds in (time.likely, time.low, time.high)))
 
 
 def weigh(study: Study, shape: ModelShape, offers: Sequence[Offer], needs: Needs) -> tuple[list[Choice], list[Dropped]]:
@@ -149,4 +151,5 @@ def _misfit(cell: PlannedCell) -> str:
     """Return why a cell does not fit. A lack of memory is told for the whole machine, and not for one GPU."""
     gpus = cell.job.layout.gpus
     spread = replace(cell.job, layout=Layout(gpus, pp=gpus)).fit if cell.lacks_memory else None
-    return (spread and spread.misfit()) or str(cell.problem)
+    reason = (spread and spread.misfit()) or str(cell.problem)
+    return reason.replace(f"{gpus} × {cell.job.machine.gpu} has room", "there is room")

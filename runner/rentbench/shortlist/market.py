@@ -9,8 +9,10 @@ from pathlib import Path
 from ..analysis.pricing.matching import by_seller
 from ..plugins.plugin_utils.config import catalogue
 from ..plugins.plugin_utils.config.price_list import read_price_flags, read_price_list
+from ..plugins.plugin_utils.config.study import Study
 from ..plugins.plugin_utils.errors import InputError, suggest
 from ..renting import listings, providers
+from ..renting.listings import Listing
 from . import offers
 from .offers import Offer
 
@@ -25,10 +27,6 @@ class Market:
     gpus: Sequence[str] = ()
 
     @cached_property
-    def renting_from(self) -> list[str]:
-        return [one.name for one in providers.to_rent_from(self.provider, needs_key=False)]
-
-    @cached_property
     def _types(self) -> list[str]:
         """The types that --gpu names, with the products of each family."""
         known = catalogue.gpu_types()
@@ -38,7 +36,7 @@ class Market:
         named = set(map(catalogue.gpu_id, self.gpus))
         return [gpu for gpu in known if named.intersection(catalogue.lineage(gpu))]
 
-    def offers(self) -> list[Offer]:
+    def offers(self, study: Study) -> list[Offer]:
         """Return every machine that has a price. The user's list stands alone, and --price goes over any list."""
         flagged = read_price_flags(self.prices, catalogue.gpu_types(), "rentbench knows", new_offers=True)
         needed = self._types or catalogue.gpu_types()
@@ -48,20 +46,31 @@ class Market:
         if not wanted:
             lacking = " or ".join(self.gpus) or "any GPU"
             raise InputError(f"There is no price for {lacking}. Give one with --price GPU=USD.")
-        return wanted
+        if study.models[0].id.startswith("/"):  # a rented machine does not have the folder
+            return wanted
+        rentable = self._rentable(needs_vm=bool(study.image))
+        return [offers.as_rented(one, rentable) for one in wanted]
 
-    def _public(self) -> list[Offer]:
-        built_in = offers.built_in()
-        of_this_computer = [one for one in built_in if one.gpu in self._types and _is_cpu(one.gpu)]
-        if self._types and all(map(_is_cpu, self._types)):
-            return of_this_computer
+    @cached_property
+    def _listings(self) -> list[Listing] | None:
+        """None if no list can be read, or none is needed."""
+        if self._types == ["cpu"]:
+            return None
         sellers = providers.named(self.provider)
         try:
-            listed = offers.listed(listings.current(sellers, PATIENCE_S), datetime.now(UTC).date().isoformat())
+            return listings.current(sellers, PATIENCE_S)
         except InputError:
-            listed = [one for one in built_in if not _is_cpu(one.gpu)]
-        return listed + of_this_computer
+            return None
 
+    def _public(self) -> list[Offer]:
+        """Return the providers' offers, or else the built-in ones. This computer's CPU counts only if it is named."""
+        built_in = [one for one in offers.built_in() if not one.is_cpu or one.gpu in self._types]
+        if self._listings is None:
+            return built_in
+        today = datetime.now(UTC).date().isoformat()
+        return offers.listed(self._listings, today) + [one for one in built_in if one.is_cpu]
 
-def _is_cpu(gpu: str) -> bool:
-    return catalogue.gpu_type(gpu).device == "cpu"
+    def _rentable(self, *, needs_vm: bool) -> list[Listing] | None:
+        sellers = providers.to_rent_from(self.provider, needs_key=False)
+        able = [one.name for one in sellers if not (needs_vm and one.rents_containers)]
+        return self._listings and [one for one in self._listings if one.provider in able]

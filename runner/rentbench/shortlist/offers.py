@@ -1,7 +1,8 @@
 """The machines that have a price: in the providers' lists, in the user's, or in the catalogue."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Literal
 
 from ..plugins.plugin_utils.config import catalogue
 from ..plugins.plugin_utils.config.money import PriceSource, Quote
@@ -10,6 +11,9 @@ from ..plugins.plugin_utils.config.price_list import PriceList
 from ..renting.listings import Listing
 
 SIZES = (1, 2, 4, 8)  # of the machines that a price for one GPU stands for
+
+# How a trial gets a machine: with --rent, with -i, or with --rent only once the user chooses its provider.
+Way = Literal["rent", "inventory", "other provider"]
 
 
 @dataclass(frozen=True)
@@ -21,7 +25,9 @@ class Offer:
     name: str
     usd_per_gpu_hour: float
     source: PriceSource | None = None  # None for the user's own price
-    provider: str = ""  # where --rent would pay this price
+    provider: str = ""  # that lists this price
+    way: Way = "inventory"
+    rent_price: float | None = None  # what --rent pays for a GPU-hour, where the price is not a provider's
 
     @property
     def id(self) -> str:
@@ -30,6 +36,14 @@ class Offer:
     @property
     def usd_per_hour(self) -> float:
         return self.gpus * self.usd_per_gpu_hour
+
+    @property
+    def trial_usd_per_hour(self) -> float:
+        return self.gpus * (self.rent_price or self.usd_per_gpu_hour)
+
+    @property
+    def is_cpu(self) -> bool:
+        return catalogue.gpu_type(self.gpu).device == "cpu"
 
 
 def listed(listings: Iterable[Listing], today: str) -> list[Offer]:
@@ -60,6 +74,18 @@ def with_own(others: Sequence[Offer], from_file: PriceList, flagged: PriceList) 
         sizes = sorted(instance_sizes(key, price)) or _sizes(gpu_of(key))
         offers += [Offer(gpu_of(key), gpus, name_of(key), float(price)) for gpus in sizes if price]
     return offers
+
+
+def as_rented(offer: Offer, rentable: Sequence[Listing] | None) -> Offer:
+    """Say how a trial would get an offer's machine. `rentable` is what --rent would use, or None if that is unknown."""
+    if offer.is_cpu:
+        return offer
+    if rentable is None:
+        return replace(offer, way="rent")
+    alike = [one for one in rentable if (one.gpu, one.gpus) == (offer.gpu, offer.gpus)]
+    if offer.provider:
+        return replace(offer, way="rent" if offer.provider in {one.provider for one in alike} else "other provider")
+    return replace(offer, way="rent", rent_price=min(one.usd_per_gpu_hour for one in alike)) if alike else offer
 
 
 def _sizes(gpu: str) -> Sequence[int]:

@@ -19,10 +19,10 @@ from ..report.wording import names
 from ..report.wording.amounts import amount, capital, listing
 from .choices import Choice, Range
 from .market import Market
+from .offers import Offer
 from .question import Question
 from .selection import Shortlist
 
-MOST_ROWS = 8
 ESTIMATED = "Every speed and cost here is an estimate, and only a trial measures them."
 _CAUSES = {"memory": "the model does not fit", "objective": "the objective is out of reach"}
 
@@ -35,29 +35,26 @@ class Answer:
     out: Path | None
 
     @property
-    def _study(self) -> Path:
-        return self.out or Path("study.yml")
-
-    @property
     def run_command(self) -> str:
-        machines = dict.fromkeys(map(_machine_flag, self.shortlist.trial))
-        words = ["rentbench", "run", str(self._study), *(word for flag in machines for word in flag)]
-        words += ["--provider", self.market.provider] if self.market.provider else []
+        """Without a study of its own it names none, since an older file could be for another model."""
+        machines = dict.fromkeys(_machine_flag(one.offer) for one in self.shortlist.trial)
+        words = ["rentbench", "run", str(self.out or "STUDY"), *(word for flag in machines for word in flag)]
+        words += ["--provider", self.market.provider] if self.market.provider and "--rent" in words else []
         return shlex.join([*words, "--tune", "--budget", str(self.shortlist.budget_usd)])
 
     @property
     def export_command(self) -> str:
-        """It chooses the winner as the shortlist did: for the same demand, and at the user's own prices."""
-        results = ResultsFolder.of("", self._study).folder.relative_to(Path.cwd())
-        flags = [("--demand", self.question.demand), ("--prices", self.market.prices_file)]
-        flags += [("--price", price) for price in self.market.prices]
-        given = [str(word) for flag in flags if flag[1] for word in flag]
-        return shlex.join(["rentbench", "export", str(results), *given, "--out", "deploy"])
+        """It chooses the winner at the user's own prices, as the shortlist did."""
+        results = ResultsFolder.of("", self.out or Path("STUDY")).folder.relative_to(Path.cwd())
+        prices = ["--prices", str(self.market.prices_file)] if self.market.prices_file else []
+        prices += [word for price in self.market.prices for word in ("--price", price)]
+        return shlex.join(["rentbench", "export", str(results), *prices, "--out", "deploy"])
 
 
-def _machine_flag(choice: Choice) -> tuple[str, str]:
-    offer = choice.offer
-    return ("-i", "inventory/local") if gpu_type(offer.gpu).device == "cpu" else ("--rent", f"{offer.gpu}:{offer.gpus}")
+def _machine_flag(offer: Offer) -> tuple[str, str]:
+    if offer.way == "rent":
+        return "--rent", f"{offer.gpu}:{offer.gpus}"
+    return "-i", "inventory/local" if offer.is_cpu else "INVENTORY"
 
 
 def as_data(answer: Answer) -> dict[str, Any]:
@@ -102,9 +99,8 @@ def show(answer: Answer) -> None:
     if found.choices:
         console.print(_heading(found.choices[0]), style="bold")
         console.print(ESTIMATED, end="\n\n")
-        rows = [one for place, one in enumerate(found.shown) if place < MOST_ROWS or one in found.trial]
-        console.print(_table(rows, found.trial), end="\n")
-        console.print("\n" + " ".join(_legend(found, rows)))
+        console.print(_table(found.shown, found.trial))
+        console.print("\n" + " ".join(_legend(found)))
     else:
         console.print(f"By estimate, no machine that has a price can serve {answer.question.model}.", style="bold")
     for line in _dropped(found):
@@ -120,9 +116,11 @@ def _show_trial(console: Console, answer: Answer) -> None:
     likely = sum(one.trial_usd.likely for one in found.trial)
     console.print(f"\nWorth a trial: {listing(map(_name, found.trial))}.", style="bold")
     if others := [one for one in found.contenders if one not in found.trial]:
-        console.print(f"Left for later, though they could win too: {listing(map(_name, others))}.")
-    written = f"Wrote {answer.out}." if answer.out else "To write its study, add --out study.yml."
-    console.print(f"The trial should cost about {dollars(likely)}, and the budget allows for a slow one. {written}")
+        console.print(f"Left for later, though they could win too: {', '.join(map(_name, others))}.")
+    written = f"Wrote {answer.out}." if answer.out else "To write its STUDY, add --out study.yml."
+    console.print(
+        f"The trial should cost about {dollars(likely)}. The budget allows for a slow one at that price. {written}"
+    )
     console.print(f"\n  {answer.run_command}\n  {answer.export_command}", soft_wrap=True)
 
 
@@ -141,7 +139,7 @@ def _table(rows: Sequence[Choice], trial: Sequence[Choice]) -> Table:
         "$ an\nhour": lambda one: f"{one.offer.usd_per_hour:,.2f}",
         "Estimated\nreq/s": lambda one: _with_range(one.requests_s),
         "Estimated\n$/M tokens": lambda one: _with_range(one.usd_per_mtok),
-        "Estimated\n$ a month": lambda one: _with_range(one.usd, 4),
+        "Estimated\n$ a month": lambda one: _with_range(one.usd, lambda usd: f"{usd:,.0f}"),
         "Estimated\ntrial, $": lambda one: _with_range(one.trial_usd),
     }
     if not rows[0].costing.demand:
@@ -157,21 +155,25 @@ def _table(rows: Sequence[Choice], trial: Sequence[Choice]) -> Table:
     return table
 
 
-def _with_range(figure: Range, digits: int = 2) -> str:
-    likely, low, high = (amount(float(f"{value:.{digits}g}"), digits) for value in figure)
+def _roughly(value: float) -> str:
+    return amount(float(f"{value:.2g}"), 2)
+
+
+def _with_range(figure: Range, written: Callable[[float], str] = _roughly) -> str:
+    likely, low, high = map(written, figure)
     return likely if low == high else f"{likely}\n{low}–{high}"
 
 
-def _legend(found: Shortlist, rows: Sequence[Choice]) -> Iterator[str]:
-    costing = rows[0].costing
+def _legend(found: Shortlist) -> Iterator[str]:
+    costing = found.choices[0].costing
     yield "Tokens are input + output, on a machine that is always busy."
     if costing.demand:
         yield (
-            f"A month is a fixed fleet for a peak of {amount(costing.demand.peak, 3)} requests a second, with"
+            f"A month is a fixed fleet for a peak of {amount(costing.demand.peak, 3)} req/s, with"
             f" {costing.headroom:.0%} to spare."
         )
-    if len(rows) < len(found.choices):
-        yield f"This is the best machine of each GPU type. --json has all {len(found.choices)} sizes and offers."
+    if len(found.shown) < len(found.choices):
+        yield f"Of {len(found.choices)} sizes and offers, only the best are shown here. --json has all."
 
 
 def _dropped(found: Shortlist) -> Iterator[str]:
@@ -189,6 +191,7 @@ def _dropped(found: Shortlist) -> Iterator[str]:
 def _notes(answer: Answer) -> Iterator[str]:
     found = answer.shortlist
     yield from _price_notes(found)
+    yield from _trial_notes(answer)
     for one in found.out_of_reach:
         yield f"--rent would not use the provider of {_name(one)}. To try it, add --provider {one.offer.provider}."
     if doubted := [_name(one) for one in found.shown if one.serving.forecast.may_miss]:
@@ -206,8 +209,21 @@ def _price_notes(found: Shortlist) -> Iterator[str]:
         yield "The providers' lists cannot be read from here, so the prices are built in. Give yours with --price."
     for source, offers in group(built_in, lambda offer: offer.source).items():
         yield f"For {listing(dict.fromkeys(gpu_type(offer.gpu).title for offer in offers))}, {source} is used."
-    rented = [one for one in found.trial if _machine_flag(one)[0] == "--rent"]
-    if any(not one.offer.provider for one in rented):
-        yield "--rent pays its provider's price, which may be higher. To measure a machine that you have, use -i."
-    if sellers := sorted({one.offer.provider for one in rented if one.offer.provider}):
+
+
+def _trial_notes(answer: Answer) -> Iterator[str]:
+    trial = answer.shortlist.trial
+    rented = [one.offer for one in trial if one.offer.way == "rent"]
+    if sellers := sorted({offer.provider for offer in rented if offer.provider}):
         yield f"The trial is priced at {listing(sellers)}, by today's lists. They do not say what is in stock."
+    if any(offer.rent_price for offer in rented):
+        yield "--rent pays a provider's price and not yours, so the trial is priced by the providers' lists."
+    elif not all(offer.provider for offer in rented):
+        yield "--rent pays a provider's price, which may need a larger budget. `rentbench plan --rent` shows it."
+    if own := [_name(one) for one in trial if one.offer.way == "inventory" and not one.offer.is_cpu]:
+        if answer.question.study.models[0].id.startswith("/"):
+            yield "A rented machine does not have the model's folder. Give its Hub id to use --rent, or an INVENTORY."
+        else:
+            yield f"--rent cannot get {listing(own)}, so put a machine of your own in an INVENTORY."
+    if any(one.offer.is_cpu for one in trial) and not Path("inventory/local").exists():
+        yield "`rentbench init` writes inventory/local."

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from ..analysis.needs import Needs
-from ..control.inventory import read_settings
+from ..control.inventory import NO_LIMITS, read_settings
 from ..plugins.plugin_utils.config import documents
 from ..plugins.plugin_utils.config.study import Study
 from ..plugins.plugin_utils.errors import InputError
+from ..plugins.plugin_utils.grouping import group
 from ..report.flags import read_needs
 
 # The shortlist chooses these for each machine.
@@ -21,6 +22,7 @@ _CHOSEN = ("gpus", "layout", "tp", "pp", "dp", "nodes", "prefill", "concurrency"
 class Question:
     model: str
     traffic: Path | None = None
+    where: Sequence[tuple[str, str]] = ()
     input_len: int | None = None
     output_len: int | None = None
     objective: Sequence[str] = ()
@@ -36,10 +38,15 @@ class Question:
         """The study, as it is written. With `layout: auto` it also runs without --tune."""
         if self.traffic and self.input_len:
             raise InputError("--traffic gives the lengths of the prompts. Leave out --input-len, or the file.")
+        if self.where and not self.traffic:
+            raise InputError("--where chooses the rows of a log. Add --traffic FILE, or leave it out.")
         given = read_settings(self.sets, {})
         if chosen := [name for name in _CHOSEN if name in given]:
             raise InputError(f"--set {chosen[0]}: the shortlist chooses the layout and the load. Leave it out.")
-        workload = {"kind": "file", "path": str(self.traffic)} if self.traffic else {}
+        workload: dict[str, Any] = {"kind": "file", "path": str(self.traffic)} if self.traffic else {}
+        if self.where:
+            columns = group(self.where, lambda condition: condition[0])
+            workload["where"] = {column: [value for _, value in alike] for column, alike in columns.items()}
         workload |= {name: getattr(self, name) for name in ("input_len", "output_len") if getattr(self, name)}
         asked = {
             "workload": workload | given.pop("workload", {}),
@@ -50,9 +57,12 @@ class Question:
 
     @property
     def _model(self) -> str:
-        is_path = self.model.startswith((".", "~"))
+        is_path = self.model.startswith((".", "~")) or Path(self.model, "config.json").is_file()
         return str(Path(self.model).expanduser().resolve()) if is_path else self.model
 
     @cached_property
     def study(self) -> Study:
-        return documents.check(self.settings, Study, "shortlist")
+        study = documents.check(self.settings, Study, "shortlist")
+        if limits := sorted(study.server_args.keys() & NO_LIMITS.keys()):
+            raise InputError(f"--set: --tune removes {limits[0]} from a study. Give it to `rentbench run` instead.")
+        return study

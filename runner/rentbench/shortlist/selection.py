@@ -1,7 +1,7 @@
 """Which of the choices to show, to try, and to keep for the report."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +9,7 @@ from ..analysis.fleets import rounded
 from ..plugins.plugin_utils.grouping import group
 from .choices import Choice, Dropped
 
-MOST_TRIED = 3
+MOST_SHOWN, MOST_TRIED = 8, 3
 BOOT_HOURS = 0.25  # assumed. A budget counts from when a machine is asked for.
 SAME_COST = 1.03  # within this factor the smaller machine is taken, since its trial is cheaper
 
@@ -18,7 +18,6 @@ SAME_COST = 1.03  # within this factor the smaller machine is taken, since its t
 class Shortlist:
     weighed: Sequence[Choice]
     dropped: Sequence[Dropped]
-    providers: Collection[str]  # that `run --rent` would use
 
     @cached_property
     def choices(self) -> list[Choice]:
@@ -26,44 +25,43 @@ class Shortlist:
         return _in_order(self.weighed)
 
     @cached_property
-    def _rentable(self) -> list[Choice]:
-        return [one for one in self.choices if one.offer.provider in ("", *self.providers)]
+    def _available(self) -> list[Choice]:
+        return [one for one in self.choices if one.offer.way != "other provider"]
 
     @cached_property
     def _surest(self) -> Choice | None:
-        """The cheapest choice whose trial should give an answer, or if all may fail, the fastest."""
-        if safe := [one for one in self._rentable if one.serving.is_safe]:
-            return _of_each_type(safe)[0]
-        return max(_in_order(self._rentable), key=lambda one: one.requests_s.high, default=None)
+        """The cheapest choice whose trial should give an answer."""
+        safe = [one for one in self._available if one.serving.is_safe]
+        return _of_each_type(safe)[0] if safe else None
 
     @cached_property
     def contenders(self) -> list[Choice]:
         """The best machine of each GPU type whose range overlaps the best's. One that may fail rules out no other."""
-        bar = self._surest.usd.high if self._surest and self._surest.serving.is_safe else math.inf
-        return [one for one in _of_each_type(self._rentable) if rounded(one.usd.low) <= rounded(bar)]
+        bar = self._surest.usd.high if self._surest else math.inf
+        return [one for one in _of_each_type(self._available) if rounded(one.usd.low) <= rounded(bar)]
 
     @cached_property
     def trial(self) -> list[Choice]:
         first = self.contenders[:MOST_TRIED]
-        if self._surest and self._surest not in first and not any(one.serving.is_safe for one in first):
+        if self._surest and not any(one.serving.is_safe for one in first):
             return [*first[: MOST_TRIED - 1], self._surest]
         return first
 
     @property
     def budget_usd(self) -> int:
         """Enough for each machine to boot, and for its trial at its slowest. What is not needed is not spent."""
-        return math.ceil(sum(one.trial_usd.high + BOOT_HOURS * one.offer.usd_per_hour for one in self.trial))
+        return math.ceil(sum(one.trial_usd.high + BOOT_HOURS * one.offer.trial_usd_per_hour for one in self.trial))
 
     @property
     def shown(self) -> list[Choice]:
-        """The best machine of each GPU type, and whatever is tried."""
-        return _in_order(list(dict.fromkeys([*_of_each_type(self.choices), *self.trial])))
+        """The best machine of each of the cheapest GPU types, and whatever is tried."""
+        return _in_order(list(dict.fromkeys([*_of_each_type(self.choices)[:MOST_SHOWN], *self.trial])))
 
     @property
     def out_of_reach(self) -> list[Choice]:
         """The shown machines that should beat all that are tried, at providers that `run --rent` would not use."""
         bar = self.trial[0].usd.likely / SAME_COST if self.trial else math.inf
-        return [one for one in self.shown if one not in self._rentable and one.usd.likely < bar]
+        return [one for one in self.shown if one.offer.way == "other provider" and one.usd.likely < bar]
 
     @property
     def distinct(self) -> list[Choice]:
@@ -74,7 +72,7 @@ class Shortlist:
 
 
 def _repeats(one: Choice, other: Choice) -> bool:
-    is_alike = (one.offer.gpu, one.serving.job.layout.size) == (other.offer.gpu, other.serving.job.layout.size)
+    is_alike = (one.offer.gpu, one.serving.replica_gpus) == (other.offer.gpu, other.serving.replica_gpus)
     return is_alike and other.offer.gpus < one.offer.gpus and other.offer.usd_per_gpu_hour <= one.offer.usd_per_gpu_hour
 
 
@@ -83,10 +81,10 @@ def _in_order(choices: Sequence[Choice]) -> list[Choice]:
 
 
 def _best(choices: Sequence[Choice]) -> Choice:
-    """Return the cheapest. Of those that cost about the same, a safe one comes first, and then a small one."""
+    """Return the cheapest. Of those that cost about the same, one that is safe, rented and small comes first."""
     least = min(one.usd.likely for one in choices)
     level = [one for one in _in_order(choices) if one.usd.likely <= SAME_COST * least]
-    return min(level, key=lambda one: (not one.serving.is_safe, one.offer.gpus))
+    return min(level, key=lambda one: (not one.serving.is_safe, one.offer.way != "rent", one.offer.gpus))
 
 
 def _of_each_type(choices: Sequence[Choice]) -> list[Choice]:

@@ -12,6 +12,7 @@ from ..plugins.plugin_utils.files import read_text, write_text
 from ..plugins.plugin_utils.records.keys import digest
 from ..sweep.inputs import portable
 from .choices import Choice
+from .question import Question
 from .selection import Shortlist
 
 _HEADING = "# Written by `rentbench shortlist`, which replaces this file only while it is unchanged ({}).\n"
@@ -26,11 +27,10 @@ def refuse_to_replace(path: Path) -> None:
             raise InputError(f"--out {path}: it has your own changes, which would be lost. Choose another name.")
 
 
-def write(path: Path, settings: dict[str, Any], shortlist: Shortlist) -> None:
-    """Write a study. The paths in its `settings` start at the working folder."""
+def write(path: Path, question: Question, shortlist: Shortlist) -> None:
     shift = Path(os.path.relpath(Path.cwd(), path.parent.resolve()))
-    estimates = {"estimates": _estimates(shortlist).model_dump(exclude_defaults=True)}
-    body = _ESTIMATES.join(map(_as_yaml, (portable(settings, shift), estimates)))
+    estimates = {"estimates": _estimates(question, shortlist).model_dump(exclude_defaults=True)}
+    body = _ESTIMATES.join(map(_as_yaml, (portable(question.settings, shift), estimates)))
     write_text(path, _HEADING.format(digest(body)) + body)
 
 
@@ -38,11 +38,15 @@ def _as_yaml(settings: dict[str, Any]) -> str:
     return yaml.safe_dump(settings, sort_keys=False, default_flow_style=None, allow_unicode=True, width=200)
 
 
-def _estimates(shortlist: Shortlist) -> Estimates:
+def _estimates(question: Question, shortlist: Shortlist) -> Estimates:
     job = shortlist.choices[0].serving.job
-    machines = list(map(_machine, shortlist.distinct))
-    workload, objective = job.settings.workload.label, job.settings.objective
-    return Estimates(model=job.model.id, workload=workload, objective=objective, machines=machines)
+    return Estimates(
+        model=job.model.id,
+        workload=job.settings.workload.label,
+        objective=job.settings.objective,
+        demand=question.needs.demand.peak if question.needs.demand else None,
+        machines=list(map(_machine, shortlist.distinct)),
+    )
 
 
 def _machine(choice: Choice) -> EstimatedMachine:
@@ -50,9 +54,10 @@ def _machine(choice: Choice) -> EstimatedMachine:
     return EstimatedMachine(
         offer=choice.offer.id,
         gpus=choice.offer.gpus,
-        replica_gpus=choice.serving.job.layout.size,
+        replica_gpus=choice.serving.replica_gpus,
         requests_s=likely,
         at_best=high,
         price=choice.offer.usd_per_gpu_hour,
         source=str(choice.offer.source or ""),
+        provider=choice.offer.provider,
     )

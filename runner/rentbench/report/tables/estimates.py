@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from ...analysis.estimates import Checked, Hindsight, Untried
-from ...plugins.plugin_utils.config.offers import gpu_of, offer_title
+from ...plugins.plugin_utils.config.offers import offer_title
 from ..wording.amounts import NO_FIGURE, amount, listing, money, styled, unit_price
 from ..wording.names import entry_name, heading
 from .table import Section, Table, Value
@@ -43,7 +43,8 @@ def _error(checked: Checked) -> str:
     name = entry_name(checked.entry)
     if not checked.is_met:
         return f"{name} missed the objective"
-    difference = f"{abs(checked.ratio - 1):.0%} {'more' if checked.ratio > 1 else 'less'}"
+    percent = round(100 * (checked.ratio - 1))
+    difference = f"{abs(percent):,}% {'more' if percent > 0 else 'less'}" if percent else "the same"
     return f"{name} served {difference} ({'within' if checked.is_in_range else 'outside'} its range)"
 
 
@@ -54,9 +55,10 @@ def _left_open(hindsight: Hindsight) -> str:
     first, is_monthly = rivals[0].machine, bool(hindsight.sizing.demand)
     named = [_rival(one, is_monthly=is_monthly) for one in rivals[:MOST_NAMED]]
     named += [_machine(one) for one in rivals[MOST_NAMED:]]
+    provider = f" --provider {first.provider}" if first.provider else ""
     return (
         f"Not tried, and by estimate could still win: {'; '.join(named)}."
-        f" To try the first, run the study again with --rent {gpu_of(first.offer)}:{first.gpus}."
+        f" To try the first, run the study again with --rent {first.gpu}:{first.gpus}{provider}."
     )
 
 
