@@ -78,6 +78,19 @@ def _hub_blobs(path: Path) -> set[Path]:
     return set()
 
 
+def _rights_in_a_tree(mode: int) -> int:
+    return READ | ENTER if mode & stat.S_IXUSR else READ
+
+
+def _is_open_file(entry: os.DirEntry[str]) -> bool:
+    """Return whether this is a file that needs no change. An engine has some 50,000, so this avoids pathlib."""
+    try:
+        mode = entry.stat(follow_symlinks=False).st_mode
+    except OSError:
+        return False
+    return stat.S_ISREG(mode) and mode & stat.S_IRWXO == _rights_in_a_tree(mode) and not acl.has_list(entry.path)
+
+
 class _Access:
     def __init__(self, uid: int, closed: set[Path], own: set[Path]) -> None:
         self._uid, self._closed, self._own = uid, closed, own
@@ -224,10 +237,11 @@ class _Access:
             if stat.S_ISLNK(found.st_mode):
                 yield path
                 return
-            self._set_rights(path, READ | ENTER if found.st_mode & stat.S_IXUSR else READ)
+            self._set_rights(path, _rights_in_a_tree(found.st_mode))
             if stat.S_ISDIR(found.st_mode) and self._is_fixed(path):
-                for entry in path.iterdir():
-                    yield from self._open_all(entry)
+                for entry in list(os.scandir(path)):
+                    if not _is_open_file(entry):
+                        yield from self._open_all(path / entry.name)
         except OSError as error:
             if error.errno == errno.ENOTSUP and not acl.rights(Path(error.filename), self._uid) & READ:
                 raise

@@ -49,6 +49,14 @@ def add_entry(path: Path, uid: int, given: int) -> None:
     _write(path, entries)
 
 
+def has_list(path: str) -> bool:
+    try:
+        os.getxattr(path, _ATTRIBUTE)
+    except OSError:
+        return False
+    return True
+
+
 def has_entry(path: Path, uid: int) -> bool:
     return (_USER, uid) in _read(path)
 
