@@ -123,7 +123,7 @@ class OwnReplicas:
             kv_folder.empty(Path(self._servers.kv_folder), engine_user.find(self.home))
 
     def replicas_alive(self) -> bool:
-        return Supervisor(self.home).running().keys() >= set(self.serving.names)
+        return Supervisor(self.home).running(*self.serving.names).keys() >= set(self.serving.names)
 
     def log(self, replica: int) -> str:
         """The log of a prefill replica on another host stays there."""

@@ -43,7 +43,7 @@ def _work(request: BenchRequest) -> tuple[object, ...]:
 
 
 def poll(home: Home, request: BenchRequest) -> Reply:
-    running = "bench" in Supervisor(home).running()
+    running = "bench" in Supervisor(home).running("bench")
     status = state.load(home, "bench-status", BenchStatus) or BenchStatus()
     if running:
         return Reply(done=False, progress=status.progress)

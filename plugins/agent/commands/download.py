@@ -35,7 +35,7 @@ def begin(home: Home, request: DownloadRequest) -> bool:
 
 def poll(home: Home, request: DownloadRequest) -> Reply:
     wanted = queue_of(request)[0]
-    running = "download" in Supervisor(home).running()
+    running = "download" in Supervisor(home).running("download")
     if wanted.complete or not request.wait:
         return Reply(result={"path": str(wanted.folder), "commit": wanted.marker.get("commit")})
     if not running:

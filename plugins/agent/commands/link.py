@@ -33,7 +33,7 @@ def begin(home: Home, request: LinkRequest) -> bool:
 
 
 def poll(home: Home, request: LinkRequest) -> Reply:
-    if "link" in Supervisor(home).running():
+    if "link" in Supervisor(home).running("link"):
         return Reply(done=False, progress="checking the team's link")
     outcome = state.load(home, "team-link", LinkOutcome) or LinkOutcome()
     link = outcome.link

@@ -25,7 +25,7 @@ def begin(home: Home, request: PullRequest) -> bool:
 
 
 def poll(home: Home, request: PullRequest) -> Reply:
-    running, digest = "pull" in Supervisor(home).running(), home.read("images").get(request.image, "")
+    running, digest = "pull" in Supervisor(home).running("pull"), home.read("images").get(request.image, "")
     if digest or not request.wait:
         return Reply(result={"image": pinned(request.image, digest)})
     status, output = home.read("pull"), tail(home.log("pull"))

@@ -62,10 +62,17 @@ class Supervisor:
             return None
         return pid
 
-    def running(self) -> dict[str, int]:
-        """The programs that are alive, and their process ids."""
-        programs = self._call("getAllProcessInfo") if self.pid() else None
-        return {program["name"]: program["pid"] for program in programs or () if program["statename"] in _ALIVE}
+    def running(self, *among: str) -> dict[str, int]:
+        """Return the programs that are alive, and their process ids.
+
+        A caller that polls names those that it cares for, since asking for all takes several times as much CPU time.
+        """
+        try:
+            named = [self._call("getProcessInfo", _address(program)) for program in among]
+            programs = named or self._call("getAllProcessInfo") or []
+        except OSError:
+            return {}
+        return {one["name"]: one["pid"] for one in programs if one and one["statename"] in _ALIVE}
 
     def launch(self) -> bool:
         """Start supervisord unless it is up. Returns whether it had to."""
@@ -100,7 +107,7 @@ class Supervisor:
         alive = self.running().keys() & set(programs)
         for program in alive:
             self._call("stopProcess", _address(program), False)
-        if not wait_for(lambda: not alive & self.running().keys(), 120):
+        if not wait_for(lambda: not alive or not self.running(*alive), 120):
             raise AgentError(f"{', '.join(sorted(alive))} outlived SIGKILL. Ask the provider to restart the machine.")
         return bool(alive)
 

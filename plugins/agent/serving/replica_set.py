@@ -74,9 +74,10 @@ def processes(home: Home) -> list[psutil.Process]:
     """Everything that replicas run as the login. Engine cores and workers outlive a server that was killed."""
     groups = {str(path.parent.resolve()): path.read_text() for path in home.prefix.glob("run/replica-*/group")}
     found = []
-    for process in psutil.process_iter(["cwd"]):
-        with contextlib.suppress(ProcessLookupError):
-            if process.info["cwd"] in groups and groups[process.info["cwd"]] == str(os.getpgid(process.pid)):
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError, psutil.Error):
+            group = str(os.getpgid(pid))  # this comes first, since it is far cheaper to ask for
+            if group in groups.values() and groups.get((process := psutil.Process(pid)).cwd()) == group:
                 found.append(process)
     return found
 

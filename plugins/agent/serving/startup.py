@@ -55,8 +55,8 @@ def start(home: Home, serving: Serving) -> None:
 
 def check(home: Home, timeout_s: int) -> Serving:
     """A replica is ready after a real completion: /health is 200 on an engine that dies at its first request."""
-    serving, running = state.require(home, "serving", Serving), Supervisor(home).running()
-    servers = serving.requested
+    serving = state.require(home, "serving", Serving)
+    servers, running = serving.requested, Supervisor(home).running(*serving.names)
     shared_memory.note(home, (process.pid for process in replica_set.processes(home)), servers.engine)
     time_left = serving.since + timeout_s - time.time()
     for name, replica, engine in zip(serving.names, servers.replicas, replica_set.engines(servers), strict=True):

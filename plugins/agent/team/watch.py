@@ -55,7 +55,7 @@ class OwnPart:
         serving = self.serving()
         if not serving:
             return f"The replicas on host {self.host} were stopped." if self.has_begun else None
-        running = Supervisor(self.home).running()
+        running = Supervisor(self.home).running(*serving.names)
         ended = [name for name in serving.names if name not in running]
         if not ended or time.time() <= serving.since + START_S:
             return None
