@@ -12,6 +12,7 @@ import yaml
 from ..errors import InputError
 from ..files import read_text
 from .money import PriceSource
+from .yaml_text import QuickLoader
 
 if TYPE_CHECKING:
     from .model_shape import ModelShape
@@ -57,7 +58,7 @@ class GpuType:
         return PriceSource(*self.price_source) if is_built_in else None
 
 
-class _VariablesLoader(yaml.SafeLoader):
+class _VariablesLoader(QuickLoader):
     """Skips values with Ansible's tags, such as !vault. Users may keep their own variables in the catalogue's files."""
 
 

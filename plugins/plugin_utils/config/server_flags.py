@@ -16,6 +16,7 @@ import yaml
 
 from ..records.keys import DEFAULT_ENGINE
 from .flags import Flags
+from .yaml_text import QuickLoader
 
 _ENGINES = Path(__file__).parents[1] / "engines"
 
@@ -134,7 +135,8 @@ def _candidates(table: FlagTable, spelling: str) -> frozenset[Meaning]:
 def tables() -> dict[str, FlagTable]:
     """Return each engine's table by its name. The default engine's is first."""
     paths = sorted(_ENGINES.glob("*/flags.yml"), key=lambda path: (path.parent.name != DEFAULT_ENGINE, path))
-    return {path.parent.name: FlagTable(path.parent.name, **yaml.safe_load(path.read_bytes())) for path in paths}
+    fields = {path.parent.name: yaml.load(path.read_bytes(), QuickLoader) for path in paths}
+    return {engine: FlagTable(engine, **table) for engine, table in fields.items()}
 
 
 def owner(flag: str, but_for: str) -> FlagTable | None:

@@ -5,7 +5,7 @@ Each error starts with its line number. The caller puts the name of the file or 
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import yaml
 
@@ -16,6 +16,12 @@ from ..files import MIB
 MAX_NODES = 100_000
 MAX_CHARACTERS = 2 * MIB
 MAX_DIGITS = 1000
+
+# For rentbench's own files, which need none of these limits. PyYAML has the loader in C only if it found libyaml.
+if TYPE_CHECKING:
+    QuickLoader = yaml.SafeLoader
+else:
+    QuickLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 class _Loader(yaml.SafeLoader):

@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from ...plugins.plugin_utils.config.yaml_text import QuickLoader
 from .amounts import NO_FIGURE, amount, capital, fixed, listing, money, styled, unit_price, wait
 
 Figures = Mapping[str, Any]
@@ -31,7 +32,7 @@ _BLANK = re.compile(r"\{([\w.]+):?(\w*)\}")
 
 @cache
 def rules() -> dict[str, dict[str, list[Rule]]]:
-    return dict(yaml.safe_load(files(__package__).joinpath("sentences.yml").read_bytes()))
+    return dict(yaml.load(files(__package__).joinpath("sentences.yml").read_bytes(), QuickLoader))
 
 
 def say(part: str, figures: Figures, *, brief: bool = False) -> list[str]:
