@@ -30,7 +30,8 @@ def python(say: Callable[[str], None] = print) -> Path:
 def _install(folder: Path) -> None:
     index = os.environ.get("PIP_INDEX_URL")  # which uv does not read
     environment = ({"UV_DEFAULT_INDEX": index} if index else {}) | dict(os.environ)
-    options = ["--quiet", "--compile-bytecode", f"--python={folder}", f"--requirements={PINS.name}"]
+    # Most of its files are never imported, so none is compiled ahead.
+    options = ["--quiet", f"--python={folder}", f"--requirements={PINS.name}"]
     for argv, cwd in (
         ([sys.executable, "-m", "venv", "--clear", "--without-pip", str(folder)], COLLECTION),
         ([sys.executable, "-m", "plugins.module_utils.index", str(folder)], COLLECTION),  # fetches uv
