@@ -82,7 +82,7 @@ $(VENV)/.runner $(VENV)/.dev: $(VENV)/.%: requirements/%.txt pyproject.toml | $(
 	@touch $@
 
 # What the tests need from the distribution: a browser, a spreadsheet, and real hosts to provision, with their volumes.
-SYSTEM_PACKAGES := bindfs chromium debootstrap iproute2 libreoffice-calc-nogui openssh-client rsync systemd-container
+SYSTEM_PACKAGES := bindfs chromium iproute2 libreoffice-calc-nogui mmdebstrap openssh-client rsync systemd-container
 SUDO := $(if $(filter 0,$(shell id -u)),,sudo)
 $(VENV)/.system: Makefile | $(VENV)/bin/uv
 	dpkg -s $(SYSTEM_PACKAGES) >/dev/null 2>&1 || { $(SUDO) apt-get update -qq && \

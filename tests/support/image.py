@@ -16,6 +16,8 @@ from . import quick_python
 CACHE = Path("/var/tmp/rentbench-tests")
 STANDIN_PYTHON = PurePath("/usr/lib/standin/python")  # runs the stand-in programs, and Ansible does not look there
 _PACKAGES = "systemd,systemd-sysv,dbus,openssh-server,sudo,iproute2,procps"
+_ARCHIVE = "http://deb.debian.org/debian"
+_MERGED_USR = "--hook-dir=/usr/share/mmdebstrap/hooks/merged-usr"  # or Debian 12 would need all of Perl for that
 
 # The bare one has no Python, no certificates and no package lists, like a provider's smallest image.
 System = Literal["debian12", "debian13-bare"]
@@ -72,17 +74,19 @@ def overlay(layers: Sequence[Path], changes: Path, target: Path) -> contextlib.A
     return mounted(["mount", "-t", "overlay", "-o", options, "disk"], target)
 
 
-def bootstrap(folder: Path, suite: str, packages: str) -> None:
-    command = ["debootstrap", "--variant=minbase", f"--include={packages}", suite, str(folder)]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
+def bootstrap(folder: Path, suite: str, packages: str, *options: str) -> None:
+    """Install a minimal Debian, with its package lists. debootstrap would take three times as long."""
+    command = ["mmdebstrap", "--variant=minbase", f"--include={packages}", "--skip=cleanup/apt/lists", *options]
+    command += [f"--aptopt={line}" for line in _apt_settings()]
+    done = subprocess.run([*command, suite, folder, _ARCHIVE], capture_output=True, text=True, check=False)
     if done.returncode:
-        raise RuntimeError(f"debootstrap failed:\n{done.stdout[-2000:]}{done.stderr}")
-    for package in (folder / "var/cache/apt/archives").glob("*.deb"):
-        package.unlink()
+        raise RuntimeError(f"mmdebstrap failed:\n{done.stderr[-2000:]}")
+    (folder / "etc/apt/apt.conf.d/99mmdebstrap").unlink()
+    (folder / "var/lib/apt/extended_states").unlink()  # so that apt never takes a package for one that may go
 
 
 def _debian12(folder: Path) -> None:
-    bootstrap(folder, "bookworm", f"{_PACKAGES},python3,python3-apt,ca-certificates")
+    bootstrap(folder, "bookworm", f"{_PACKAGES},python3,python3-apt,ca-certificates", _MERGED_USR)
 
 
 def _debian13_bare(folder: Path) -> None:
@@ -101,14 +105,18 @@ def _debian13_bare(folder: Path) -> None:
     subprocess.run(["chroot", folder, "sh", "-ec", unpack], check=True)
 
 
-def _configure_apt(root: Path) -> None:
+def _apt_settings() -> list[str]:
     settings = subprocess.check_output(["apt-config", "dump"], text=True).splitlines()
     network = [line for line in settings if line.startswith(("Acquire::Check-", "Acquire::http"))]
-    (root / "etc/apt/apt.conf.d/90tests").write_text("\n".join([*network, 'Acquire::Languages "none";', ""]))
+    return [*network, 'Acquire::Languages "none";']
+
+
+def _configure_apt(root: Path) -> None:
+    (root / "etc/apt/apt.conf.d/90tests").write_text("\n".join([*_apt_settings(), ""]))
 
 
 def debian(system: System = "debian12") -> Path:
-    return cached(system, _debian12 if system == "debian12" else _debian13_bare)
+    return cached(f"{system}-{digest([Path(__file__)])}", _debian12 if system == "debian12" else _debian13_bare)
 
 
 def bytecode_option() -> str:
