@@ -1,18 +1,19 @@
 """Make vLLM start sooner. Python imports this first in the installation that the tests share, and nowhere else.
 
-Most of a tiny model's start is spent on importing vLLM, once in each of its processes. So garbage is collected less
-often, a model's class is inspected in the process that asks, and engines and workers are forked. That is the default
-of VLLM_WORKER_MULTIPROC_METHOD, which the CPU build overrules. tests/real/test_fresh_host.py runs vLLM without any of
+Most of a tiny model's start is spent on importing vLLM, once in each of its processes. So imports are made cheaper, a
+model's class is inspected in the process that asks, and engines and workers are forked. That is the default of
+VLLM_WORKER_MULTIPROC_METHOD, which the CPU build overrules. tests/real/test_fresh_host.py runs vLLM without any of
 these changes.
 """
 
-import gc
 import multiprocessing
 import os
 import pickle
 import subprocess
 import sys
 from pathlib import Path
+
+import quick_imports
 
 _get_context, _run = multiprocessing.get_context, subprocess.run
 
@@ -32,7 +33,7 @@ def run(args, *more, **options):
     return subprocess.CompletedProcess(args, 0)
 
 
-gc.set_threshold(100_000)
+quick_imports.apply()
 subprocess.run = run
 if "NEVER_FORK" not in os.environ:  # a forked engine keeps its API server's port open when that is killed
     multiprocessing.get_context = get_context

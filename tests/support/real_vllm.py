@@ -26,7 +26,7 @@ TINY = "rentbench/tiny-2-layers"
 BRIEF = {"workload": {"input_len": 32, "output_len": 16}, "concurrency": 4, "min_duration_s": 0}
 
 _LOCAL = {"ansible_connection": "local", "ansible_python_interpreter": sys.executable}
-_QUICK_START = Path(__file__).with_name("quick_start.py")
+_QUICK_START = [Path(__file__).with_name(name) for name in ("quick_start.py", "quick_imports.py")]
 _INSTALLED = ("bin/*", "cache/uv", "client", "nginx/nginx", "tools", "vllm/*")
 _INSTALLERS = ("plugins/action/venv.py", *(f"roles/{role}/**/*" for role in ("nginx", "runtime", "vllm")))
 # vLLM imports a model's class to inspect it, unless this folder has the answer.
@@ -37,7 +37,7 @@ _MODEL_INFOS = "cache/replica-{}/vllm/modelinfos"
 def installation():
     """Return a provisioned prefix in which nothing runs. It is made again when the roles would not accept it."""
     sources = [path for pattern in _INSTALLERS for path in ROOT.glob(pattern)]
-    return image.cached(f"real-vllm-{image.digest([_QUICK_START, *sources])}", _provision)
+    return image.cached(f"real-vllm-{image.digest([*_QUICK_START, *sources])}", _provision)
 
 
 def _provision(prefix):
@@ -51,7 +51,8 @@ def _provision(prefix):
     # Runs on this computer leave bytecode here. With the mark, each host's engines would compile it all again.
     for mark in prefix.glob(f"vllm/*/{engine_account.UNCOMPILED}"):
         mark.unlink()
-    shutil.copy(_QUICK_START, packages)
+    for path in _QUICK_START:
+        shutil.copy(path, packages)
     (packages / "quick_start.pth").write_text("import quick_start\n")
 
 
