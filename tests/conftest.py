@@ -27,8 +27,10 @@ def _own_state_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _ansible_reuses_its_work(tmp_path_factory):
-    os.environ["ANSIBLE_CALLBACK_PLUGINS"] = str(Path(__file__).parent / "support/callbacks")
+def _commands_reuse_their_work(tmp_path_factory):
+    support = Path(__file__).parent / "support"
+    os.environ["ANSIBLE_CALLBACK_PLUGINS"] = str(support / "callbacks")
+    os.environ["PYTHONPATH"] = str(support / "quick_controller")
     os.environ["RENTBENCH_TEST_PACKED"] = str(tmp_path_factory.mktemp("packed"))
 
 
