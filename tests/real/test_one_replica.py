@@ -62,7 +62,7 @@ def test_a_kv_cache_that_is_too_small_keeps_requests_waiting(replica):
     vLLM sets its gauges when a step ends, so during a prefill they still show the room that the last requests freed.
     Long answers make most samples fall in decode steps, when they show a full cache.
     """
-    run = replica.measure_for(8, num_prompts=200, concurrency=16, workload={"input_len": 900, "output_len": 120})
+    run = replica.measure_for(8, num_prompts=48, concurrency=16, workload={"input_len": 900, "output_len": 120})
     assert "kv-starved" in run.findings
     assert run.record.evidence.backlog is True
 

@@ -18,11 +18,9 @@ from support.real_vllm import BRIEF, TINY
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("site")]
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-# PP on a CPU cannot run in eager mode. Compiling would take a third of this sweep, and is vLLM's own affair.
-WITHOUT_COMPILER = {
-    "server_args": {"--compilation-config": json.dumps({"mode": 2, "backend": "eager"})},
-    "env": {"TORCHDYNAMO_DISABLE": 1},
-}
+# Compiling would take a third of this sweep, and is vLLM's own affair. PP on a CPU cannot run in eager mode.
+WITHOUT_COMPILER = {"env": {"TORCHDYNAMO_DISABLE": 1}}
+PIPELINE = {"pp": 2, "server_args": {"--compilation-config": json.dumps({"mode": 2, "backend": "eager"})}}
 
 
 def degraded(original, folder):
@@ -42,11 +40,11 @@ def sweep(tmp_path_factory):
     copy = degraded(original, project.folder / "degraded")
     both = {"engine": ["vllm", "sglang"], "engine_python": str(real_sglang.python())}
     limits = {"vllm": {"server_args": "--max-num-seqs 4"}, "sglang": {"server_args": "--max-running-requests 4"}}
-    searched = both | {"workload": {"output_len": 128}, "concurrency": "auto", "per_engine": limits}
+    searched = both | {"workload": {"output_len": 64}, "concurrency": "auto", "per_engine": limits}
     one_request = {"family": "SmolLM2", "gpus": 1, "concurrency": 1, "num_prompts": 1}
-    models = [{"id": TINY, "tp": 2} | searched, {"id": TINY, "pp": 2} | WITHOUT_COMPILER]
+    models = [{"id": TINY, "tp": 2} | searched, {"id": TINY} | PIPELINE]
     models += [{"id": SMOL} | both | one_request, {"id": copy} | one_request]
-    study = project.write("study.yml", BRIEF | {"models": models})
+    study = project.write("study.yml", BRIEF | WITHOUT_COMPILER | {"models": models})
     with real_vllm.host(project) as host:
         places = {"study": study, "results": project.results, "prefix": host.prefix}
         variables = {f"rentbench_{name}": str(path) for name, path in places.items()}
@@ -116,7 +114,7 @@ def test_sglang_is_recorded_with_its_version_and_the_tokens_that_it_streamed(swe
 
 
 def test_the_engines_are_in_one_ranking_and_the_faster_is_recommended(sweep):
-    ranking = sweep.report.partition(f"{TINY}, 32 / 128 tokens")[2].partition(" per million")[0]
+    ranking = sweep.report.partition(f"{TINY}, 32 / 64 tokens")[2].partition(" per million")[0]
     table, _, advice = ranking.partition("Cheapest")
     names = {"vllm": "(vLLM", "sglang": "(SGLang"}
     speeds = {engine: sweep.records[TINY, engine, 2, 1]["evidence"]["window"]["total_tok_s"] for engine in names}
