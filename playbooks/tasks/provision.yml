@@ -75,9 +75,10 @@
     name: rentbench.gpu.vllm
   vars:
     vllm_device: "{{ rentbench_plan.device }}"
+    vllm_version: "{{ __vllm_version }}"
   loop: "{{ rentbench_plan.vllm_versions }}"
   loop_control:
-    loop_var: vllm_version
+    loop_var: __vllm_version
 
 - name: Install the load client, where no vLLM has brought it
   ansible.builtin.import_role:
