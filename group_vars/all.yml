@@ -72,6 +72,7 @@ catalogue_models:
       expert_layers: 89
       unsplit_gb: 0.146
       unused_gb: 6.88
+      draft_layers: 1
       bytes_each: 1
       active_billions: 32.8
   QuantTrio/Qwen3-Coder-30B-A3B-Instruct-AWQ:
@@ -147,6 +148,7 @@ catalogue_models:
       expert_layers: 58
       unsplit_gb: 1.136
       unused_gb: 15.229
+      draft_layers: 1
       bytes_each: 1
       active_billions: 36.518
   Qwen/Qwen3.6-27B-FP8:

@@ -38,6 +38,11 @@ def test_vllm_accepts_every_server_of_the_shipped_studies(build, start, gpu):
     assert {"--kv-transfer-config", "--disable-custom-all-reduce", "--kv-cache-dtype", "--data-parallel-size"} <= words
     assert "--enable-scale-out" in words and any("kv_producer" in word for word in words)
     assert gpu != "h100" or {"--nnodes", "--headless"} <= words
+    tried = servers.tried(gpu, str(build.prefix), build.machine.host.base_port)
+    added = " ".join(word for command in tried for word in command["argv"])
+    assert all(part in added for part in ("--api-server-count", "--stream-interval", '"ngram"', "--kv-cache-dtype fp8"))
+    assert gpu != "h200" or '"mtp"' in added
+    commands += tried
     refused = [(command, error) for command, error in zip(commands, start(gpu, commands), strict=True) if error]
     assert not refused, f"{len(refused)} of {len(commands)} were refused. The first:\n{refused[0][0]}\n{refused[0][1]}"
 
@@ -52,6 +57,11 @@ def test_vllm_refuses_wrong_flags_values_and_variables(build, start):
     wrong = {
         "unrecognized arguments: --swap-space": (["--swap-space", "4"], {}),
         "input_value='fp7'": (["--kv-cache-dtype", "fp7"], {}),
+        "prompt_lookup_min=6": (
+            ["-sc", '{"method":"ngram","num_speculative_tokens":3,"prompt_lookup_min":6,"prompt_lookup_max":5}'],
+            {},
+        ),
+        "stream_interval": (["--stream-interval", "0"], {}),
         "gpu_memory_utilization": (["--gpu-memory-utilization", "1.5"], {}),
         "must be divisible": (["-tp", "5", "-pp", "1"], {"CUDA_VISIBLE_DEVICES": "0,1,2,3,4"}),
         "available GPUs": (["-tp", "2", "-pp", "1"], {"CUDA_VISIBLE_DEVICES": "0"}),

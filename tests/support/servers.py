@@ -2,7 +2,8 @@
 
 import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 from rentbench.control import inventory
@@ -13,6 +14,10 @@ from rentbench.plugins.plugin_utils.config.variable_names import OTHERS
 from rentbench.plugins.plugin_utils.engines import known
 from rentbench.plugins.plugin_utils.engines.replicas import replicas
 from rentbench.plugins.plugin_utils.engines.vllm import serving
+from rentbench.plugins.plugin_utils.planning import setting_choice
+from rentbench.plugins.plugin_utils.planning.job import Job
+from rentbench.plugins.plugin_utils.planning.plan import PlannedCell
+from rentbench.plugins.plugin_utils.records.tried import SETTINGS
 from rentbench.plugins.plugin_utils.scheduling import orders
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.plugins.plugin_utils.scheduling.next_step import Measure
@@ -114,6 +119,39 @@ def shipped(gpu: str, prefix: str, port: int, engine: str = "vllm") -> list[dict
     return list(found.values())
 
 
+def tried(gpu: str, prefix: str, port: int) -> list[dict[str, Any]]:
+    """The same for the settings that --tune may add, with one replica of each host, and each model's layout once."""
+    found, hosts = {}, ("box", "twin")
+    for study in sorted(ROOT.glob("studies/*.yml")):
+        flags = inventory.Overrides.parse(str(study), ROOT / "results/never-written", tune=True)
+        every = {host: {"group_names": [gpu], "rentbench_port": port} | flags.variables for host in hosts}
+        plans = {host: HostPlan.of(host, variables | {OTHERS: every}) for host, variables in every.items()}
+        cells = plans["box"].probed(probes.sound(MACHINES[gpu][0], prefix=prefix)).cells
+        for cell, job in ((cell, job) for cell in cells if cell.fits for job in _with_settings(cell)):
+            replica = replace(job.layout, gpus=job.layout.size)
+            found.setdefault(
+                (job.model.id, replica, job.settings.kv_cache, job.setup.tried.settings), (job, cell, plans)
+            )
+    return [
+        {"argv": first.argv, "env": first.env, "path": f"{prefix}/configs/{job.model.id}"}
+        for job, cell, plans in found.values()
+        for first, *_ in _of_step(Measure(job, cell), plans, prefix)
+    ]
+
+
+def _with_settings(cell: PlannedCell) -> Iterator[Job]:
+    """Each layout with each setting that it can take on real text, alone and together with all that go with it."""
+    for layout in filter(setting_choice.is_tuned, cell.jobs):
+        stacked = layout
+        for setting in SETTINGS:
+            has_layers = setting != "draft-layers" or (layout.shape and layout.shape.weights.draft_layers)
+            if has_layers and layout.server.flags_for(setting):
+                yield layout.with_setting(setting)
+                stacked = stacked.with_setting(setting) if stacked.server.flags_for(setting) else stacked
+        if stacked is not layout:
+            yield stacked
+
+
 _AWQ = {"quant_method": "awq", "bits": 4, "group_size": 128, "version": "gemm", "zero_point": True}
 _GLM = {"architectures": ["Glm4MoeForCausalLM"], "model_type": "glm4_moe", "first_k_dense_replace": 1}
 _QWEN_MOE = {"architectures": ["Qwen3MoeForCausalLM"], "model_type": "qwen3_moe", "quantization_config": _AWQ}
@@ -172,6 +210,8 @@ def model_files() -> dict[str, str]:
             if shape.experts:
                 count = "n_routed_experts" if "Qwen" not in model else "num_experts"
                 config |= {count: shape.experts, "moe_intermediate_size": shape.expert_width, "num_experts_per_tok": 8}
+            if shape.weights.draft_layers:
+                config["num_nextn_predict_layers"] = shape.weights.draft_layers
             files["config.json"] |= config | _FAMILIES[model]
         texts |= {f"{model}/{name}": json.dumps(content) for name, content in files.items()}
     return texts

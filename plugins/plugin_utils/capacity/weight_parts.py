@@ -7,6 +7,7 @@ from ..config.model_shape import Layer, ModelShape, Weights
 from .config_keys import Config, normalised
 
 GB = 1e9
+LEAST_DRAFT_SHARE = 0.5  # of their expected size, by which a checkpoint shows that it has its draft layers
 # Families whose feed-forward layers have two matrices. The others have a third, which is the gate.
 _UNGATED = (
     *("bloom", "falcon", "gpt2", "gpt_bigcode", "gpt_neox", "gptj", "mpt", "nemotron", "opt", "phi", "starcoder2"),
@@ -80,7 +81,8 @@ def count(config: Config, shape: ModelShape) -> Weights:
     each = _stated_bytes_each(config) or _likely_bytes_each(config, size, counts)
     plain, fixed = max(2, each), _fixed_bytes(config, counts, each)
     # A quantised copy often leaves out the draft layers that its config still names, so they count only if there.
-    unused = min(_draft_bytes(config, shape, counts, each), max(0, size - fixed - counts.experts * each))
+    drafts = _draft_bytes(config, shape, counts, each)
+    unused = min(drafts, max(0, size - fixed - counts.experts * each))
     latent_inputs = sum(_latent_inputs(config) for layer in shape.stack if layer.attention and layer.attention.latent)
     unsplit = counts.routers * plain + latent_inputs * _mixer_bytes_each(config, each)
     active = counts.others + counts.table + counts.sparse * shape.experts_per_token * counts.one_expert
@@ -91,6 +93,7 @@ def count(config: Config, shape: ModelShape) -> Weights:
         expert_layers=counts.sparse,
         unsplit_gb=round(min(unsplit, size) / GB, 3),
         unused_gb=round(unused / GB, 3),
+        draft_layers=_draft_layers(config) if unused >= LEAST_DRAFT_SHARE * drafts else 0,
         bytes_each=each,
         mxfp4=quantised_groups(config)[0].get("quant_method") == "mxfp4",
         nvfp4=_is_nvfp4(config),
@@ -126,6 +129,11 @@ def _fixed_bytes(config: Config, counts: _Counts, each: float) -> float:
     """Return the size of all but the routed experts and the draft layers."""
     unquantised = (counts.tables + counts.routers) * max(2, each)
     return unquantised + counts.mixers * _mixer_bytes_each(config, each) + counts.dense * each
+
+
+def _draft_layers(config: Config) -> int:
+    named = config.get("num_nextn_predict_layers") or config.get("mtp_num_hidden_layers")
+    return named if isinstance(named, int) else 0
 
 
 def _draft_bytes(config: Config, shape: ModelShape, counts: _Counts, each: float) -> float:

@@ -47,6 +47,7 @@ class Weights:
     expert_layers: int = 0
     unsplit_gb: float = 0  # every GPU of a TP group has these whole
     unused_gb: float = 0  # draft layers, which are loaded only for speculative decoding
+    draft_layers: int = 0  # that the checkpoint has
     bytes_each: float = 2  # of a weight in the linear layers
     mxfp4: bool = False  # the kernels for such experts pad them
     nvfp4: bool = False  # the activations have four bits too, on a GPU that can multiply those

@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # `make test-gpu` places replicas without pydantic
     from ..config.model_shape import ModelShape
     from ..config.settings import Settings
     from ..records.record import Record
+    from ..records.tried import Setting
 
 
 @dataclass(frozen=True)
@@ -153,6 +154,14 @@ class Engine(ABC):
     def layout_flaw(self, settings: Settings, layout: Layout, shape: ModelShape | None) -> str | None:
         """Return why it cannot have a layout that the model allows, with the remedy. A search leaves those out."""
         return None
+
+    def flags_for(self, setting: Setting, platform: Platform) -> Flags:
+        """Return the flags of a setting that --tune may try, or none where the engine cannot take it."""
+        return {}
+
+    def decides(self, setting: Setting, given: Flags) -> bool:
+        """Return whether a study's flags already say something of such a setting."""
+        return False
 
     def warnings(self, layout: Layout, device: str) -> Iterator[str]:
         yield from ()

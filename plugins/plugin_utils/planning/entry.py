@@ -1,13 +1,13 @@
 """What a study asks of one model in one variant, whatever serves it: a host, or a server at a URL."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import TypeVar
 
 from ..capacity import context
-from ..config import distinctions, passages
+from ..config import distinctions, flags, passages
 from ..config.model_shape import ModelShape
 from ..config.settings import Settings, engines_in
 from ..config.study import Model, Study
@@ -34,7 +34,8 @@ class Entry:
     baseline: bool
     settings: Settings
     traffic: ReadTraffic | None = None  # the file that its workload was made from
-    passages: tuple[str, ...] = ()  # on which a build in a family is scored
+    passages: tuple[str, ...] = ()  # on which it is scored, as a build in a family or for a setting that --tune tries
+    variant_args: flags.Flags = field(default_factory=dict)  # the server flags that any of the study's variants has
     distinction: str = ""  # the settings that tell it from another entry of the same model
 
     @property
@@ -141,10 +142,16 @@ def entries(
                 baseline=len(variants) > 1 and variant == variants[0],
                 settings=settings.model_copy(update={"workload": traffic.workload}) if traffic else settings,
                 traffic=traffic,
-                passages=text if model.family else (),
+                passages=text,
+                variant_args=_variant_args(study, engine),
             )
             found.append(entry)
     return found
+
+
+def _variant_args(study: Study, engine: str) -> flags.Flags:
+    layers = (layer for variant in study.variants.values() for layer in (variant, variant.per_engine.get(engine)))
+    return {flag: values for layer in layers if layer for flag, values in layer.server_args.items()}
 
 
 def told_apart(listed: Sequence[AnyEntry], setup_of: Callable[[AnyEntry], Setup]) -> list[AnyEntry]:

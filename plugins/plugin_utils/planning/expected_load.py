@@ -39,6 +39,11 @@ class ExpectedLoad:
         return self._limit if held is None else max(1, min(self._limit, held))
 
     @property
+    def fills_cache(self) -> bool:
+        """Whether the KV cache is expected to be what limits the load."""
+        return self.held is not None and self.held <= min(self._limit - 1, self.highest_concurrency)
+
+    @property
     def sequence_tokens(self) -> float:
         """What one of them takes of the cache, in the engine's own count; 0 if that is unknown.
 

@@ -8,6 +8,7 @@ from ..capacity.layout import Layout
 from ..config import distinctions, flags
 from ..records import keys
 from ..records.record import Setup, StatedLayout, StatedPrefill
+from ..records.tried import Setting, Tried
 from ..search.schedule import Schedule, concurrency_limit
 from . import engine_choice
 from .download import Download
@@ -25,6 +26,13 @@ class Job(Entry):
     prefill: "Job | None" = None  # the separate replicas that read the prompts, as a job on their own machine
     handover: Handover = "none"
     mates: tuple[Machine, ...] = ()  # the other hosts that could be in its team
+    setting: Setting | None = None  # that --tune tries with this job
+    base: "Job | None" = None  # the job that it adds the setting to
+
+    def with_setting(self, setting: Setting) -> "Job":
+        server_args = self.settings.server_args | self.server.flags_for(setting)
+        settings = self.settings.model_copy(update={"server_args": server_args})
+        return replace(self, settings=settings, setting=setting, base=self)
 
     @property
     def download(self) -> Download:
@@ -33,7 +41,7 @@ class Job(Entry):
 
     @cached_property
     def server(self) -> Server:
-        return Server(self, self.machine, self.layout, self.handover)
+        return Server(self, self.machine, self.layout, self.handover, self.base.server if self.base else None)
 
     @property
     def fit(self) -> Fit | None:
@@ -59,7 +67,8 @@ class Job(Entry):
     @property
     def label(self) -> str:
         prefill = f", with {self.setup.prefill.label}" if self.setup.prefill else ""
-        return f"{self.name} on {self.layout.gpus} × {self.machine.gpu} as {self.layout}{prefill}"
+        tried = f", trying {self.setup.tried.label}" if self.setup.tried else ""
+        return f"{self.name} on {self.layout.gpus} × {self.machine.gpu} as {self.layout}{prefill}{tried}"
 
     @cached_property
     def setup(self) -> Setup:
@@ -97,9 +106,19 @@ def _setup(job: Job) -> Setup:
         "kv_cache": job.settings.kv_cache,
         "routing": job.settings.routing,
         "settings": _described(job),
+        "tried": _tried(job),
     }
     setup = job.setup_on(machine.host, machine.gpu, gpus).model_copy(update=served)
     return setup.model_copy(update={"setup": _setup_key(job, setup.cell_key)})
+
+
+def _tried(job: Job) -> Tried | None:
+    if not (job.base and job.setting):
+        return None
+    base = job.base.setup
+    earlier = base.tried or Tried(root=base.setup, base="", settings=(), flags=())
+    added = (*earlier.flags, *job.base.server.flags_for(job.setting))
+    return Tried(root=earlier.root, base=base.setup, settings=(*earlier.settings, job.setting), flags=added)
 
 
 def _stated_prefill(job: Job) -> StatedPrefill | None:
@@ -118,6 +137,8 @@ def _described(job: Job) -> dict[str, str]:
 
 
 def _setup_key(job: Job, cell_key: str) -> str:
+    if job.base:
+        return keys.tried_setup(job.base.setup.setup, flags.words(job.server.args))
     settings, prefill = job.settings, job.prefill
     return keys.setup(
         cell_key,

@@ -9,6 +9,7 @@ from ..capacity.layout import Layout
 from ..capacity.options import EngineOptions
 from ..config import flags
 from ..engines.engine import Engine, Platform
+from ..records.tried import Setting
 from . import engine_choice
 from .entry import Entry, model_context
 from .machine import Machine
@@ -24,6 +25,7 @@ class Server:
     machine: Machine
     layout: Layout
     handover: Handover = "none"
+    base: "Server | None" = None  # the same, without the last setting that --tune has added
 
     @property
     def engine(self) -> Engine:
@@ -32,8 +34,21 @@ class Server:
     @cached_property
     def args(self) -> flags.Flags:
         """Every flag that can move the result, but for the layout's own, spelled as it is passed."""
-        limit = self.fit.state_limit if self.fit and not self._is_fixed else None
-        return self.engine.to_flags(replace(self._own_options, batch_limit=limit), self._stated)
+        return self.engine.to_flags(replace(self._own_options, batch_limit=self._state_limit), self._stated)
+
+    @property
+    def _state_limit(self) -> int | None:
+        """Where a tried setting takes memory that is not modelled, the limit without it still applies."""
+        if self.base and self.fit and self.fit.unchecked:
+            return self.base._state_limit
+        return self.fit.state_limit if self.fit and not self._is_fixed else None
+
+    def flags_for(self, setting: Setting) -> flags.Flags:
+        """Return the flags with which --tune may try a setting. There are none where the study decides it."""
+        stated = self.entry.settings.server_args | self.entry.variant_args
+        if self.options.has_own_config or self.engine.decides(setting, stated):
+            return {}
+        return self.engine.flags_for(setting, self._platform)
 
     @cached_property
     def options(self) -> EngineOptions:

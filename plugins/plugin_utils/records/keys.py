@@ -72,6 +72,11 @@ def setup(
     return digest(*served, client, client_args, kv_cache, store, *extras, *prefill)
 
 
+def tried_setup(base_key: str, server_args: Sequence[str]) -> str:
+    """Return the key of a setup to which --tune has added a setting. It never equals one that a study states."""
+    return digest(base_key, "tried", server_args)
+
+
 def run(setup_key: str, load: int | str, size: int | tuple[int, float], repeat: int) -> str:
     """Return the key of one measurement of a setup, at a concurrency or at a rate, which is text.
 

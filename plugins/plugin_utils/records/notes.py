@@ -9,6 +9,7 @@ from ..errors import InputError
 from ..text import first_problem
 from .keys import DEFAULT_ENGINE
 from .record import Setup
+from .tried import Tried
 
 WANTED, SKIPPED = "plan.json", "skipped.json"
 
@@ -30,12 +31,14 @@ class Skipped(BaseModel, frozen=True):
     traffic_file: str = ""
     layout: str = ""
     settings: str = ""  # those that tell it from another entry of the same model
+    tried: Tried | None = None  # of a setting that --tune was to try
 
     @classmethod
     def of(cls, setup: Setup, reason: str, settings: str = "") -> "Skipped":
         named = setup.model_dump(include={*setup.cell, "engine", "setup", "offer", "traffic_file"})
-        settings = ", ".join(filter(None, (setup.prefill.label if setup.prefill else "", settings)))
-        return cls(**named, reason=reason, workload=setup.workload.label, layout=setup.layout.label, settings=settings)
+        named |= {"workload": setup.workload.label, "layout": setup.layout.label, "tried": setup.tried}
+        parts = setup.prefill.label if setup.prefill else "", settings, setup.tried.label if setup.tried else ""
+        return cls(**named, reason=reason, settings=", ".join(filter(None, parts)))
 
 
 def skipped(folder: Path) -> list[Skipped]:

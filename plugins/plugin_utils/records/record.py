@@ -21,6 +21,7 @@ from pydantic import BaseModel, Field, PositiveInt, SerializerFunctionWrapHandle
 from . import keys
 from .layout_label import layout_label
 from .load import Demand, Rate, load_label
+from .tried import Tried
 from .window import Measure, Window
 from .workload import Workload
 
@@ -212,7 +213,7 @@ class Evidence(BaseModel):
     backlog: bool | None = None  # every replica had requests waiting, so more concurrency would only queue
     answers: list[Answer] | None = None  # to the known questions, of the replica that did worst
     asked_tokens: int = 0  # the most that those questions added to the engines' counts during this run
-    text_score: TextScore | None = None  # of a build in a family, taken before measuring
+    text_score: TextScore | None = None  # taken before measuring, where builds or KV caches are compared
     fills_at: int | None = None  # the concurrency at which the replicas would be just full
     window: Window | None = None  # of a steady run
     sent: Sent | None = None
@@ -248,6 +249,7 @@ class Setup(BaseModel):
     layout: StatedLayout
     prefill: StatedPrefill | None = None
     settings: dict[str, str] | None = None  # the study's other settings that can move the result, by name
+    tried: Tried | None = None  # those of them that --tune has added
     objective: dict[str, float] = {}  # upper limits on the client's figures, such as p99_ttft_ms
     demand: Demand | None = None  # of a workload that is a timed trace
     traffic_file: str = ""  # the name of the workload's file, without its folders
@@ -269,6 +271,12 @@ class Setup(BaseModel):
             prefill=self.prefill.keyed if self.prefill else (),
             engine=self.engine,
         )
+
+    @property
+    def stated_settings(self) -> dict[str, str]:
+        """Its settings without those that --tune has added."""
+        added = self.tried.flags if self.tried else ()
+        return {name: text for name, text in (self.settings or {}).items() if name not in added}
 
     @property
     def helpers(self) -> int:

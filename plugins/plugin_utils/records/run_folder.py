@@ -22,7 +22,15 @@ MAX_RUNS = 50_000  # in one report or one import
 ARRIVING_SHARE = 0.8  # of a batch at a rate. With less, it was mostly its start and its end.
 
 CounterName = Literal[
-    "prompt_tokens", "generation_tokens", "preemptions", "prefix_hits", "external_hits", "computed_tokens", "request_s"
+    "prompt_tokens",
+    "generation_tokens",
+    "preemptions",
+    "prefix_hits",
+    "external_hits",
+    "computed_tokens",
+    "request_s",
+    "draft_tokens",
+    "accepted_tokens",
 ]
 
 

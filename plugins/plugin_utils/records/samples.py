@@ -25,6 +25,8 @@ class ReplicaSeries(TypedDict):
     request_s: NotRequired[Series]  # the time that its finished requests spent in it
     api_server_cpu_s: NotRequired[Series]  # the CPU time of the busiest API server's main thread
     engine_core_cpu_s: NotRequired[Series]  # likewise, of the busiest engine core's
+    draft_tokens: NotRequired[Series]  # that speculation proposed
+    accepted_tokens: NotRequired[Series]  # of those, the ones that the model kept
     deferred: NotRequired[
         Series
     ]  # of the requests that wait, those that wait for a KV cache to arrive and not for room
@@ -88,6 +90,29 @@ def written(replica: ReplicaSeries) -> Series:
         return replica["streamed_tokens"]
     made = replica["generation_tokens"]
     return [None] * len(made) if any(replica.get("steps", ())) else made
+
+
+def in_flight(samples: Samples) -> Series:
+    """Return the requests that all engines held, running or waiting."""
+    engines = [*samples["replicas"], *samples.get("prefill", ())]
+    return _added([series for engine in engines for series in (engine["running"], engine["waiting"])], samples)
+
+
+def under_load(samples: Samples, window_tokens: tuple[int, int] | None = None) -> slice:
+    """Return the samples between the client's start-up and its exit, or those within a steady run's window."""
+    places = []
+    if window_tokens:
+        first, last = window_tokens
+        made = _added([written(replica) for replica in samples["replicas"]], samples)
+        places = [place for place, tokens in enumerate(made) if tokens is not None and first <= tokens <= last]
+    if len(places) < 2:
+        places = [place for place, requests in enumerate(in_flight(samples)) if requests]
+    return slice(places[0], places[-1] + 1) if places else slice(0, 0)
+
+
+def _added(rows: list[Series], samples: Samples) -> Series:
+    columns = zip(*rows, strict=False) if rows else [()] * len(samples["t"])
+    return [None if None in column else sum(filter(None, column)) for column in columns]
 
 
 def transport(tcp_bytes: float, rdma_bytes: float) -> Literal["tcp", "rdma"]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from . import validity
+from .bottlenecks import Bottlenecks
 from .load import Rate
 from .run_folder import StoredRun
 
@@ -27,6 +28,9 @@ class Trial:
     faults: tuple[str, ...] = ()  # the names of the findings that make it invalid
     crashed: bool = False
     machine: str | None = None
+    is_api_server_bound: bool = False
+    idle_cores: float = 0  # of the host, where an API server was the limit
+    is_cache_bound: bool = False
 
     @classmethod
     def of(cls, name: str, run: StoredRun) -> "Trial":
@@ -34,6 +38,8 @@ class Trial:
         timed = window if not record.error else None
         has_slots = record.measure == "steady" and not record.prefill  # a separate prefill holds a part of the load
         slots = (record.provenance.batch_limit or 0) * (record.layout.replicas or 0) if has_slots else 0
+        seen = Bottlenecks(run)
+        is_api_server_bound = seen.is_api_server_bound
         return cls(
             name,
             record.key,
@@ -53,6 +59,9 @@ class Trial:
             faults=faults,
             crashed=record.crashed,
             machine=record.machine,
+            is_api_server_bound=is_api_server_bound,
+            idle_cores=seen.idle_cores if is_api_server_bound else 0,
+            is_cache_bound=seen.is_cache_bound,
         )
 
     @property

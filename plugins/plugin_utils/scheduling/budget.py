@@ -50,6 +50,17 @@ def for_step(
     return allowed and (seconds_left, allowed[1])  # however slow its start was, it may still give the only answer
 
 
+def for_setting(
+    seconds_left: float, step: Measure, reserved_s: float, trials: Sequence[Trial], experience: Experience
+) -> tuple[float, float] | None:
+    """Return the `allowance` of a step that tries a setting, where `reserved_s` are needed for other cells' answers.
+
+    It begins only if all of its runs are expected to fit, since a hurried search could not be set against its layout's.
+    """
+    need, spare = Need.of(step.job, trials, experience), seconds_left - reserved_s
+    return (spare, spare) if need.first + need.refinement <= spare else None
+
+
 def _start_and_search_run(job: Job, experience: Experience) -> Span:
     return estimate.starting(job) + estimate.running(job, estimate.search_runs(job)[0], experience)
 

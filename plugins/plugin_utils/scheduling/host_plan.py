@@ -15,6 +15,7 @@ from ..errors import InputError
 from ..files import locked, read_json
 from ..planning import estimate, machine, plan, wanted
 from ..planning.entry import ShapeSource
+from ..planning.job import Job
 from ..planning.layout_search import LayoutSearch
 from ..planning.machine import Machine
 from ..planning.plan import PlannedCell
@@ -271,7 +272,8 @@ class HostPlan:
     def _note_unstarted(self, progress: Progress) -> None:
         """Tell the report which layouts of the ended cells were not worth starting."""
         for cell in self.cells:
-            if progress.me.outcomes.get(cell.claim) or (cell.fits and not any(next_step.steps(cell, progress.trials))):
+            is_searched = cell.fits and not any(next_step.layout_steps(cell, progress.trials))
+            if progress.me.outcomes.get(cell.claim) or is_searched:
                 search = LayoutSearch(cell.jobs, progress.trials)
                 if hopeless := [job.setup for job in cell.jobs if search.cannot_win(job)]:
                     self.results.note_skipped(hopeless, NOT_STARTED)
@@ -315,16 +317,18 @@ class HostPlan:
         return described, read_json(self.results.host_folder(host) / "probe.json")
 
     def _led_by_other(self, step: Assist) -> Measure:
-        head = self.of_host(step.booking.hosts[0])
+        head, trials = self.of_host(step.booking.hosts[0]), self.progress().trials
         for cell in head.cells:
-            for job in cell.jobs:
+            for job in next_step.jobs_of(cell, trials):
                 if next_step.is_step_of(job, step.booking.step):
                     return Measure(job, cell, booking=step.booking)
         raise InputError(f"The study of {head.machine.host} has changed during the sweep. Run again to resume.")
 
     def note_failure(self, step_id: str, failure: Failure) -> None:
         self.state.note_tried(self.machine.host, step_id, failure)
-        setups = [job.setup for cell in self.cells for job in cell.jobs if next_step.is_step_of(job, step_id)]
+        trials = self.progress().trials
+        jobs = (job for cell in self.cells for job in next_step.jobs_of(cell, trials))
+        setups = [job.setup for job in jobs if next_step.is_step_of(job, step_id)]
         self.results.note_skipped(setups[:1], failure.reason)
 
     def note_job_failure(self, step_id: str, booking_id: str, failure: Failure, *, leads: bool) -> None:
@@ -338,5 +342,13 @@ class HostPlan:
         self.state.leave(self.machine.host)
         progress = self.progress()
         own = (cell for cell in next_step.remaining(self.cells, progress) if cell.claim not in progress.taken)
-        setups = [job.setup for cell in own for job in cell.jobs if not any(next_step.endings(job, progress.tried))]
+        jobs = (job for cell in own for job in _jobs_left(cell, progress))
+        setups = [job.setup for job in jobs if not any(next_step.endings(job, progress.tried))]
         self.results.note_skipped(setups, f"Host {self.machine.host} was lost or refused: {reason}")
+
+
+def _jobs_left(cell: PlannedCell, progress: Progress) -> Sequence[Job]:
+    """Return a cell's layouts while their search goes on, and afterwards the settings that are left to try."""
+    if any(next_step.layout_steps(cell, progress.trials)):
+        return cell.jobs
+    return [step.job for step in next_step.steps(cell, progress.trials)]

@@ -4,10 +4,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
+from ..planning import setting_choice
 from ..planning.job import Job
 from ..planning.layout_search import LayoutSearch
 from ..planning.plan import Helpers, PlannedCell
+from ..planning.setting_search import SettingSearch
 from ..records.trial import Trial
+from ..records.tried import SETTINGS
 from ..search.search import Stage
 
 ENOUGH_FAILURES = 2  # of cells in a row, to blame the host; of working hosts, to blame the cell
@@ -96,10 +99,13 @@ def queue(cells: Sequence[PlannedCell], progress: Progress) -> list[Measure]:
     """Return the next step of each cell that is open to this host.
 
     Each step that has work left is begun once by a host in an invocation, and a cell's steps follow each other.
+    Its settings are tried while the model is at hand, unless the budget puts them off for other cells' answers.
     """
     free = [cell for cell in remaining(cells, progress) if cell.claim not in progress.taken]
-    wanted = (cell for cell in free if not _is_declined(cell, progress))
-    firsts = list(filter(None, (_next_in(cell, progress) for cell in wanted)))
+    wanted = [(cell, _next_layout(cell, progress)) for cell in free if not _is_declined(cell, progress)]
+    stage = Stage(delays_answer=any(step for _, step in wanted))
+    found = (step or next(_setting_steps(cell, progress.trials, progress.tried, stage), None) for cell, step in wanted)
+    firsts = list(filter(None, found))
     return [replace(step, later=[other.cell for other in firsts if other is not step]) for step in firsts]
 
 
@@ -114,7 +120,8 @@ def finish(cells: Sequence[PlannedCell], progress: Progress) -> Finish:
     failures = dict(filter(None, (_failure(cell, progress) for cell in own)))
     if _keeps_failing(progress):
         return Finish(failures, stepped_aside=any(cell.claim not in progress.taken for cell in untried))
-    held = {cell.claim for cell in untried if not cell.helpers} & progress.taken.keys()
+    alone = (cell for cell in untried if not cell.helpers and any(layout_steps(cell, progress.trials)))
+    held = {cell.claim for cell in alone} & progress.taken.keys()
     busy = {
         name: peer
         for name, peer in progress.peers.items()
@@ -130,7 +137,7 @@ def outcomes(cells: Sequence[PlannedCell], progress: Progress) -> dict[str, bool
     """
     found = dict(progress.me.outcomes)
     for cell in cells:
-        if cell.claim not in found and _is_begun(cell, progress) and not _next_in(cell, progress):
+        if cell.claim not in found and _is_begun(cell, progress) and not _next_layout(cell, progress):
             ended = [failure for job in cell.jobs for failure in endings(job, progress.tried)]
             ran_out_of_budget = all(failure and not failure.is_fault for failure in ended)
             answered = is_answered(cell, progress.trials)
@@ -140,7 +147,15 @@ def outcomes(cells: Sequence[PlannedCell], progress: Progress) -> dict[str, bool
 
 
 def steps(cell: PlannedCell, trials: Sequence[Trial], tried: Mapping[str, Failure | None] = {}) -> Iterator[Measure]:
-    """Return the steps that a cell has left, the next one first. A layout that had a fault gets no further step.
+    """Yield the steps that a cell has left, the next one first: those of its layouts, and then of its settings."""
+    yield from layout_steps(cell, trials, tried)
+    yield from _setting_steps(cell, trials, tried, Stage())
+
+
+def layout_steps(
+    cell: PlannedCell, trials: Sequence[Trial], tried: Mapping[str, Failure | None] = {}
+) -> Iterator[Measure]:
+    """Return the steps that give a cell its answer. A layout that had a fault gets no further step.
 
     A layout that the budget put off, for the sake of the cell's answer, comes up again once there is one.
     """
@@ -157,14 +172,31 @@ def steps(cell: PlannedCell, trials: Sequence[Trial], tried: Mapping[str, Failur
     return (Measure(job, cell, (), stage, job is loaded) for job, stage in search.steps())
 
 
+def _setting_steps(
+    cell: PlannedCell, trials: Sequence[Trial], tried: Mapping[str, Failure | None], stage: Stage
+) -> Iterator[Measure]:
+    """Yield one step for each setting. They keep their order, so one that the budget refuses holds back the rest."""
+    for job in SettingSearch(cell.jobs, trials).left():
+        if all(ending and ending.is_refusal for ending in endings(job, tried)):
+            if _step_id(job, stage) in tried:
+                return
+            yield Measure(job, cell, stage=stage)
+
+
+def jobs_of(cell: PlannedCell, trials: Sequence[Trial]) -> list[Job]:
+    """Return every job that a step of a cell can have, given these runs."""
+    return [*cell.jobs, *SettingSearch(cell.jobs, trials).jobs]
+
+
 def most_steps(cell: PlannedCell) -> int:
     """Count the steps that a cell can take at most. Each of several layouts may be compared, and then ranked."""
-    return 2 * len(cell.jobs) if len(cell.jobs) > 1 else 1
+    of_layouts = 2 * len(cell.jobs) if len(cell.jobs) > 1 else 1
+    return of_layouts + len(SETTINGS) if setting_choice.is_tuned(cell.job) else of_layouts
 
 
 def _step_id(job: Job, stage: Stage) -> str:
     if stage.ranks:
-        return job.id
+        return f"{job.id}-early" if stage.delays_answer else job.id
     return f"{job.id}-early-search" if stage.delays_answer else f"{job.id}-search"
 
 
@@ -181,8 +213,8 @@ def _is_begun(cell: PlannedCell, progress: Progress) -> bool:
     return any(endings(job, progress.tried) for job in cell.jobs)
 
 
-def _next_in(cell: PlannedCell, progress: Progress) -> Measure | None:
-    return next(steps(cell, progress.trials, progress.tried), None)
+def _next_layout(cell: PlannedCell, progress: Progress) -> Measure | None:
+    return next(layout_steps(cell, progress.trials, progress.tried), None)
 
 
 def _is_declined(cell: PlannedCell, progress: Progress) -> bool:
@@ -223,7 +255,7 @@ def is_answered(cell: PlannedCell, trials: Sequence[Trial]) -> bool:
 def _failure(cell: PlannedCell, progress: Progress) -> tuple[str, str] | None:
     """Return the label and the reason of a cell that has failed, or None.
 
-    A cell fails if it has no valid run, or its only layout had a fault. A search can lose a layout.
+    A cell fails if it has no valid run, or its only layout had a fault. A search can lose a layout or a setting.
     """
     failures = [(job, failure) for job in cell.jobs for failure in endings(job, progress.tried) if failure]
     if progress.me.outcomes.get(cell.claim, is_answered(cell, progress.trials)):
@@ -236,7 +268,7 @@ def _failure(cell: PlannedCell, progress: Progress) -> tuple[str, str] | None:
 def _why_invalid(cell: PlannedCell, progress: Progress) -> str:
     made = (trial for job in cell.jobs for trial in job.schedule.own(progress.trials))
     faults = {fault for trial in made for fault in trial.faults}
-    if any(steps(cell, progress.trials)):
+    if any(layout_steps(cell, progress.trials)):
         remedy = "Fix the cause, and run again to retry."
     else:
         remedy = "This machine has had its attempts. Use another, or raise max_attempts."

@@ -11,7 +11,7 @@ from ..engines import client, router
 from ..engines.replicas import PrefillReplicas
 from ..errors import InputError
 from ..hardware import network
-from ..planning import engine_choice, estimate, teams
+from ..planning import engine_choice, estimate, setting_choice, teams
 from ..planning.job import Job
 from ..planning.machine import DEFAULT_PORT, Machine
 from ..planning.plan import PlannedCell
@@ -22,6 +22,7 @@ from ..protocol.team import Team, Teammate
 from ..records.keys import digest
 from ..records.record import Record
 from ..records.trial import Trial
+from ..records.tried import CHANGES_ANSWERS
 from ..search import sizes
 from .next_step import Measure
 
@@ -274,9 +275,17 @@ def _bench(step: Measure, trials: Sequence[Trial], server: str) -> BenchJob:
         sequence_tokens=job.load.sequence_tokens,
         step_tokens=job.server.step_tokens,
         traffic=job.traffic.source if job.traffic else None,
-        passages=list(job.passages),
+        passages=list(job.passages) if _is_scored(step) else [],
         handovers_s=teams.handovers_s(job) if job.machine.variables.min_link_gbit_s else 0,
     )
+
+
+def _is_scored(step: Measure) -> bool:
+    """Return whether a step measures perplexity. A setting that can change answers needs it of its layout too."""
+    job = step.job
+    if job.model.family or job.setting == CHANGES_ANSWERS:
+        return True
+    return step.stage.ranks and not job.setting and setting_choice.is_possible(CHANGES_ANSWERS, job)
 
 
 def _store_bytes(job: Job) -> int:

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from ..planning import estimate, layout_search
+from ..planning import estimate, layout_search, setting_choice
+from ..planning.download import Download
 from ..planning.estimate import Experience, Span
 from ..planning.job import Job
 from ..planning.plan import PlannedCell
+from ..planning.setting_search import SettingSearch
 from ..records.trial import Trial
 from ..search.search import RIVALLED_REPEATS
-from .next_step import steps
+from .next_step import is_answered, layout_steps
 
 
 def experience_of(cells: Sequence[PlannedCell], trials: Sequence[Trial]) -> Experience:
@@ -33,11 +35,34 @@ def of_job(job: Job, trials: Sequence[Trial], experience: Experience) -> tuple[S
 
 
 def of_cell(cell: PlannedCell, trials: Sequence[Trial], experience: Experience) -> tuple[Span, Span]:
+    """Return the time to start its layouts and the settings that are tried, and to measure them."""
+    starts, measuring = of_layouts(cell, trials, experience)
+    for job, is_expected in _settings_left(cell, trials) if cell.fits else ():
+        start, runs = estimate.starting(job), sum(of_job(job, trials, experience), Span())
+        starts += start if is_expected else Span(0, start.high)
+        measuring += runs if is_expected else Span(0, runs.high)
+    return starts, measuring
+
+
+def _settings_left(cell: PlannedCell, trials: Sequence[Trial]) -> list[tuple[Job, bool]]:
+    """Return a job for each setting to allow for, and whether it is expected.
+
+    Each takes about as long as the layout that it is added to. Before any run, one may follow from a busy API server.
+    """
+    if is_answered(cell, trials):
+        left = SettingSearch(cell.jobs, trials).left()
+        has_draft_layers = any(job.setting == "draft-layers" for job in left)
+        return [(job, not (job.setting == "n-gram" and has_draft_layers)) for job in left]
+    expected = [(cell.job, True)] * len(setting_choice.expected(cell.job))
+    return [*expected, (cell.job, False)] if setting_choice.is_possible("stream-interval", cell.job) else expected
+
+
+def of_layouts(cell: PlannedCell, trials: Sequence[Trial], experience: Experience) -> tuple[Span, Span]:
     """Return the time to start its layouts, and to measure them.
 
     At best, one run drops each close rival. At worst, all are compared in full, and the winner is loaded again.
     """
-    waiting = {step.job.id for step in steps(cell, trials)} if cell.fits else set()
+    waiting = {step.job.id for step in layout_steps(cell, trials)} if cell.fits else set()
     left = [job for job in cell.jobs if job.id in waiting]
     if not left:
         return Span(), Span()
@@ -65,6 +90,15 @@ def _to_compare(job: Job, trials: Sequence[Trial], experience: Experience) -> tu
 def of_cells(cells: Sequence[PlannedCell], trials: Sequence[Trial], experience: Experience) -> tuple[Span, Span]:
     times = [of_cell(cell, trials, experience) for cell in cells]
     return sum((starts for starts, _ in times), Span()), sum((runs for _, runs in times), Span())
+
+
+def to_answer(cells: Sequence[PlannedCell], trials: Sequence[Trial], at_hand: Download | None = None) -> float:
+    """Return the most seconds that a host needs for these cells' answers. It has the model `at_hand` already."""
+    left = [cell for cell in cells if cell.fits and any(layout_steps(cell, trials))]
+    experience = experience_of(cells, trials)
+    size_gb = sum(download.size_gb for download in {cell.job.download for cell in left} - {at_hand})
+    times = (part for cell in left for part in of_layouts(cell, trials, experience))
+    return sum(times, estimate.downloading(size_gb)).high
 
 
 def on_host(cells: Sequence[PlannedCell], left: Sequence[PlannedCell], trials: Sequence[Trial]) -> Span:

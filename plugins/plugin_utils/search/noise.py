@@ -16,5 +16,9 @@ class Estimate:
         """Return whether it is higher by more than the standard error of the difference."""
         return math.log(self.value / other.value) > NOISE * math.sqrt(1 / self.runs + 1 / other.runs)
 
+    def is_clearly_above(self, other: "Estimate") -> bool:
+        """Return whether it is higher by more than two such errors."""
+        return math.log(self.value / other.value) > MARGIN * math.sqrt(1 / self.runs + 1 / other.runs)
+
     def is_level_with(self, other: "Estimate") -> bool:
         return not (self.gains_on(other) or other.gains_on(self))

@@ -26,7 +26,7 @@ class Stage:
 
     ranks: bool = True  # if not, it only finds out how the layout compares
     leader: Estimate | None = None  # the best `standing` of the layouts before it
-    delays_answer: bool = False  # the best layout so far still lacks its ranked run
+    delays_answer: bool = False  # the best layout so far, or for a setting another cell, still lacks its ranked run
 
 
 @dataclass(frozen=True)

@@ -137,12 +137,19 @@ class Comparison:
 
 
 def compare(before: Sequence[Cell], after: Sequence[Cell]) -> Comparison:
-    """Pair the cells by as much as they have in common, and only where that leaves no choice."""
+    """Pair the cells by as much as they have in common, and only where that leaves no choice.
+
+    A setting that --tune tried counts only where it is ranked, and in a pair the first folder decides that.
+    """
     comparison = Comparison([], list(before), list(after))
     likenesses = _but_for_the_host, _but_for_the_version, _question
     for likeness in (*map(_measured_alike, likenesses), *likenesses):
         comparison = _paired(comparison, likeness)
-    return comparison
+    return Comparison(
+        [change for change in comparison.changes if not change.before.is_set_aside],
+        [cell for cell in comparison.only_before if not cell.is_set_aside],
+        [cell for cell in comparison.only_after if not cell.is_set_aside],
+    )
 
 
 def _paired(so_far: Comparison, likeness: Callable[[Cell], Hashable]) -> Comparison:
@@ -162,7 +169,8 @@ def _measured_alike(likeness: Callable[[Cell], Hashable]) -> Callable[[Cell], Ha
 def _question(cell: Cell) -> Hashable:
     record = cell.record
     hardware = record.gpu, record.gpus, record.prefill and (record.prefill.gpu, record.prefill.gpus)
-    return hardware, record.model, record.workload, record.variant, cell.pacing, bool(record.rate)
+    tried = record.tried.settings if record.tried else ()
+    return hardware, record.model, record.workload, record.variant, cell.pacing, bool(record.rate), tried
 
 
 def _but_for_the_version(cell: Cell) -> Hashable:

@@ -138,6 +138,7 @@ def usual_baseline(rankings: Sequence[Ranking]) -> str | None:
 
 
 def build_rankings(cells: Sequence[Cell], skipped: Sequence[Skipped] = ()) -> list[Ranking]:
+    cells = [cell for cell in cells if not cell.is_set_aside]
     measured_by_traffic = group((cell for cell in cells if not cell.lender), _traffic)
     rankings = []
     for (model, traffic), members in group(cells, lambda cell: (_model(cell), _traffic(cell))).items():

@@ -22,7 +22,7 @@ ResultsOut = Annotated[Path | None, typer.Option(metavar="DIR", help="The result
 Only = Annotated[
     list[str] | None, typer.Option(metavar="MODEL", help="Only the models whose ids contain this. Repeats.")
 ]
-Tune = Annotated[bool, typer.Option("--tune", help="Search for each cell's best layout and concurrency.")]
+Tune = Annotated[bool, typer.Option("--tune", help="Search for each cell's best layout, load and settings.")]
 PriceFlags = Annotated[
     list[str] | None,
     typer.Option("--price", metavar="GPU=USD", help="Dollars per GPU-hour; GPU@OFFER names an offer. Repeats."),

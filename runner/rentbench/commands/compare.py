@@ -10,6 +10,7 @@ from typing import Any
 from rich.console import Console
 
 from ..analysis.cells.cell import Cell
+from ..analysis.cells.gains import judged
 from ..analysis.cells.grouping import build_cells
 from ..analysis.comparing import CellChange, Check, Comparison, compare
 from ..analysis.figures import cost
@@ -85,7 +86,7 @@ def _priced_cells(loaded: Loaded, folder: Path) -> dict[Cell, Mapping[str, float
     except InputError as error:
         print(f"warning: Costs are left out. {error}", file=sys.stderr)
         prices = Prices({})
-    cells = build_cells(list(map(prices.charged, runs)), False, prices=prices.usd_per_gpu_hour)
+    cells = judged(build_cells(list(map(prices.charged, runs)), False, prices=prices.usd_per_gpu_hour))
     return dict.fromkeys(cells, with_tariffs(prices.usd_per_gpu_hour, (cell.tariff for cell in cells)))
 
 
@@ -93,7 +94,8 @@ def _is_about(note: Skipped, cell: Cell) -> bool:
     """Return whether the second folder's study asked for a cell of the first."""
     record = cell.record
     same = all(getattr(note, name) == getattr(record, name) for name in ("gpu", "gpus", "model", "variant"))
-    return bool(cell.best) and same and note.workload in ("", record.workload.label)
+    is_stated = not (note.tried or record.tried)
+    return bool(cell.best) and is_stated and same and note.workload in ("", record.workload.label)
 
 
 def _json(comparison: Comparison, prices: Mapping[Cell, Mapping[str, float]], failed: list[Cell]) -> dict[str, Any]:

@@ -16,11 +16,12 @@ from ..plugins.plugin_utils.capacity.fit import Fit
 from ..plugins.plugin_utils.config.model_shape import ModelShape
 from ..plugins.plugin_utils.config.offers import offer_id
 from ..plugins.plugin_utils.errors import InputError
-from ..plugins.plugin_utils.planning import estimate
+from ..plugins.plugin_utils.planning import estimate, setting_choice
 from ..plugins.plugin_utils.planning.estimate import Experience, Span, time_range
 from ..plugins.plugin_utils.planning.machine import misspelt_gpus, unmatched_products
 from ..plugins.plugin_utils.planning.plan import PlannedCell, refuse_bad_input
 from ..plugins.plugin_utils.records.trial import Trial
+from ..plugins.plugin_utils.records.tried import TITLES
 from ..plugins.plugin_utils.scheduling import time_left
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
 from ..plugins.plugin_utils.text import dollars, duration
@@ -164,6 +165,7 @@ def _cell_json(group: HostGroup, cell: PlannedCell) -> dict[str, Any]:
         "prefill": job.setup.prefill and job.setup.prefill.model_dump(exclude={"gpu_name"}),
         "idle_gpus": job.layout.idle_gpus,
         "layouts": [other.setup.layout.model_dump() for other in cell.jobs],
+        "expected_settings": setting_choice.expected(job) if cell.fits else [],
         "concurrency": job.settings.concurrency,
         "rate": job.schedule.rate,
         "kv_cache_tokens": job.fit and job.fit.kv_tokens,
@@ -258,11 +260,12 @@ def _table(group: HostGroup) -> Table:
         sequences = _sequences(job.fit)
         about = "~" if job.fit and job.fit.unchecked else ""
         prefill = [job.setup.prefill.label] if job.setup.prefill else []
+        tried = [f"+ {TITLES[setting]}" for setting in setting_choice.expected(job)] if cell.fits else []
         verdict = "no fit" if cell.lacks_memory else "skipped"
         table.add_row(
             _name(cell),
             str(job.setup.gpus),
-            "\n".join([*(str(one.layout) for one in cell.jobs), *prefill]) if cell.fits else verdict,
+            "\n".join([*(str(one.layout) for one in cell.jobs), *prefill, *tried]) if cell.fits else verdict,
             f"{about}{sequences:,}" if sequences and cell.fits else "",
             _size(job.shape),
             time_range(group.cell_time(cell)) if cell.fits else "",

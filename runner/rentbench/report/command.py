@@ -88,4 +88,4 @@ def report(
         raise InputError(f"{out}: cannot be written ({error.strerror}). Make room, or choose another --out.") from None
     terminal.show(content, details=details)
     print(f"Report: {out / 'report.html'}")
-    return Outcome(len([cell for cell in content.cells if cell.best is None]), len(content.problems))
+    return Outcome(len([cell for cell in content.cells if not (cell.best or cell.record.tried)]), len(content.problems))

@@ -7,6 +7,7 @@ from functools import cached_property
 from ..analysis.cells.borrowed import borrowed_cells, contenders
 from ..analysis.cells.builds import as_builds
 from ..analysis.cells.cell import Cell
+from ..analysis.cells.gains import Gain, gains, judged
 from ..analysis.cells.grouping import build_cells, in_order
 from ..analysis.estimates import Hindsight
 from ..analysis.needs import Needs
@@ -46,6 +47,7 @@ class Content:
     caveats: list[Section]
     commands: Sequence[str] = ()  # that measured the runs
     problems: Sequence[str] = ()  # a sentence for each file that could not be read
+    gains: Sequence[Gain] = ()  # of the settings that --tune tried
 
     @property
     def notes(self) -> list[str]:
@@ -111,7 +113,8 @@ def compose(
     counted_runs = [run for run in runs if include_superseded or not run.superseded]
     table = prices.usd_per_gpu_hour
 
-    measured = in_order(as_builds(build_cells(counted_runs, include_invalid, needs.objective, table)))
+    measured = judged(in_order(as_builds(build_cells(counted_runs, include_invalid, needs.objective, table))))
+    tried = gains(measured)
     cells = in_order([*measured, *borrowed_cells(measured, prices)])
     shown = contenders(cells, table)
     rankings = build_rankings(measured, loaded.skipped)
@@ -146,6 +149,7 @@ def compose(
         remarks=[(offer, one_line(remark)) for offer, remark in price_wording.remarks(prices) if offer not in hidden],
         comparisons=_with_rows(
             variants.section(measured),
+            variants.tried_section(tried),
             teams.section(rankings),
             search.section(rankings),
             comparisons.turns(rankings),
@@ -158,6 +162,7 @@ def compose(
         ),
         commands=list(map(one_line, commands)),
         problems=loaded.problems,
+        gains=tried,
     )
     return _with_estimates(content, [Hindsight(sizing, shortlists, prices) for sizing in content.sizings])
 

@@ -19,7 +19,7 @@ from ..plugins.plugin_utils.records.trial import Trial
 from ..plugins.plugin_utils.scheduling import budget, time_left
 from ..plugins.plugin_utils.scheduling.forming_teams import POLL_S, Assist, Wait
 from ..plugins.plugin_utils.scheduling.host_plan import HostPlan
-from ..plugins.plugin_utils.scheduling.next_step import Failure, Finish, Measure, is_answered
+from ..plugins.plugin_utils.scheduling.next_step import Failure, Finish, Measure, is_answered, layout_steps
 from ..plugins.plugin_utils.scheduling.orders import JobOrder
 from . import ending, on_finish
 from .handle import HostFailedError, HostHandle
@@ -213,9 +213,23 @@ class Worker:
 
     def _deadlines(self, step: Measure, trials: Sequence[Trial]) -> Deadlines | None:
         experience = time_left.experience_of(self.plan.cells, trials)
-        later = [cell.job for cell in self._my_share(step)]
-        allowed = budget.for_step(self.invocation.seconds_left, step, later, trials, experience)
+        seconds_left = self.invocation.seconds_left
+        if step.job.setting:
+            allowed = budget.for_setting(seconds_left, step, self._for_answers(step, trials), trials, experience)
+        else:
+            later = [cell.job for cell in self._my_share(step) if any(layout_steps(cell, trials))]
+            allowed = budget.for_step(seconds_left, step, later, trials, experience)
         return Deadlines(*(time.time() + seconds for seconds in allowed)) if allowed else None
+
+    def _for_answers(self, step: Measure, trials: Sequence[Trial]) -> float:
+        """Return the seconds to keep free for answers. All hosts spend one budget, so the slowest decides."""
+        needs = [time_left.to_answer(step.later, trials, step.job.download)]
+        progress = self.plan.progress()
+        for other in self.plan.roster:
+            if (peer := progress.peers.get(other.host)) and peer.working:
+                cells = [cell for cell in self.plan.of_host(other.host).cells if cell.claim not in peer.outcomes]
+                needs.append(time_left.to_answer([cell for cell in cells if cell.claim != step.cell.claim], trials))
+        return max(needs)
 
     def _stop(self) -> None:
         """Stopping also verifies the records. If it fails after that, as on a hung GPU, the host can still be ended."""

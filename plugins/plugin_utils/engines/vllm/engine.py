@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...capacity.layout import Layout
 from ...config.settings import Settings
 from ..engine import Engine, Names
-from . import checks, options, serving, transfer
+from . import checks, options, serving, transfer, tuning
 from .profile import PROFILE
 
 
@@ -21,6 +21,7 @@ class Vllm(Engine):
         long_context="VLLM_ALLOW_LONG_MAX_MODEL_LEN",
         busy_api_server=(
             "Add --api-server-count 4 or --stream-interval 10 to server_args. The second sends tokens in groups."
+            " --tune tries both."
         ),
     )
     is_installed = True
@@ -33,6 +34,8 @@ class Vllm(Engine):
     format_flags = staticmethod(options.format_flags)
     command = staticmethod(serving.command)
     logs_prompts = staticmethod(checks.logs_prompts)
+    flags_for = staticmethod(tuning.flags_for)
+    decides = staticmethod(tuning.decides)
     # No other engine has these yet.
     kv_connector = staticmethod(serving.kv_connector)
     team_clashes = staticmethod(checks.of_a_team)

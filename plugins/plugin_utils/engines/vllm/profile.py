@@ -19,6 +19,8 @@ PROFILE = EngineProfile(
         "vllm:num_requests_waiting": "waiting",
         'vllm:num_requests_waiting_by_reason{reason="deferred"}': "deferred",
         "vllm:kv_cache_usage_perc": "kv_usage",
+        "vllm:spec_decode_num_draft_tokens_total": "draft_tokens",
+        "vllm:spec_decode_num_accepted_tokens_total": "accepted_tokens",
         "vllm:nixl_bytes_transferred_count": "transfers",
         "vllm:nixl_bytes_transferred_sum": "transfer_bytes",
         "vllm:nixl_xfer_time_seconds_sum": "transfer_s",

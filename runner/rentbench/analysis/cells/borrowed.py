@@ -21,7 +21,7 @@ def borrowed_cells(cells: Sequence[Cell], prices: Prices) -> Iterator[Cell]:
     that is larger than the measured machine does so only where that machine is not sold in its own size.
     """
     table, offers = prices.usd_per_gpu_hour, group(prices.unmeasured, gpu_of)
-    usable = [cell for cell in cells if cell.best and not cell.record.foreign_prefill]
+    usable = [cell for cell in cells if cell.best and not (cell.record.foreign_prefill or cell.is_set_aside)]
     for members in group(usable, _all_but_the_offer).values():
         lender = min(members, key=lambda cell: (bool(cell.record.offer), cell.best.output_tok_s if cell.best else 0))
         holding = [offer for offer in offers.get(lender.record.gpu, ()) if _holds(offer, table, lender)]

@@ -18,16 +18,16 @@ def as_builds(cells: Sequence[Cell]) -> Iterator[Cell]:
 def _of_family(cells: Sequence[Cell]) -> Iterator[Cell]:
     names = {cell.record.model: cell.record.model.rpartition("/")[2] for cell in cells}
     are_distinct = len(set(names.values())) == len(names)
-    scores = {cell: _score(cell) for cell in cells}
+    scores = {cell: score_of(cell) for cell in cells}
     for cell in cells:
         name = names[cell.record.model] if are_distinct else cell.record.model
         own = scores[cell]
-        others = [score for other, score in scores.items() if score and other is not cell]
+        others = [score for other, score in scores.items() if score and other is not cell and not other.record.tried]
         quality = Quality.of(own, others) if own else None
         yield replace(cell, particulars=", ".join(filter(None, (name, cell.particulars))), quality=quality)
 
 
-def _score(cell: Cell) -> TextScore | None:
+def score_of(cell: Cell) -> TextScore | None:
     """Return the best point's score, or else the latest. A run whose speed is invalid has still scored the text."""
     runs = *(cell.best.runs if cell.best else ()), *reversed(cell.runs), *cell.search_runs
     return next(filter(None, (run.record.evidence.text_score for run in runs)), None)

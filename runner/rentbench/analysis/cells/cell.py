@@ -35,7 +35,8 @@ class Cell:
     owned: bool = False
     reserved: bool = False  # by its price, whatever its offer is called
     lender: "Cell | None" = None  # the cell whose runs it borrows, if its offer has none
-    quality: Quality | None = None  # of a build in a family
+    quality: Quality | None = None  # of a build in a family, or where --tune tried a setting that can change answers
+    is_set_aside: bool = False  # it has a setting that --tune tried, and that was no gain, so it is not ranked
 
     @cached_property
     def kind(self) -> str:

@@ -75,7 +75,8 @@ def in_order(cells: Iterable[Cell]) -> list[Cell]:
 
 def compared_variants(cells: Sequence[Cell]) -> list[list[Cell]]:
     """Return each set of cells that differ only in their variant, with the baseline first."""
-    alike = group(cells, lambda cell: (cell.machine_label, cell.record.model, cell.record.workload, cell.pacing))
+    stated = (cell for cell in cells if not cell.record.tried)
+    alike = group(stated, lambda cell: (cell.machine_label, cell.record.model, cell.record.workload, cell.pacing))
     return [
         sorted(members, key=lambda cell: (not cell.record.baseline, cell.record.variant))
         for members in alike.values()
@@ -104,7 +105,7 @@ def _search_key(run: Run) -> Hashable:
     """Return a cell's key without its pacing, since the search for a rate begins at a concurrency."""
     record = run.record
     asked = record.model, record.workload, record.variant, record.measure == "steady"
-    return asked, _hardware(record), record.engine, _settings(record), _content(record)
+    return asked, _hardware(record), record.engine, _settings(record), _content(record), record.tried
 
 
 def _point_key(run: Run) -> Hashable:
@@ -125,7 +126,7 @@ def _differing_settings(firsts: Sequence[Run]) -> dict[Hashable, dict[str, None]
     differing: dict[Hashable, dict[str, None]] = defaultdict(dict)
     alike_but_for_settings = group(firsts, lambda run: ((question(run), run.record.engine), _hardware(run.record)))
     for (asked, _), alike in alike_but_for_settings.items():
-        differing[asked] |= dict.fromkeys(distinctions.differing([run.record.settings or {} for run in alike]))
+        differing[asked] |= dict.fromkeys(distinctions.differing([run.record.stated_settings for run in alike]))
     return differing
 
 
@@ -167,8 +168,9 @@ def _particulars(run: Run, all_runs: Sequence[Run], differing: Iterable[str]) ->
         engine = "" if record.evidence.server else known.label(record, (other.record for other in all_runs))
         names = [
             engine,
-            distinctions.label(record.settings or {}, dict.fromkeys(shown)),
+            distinctions.label(record.stated_settings, dict.fromkeys(shown)),
             _differing_content(record, all_runs),
+            record.tried.label if record.tried else "",
         ]
     alike = (other for other in all_runs if (other.record.workload, other.pacing) == (record.workload, run.pacing))
     if record.measure != "steady" and any(other.record.measure == "steady" for other in alike):

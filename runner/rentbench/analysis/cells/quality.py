@@ -1,4 +1,4 @@
-"""The builds of one family against the one that predicts a fixed text best."""
+"""The builds of one family against the one that predicts a fixed text best, or a setting against its absence."""
 
 import math
 from collections.abc import Iterable

@@ -4,9 +4,9 @@ import math
 
 from ...plugins.plugin_utils.engines import known, recorded
 from ...plugins.plugin_utils.records import peer_to_peer
-from ...plugins.plugin_utils.records.validity import KV_FULL, MAX_FAILED_SHARE, Finding, Status
+from ...plugins.plugin_utils.records.bottlenecks import BUSY_SHARE, STEADY_SHARE, Bottlenecks, full_kv_usage
+from ...plugins.plugin_utils.records.validity import MAX_FAILED_SHARE, Finding, Status
 from . import traffic
-from .trace import STEADY_SHARE
 from .verdict import Observed
 
 IMBALANCE = 0.25
@@ -14,7 +14,6 @@ PREEMPTED_SHARE = 0.01
 KV_ROOM = 0.8
 QUEUED_SHARE = 0.2
 MIN_WAVES = 2
-BUSY_SHARE = 0.9
 LEAST_NVLINK_GB_S = 8  # for each link: a third of what one of an A100 or H100 carries
 THROTTLED_SHARE = 0.1
 LOST_CPU_SHARE = 0.1  # of the CPU time that the run asked for; it does not bound the lost throughput
@@ -98,9 +97,7 @@ def _kv_shortage(run: Observed) -> tuple[float | None, float | None]:
     if run.trace is None:
         logged = run.record.evidence.logged
         return (logged.preemptions, logged.queued_share) if logged else (None, None)
-    capacity = run.record.provenance.kv_cache_tokens
-    full = min(KV_FULL, 1 - run.record.workload.sequence_len / capacity) if capacity else KV_FULL
-    return run.total("preemptions"), run.trace.queued_share(full)
+    return run.total("preemptions"), run.trace.queued_share(full_kv_usage(run))
 
 
 def kv_starved(run: Observed) -> Finding | Status:
@@ -117,7 +114,7 @@ def kv_starved(run: Observed) -> Finding | Status:
     return Finding(
         "warning",
         " ".join(signs),
-        "Give each replica more GPUs (--tune tries that), use an fp8 KV cache, or lower the concurrency.",
+        "Give each replica more GPUs or an fp8 KV cache (--tune tries both), or lower the concurrency.",
     )
 
 
@@ -224,27 +221,26 @@ def client_bound(run: Observed) -> Finding | Status:
 def api_server_bound(run: Observed) -> Finding | Status:
     """Check that no API server was both busy and keeping work from its engine.
 
-    A GPU counts as busy with a batch of any size, so too few requests in the engines are a second sign. An engine core
-    spins while it waits for its GPU, so its CPU time matters only beside GPUs that were idle.
+    An engine core spins while it waits for its GPU, so its CPU time matters only beside GPUs that were idle.
     """
-    by_replica = run.trace.process_cores("api_server_cpu_s") if run.trace else []
+    seen = Bottlenecks(run)
+    by_replica = seen.process_cores("api_server_cpu_s")
     used = {replica: cores for replica, cores in enumerate(by_replica) if cores is not None}
-    if run.trace is None or not used:
+    if not used:
         return Status.NOT_CHECKED
     busiest = max(used, key=used.__getitem__)
     if used[busiest] < BUSY_SHARE:
         return Status.CLEAR if len(used) == len(by_replica) else Status.NOT_CHECKED
-    gpus, held, concurrency = run.trace.gpu_busy_share(), run.trace.usual_in_flight(), run.record.concurrency
     evidence = f"An API server of replica {busiest} used {used[busiest]:.2f} of the one core that it can use"
     remedy = known.of(run.record).names.busy_api_server
-    if gpus is not None and gpus < BUSY_SHARE:
-        if (run.trace.process_cores("engine_core_cpu_s")[busiest] or 0) >= BUSY_SHARE:
+    if seen.gpus_were_idle:
+        if (seen.process_cores("engine_core_cpu_s")[busiest] or 0) >= BUSY_SHARE:
             remedy += " The engine core was busy too, so if that does not help, rent a machine with faster cores."
-        return Finding("warning", f"{evidence}, while the GPUs were {gpus:.0%} busy.", remedy)
-    is_held_back = pacing(run) or run.record.workload.think_time_s
-    if concurrency and not is_held_back and held is not None and held < STEADY_SHARE * concurrency:
-        return Finding("warning", f"{evidence}, while the engines held {held:.0f} of {concurrency} requests.", remedy)
-    return Status.NOT_CHECKED if gpus is None and not run.on_cpu else Status.CLEAR
+        return Finding("warning", f"{evidence}, while the GPUs were {seen.gpu_busy_share:.0%} busy.", remedy)
+    if seen.engines_lacked_requests and not pacing(run):
+        held = f"{seen.usual_in_flight:.0f} of {run.record.concurrency}"
+        return Finding("warning", f"{evidence}, while the engines held {held} requests.", remedy)
+    return Status.NOT_CHECKED if seen.gpu_busy_share is None and not run.on_cpu else Status.CLEAR
 
 
 def cpu_quota(run: Observed) -> Finding | Status:

@@ -10,12 +10,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ...plugins.plugin_utils.records.samples import ReplicaSeries, Samples, Series, written
+from ...plugins.plugin_utils.records.bottlenecks import STEADY_SHARE
+from ...plugins.plugin_utils.records.samples import ReplicaSeries, Samples, Series, in_flight, under_load, written
 
 Array = NDArray[np.float64]
-
-STEADY_SHARE = 0.9  # of the stated concurrency, in flight
-_GAUGES: tuple[Literal["running", "waiting"], ...] = ("running", "waiting")
 
 
 @dataclass(frozen=True)
@@ -35,14 +33,7 @@ class Trace:
         """With the tokens of a steady run's window, only that counts as the time under load."""
         self._samples = samples
         self._t = np.array(samples["t"], dtype=float)
-        engines = [*samples["replicas"], *samples.get("prefill", ())]
-        self._in_flight = self._rows([engine[gauge] for engine in engines for gauge in _GAUGES]).sum(axis=0)
-        busy = np.flatnonzero(self._in_flight > 0)
-        self._made = self._rows([written(replica) for replica in samples["replicas"]]).sum(axis=0)
-        if window_tokens:
-            within = np.flatnonzero((self._made >= window_tokens[0]) & (self._made <= window_tokens[1]))
-            busy = within if within.size > 1 else busy
-        self._loaded = slice(busy[0], busy[-1] + 1) if busy.size else slice(0, 0)
+        self._loaded = under_load(samples, window_tokens)
 
     def _rows(self, series: Sequence[Series]) -> Array:
         return np.array(series, dtype=float).reshape(len(series), self._t.size)
@@ -81,29 +72,15 @@ class Trace:
 
     def steady_output_tok_s(self, concurrency: int) -> float | None:
         """Return the rate between the first and the last sample that had nearly all of the concurrency in flight."""
-        full = np.flatnonzero(self._in_flight >= STEADY_SHARE * concurrency)
-        return _rate(self._t[full], self._made[full])
+        full = np.flatnonzero(self._rows([in_flight(self._samples)])[0] >= STEADY_SHARE * concurrency)
+        made = self._rows([written(replica) for replica in self._samples["replicas"]]).sum(axis=0)
+        return _rate(self._t[full], made[full])
 
     def replica_mean(self, gauge: Literal["running", "kv_usage"]) -> float | None:
         return _mean(self._rows([replica[gauge] for replica in self._samples["replicas"]])[:, self._loaded])
 
     def client_cores(self) -> float | None:
         return _rate(self._t[self._loaded], self._rows([self._samples["client_cpu_s"]])[0, self._loaded])
-
-    def process_cores(self, counter: Literal["api_server_cpu_s", "engine_core_cpu_s"]) -> list[float | None]:
-        """Return the cores that one kind of process used under load, for each replica."""
-        unknown: Series = [None] * self._t.size
-        rows = self._rows([replica.get(counter, unknown) for replica in self._samples["replicas"]])
-        return [_rate(self._t[self._loaded], row[self._loaded]) for row in rows]
-
-    def gpu_busy_share(self) -> float | None:
-        """Return the share of the time under load in which this host's GPUs ran a kernel."""
-        return _mean(self._rows([gpu["utilization"] for gpu in self._samples["gpus"]])[:, self._loaded] / 100)
-
-    def usual_in_flight(self) -> float | None:
-        """Return the median of the requests that the engines held under load, running or waiting."""
-        loaded = self._in_flight[self._loaded]
-        return float(np.nanmedian(loaded)) if loaded.size else None
 
     def host_busy_share(self) -> float | None:
         return _mean(self._rows([self._samples["host_cpu"]])[0, self._loaded][1:])

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 
 from ...plugins.plugin_utils.config import distinctions
 from ...plugins.plugin_utils.engines import known
@@ -42,7 +43,7 @@ class Asked:
         new_answers = [record for record in answers.values() if not upgrade.is_outdated(record)]
 
         def is_superseded(record: Record) -> bool:
-            if record.setup in self._setups:
+            if _planned_key(record) in self._setups:
                 return not (record.is_search or self._sized(record)) and _place(record) in remade
             if not self._planned_methods or record.origin != "measured":
                 return False
@@ -55,20 +56,20 @@ class Asked:
 
     def _sized(self, record: Record) -> bool:
         """Return whether it has as many prompts as a plan asks for now."""
-        schedules = self._schedules.get(record.setup, ())
+        schedules = (replace(one, setup=record.setup) for one in self._schedules.get(_planned_key(record), ()))
         return any(record.key == schedule.key(record.concurrency or 0, record.repeat) for schedule in schedules)
 
     def current(self, record: Record) -> Record:
         """Update the parts of a record that a study can change without measuring again."""
-        planned = self._setups.get(record.setup)
+        planned = self._setups.get(_planned_key(record))
         if planned is None:
             return record
         latest = self._latest[_entry(planned)]
         changes = {name: getattr(latest, name) for name in _FREE_TO_CHANGE}
-        return record.model_copy(update=changes | {"settings": planned.settings})
+        return record.model_copy(update=changes if record.tried else changes | {"settings": planned.settings})
 
     def missing(self, outcomes: Outcomes) -> list[Skipped]:
-        """List the cells with no run at all, and the layouts of a search that have no valid run."""
+        """List the cells with no run at all, the layouts of a search that have no valid run, and untried settings."""
         by_place = defaultdict(list)
         for record, assessment in outcomes:
             if record.origin == "measured":
@@ -82,7 +83,11 @@ class Asked:
         of_whole_cells = (
             note for note in self._skipped if note.setup is None and _hardware_and_model(note) not in covered
         )
-        return [*of_whole_cells, *found.values()]
+        made = {record.setup for record, _ in outcomes if not record.is_search}
+        untried = (
+            one for one in self._skipped if one.tried and one.tried.root in self._setups and one.setup not in made
+        )
+        return [*of_whole_cells, *found.values(), *untried]
 
     def _gaps(
         self, cell: WantedCell, attempts: Sequence[tuple[Setup, list[Assessment]]]
@@ -106,6 +111,11 @@ class Asked:
 def _best_forecast(cell: WantedCell) -> Forecast | None:
     forecasts = filter(None, (layout.forecast for layout in cell.layouts))
     return max(forecasts, key=lambda forecast: forecast.requests_s, default=None)
+
+
+def _planned_key(record: Record) -> str:
+    """Return the key under which a plan asks for a run. A tried setting stands for as long as its layout does."""
+    return record.tried.root if record.tried else record.setup
 
 
 def _place(record: Record) -> tuple[str, int | None]:

@@ -29,6 +29,7 @@ class Metrics(NamedTuple):
     store_hit_rate: float | None = None
     mean_power_w: float | None = None
     joules_per_output_token: float | None = None
+    draft_acceptance: float | None = None
 
 
 def measure(run: Observed) -> Metrics:
@@ -50,7 +51,14 @@ def measure(run: Observed) -> Metrics:
         store_hit_rate=_hit_rate(run, "external_hits"),
         mean_power_w=power,
         joules_per_output_token=power / window.output_tok_s if power and window.output_tok_s else None,
+        draft_acceptance=_draft_acceptance(run),
     )
+
+
+def _draft_acceptance(run: Observed) -> float | None:
+    """Return the share of the draft tokens that the model kept, where the engines speculate."""
+    accepted, drafted = run.total("accepted_tokens"), run.total("draft_tokens")
+    return accepted / drafted if accepted is not None and drafted else None
 
 
 def _hit_rate(run: Observed, counter: CounterName) -> float | None:

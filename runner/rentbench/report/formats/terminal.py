@@ -12,12 +12,12 @@ from ...analysis.figures import PriceTable
 from ...analysis.rankings import Ranking
 from ...analysis.sizing import Sizing
 from ...plugins.plugin_utils.grouping import group
-from ...plugins.plugin_utils.text import counted
+from ...plugins.plugin_utils.text import counted, one_line
 from ..content import Content
 from ..tables.ranking import PERPLEXITY_COLUMN, SERVED_COLUMN, THROUGHPUT_COLUMN, ranking_table
 from ..tables.sizing import sizing_table
 from ..tables.table import COST_COLUMNS, RATE_COLUMN, Table
-from ..wording import decision
+from ..wording import decision, gains
 from ..wording.amounts import LATENCIES, as_text, latency_column, listing
 from ..wording.decision import QUALIFICATIONS, Decision
 from ..wording.meanings import MEANINGS
@@ -54,6 +54,9 @@ def show(content: Content, *, details: bool = False) -> None:
             console.print(heading, style="bold")
         for paragraph in paragraphs:
             console.print(paragraph)
+    for gain in () if details else content.gains:
+        model = f"{one_line(gain.cell.record.model)}: " if len(content.rankings) > 1 else ""
+        console.print(f"{model}{gains.sentence(gain)}")
     for finding in () if details else _findings(content):
         console.print(finding, style="yellow")
     console.print(content.lead if details else f"{content.lead} --details says more.")
@@ -106,7 +109,8 @@ def _show_details(console: Console, content: Content) -> None:
 def _findings(content: Content) -> Iterator[str]:
     """Yield a line for each finding on a ranked result, or on a cell that has none."""
     assessments = [(entry.cell, entry.assessment) for sizing in content.sizings for entry in sizing.ranking.entries]
-    assessments += [(cell, cell.assessment) for cell in content.cells if not cell.best_within({})]
+    stated = (cell for cell in content.cells if not cell.is_set_aside)
+    assessments += [(cell, cell.assessment) for cell in stated if not cell.best_within({})]
     found = [(name, cell) for cell, assessment in assessments if not cell.lender for name in assessment.findings]
     # The answer has said that its own machine's capacity was not found.
     bounded = (one.sizing.fleets[0] for one in content.decisions if (one.figures["winner"] or {}).get("at_most"))

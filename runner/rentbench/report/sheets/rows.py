@@ -55,6 +55,7 @@ def run_row(run: Run, prices: PriceTable) -> Row:
         "ramp_s": run.window.ramp_s if run.window else None,
         **purchase_columns(tariff, prices),
         **engine_columns(record),
+        "tried": _tried(record),
     }
 
 
@@ -93,7 +94,13 @@ def summary_row(cell: Cell, prices: PriceTable) -> Row:
         "search_stop": best.record.stop if best else None,
         **purchase_columns(cell.tariff, prices),
         **engine_columns(best.record if best else record),
+        "tried": _tried(record),
+        "set_aside": cell.is_set_aside,
     }
+
+
+def _tried(record: Record) -> str:
+    return ";".join(record.tried.settings if record.tried else ())
 
 
 def purchase_columns(tariff: Tariff, prices: PriceTable) -> Row:

@@ -1,14 +1,17 @@
-"""The variants of one cell, set against the study's baseline variant."""
+"""The variants of one cell, set against the study's baseline variant, and the settings that --tune tried."""
 
 from collections.abc import Sequence
 
 from ...analysis.cells.cell import Cell
+from ...analysis.cells.gains import Gain
 from ...analysis.cells.grouping import compared_variants
 from ...analysis.cells.points import Point
 from ...analysis.figures import cost
 from ...analysis.noise import too_close
 from ...analysis.runs.metrics import Metrics
+from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.text import one_line
+from ..wording import gains as wording
 from ..wording.amounts import NO_FIGURE, number, styled
 from ..wording.names import workload
 from .table import COST_COLUMNS, RATE_COLUMN, Section, Table, Value, costs, load_text
@@ -34,15 +37,41 @@ def section(cells: Sequence[Cell]) -> Section:
             for heading in _VARIANT_ROWS
             if any(column.get(heading, NO_FIGURE) != NO_FIGURE for column in columns)
         ]
-        record = base.record
-        pacing = f", paced by {base.pacing}" if base.pacing else ""
-        title = one_line(
-            f"{record.model} on {base.machine_label}, {workload(record.workload.label, record.traffic_file)}{pacing}"
-        )
         headings = ["Variant", f"{_name(base)} (baseline)", *map(_name, others)]
-        tables.append(Table(title, headings, rows, conclusions([base, *others])))
+        tables.append(Table(_title(base, f" on {base.machine_label}"), headings, rows, conclusions([base, *others])))
     caption = "Each variant at its best. TTFT is the mean time to the first token; hits are shares of prompt tokens."
     return Section("Variants side by side", caption, tables)
+
+
+def _title(cell: Cell, place: str = "") -> str:
+    record, pacing = cell.record, f", paced by {cell.pacing}" if cell.pacing else ""
+    return one_line(f"{record.model}{place}, {workload(record.workload.label, record.traffic_file)}{pacing}")
+
+
+def tried_section(gains: Sequence[Gain]) -> Section:
+    columns = ["GPUs", "Requests/s", "÷ without it", COST_COLUMNS[1], "Drafts accepted", "Perplexity", "Result"]
+    tables = [
+        Table(title, columns, list(map(_tried_row, alike)), list(map(wording.sentence, alike)))
+        for title, alike in group(gains, lambda gain: _title(gain.cell)).items()
+    ]
+    caption = (
+        "The settings that --tune tried on each machine's best layout, each against the same setup without it. Only"
+        " one that gains beyond the noise, and is not measurably worse, is ranked."
+    )
+    return Section("Settings tried", caption, tables)
+
+
+def _tried_row(gain: Gain) -> list[Value]:
+    cell, point = gain.cell, gain.point or gain.cell.best
+    return [
+        cell.label,
+        number(point.requests_s if point else None, ",.2f"),
+        styled(gain.ratio, "ratio"),
+        costs(cell, point)[1] if point else NO_FIGURE,
+        styled(point.metrics.draft_acceptance if point else None, "share"),
+        number(gain.quality.score.perplexity if gain.quality else None, ",.2f"),
+        wording.RESULTS[gain.result],
+    ]
 
 
 def _is_close(best: Point, base: Point) -> bool:
@@ -74,6 +103,7 @@ _VARIANT_ROWS = (
     "TTFT ms, later turns",
     "Engine cache hits",
     "KV store hits",
+    "Drafts accepted",
     *COST_COLUMNS,
     "Cost ÷ baseline",
     "Verdict",
@@ -105,6 +135,7 @@ def _variant_column(cell: Cell, baseline: Cell | None) -> dict[str, Value]:
         latency(own.later_turns_ttft_ms, theirs.later_turns_ttft_ms),
         styled(own.prefix_hit_rate, "share"),
         styled(own.store_hit_rate, "share"),
+        styled(own.draft_acceptance, "share"),
         *costs(cell, best),
         cost(cell, best) / cost(baseline, base) if baseline and base else NO_FIGURE,
         cell.assessment.verdict,

@@ -1,5 +1,6 @@
 """The figures for sentences.yml that no price, demand or objective changes. The page is given them ready-made."""
 
+import shlex
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,6 +33,7 @@ def of_entry(entry: Entry, ranking: Ranking) -> dict[str, Any]:
         "width": record.layout.size,
         "variant": one_line(cell.variant),
         "flags": _flags(cell.lender or cell, ranking),
+        "tried": _tried_flags(cell),
         "offer": one_line(offer_title(cell.offer)),
         "offers": list(cell.tariff.offers),
         "paid": sum(cell.tariff.paid),
@@ -61,10 +63,16 @@ def _flags(cell: Cell, ranking: Ranking) -> str:
     if not cell.variant:
         return ""
     rivals = [other for other in ranking.cells if other.record.engine == cell.record.engine]
-    variants = [other.record.settings or {} for other in rivals if other.machine_label == cell.machine_label]
+    variants = [other.record.stated_settings for other in rivals if other.machine_label == cell.machine_label]
     if len(variants) == 1:
-        variants = [other.record.settings or {} for other in rivals if other.variant]
+        variants = [other.record.stated_settings for other in rivals if other.variant]
     return one_line(distinctions.label(cell.record.settings or {}, distinctions.differing(variants)))
+
+
+def _tried_flags(cell: Cell) -> str:
+    """Return the flags that --tune has added, as a study would state them."""
+    settings, tried = cell.record.settings or {}, cell.record.tried
+    return one_line(" ".join(f"{flag} {shlex.quote(settings.get(flag, ''))}" for flag in tried.flags)) if tried else ""
 
 
 def _findings(entry: Entry) -> Iterator[dict[str, Any]]:

@@ -78,7 +78,7 @@ def mixed_settings(rankings: Sequence[Ranking]) -> Iterator[str]:
         unshown = {
             name: None
             for alike in group(measured, _meant_to_be_alike).values()
-            for name in distinctions.differing([cell.record.settings or {} for cell in alike])
+            for name in distinctions.differing([cell.record.stated_settings for cell in alike])
             if name not in alike[0].label
         }
         if unshown:
@@ -131,8 +131,9 @@ def only_searched(runs: Sequence[Run]) -> Iterator[str]:
     for record in (run.record for run in unfinished_searches(runs) if run.is_steering):
         machine = f"{record.gpus} × {offer_title(offer_id(record.gpu, record.offer))}"
         engine = known.label(record, (run.record for run in runs))
+        details = ", ".join(filter(None, (engine, record.tried.label if record.tried else "")))
         traffic = workload(record.workload.label, record.traffic_file)
-        names[f"{record.model}, {traffic} on {machine}{f' ({engine})' if engine else ''}"] = True
+        names[f"{record.model}, {traffic} on {machine}{f' ({details})' if details else ''}"] = True
     for name in names:
         yield f"{name}: the search ended before its ranked run, so there is no answer. Run the sweep again to resume."
 

@@ -49,6 +49,9 @@ parts:
     - if: winner.machine.flags
       say: "This sets the variant {winner.machine.variant} apart: {winner.machine.flags}."
       brief: true
+    - if: winner.machine.tried
+      say: "It needs the flags that --tune added: {winner.machine.tried}."
+      brief: true
     - if: winner.extra, not winner.is_twin
       say: Each added machine serves {winner.extra.requests_s:amount} requests a second.
     - if: winner.machine, demand, not demand.replayed

@@ -1,0 +1,103 @@
+"""What each setting that --tune tried has gained, and whether its row is ranked."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from ...plugins.plugin_utils.records.tried import CHANGES_ANSWERS, SETTINGS, Setting
+from ...plugins.plugin_utils.search.limit import GAP
+from ..noise import too_close
+from .builds import score_of
+from .cell import Cell
+from .points import Point
+from .quality import Quality
+
+Result = Literal["gain", "noise", "loss", "missed", "unmeasured", "worse", "unscored"]
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A cell with a tried setting, against the same setup without it."""
+
+    setting: Setting
+    cell: Cell
+    base: Cell | None  # None if it has no ranked run
+    quality: Quality | None  # of a setting that can change answers, against the layout that it was added to
+
+    @property
+    def point(self) -> Point | None:
+        return self.cell.best_within(self.cell.objective)
+
+    @property
+    def base_point(self) -> Point | None:
+        return self.base.best_within(self.cell.objective) if self.base else None
+
+    @property
+    def ratio(self) -> float | None:
+        return self.point.requests_s / self.base_point.requests_s if self.point and self.base_point else None
+
+    @property
+    def result(self) -> Result:
+        if not (self.cell.best and self.base and self.base.best):
+            return "unmeasured"
+        if self.quality and self.quality.is_worse:
+            return "worse"
+        if not self.point:
+            return "missed"
+        if self.base_point and _is_noise(self.point, self.base_point):
+            return "noise"
+        if (self.ratio or 1) < 1:
+            return "loss"
+        is_scored = self.quality and self.quality.reference
+        return "unscored" if self.setting == CHANGES_ANSWERS and not is_scored else "gain"
+
+
+def _is_noise(own: Point, base: Point) -> bool:
+    """A search for an objective finds a rate only to within a step, so two searches can be that far apart."""
+    slower, faster = sorted((own, base), key=lambda point: point.requests_s)
+    is_within_step = slower.record.stop == "objective" and faster.requests_s <= GAP * slower.requests_s
+    return is_within_step or too_close(own.requests_s, own.margin, base.requests_s, base.margin)
+
+
+def gains(cells: Sequence[Cell]) -> list[Gain]:
+    """Return a gain for each cell that has a tried setting, in the order in which they are tried."""
+    found = []
+    for cell in cells:
+        if tried := cell.record.tried:
+            setting, root = tried.settings[-1], _with_setup(tried.root, cell, cells)
+            own, stated = score_of(cell), score_of(root) if root else None
+            quality = Quality.of(own, [stated] if stated else []) if own and setting == CHANGES_ANSWERS else None
+            found.append(Gain(setting, cell, _with_setup(tried.base, cell, cells), quality))
+    return sorted(found, key=lambda gain: SETTINGS.index(gain.setting))
+
+
+def judged(cells: Sequence[Cell]) -> list[Cell]:
+    """Set aside each cell whose setting is no gain, and give it the quality that it was judged by."""
+    by_cell = {gain.cell: gain for gain in gains(cells)}
+
+    def marked(gain: Gain) -> Cell:
+        quality = gain.quality if gain.result == "worse" else gain.cell.quality or gain.quality
+        return replace(gain.cell, is_set_aside=gain.result != "gain", quality=quality)
+
+    def scored(cell: Cell) -> Cell:
+        roots = (gain.cell.record.tried.root for gain in by_cell.values() if gain.quality and gain.cell.record.tried)
+        score = score_of(cell) if not {point.record.setup for point in cell.points}.isdisjoint(roots) else None
+        return replace(cell, quality=Quality(score, None)) if score and not cell.quality else cell
+
+    return [marked(by_cell[cell]) if cell in by_cell else scored(cell) for cell in cells]
+
+
+def _with_setup(setup: str, like: Cell, cells: Sequence[Cell]) -> Cell | None:
+    """Return the cell that has a setup's ranked runs, reduced to those. An image's name may stand for several."""
+    found = [
+        replace(cell, points=points)
+        for cell in cells
+        if cell.pacing == like.pacing and (points := [one for one in cell.points if one.record.setup == setup])
+    ]
+    made = like.record.provenance
+    alike = (cell for cell in found if _software(cell) == (made.image_digest, made.engine_version))
+    return next(alike, found[0] if found else None)
+
+
+def _software(cell: Cell) -> tuple[str | None, str | None]:
+    return cell.record.provenance.image_digest, cell.record.provenance.engine_version
