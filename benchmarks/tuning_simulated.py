@@ -1,4 +1,4 @@
-"""`--tune` on the 12 datacenter cells. Every figure here is SIMULATED.
+"""`--tune`'s search of layouts on the 12 datacenter cells. Every figure here is SIMULATED.
 
 tuning_simulated.py [SEEDS [PLAN_ERROR]]
 """
@@ -76,7 +76,8 @@ def simulate(lengths: tuple[int, int], seeds: int, plan_error: float) -> None:
 
 
 def planned(cells: Sequence[PlannedCell]) -> str:
-    span = estimate.together(time_left.of_cells(cells, (), estimate.NO_EXPERIENCE))
+    times = [time_left.of_layouts(cell, (), estimate.NO_EXPERIENCE) for cell in cells]
+    span = estimate.together([sum(parts, estimate.Span()) for parts in zip(*times, strict=True)])
     return f"The plan, with starts: {span.low / 3600:.1f} to {span.high / 3600:.1f} h, likely {span.likely / 3600:.1f}."
 
 

@@ -118,6 +118,19 @@ def words(first, count):
 
 
 @pytest.fixture(scope="module")
+def repetitive_text(replica):
+    """The layout's own runs under --tune, made on the replica that is up. Returns them and their workload."""
+    rows = ({"prompt": " ".join([words(10 * n + 10, 5)] * 6), "output_tokens": 48} for n in range(200))
+    workload = {"kind": "file", "path": str(replica.project.write("repeats.jsonl", lines(rows)))}
+    return replica.measure(workload=workload, layout="search", concurrency=4), workload
+
+
+def test_an_engine_that_does_not_speculate_has_no_acceptance(repetitive_text):
+    (run,), _ = repetitive_text
+    assert (run.verdict != "invalid", run.metrics.draft_acceptance) == (True, None)
+
+
+@pytest.fixture(scope="module")
 def private_chats(replica):
     """Five chats that fit and one that does not, sent for two rounds while Ansible says all that it can."""
     system = {"role": "system", "content": f"{PRIVATE} {words(10, 297)}"}
@@ -148,7 +161,7 @@ def holding_prompts(*folders):
 
 @pytest.mark.usefixtures("private_chats")
 def test_prompts_are_in_one_private_file_on_the_host_until_it_is_stopped_and_never_in_the_results(replica):
-    """This comes last, since it stops the replica."""
+    """This stops the replica, so no test after it can use that."""
     project, prefix = replica.project, replica.host.prefix
     (pool,) = holding_prompts(prefix / "run", prefix / "logs", prefix / "runs")
     assert stat.S_IMODE(pool.stat().st_mode) == 0o600
@@ -156,3 +169,18 @@ def test_prompts_are_in_one_private_file_on_the_host_until_it_is_stopped_and_nev
     assert not pool.parent.exists()
     project.rentbench("report", project.results)
     assert [path.name for path in holding_prompts(project.folder)] == ["chats.jsonl"]
+
+
+def test_tune_tries_n_gram_speculation_on_repetitive_text_and_reports_its_acceptance(replica, repetitive_text):
+    project, (_, workload) = replica.project, repetitive_text
+    earlier = project.records().keys()
+    output = project.run("--tune", "--set", "concurrency=4", "--set", f"workload={json.dumps(workload)}")
+    made = {name: record for name, record in project.records().items() if name not in earlier}
+    ((name, record),) = ((name, one) for name, one in made.items() if "n-gram" in one["tried"]["settings"])
+    assert "--speculative-config" in record["provenance"]["server_command"]
+    (engine,) = project.records("samples.json")[name]["replicas"]
+    accepted, drafted = engine["accepted_tokens"][-1], engine["draft_tokens"][-1]
+    assert 0 < accepted <= drafted
+    (row,) = (row for row in project.rows("summary") if "n-gram" in row["tried"])
+    assert (float(row["draft_acceptance"]), row["failed"]) == (pytest.approx(accepted / drafted, abs=1e-4), "0")
+    assert f"{accepted / drafted:.0%} of its draft tokens were accepted" in " ".join(output.split())

@@ -153,7 +153,7 @@ def test_an_objective_that_nothing_meets_ends_the_search_with_one_ranked_run():
     cell = cell_of(objective={"p99_ttft_ms": 5})
     host = SimulatedHost().tune(cell)
     assert len(runs(host)) == 1
-    assert host.measuring_s < time_left.of_cell(cell, (), estimate.NO_EXPERIENCE)[1].high
+    assert host.measuring_s < time_left.of_layouts(cell, (), estimate.NO_EXPERIENCE)[1].high
     assert not any(next_step.steps(cell, host.trials))
 
 
@@ -251,6 +251,9 @@ def test_the_runner_up_is_ranked_where_the_winner_cannot_be(cell):
 
 
 def test_the_plan_prices_the_search_that_is_made(cell):
-    planned, host = estimate.together(time_left.of_cell(cell, (), estimate.NO_EXPERIENCE)), SimulatedHost().tune(cell)
+    planned, host = (
+        estimate.together(time_left.of_layouts(cell, (), estimate.NO_EXPERIENCE)),
+        SimulatedHost().tune(cell),
+    )
     assert planned.low < host.starting_s + host.measuring_s < planned.high
     assert 0.6 < planned.likely / (host.starting_s + host.measuring_s) < 1.7

@@ -27,6 +27,16 @@ class Moment(NamedTuple):
     running: int
     waiting: int
     kv_usage: float
+    gpu_s: float = 0  # for which the GPU has worked
+    api_server_s: float = 0  # and the busiest API server
+
+
+class Extras(NamedTuple):
+    """What the speed model leaves out."""
+
+    token_s: float = 0  # that the API servers need for a token. The engine waits where they fall behind.
+    drafts: int = 0  # tokens that are checked beside each request's own
+    acceptance: float = 0  # the share of those that are kept
 
 
 @dataclass(eq=False)
@@ -79,6 +89,7 @@ class SimulatedEngine:
     step_tokens: int
     concurrency: int
     requests: object
+    extras: Extras = field(default_factory=Extras)
     moments: list = field(default_factory=lambda: [Moment(0, 0, 0, 0, 0, 0, 0, 0)])
     sent: list = field(default_factory=list)
     ended: list = field(default_factory=list)
@@ -89,6 +100,7 @@ class SimulatedEngine:
         self._waiting, self._running, self._endings = deque(), {}, []
         self._reading = None
         self._t = self._step = self._held = self._writers = self._tokens = self._begun = 0
+        self._gpu_s = self._api_server_s = 0
         self._order = itertools.count()
         self._due = next(self.requests, None)
 
@@ -128,7 +140,10 @@ class SimulatedEngine:
             steps = max(1, min(MOST_STEPS, self._next_ending() - self._step, (self.kv_tokens - self._held) // writers))
             if self._has_slot():
                 steps = max(1, min(steps, int((self._due[2] - self._t) / self.costs.seconds(writers, context, 0, 0))))
-        self._t += steps * self.costs.seconds(writers, context + writers * steps / 2, prompt, positions)
+        gpu_s = steps * self._step_s(writers, context + writers * steps / 2, prompt, positions)
+        api_server_s = steps * writers * self.extras.token_s
+        self._t += max(gpu_s, api_server_s)
+        self._gpu_s, self._api_server_s = self._gpu_s + gpu_s, self._api_server_s + api_server_s
         self._step += steps
         self._held, self._tokens = self._held + writers * steps, self._tokens + writers * steps
         for sequence in ready:
@@ -136,7 +151,14 @@ class SimulatedEngine:
         while self._next_ending() <= self._step:
             self._finish(heapq.heappop(self._endings)[-1])
         counts = self._tokens, self._begun, len(self.ended), len(self._running), len(self._waiting)
-        self.moments.append(Moment(self._t, self._step, *counts, self._held / self.kv_tokens))
+        busy = self._gpu_s, self._api_server_s
+        self.moments.append(Moment(self._t, self._step, *counts, self._held / self.kv_tokens, *busy))
+
+    def _step_s(self, writers, context, prompt, positions):
+        """A step here is one token of each request. With speculation, a real one is larger and makes several."""
+        _, drafts, acceptance = self.extras
+        tokens = 1 + drafts * acceptance
+        return self.costs.seconds(writers * (1 + drafts), context, prompt * tokens, positions * tokens) / tokens
 
     def _make_room(self):
         """The sequences that came last give up their cache, and wait to be read again."""

@@ -1,6 +1,7 @@
 """The real search and measuring loop, on simulated engines in virtual time. No figure from here is a measurement."""
 
 import itertools
+import json
 import math
 import random
 from bisect import bisect
@@ -18,6 +19,9 @@ from rentbench.plugins.plugin_utils.config.study import Study
 from rentbench.plugins.plugin_utils.planning import estimate, machine, plan
 from rentbench.plugins.plugin_utils.protocol.messages import Deadlines
 from rentbench.plugins.plugin_utils.protocol.traffic import PooledRequest
+from rentbench.plugins.plugin_utils.records.bottlenecks import Bottlenecks
+from rentbench.plugins.plugin_utils.records.record import Record
+from rentbench.plugins.plugin_utils.records.run_folder import StoredRun
 from rentbench.plugins.plugin_utils.records.timings import queue_growth
 from rentbench.plugins.plugin_utils.records.trial import Trial
 from rentbench.plugins.plugin_utils.records.window import Window, meets
@@ -26,11 +30,13 @@ from rentbench.plugins.plugin_utils.search import sizes
 from rentbench.plugins.plugin_utils.search.schedule import PlannedRun
 
 from .project import ROOT
-from .simulated_engine import SimulatedEngine, StepCosts
+from .simulated_engine import Extras, SimulatedEngine, StepCosts
 
 OVERHEAD_S = 2  # of each run: its warm-up, the client's start, and its record
 CHUNKS = 200  # of the longest answer, which are quicker to read than one for each token
 SETTLING_WAVES, STEADY_WAVES = 2, 2
+NO_EXTRAS = Extras()
+_METRICS = {"generation_tokens": "tokens", "requests": "finished"} | {n: n for n in ("running", "waiting", "kv_usage")}
 
 
 def datacenter_cells(gpu, input_len, output_len=None, **settings):
@@ -51,19 +57,21 @@ class Outcome:
     queue_growth: float = 0
     backlog: bool | None = None
     fills_at: int | None = None
+    samples: dict | None = None
 
 
 class NoiseFree:
     """What one job's engines do. They share the load evenly, so one is simulated. Results are kept."""
 
-    def __init__(self, job):
+    def __init__(self, job, extras):
         self.job, self._costs, self._workload = job, StepCosts(job.fit), job.settings.workload
+        self._extras = extras
         self._outcome, self.sustained = cache(self._outcome), cache(self.sustained)
 
     def _engine(self, concurrency, requests):
-        fit = self.job.fit
-        kv_tokens = fit.kv_tokens // self.job.layout.dp
-        return SimulatedEngine(self._costs, kv_tokens, fit.batch_limit, fit.options.step_tokens, concurrency, requests)
+        fit, each = self.job.fit, kv_tokens(self.job) // self.job.layout.dp
+        limits = each, fit.batch_limit, fit.options.step_tokens
+        return SimulatedEngine(self._costs, *limits, concurrency, requests, self._extras)
 
     def each(self, count):
         return max(1, round(count / self.job.layout.engines))
@@ -101,7 +109,7 @@ class NoiseFree:
             growth = queue_growth(_timings(engine.sent), found.ramp_s, found.ramp_s + found.seconds, has_peak=True)
         seen = fullness.under_load(_samples(engine.moments), run, found)
         fills_at = fullness.fills_at(seen, self.job.fit.batch_limit) if run.ramp else None
-        return Outcome(found, engine.moments[-1].t, growth, fullness.backlog(seen), fills_at)
+        return Outcome(found, engine.moments[-1].t, growth, fullness.backlog(seen), fills_at, _series(engine.moments))
 
     def _whole(self, engine):
         last, ttfts = engine.moments[-1], [1000 * (one.first_token_s - one.sent_s) for one in engine.ended]
@@ -138,20 +146,38 @@ def _timings(sent):
     return dict(zip(("start_ms", "held_ms", "ttft_ms", "e2el_ms"), columns, strict=True))
 
 
+def _each_second(moments):
+    """The engine's gauges are those of the step that has just ended."""
+    return [moments[bisect(moments, t, key=lambda one: one.t) - 1] for t in range(math.ceil(moments[-1].t) + 1)]
+
+
 def _samples(moments):
-    """What the engine's metrics say once a second. Its gauges are those of the step that has just ended."""
-    seconds = range(math.ceil(moments[-1].t) + 1)
-    seen = (moments[bisect(moments, t, key=lambda moment: moment.t) - 1] for t in seconds)
-    names = {"generation_tokens": "tokens", "requests": "finished"} | {n: n for n in ("running", "waiting", "kv_usage")}
-    return [Sample(one.t, [{metric: getattr(one, name) for metric, name in names.items()}]) for one in seen]
+    return [
+        Sample(one.t, [{metric: getattr(one, name) for metric, name in _METRICS.items()}])
+        for one in _each_second(moments)
+    ]
+
+
+def _series(moments):
+    """The parts of samples.json that show what limited an engine."""
+    seen = list(dict.fromkeys(_each_second(moments)))
+    replica = {metric: [getattr(one, name) for one in seen] for metric, name in _METRICS.items()}
+    replica["api_server_cpu_s"] = [one.api_server_s for one in seen]
+    busy = [0, *(100 * (b.gpu_s - a.gpu_s) / (b.t - a.t) for a, b in itertools.pairwise(seen))]
+    return {"t": [one.t for one in seen], "replicas": [replica], "gpus": [{"utilization": busy}]}
+
+
+def kv_tokens(job):
+    """The planner does not say what speculation does to the cache, so it is taken to do nothing."""
+    return job.fit.kv_tokens or kv_tokens(job.base)
 
 
 _NOISE_FREE = {}
 
 
-def noise_free(job):
-    key = job.setup.cell_key, job.schedule.start, job.layout, job.fit.kv_tokens, job.fit.batch_limit
-    return _NOISE_FREE.get(key) or _NOISE_FREE.setdefault(key, NoiseFree(job))
+def noise_free(job, extras=NO_EXTRAS):
+    key = job.setup.cell_key, job.schedule.start, job.layout, kv_tokens(job), job.fit.batch_limit, extras
+    return _NOISE_FREE.get(key) or _NOISE_FREE.setdefault(key, NoiseFree(job, extras))
 
 
 @dataclass
@@ -178,7 +204,10 @@ class SimulatedHost:
         while step := next(next_step.steps(cell, self.trials, tried), None):
             spent = self.measuring_s + self.starting_s
             experience = time_left.experience_of([cell], self.trials)
-            allowed = budget.for_step(self.budget_s - spent, step, [], self.trials, experience)
+            if step.job.setting:
+                allowed = budget.for_setting(self.budget_s - spent, step, 0, self.trials, experience)
+            else:
+                allowed = budget.for_step(self.budget_s - spent, step, [], self.trials, experience)
             tried[step.id] = None if allowed else budget.REFUSED
             if not allowed:
                 continue
@@ -189,15 +218,22 @@ class SimulatedHost:
         return self
 
     def load(self, job, again=True):
-        self.job, self._engines = job, noise_free(job)
+        self.job, self._engines = job, noise_free(job, self.extras(job))
         if again:
             self.start_engines()
+
+    def extras(self, job):
+        return NO_EXTRAS
+
+    def limits(self, trial, outcome):
+        """This host shows nothing of what limited a run, so it searches only layouts."""
+        return {}
 
     def true_speed(self, job):
         return random.Random(f"{self.seed} {job.setup.cell_key} {job.layout}").lognormvariate(0, self.plan_error)
 
     def sustained(self, job, concurrency):
-        return self.true_speed(job) * noise_free(job).sustained(concurrency)
+        return self.true_speed(job) * noise_free(job, self.extras(job)).sustained(concurrency)
 
     def answer(self, cell):
         """The job and the run that the report would rank."""
@@ -213,7 +249,7 @@ class SimulatedHost:
         return self._engines.outcome(replace(run, num_prompts=run.ramp + 5 * (run.num_prompts - run.ramp)))
 
     def capacity(self):
-        return fullness.capacity(self._order, self.job.fit.kv_tokens, self.job.layout.replicas)
+        return fullness.capacity(self._order, kv_tokens(self.job), self.job.layout.replicas)
 
     def run(self, run, keep):
         speed, engines = self.true_speed(self.job) * self._chance.gauss(1, self.noise), self.job.layout.engines
@@ -234,6 +270,7 @@ class SimulatedHost:
                 lasts=not (run.rate and (outcome.queue_growth or run.rate > (run.peak_requests_s or math.inf))),
                 backlog=None if run.rate else outcome.backlog,
                 fills_at=None if run.rate else outcome.fills_at and engines * outcome.fills_at,
+                **self.limits(trial, outcome),
             )
         if keep(trial):
             trial = replace(trial, name=str(len(self.trials)))
@@ -258,3 +295,36 @@ class SimulatedHost:
 
     def say(self, progress):
         pass
+
+
+@dataclass
+class HostWithLimits(SimulatedHost):
+    """Its engines obey the flags that --tune may add, and the real checks read their samples."""
+
+    token_s: float = 0  # that one API server needs to send one token
+    cores: int = 64  # that are idle
+    acceptance: float = 0.7
+
+    def extras(self, job):
+        def number(flag):
+            return int(job.server.args.get(flag, ["1"])[0])
+
+        (speculation,) = job.server.args.get("--speculative-config", ["{}"])
+        servers = min(number("--api-server-count"), 1 + self.cores // job.layout.replicas)
+        drafts = json.loads(speculation).get("num_speculative_tokens", 0)
+        return Extras(self.token_s / servers / number("--stream-interval"), drafts, self.acceptance if drafts else 0)
+
+    def limits(self, trial, outcome):
+        job = self.job
+        record = Record(
+            **dict(job.setup),
+            key=trial.key,
+            origin="measured",
+            concurrency=self._engines.each(trial.concurrency) if trial.concurrency else None,
+            num_prompts=None,
+            provenance={"batch_limit": job.fit.batch_limit, "kv_cache_tokens": kv_tokens(job) // job.layout.dp},
+            evidence={"window": outcome.window},
+        )
+        host = {"cores": self.cores, "host_cpu": [0] * len(outcome.samples["t"])}
+        seen = Bottlenecks(StoredRun(record, None, outcome.samples | host))
+        return {name: getattr(seen, name) for name in ("is_api_server_bound", "idle_cores", "is_cache_bound")}

@@ -9,6 +9,7 @@ from ..search import limit
 from .job import Job
 
 DRAFT_SHARE = 0.5  # of the KV cache's memory, that draft layers may take
+BUSY_TOK_S = 3000  # of one engine's output, from which a plan allows for a busy API server. It is an assumption.
 
 
 def is_tuned(job: Job) -> bool:
@@ -50,6 +51,12 @@ def expected(job: Job) -> list[Setting]:
     if job.load.fills_cache and is_possible("fp8-kv-cache", job):
         found.append("fp8-kv-cache")
     return found
+
+
+def may_strain_api_server(job: Job) -> bool:
+    """Return whether a plan should allow for one more setting, for an API server that turns out to be the limit."""
+    is_fast = job.load.tok_s >= BUSY_TOK_S * job.layout.engines
+    return is_fast and (is_possible("api-servers", job) or is_possible("stream-interval", job))
 
 
 def limiting_runs(job: Job, trials: Sequence[Trial]) -> list[Trial]:

@@ -54,7 +54,7 @@ def _settings_left(cell: PlannedCell, trials: Sequence[Trial]) -> list[tuple[Job
         has_draft_layers = any(job.setting == "draft-layers" for job in left)
         return [(job, not (job.setting == "n-gram" and has_draft_layers)) for job in left]
     expected = [(cell.job, True)] * len(setting_choice.expected(cell.job))
-    return [*expected, (cell.job, False)] if setting_choice.is_possible("stream-interval", cell.job) else expected
+    return [*expected, (cell.job, False)] if setting_choice.may_strain_api_server(cell.job) else expected
 
 
 def of_layouts(cell: PlannedCell, trials: Sequence[Trial], experience: Experience) -> tuple[Span, Span]:
