@@ -127,11 +127,11 @@ def tried(gpu: str, prefix: str, port: int) -> list[dict[str, Any]]:
         every = {host: {"group_names": [gpu], "rentbench_port": port} | flags.variables for host in hosts}
         plans = {host: HostPlan.of(host, variables | {OTHERS: every}) for host, variables in every.items()}
         cells = plans["box"].probed(probes.sound(MACHINES[gpu][0], prefix=prefix)).cells
-        for cell, job in ((cell, job) for cell in cells if cell.fits for job in _with_settings(cell)):
-            replica = replace(job.layout, gpus=job.layout.size)
-            found.setdefault(
-                (job.model.id, replica, job.settings.kv_cache, job.setup.tried.settings), (job, cell, plans)
-            )
+        for cell in cells:
+            for job in _with_settings(cell) if cell.fits else ():
+                replica = replace(job.layout, gpus=job.layout.size)
+                kind = job.model.id, replica, job.settings.kv_cache, job.setup.tried.settings
+                found.setdefault(kind, (job, cell, plans))
     return [
         {"argv": first.argv, "env": first.env, "path": f"{prefix}/configs/{job.model.id}"}
         for job, cell, plans in found.values()

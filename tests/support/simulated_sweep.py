@@ -19,11 +19,10 @@ from rentbench.plugins.plugin_utils.config.study import Study
 from rentbench.plugins.plugin_utils.planning import estimate, machine, plan
 from rentbench.plugins.plugin_utils.protocol.messages import Deadlines
 from rentbench.plugins.plugin_utils.protocol.traffic import PooledRequest
-from rentbench.plugins.plugin_utils.records.bottlenecks import Bottlenecks
 from rentbench.plugins.plugin_utils.records.record import Record
 from rentbench.plugins.plugin_utils.records.run_folder import StoredRun
 from rentbench.plugins.plugin_utils.records.timings import queue_growth
-from rentbench.plugins.plugin_utils.records.trial import Trial
+from rentbench.plugins.plugin_utils.records.trial import Trial, limits_of
 from rentbench.plugins.plugin_utils.records.window import Window, meets
 from rentbench.plugins.plugin_utils.scheduling import budget, next_step, orders, time_left
 from rentbench.plugins.plugin_utils.search import sizes
@@ -326,5 +325,4 @@ class HostWithLimits(SimulatedHost):
             evidence={"window": outcome.window},
         )
         host = {"cores": self.cores, "host_cpu": [0] * len(outcome.samples["t"])}
-        seen = Bottlenecks(StoredRun(record, None, outcome.samples | host))
-        return {name: getattr(seen, name) for name in ("is_api_server_bound", "idle_cores", "is_cache_bound")}
+        return limits_of(StoredRun(record, None, outcome.samples | host))

@@ -1,6 +1,7 @@
 """One attempt at a run, reduced to what the next decision needs."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from . import validity
 from .bottlenecks import Bottlenecks
@@ -29,7 +30,7 @@ class Trial:
     crashed: bool = False
     machine: str | None = None
     is_api_server_bound: bool = False
-    idle_cores: float = 0  # of the host, where an API server was the limit
+    idle_cores: float = 0  # of the host
     is_cache_bound: bool = False
 
     @classmethod
@@ -38,8 +39,6 @@ class Trial:
         timed = window if not record.error else None
         has_slots = record.measure == "steady" and not record.prefill  # a separate prefill holds a part of the load
         slots = (record.provenance.batch_limit or 0) * (record.layout.replicas or 0) if has_slots else 0
-        seen = Bottlenecks(run)
-        is_api_server_bound = seen.is_api_server_bound
         return cls(
             name,
             record.key,
@@ -59,9 +58,7 @@ class Trial:
             faults=faults,
             crashed=record.crashed,
             machine=record.machine,
-            is_api_server_bound=is_api_server_bound,
-            idle_cores=seen.idle_cores if is_api_server_bound else 0,
-            is_cache_bound=seen.is_cache_bound,
+            **limits_of(run),
         )
 
     @property
@@ -77,3 +74,12 @@ class Trial:
     def overloaded(self) -> bool:
         """Whether it failed in a way that too high a load explains."""
         return self.crashed or "failed-requests" in self.faults
+
+
+def limits_of(run: StoredRun) -> dict[str, Any]:
+    """Return the fields of a `Trial` that say what limited it. Damaged samples are left to the report to name."""
+    seen = Bottlenecks(run)
+    try:
+        return {name: getattr(seen, name) for name in ("is_api_server_bound", "idle_cores", "is_cache_bound")}
+    except (LookupError, TypeError, ValueError):
+        return {}

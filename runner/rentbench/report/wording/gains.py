@@ -41,7 +41,10 @@ def _acceptance(gain: Gain) -> str:
     if not point or gain.setting not in ("draft-layers", "n-gram"):
         return ""
     share = point.metrics.draft_acceptance
-    return "No draft token was counted." if share is None else f"{share:.0%} of its draft tokens were accepted."
+    if share is None:
+        return "No draft token was counted."
+    doubt = " Yours may be fewer, since these answers had temperature 0 and a set length."
+    return f"{share:.0%} of its draft tokens were accepted.{doubt if gain.result == 'gain' else ''}"
 
 
 def _quality(gain: Gain) -> str:
