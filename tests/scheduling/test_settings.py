@@ -246,11 +246,11 @@ def test_both_members_of_a_team_serve_a_setting_within_the_steps_that_a_playbook
     assert 2 * len(arguments) <= steps
 
 
-def test_compare_pairs_like_settings_and_checks_only_those_that_were_recommended(work, project, capsys):
+def test_compare_pairs_like_settings_and_checks_only_those_that_were_recommended(work, project):
     def measured(name, **host):
         work(**host)
         return shutil.move(project.results, project.folder / name)
 
     gained, lost, failed = (measured(str(n), speeds={FP8: speed}) for n, speed in enumerate((1.5, 0.7, None)))
-    pairs = (gained, gained), (gained, lost), (lost, gained), (gained, failed)
-    assert [compare_folders(*pair, "95", as_json=False) for pair in pairs] == [0, 1, 0, 0]
+    pairs = (gained, gained), (gained, lost), (lost, gained), (gained, failed), (lost, failed)
+    assert [compare_folders(*pair, "95", as_json=False) for pair in pairs] == [0, 1, 0, 1, 0]

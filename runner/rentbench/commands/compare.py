@@ -94,8 +94,8 @@ def _is_about(note: Skipped, cell: Cell) -> bool:
     """Return whether the second folder's study asked for a cell of the first."""
     record = cell.record
     same = all(getattr(note, name) == getattr(record, name) for name in ("gpu", "gpus", "model", "variant"))
-    is_stated = not (note.tried or record.tried)
-    return bool(cell.best) and is_stated and same and note.workload in ("", record.workload.label)
+    same &= (note.tried and note.tried.settings) == (record.tried and record.tried.settings)
+    return bool(cell.best) and same and note.workload in ("", record.workload.label)
 
 
 def _json(comparison: Comparison, prices: Mapping[Cell, Mapping[str, float]], failed: list[Cell]) -> dict[str, Any]:
