@@ -10,6 +10,7 @@ import pytest
 
 from support import real_vllm
 from support.project import findings
+from support.reports import content_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("one-replica")]
 
@@ -174,7 +175,9 @@ def test_prompts_are_in_one_private_file_on_the_host_until_it_is_stopped_and_nev
 def test_tune_tries_n_gram_speculation_on_repetitive_text_and_reports_its_acceptance(replica, repetitive_text):
     project, (_, workload) = replica.project, repetitive_text
     earlier = project.records().keys()
-    output = project.run("--tune", "--set", "concurrency=4", "--set", f"workload={json.dumps(workload)}")
+    status = int(not all(cell.best for cell in content_in(project.results).cells))  # other tests spoil their runs
+    output = project.run("--tune", "--set", "concurrency=4", "--set", f"workload={json.dumps(workload)}", status=status)
+    assert "Failed" not in output
     made = {name: record for name, record in project.records().items() if name not in earlier}
     ((name, record),) = ((name, one) for name, one in made.items() if "n-gram" in one["tried"]["settings"])
     assert "--speculative-config" in record["provenance"]["server_command"]

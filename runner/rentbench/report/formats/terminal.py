@@ -12,12 +12,12 @@ from ...analysis.figures import PriceTable
 from ...analysis.rankings import Ranking
 from ...analysis.sizing import Sizing
 from ...plugins.plugin_utils.grouping import group
-from ...plugins.plugin_utils.text import counted, one_line
+from ...plugins.plugin_utils.text import counted
 from ..content import Content
 from ..tables.ranking import PERPLEXITY_COLUMN, SERVED_COLUMN, THROUGHPUT_COLUMN, ranking_table
 from ..tables.sizing import sizing_table
 from ..tables.table import COST_COLUMNS, RATE_COLUMN, Table
-from ..wording import decision, gains
+from ..wording import decision, gains, names
 from ..wording.amounts import LATENCIES, as_text, latency_column, listing
 from ..wording.decision import QUALIFICATIONS, Decision
 from ..wording.meanings import MEANINGS
@@ -55,8 +55,8 @@ def show(content: Content, *, details: bool = False) -> None:
         for paragraph in paragraphs:
             console.print(paragraph)
     for gain in () if details else content.gains:
-        model = f"{one_line(gain.cell.record.model)}: " if len(content.rankings) > 1 else ""
-        console.print(f"{model}{gains.sentence(gain)}")
+        subject = f"{names.asked_of(gain.cell)}: " if len(content.rankings) > 1 else ""
+        console.print(f"{subject}{gains.sentence(gain)}")
     for finding in () if details else _findings(content):
         console.print(finding, style="yellow")
     console.print(content.lead if details else f"{content.lead} --details says more.")

@@ -13,7 +13,7 @@ from ...plugins.plugin_utils.grouping import group
 from ...plugins.plugin_utils.text import one_line
 from ..wording import gains as wording
 from ..wording.amounts import NO_FIGURE, number, styled
-from ..wording.names import workload
+from ..wording.names import asked_of
 from .table import COST_COLUMNS, RATE_COLUMN, Section, Table, Value, costs, load_text
 
 
@@ -38,21 +38,16 @@ def section(cells: Sequence[Cell]) -> Section:
             if any(column.get(heading, NO_FIGURE) != NO_FIGURE for column in columns)
         ]
         headings = ["Variant", f"{_name(base)} (baseline)", *map(_name, others)]
-        tables.append(Table(_title(base, f" on {base.machine_label}"), headings, rows, conclusions([base, *others])))
+        tables.append(Table(asked_of(base, f" on {base.machine_label}"), headings, rows, conclusions([base, *others])))
     caption = "Each variant at its best. TTFT is the mean time to the first token; hits are shares of prompt tokens."
     return Section("Variants side by side", caption, tables)
-
-
-def _title(cell: Cell, place: str = "") -> str:
-    record, pacing = cell.record, f", paced by {cell.pacing}" if cell.pacing else ""
-    return one_line(f"{record.model}{place}, {workload(record.workload.label, record.traffic_file)}{pacing}")
 
 
 def tried_section(gains: Sequence[Gain]) -> Section:
     columns = ["GPUs", "Requests/s", "÷ without it", COST_COLUMNS[1], "Drafts accepted", "Perplexity", "Result"]
     tables = [
         Table(title, columns, list(map(_tried_row, alike)), list(map(wording.sentence, alike)))
-        for title, alike in group(gains, lambda gain: _title(gain.cell)).items()
+        for title, alike in group(gains, lambda gain: asked_of(gain.cell)).items()
     ]
     caption = (
         "The settings that --tune tried on each machine's best layout, each against the same setup without it. Only"

@@ -34,6 +34,12 @@ def heading(ranking: Ranking) -> str:
     return f"{model(ranking)}, {traffic(ranking)}"
 
 
+def asked_of(cell: Cell, place: str = "") -> str:
+    """Return a cell's model, workload and pacing. `place` follows the model."""
+    record, pacing = cell.record, f", paced by {cell.pacing}" if cell.pacing else ""
+    return one_line(f"{record.model}{place}, {workload(record.workload.label, record.traffic_file)}{pacing}")
+
+
 def within(objective: Mapping[str, float]) -> str:
     return " and ".join(f"{latency_title(name)} within {wait(ms)}" for name, ms in objective.items())
 
