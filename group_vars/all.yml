@@ -172,6 +172,7 @@ catalogue_models:
       embedding_gb: 2.543
       bytes_each: 1
       active_billions: 25.598
+      draft_layers: 1
   nvidia/Qwen3.6-27B-NVFP4: # its feed-forward weights have four bits, and the others eight
     size_gb: 21.9
     context: 262144
@@ -195,6 +196,7 @@ catalogue_models:
       embedding_gb: 2.543
       bytes_each: 1
       active_billions: 25.598
+      draft_layers: 1
   openai/gpt-oss-120b:
     size_gb: 65.2
     context: 131072

@@ -13,7 +13,7 @@ from .loaded import GB
 
 # For a GPU type of unknown speed. They rank its layouts and share out a budget, and no estimate is shown from them.
 UNLISTED_BANDWIDTH_GB_S, UNLISTED_TFLOPS = 1500, 200
-LINK_GB_S = {"nvlink": 450, "pcie": 16}  # one way
+LINK_GB_S = {"nvlink": 450, "pcie": 16, "cpu": 1}  # one way. The last is fitted to the demo's model with TP2.
 PROMPT_STEP_TOKENS = 2048  # vLLM reads at least this much of waiting prompts in a step
 SCHEDULING_S = 0.002  # assumed for the engine's own work in a step, which only a GPU can overlap
 FP4_GAIN = 4
@@ -79,7 +79,8 @@ def step_work(fit: Fit, batch: float, length: float, prompt: float, place: float
     gathers = 2 * shape.weights.expert_layers if layout.dp > 1 else 0
     copies = sums * 2 * (1 - 1 / layout.tp) + gathers * (layout.dp - 1)
     bandwidth = (gpu.bandwidth_gb_s or UNLISTED_BANDWIDTH_GB_S) * GB
-    link = LINK_GB_S["nvlink" if fit.gpus.nvlink else "pcie"] * GB
+    between_gpus = "nvlink" if fit.gpus.nvlink else "pcie"
+    link = LINK_GB_S["cpu" if gpu.device == "cpu" else between_gpus] * GB
     return Work(
         layers=shape.depth + shape.weights.expert_layers,
         exchanges=sums + gathers,
