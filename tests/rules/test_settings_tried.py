@@ -180,7 +180,6 @@ def test_random_prompts_or_weights_never_get_speculation(text, tmp_path):
             )
         ),
     ],
-    ids=str,
 )
 def test_a_setting_that_is_stated_or_cannot_be_taken_is_not_tried(text, settings, lost):
     assert possible(cell_of(workload=text, **settings)) == set(SETTINGS) - {"draft-layers"} - lost
