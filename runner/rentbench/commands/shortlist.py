@@ -7,8 +7,8 @@ from ..plugins.plugin_utils.capacity import shapes
 from ..plugins.plugin_utils.config.model_shape import ModelShape
 from ..plugins.plugin_utils.errors import InputError
 from ..shortlist import choices, output, study_file
+from ..shortlist.answer import Answer
 from ..shortlist.market import Market
-from ..shortlist.output import Answer
 from ..shortlist.question import Question
 from ..shortlist.selection import Shortlist
 

@@ -16,7 +16,7 @@ from ..renting.listings import Listing
 from . import offers
 from .offers import Offer
 
-PATIENCE_S = 4  # for the providers' lists, so that the command answers within ten seconds
+PATIENCE_S = 3  # for the providers' lists, so that the command answers within ten seconds
 
 
 @dataclass(frozen=True)

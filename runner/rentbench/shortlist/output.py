@@ -1,9 +1,6 @@
 """A shortlist, for people and as JSON."""
 
-import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -11,50 +8,16 @@ from rich.console import Console
 from rich.table import Column, Table
 
 from ..plugins.plugin_utils.config.catalogue import gpu_type
-from ..plugins.plugin_utils.config.offers import offer_title
 from ..plugins.plugin_utils.grouping import group
-from ..plugins.plugin_utils.records.results_folder import ResultsFolder
 from ..plugins.plugin_utils.text import dollars, one_line
 from ..report.wording import names
 from ..report.wording.amounts import amount, capital, listing
+from .answer import Answer, name_of, notes
 from .choices import Choice, Range
-from .market import Market
-from .offers import Offer
-from .question import Question
 from .selection import Shortlist
 
 ESTIMATED = "Every speed and cost here is an estimate, and only a trial measures them."
 _CAUSES = {"memory": "the model does not fit", "objective": "the objective is out of reach"}
-
-
-@dataclass(frozen=True)
-class Answer:
-    shortlist: Shortlist
-    question: Question
-    market: Market
-    out: Path | None
-
-    @property
-    def run_command(self) -> str:
-        """Without a study of its own it names none, since an older file could be for another model."""
-        machines = dict.fromkeys(_machine_flag(one.offer) for one in self.shortlist.trial)
-        words = ["rentbench", "run", str(self.out or "STUDY"), *(word for flag in machines for word in flag)]
-        words += ["--provider", self.market.provider] if self.market.provider and "--rent" in words else []
-        return shlex.join([*words, "--tune", "--budget", str(self.shortlist.budget_usd)])
-
-    @property
-    def export_command(self) -> str:
-        """It chooses the winner at the user's own prices, as the shortlist did."""
-        results = ResultsFolder.of("", self.out or Path("STUDY")).folder.relative_to(Path.cwd())
-        prices = ["--prices", str(self.market.prices_file)] if self.market.prices_file else []
-        prices += [word for price in self.market.prices for word in ("--price", price)]
-        return shlex.join(["rentbench", "export", str(results), *prices, "--out", "deploy"])
-
-
-def _machine_flag(offer: Offer) -> tuple[str, str]:
-    if offer.way == "rent":
-        return "--rent", f"{offer.gpu}:{offer.gpus}"
-    return "-i", "inventory/local" if offer.is_cpu else "INVENTORY"
 
 
 def as_data(answer: Answer) -> dict[str, Any]:
@@ -67,7 +30,7 @@ def as_data(answer: Answer) -> dict[str, Any]:
         "dropped": [{"gpu": one.gpu, "gpus": one.gpus, "reason": one.reason} for one in found.dropped],
         "budget_usd": found.budget_usd if found.trial else None,
         "command": answer.run_command if found.trial else None,
-        "notes": [ESTIMATED, *_notes(answer)],
+        "notes": [ESTIMATED, *notes(answer)],
     }
 
 
@@ -105,7 +68,7 @@ def show(answer: Answer) -> None:
         console.print(f"By estimate, no machine that has a price can serve {answer.question.model}.", style="bold")
     for line in _dropped(found):
         console.print(line)
-    for note in _notes(answer):
+    for note in notes(answer):
         console.print(f"! {note}")
     if found.trial:
         _show_trial(console, answer)
@@ -114,9 +77,9 @@ def show(answer: Answer) -> None:
 def _show_trial(console: Console, answer: Answer) -> None:
     found = answer.shortlist
     likely = sum(one.trial_usd.likely for one in found.trial)
-    console.print(f"\nWorth a trial: {listing(map(_name, found.trial))}.", style="bold")
+    console.print(f"\nWorth a trial: {listing(map(name_of, found.trial))}.", style="bold")
     if others := [one for one in found.contenders if one not in found.trial]:
-        console.print(f"Left for later, though they could win too: {', '.join(map(_name, others))}.")
+        console.print(f"Left for later, though they could win too: {', '.join(map(name_of, others))}.")
     written = f"Wrote {answer.out}." if answer.out else "To write its STUDY, add --out study.yml."
     console.print(
         f"The trial should cost about {dollars(likely)}. The budget allows for a slow one at that price. {written}"
@@ -128,10 +91,6 @@ def _heading(choice: Choice) -> str:
     setup = choice.serving.job.setup
     parts = setup.model, names.workload(setup.workload.label, setup.traffic_file), names.within(setup.objective)
     return one_line(", ".join(filter(None, parts)))
-
-
-def _name(choice: Choice) -> str:
-    return one_line(f"{choice.offer.gpus} × {offer_title(choice.offer.id)}")
 
 
 def _table(rows: Sequence[Choice], trial: Sequence[Choice]) -> Table:
@@ -150,7 +109,7 @@ def _table(rows: Sequence[Choice], trial: Sequence[Choice]) -> Table:
     )
     table.pad_edge = table.show_edge = False
     for one in rows:
-        machine = f"{_name(one)}\n{one.serving.job.layout}"
+        machine = f"{name_of(one)}\n{one.serving.job.layout}"
         table.add_row("*" if one in trial else "", machine, *(text(one) for text in columns.values()))
     return table
 
@@ -186,44 +145,3 @@ def _dropped(found: Shortlist) -> Iterator[str]:
         nearest = max(alike, key=lambda one: one.gpus * (gpu_type(one.gpu).memory_mib or 0))
         detail = f" On {machines[nearest]}, {nearest.reason}." if nearest.cause in _CAUSES else ""
         yield one_line(f"Dropped: {', '.join(machines.values())}. {capital(why)}.{detail}")
-
-
-def _notes(answer: Answer) -> Iterator[str]:
-    found = answer.shortlist
-    yield from _price_notes(found)
-    yield from _trial_notes(answer)
-    for one in found.out_of_reach:
-        yield f"--rent would not use the provider of {_name(one)}. To try it, add --provider {one.offer.provider}."
-    if doubted := [_name(one) for one in found.shown if one.serving.forecast.may_miss]:
-        yield f"{listing(doubted)} may miss the objective. Each figure is for the case that it is met."
-    if doubted := [_name(one) for one in found.shown if one.serving.may_not_fit]:
-        yield f"{listing(doubted)} may have too little memory to start."
-    warnings = [(text, one) for one in found.trial for cell in one.serving.cells for text in cell.warnings]
-    for text, pairs in group(warnings, lambda pair: pair[0]).items():
-        yield text if len(pairs) >= len(found.trial) else f"{listing(_name(one) for _, one in pairs)}: {text}"
-
-
-def _price_notes(found: Shortlist) -> Iterator[str]:
-    built_in = [one.offer for one in found.shown if one.offer.source and not one.offer.provider]
-    if any(offer.source and offer.source.seller for offer in built_in):
-        yield "The providers' lists cannot be read from here, so the prices are built in. Give yours with --price."
-    for source, offers in group(built_in, lambda offer: offer.source).items():
-        yield f"For {listing(dict.fromkeys(gpu_type(offer.gpu).title for offer in offers))}, {source} is used."
-
-
-def _trial_notes(answer: Answer) -> Iterator[str]:
-    trial = answer.shortlist.trial
-    rented = [one.offer for one in trial if one.offer.way == "rent"]
-    if sellers := sorted({offer.provider for offer in rented if offer.provider}):
-        yield f"The trial is priced at {listing(sellers)}, by today's lists. They do not say what is in stock."
-    if any(offer.rent_price for offer in rented):
-        yield "--rent pays a provider's price and not yours, so the trial is priced by the providers' lists."
-    elif not all(offer.provider for offer in rented):
-        yield "--rent pays a provider's price, which may need a larger budget. `rentbench plan --rent` shows it."
-    if own := [_name(one) for one in trial if one.offer.way == "inventory" and not one.offer.is_cpu]:
-        if answer.question.study.models[0].id.startswith("/"):
-            yield "A rented machine does not have the model's folder. Give its Hub id to use --rent, or an INVENTORY."
-        else:
-            yield f"--rent cannot get {listing(own)}, so put a machine of your own in an INVENTORY."
-    if any(one.offer.is_cpu for one in trial) and not Path("inventory/local").exists():
-        yield "`rentbench init` writes inventory/local."
