@@ -1,12 +1,15 @@
 """Which settings `--tune` tries, on simulated engines. No figure here is a measurement."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from rentbench.plugins.plugin_utils.capacity.gpus import is_before_ada
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.config.study import Study
 from rentbench.plugins.plugin_utils.planning import estimate, machine, plan, setting_choice
+from rentbench.plugins.plugin_utils.planning.setting_search import CUT_SHORT, SettingSearch
 from rentbench.plugins.plugin_utils.records.tried import SETTINGS
 from rentbench.plugins.plugin_utils.scheduling import next_step, time_left
 from support import planning
@@ -14,6 +17,7 @@ from support.simulated_sweep import HostWithLimits
 from support.traffic import lines
 
 QWEN, GLM, R1 = "Qwen/Qwen2.5-7B-Instruct", "zai-org/GLM-4.6-FP8", "deepseek-ai/DeepSeek-R1"
+OSS = "openai/gpt-oss-120b"
 ROOMY = {"gpus": 1, "workload": {"input_len": 200, "output_len": 200}, "server_args": {"--max-num-seqs": 64}}
 CRAMPED = {"gpu": "rtx4090", "gpus": 1, "workload": {"input_len": 1000, "output_len": 1000}}
 SLOW_TOKEN_S = 3e-4
@@ -129,6 +133,13 @@ def test_a_setting_is_begun_only_if_the_budget_also_holds_its_ranked_run():
     assert (counts[0], counts[-1]) == (1, 2)
 
 
+def test_no_setting_is_tried_on_a_layout_whose_search_the_budget_cut_short():
+    cell = cell_of(**CRAMPED)
+    made = cell.job.schedule.own(HostWithLimits().tune(cell).trials)
+    whole, cut = (SettingSearch(cell.jobs, [replace(run, stop=stop) for run in made]) for stop in ("full", "budget"))
+    assert (len(whole.left()), cut.left(), cut.withheld) == (1, [], [(whole.jobs[0], CUT_SHORT)])
+
+
 @pytest.mark.parametrize("has_text", [False, True])
 def test_the_plan_allows_for_the_settings_that_are_tried(text, has_text):
     cell = cell_of(**CRAMPED | ({"workload": text} if has_text else {}))
@@ -186,14 +197,22 @@ def test_a_setting_that_is_stated_or_cannot_be_taken_is_not_tried(text, settings
 
 
 @pytest.mark.parametrize("gpu", [name for name, kind in catalogue.gpu_types().items() if kind.device == "cuda"])
-def test_latent_attention_gets_an_fp8_cache_only_from_ada_on(gpu):
+def test_windowed_attention_gets_an_fp8_cache_only_from_ada_on_and_latent_attention_never(gpu):
     is_ampere = gpu.startswith(("a10", "rtxa"))
-    assert ("fp8-kv-cache" in possible(cell_of(R1, gpu))) != is_ampere
+    assert ["fp8-kv-cache" in possible(cell_of(model, gpu)) for model in (OSS, R1)] == [not is_ampere, False]
+
+
+def test_a_gpu_outside_the_catalogue_is_dated_by_its_name():
+    old = "Quadro RTX 6000", "NVIDIA TITAN RTX", "RTX 3090", "rtx2080ti", "RTX A2000", "A4000", "Tesla T4", "A800"
+    new = "NVIDIA RTX 2000 Ada Generation", "rtx2000ada", "RTX PRO 2000", "H20", "RTX 4070"
+    assert tuple(filter(is_before_ada, (*old, *new))) == old
 
 
 def test_draft_layers_count_only_if_the_checkpoint_has_them(shared_data):
     config = planning.real_config(shared_data, "deepseek-ai--DeepSeek-R1")
     assert [planning.shape(config, size_gb).weights.draft_layers for size_gb in (688.6, 674)] == [1, 0]
+    config = planning.real_config(shared_data, "Qwen--Qwen3.5-27B")
+    assert [planning.shape(config, size_gb).weights.draft_layers for size_gb in (55.6, 54.7)] == [1, 0]
     names = "Qwen--Qwen3.5-27B", "moonshotai--Kimi-K2-Instruct"
     assert [planning.real_shape(shared_data, name).weights.draft_layers for name in names] == [1, 0]
 

@@ -8,11 +8,13 @@ import math
 import os
 import shutil
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 import pytest
 
+from rentbench.analysis.cells.gains import gains
+from rentbench.analysis.cells.grouping import build_cells
 from rentbench.analysis.runs import load
 from rentbench.commands.compare import compare_folders
 from rentbench.commands.run import conclude
@@ -20,13 +22,16 @@ from rentbench.control.inventory import Host
 from rentbench.control.playbooks import PlayResult
 from rentbench.plugins.plugin_utils.config import catalogue
 from rentbench.plugins.plugin_utils.config.variable_names import OTHERS
+from rentbench.plugins.plugin_utils.planning.setting_search import UNSCORED
 from rentbench.plugins.plugin_utils.protocol import wire
 from rentbench.plugins.plugin_utils.protocol.messages import BenchJob
 from rentbench.plugins.plugin_utils.scheduling import forming_teams
+from rentbench.plugins.plugin_utils.scheduling.budget import REFUSED
 from rentbench.plugins.plugin_utils.scheduling.forming_teams import Assist
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.plugins.plugin_utils.scheduling.next_step import Finish
 from rentbench.report.formats import terminal
+from rentbench.report.wording.gains import sentence
 from rentbench.sweep.handle import HostHandle
 from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.meter import Meter
@@ -48,7 +53,7 @@ class MadePlaybooks:
     """Every run has a full KV cache. `speeds` are the settings' factors on throughput, and None fails a start."""
 
     speeds: dict = field(default_factory=dict)
-    perplexity: float | None = 1  # with an fp8 cache, over that without
+    perplexity: float | None = 1  # with an fp8 cache, over that without. With None, only that cache gets no score.
     busy_api_server: bool = False
     spoil: object = lambda made: None
     served: list = field(default_factory=list)
@@ -78,7 +83,7 @@ class MadePlaybooks:
         if {"n-gram", "draft-layers"} & set(tried):
             replica["draft_tokens"] = replica["generation_tokens"]
             replica["accepted_tokens"] = [0.4 * count for count in replica["draft_tokens"]]
-        if job.passages and self.perplexity:
+        if job.passages and (self.perplexity or FP8 not in tried):
             losses = [100 * (2 + n / 10 + math.log(self.perplexity if FP8 in tried else 1)) for n in range(10)]
             run.record["evidence"]["text_score"] = {"text": "a", "tokens": [100] * 10, "losses": losses}
         self.spoil(run)
@@ -150,15 +155,21 @@ def test_settings_that_gain_are_recommended_together_and_exported(work, project,
     assert all(flag in script for flag in ("--api-server-count 4", '"method":"ngram"', "--kv-cache-dtype fp8"))
 
 
+def on_another_machine(made):
+    if made.record["tried"]:
+        made.record["machine"] = "another"
+
+
 @pytest.mark.parametrize(
     ("host", "why"),
     [
         ({"speeds": {FP8: 2}, "perplexity": 1.05}, "That is measurably worse, so it is not recommended."),
         ({"speeds": {FP8: 2}, "perplexity": None}, "its perplexity could not be compared"),
-        ({"speeds": {FP8: 1.05}}, "gained nothing: it served 1.05× the requests, which is within the noise."),
+        ({"speeds": {FP8: 1.08}}, "gained nothing: it served 1.08× the requests, which is within the noise."),
+        ({"speeds": {FP8: 1.15}, "spoil": on_another_machine}, "within the noise. The two ran on different machines"),
         ({"speeds": {FP8: 0.8}}, "gained nothing: it served 0.80× the requests."),
     ],
-    ids=["worse", "unscored", "noise", "slower"],
+    ids=["worse", "unscored", "noise", "other machine", "slower"],
 )
 def test_a_setting_that_is_no_gain_has_its_row_and_is_never_recommended(work, project, host, why):
     work(**host)
@@ -166,7 +177,7 @@ def test_a_setting_that_is_no_gain_has_its_row_and_is_never_recommended(work, pr
     assert why in markdown_of(content)
     rows = {row["tried"]: row for row in summary_of(content)}
     assert [rows[tried]["set_aside"] for tried in ("", FP8)] == ["False", "True"]
-    assert bool(rows[FP8]["perplexity"]) == bool(rows[""]["perplexity"]) == ("could not" not in why)
+    assert bool(rows[FP8]["perplexity"]) == ("could not" not in why)
     assert (rows[FP8]["lower_quality"] == "True") == ("worse" in why)
     sized = (fleet.machine.entry.cell.label for one in content.complete_sizings for fleet in one.fleets)
     assert list(sized) == ["1 × H100 80GB HBM3"]
@@ -178,6 +189,66 @@ def test_a_setting_that_meets_the_objective_where_its_layout_does_not_is_recomme
     content = content_in(project.results)
     assert "(fp8 KV cache)" in said(content, "title")
     assert "met the objective, which was missed without it" in markdown_of(content)
+
+
+def test_a_setting_must_gain_more_under_an_objective(work, project):
+    work(speeds={FP8: 1.1})
+    assert [gain.result for gain in content_in(project.results).gains] == ["gain"]
+    work({"objective": {"mean_ttft_ms": 60_000}})
+    assert [gain.result for gain in content_in(project.results).gains] == ["noise"]
+
+
+@pytest.mark.parametrize(("is_changed", "result"), [(False, "gain"), (True, "unsought")])
+def test_a_slower_setting_that_meets_the_objective_counts_only_if_its_layout_was_measured_for_that(
+    work, project, text, is_changed, result
+):
+    def answer_sooner(made):
+        ttft_ms = 500 if made.record["tried"] else 700
+        made.client["mean_ttft_ms"] = made.record["evidence"]["window"]["latency_ms"]["mean_ttft_ms"] = ttft_ms
+
+    study = text | {"objective": {"mean_ttft_ms": 600}}
+    served = work(text if is_changed else study, speeds={"n-gram": 0.6, FP8: None}, spoil=answer_sooner)
+    assert served[:2] == [(QWEN,), (QWEN, "n-gram")]
+    assert work(study, speeds={FP8: None}) == [(QWEN, FP8) if is_changed else (QWEN, "n-gram", FP8)]
+    assert [gain.result for gain in content_in(project.results).gains] == [result]
+
+
+def test_a_setting_is_no_gain_over_a_search_that_the_budget_cut_short(work, project):
+    work(speeds={FP8: 2})
+    loaded = load([project.results])
+    runs = [replace(run, record=run.record.model_copy(update={"stop": "budget"})) for run in loaded.runs]
+    (gain,) = gains(build_cells(runs, False))
+    assert (gain.result, "the budget cut short" in sentence(gain)) == ("cut-short", True)
+
+
+@pytest.mark.parametrize("flag", ["--kv-cache-dtype", "--speculative-config"])
+def test_a_setting_that_is_later_ruled_out_is_superseded_with_those_that_rest_on_it(work, project, text, flag):
+    work(text, speeds={"n-gram": 1.5, FP8: 1.5})
+    work(text | {"server_args": {flag: False}})
+    runs = load([project.results]).runs
+    assert [run.superseded for run in runs[:3]] == [False, "spec" in flag, True]
+    assert flag not in (exported(project.results) / "serve.sh").read_text()
+
+
+def test_an_fp8_cache_is_tried_only_if_its_layout_was_scored_as_it_is_under_auto(work, project):
+    work({"layout": "auto"})
+    assert work() == [(QWEN, FP8)]
+    shutil.rmtree(project.results)
+    assert work(spoil=lambda made: made.record["evidence"].pop("text_score")) == [(QWEN,)]
+    assert [(one.settings, one.reason) for one in load([project.results]).skipped] == [("fp8 KV cache", UNSCORED)]
+
+
+def test_a_note_names_the_rival_that_did_not_get_its_setting(work, plans, project, capsys):
+    study = {"prices": {"h100": 3.6, "h100@dear": 4.5}}
+    work(study, speeds={FP8: 1.5})
+    plan, host = plans(study, "box", "dear")[1], MadePlaybooks()
+    host.results = project.results
+    host.run("measure", {"rentbench_job": wire.encode(plan.order(plan.next(), "sweep"))})
+    plan.note_failure(plan.next().id, REFUSED)
+    terminal.show(content := content_in(project.results))
+    printed = " ".join(capsys.readouterr().out.split())
+    assert "their rivals lack a run of fp8 KV cache on 1 × H100 80GB HBM3 (dear)" in printed
+    assert said(content, "ranking").startswith("Next is 1 × H100 80GB HBM3 (dear)")
 
 
 def test_tried_runs_stand_and_are_not_repeated_for_as_long_as_their_layout_is_asked_for(work, project):
@@ -227,6 +298,7 @@ def test_no_setting_takes_the_budget_that_another_host_needs_for_its_answer(work
     study = {"prices": {"h100": 3.6, "h100@dear": 9}}
     assert work(study, 600, others=["dear"]) == [(QWEN,)]
     assert any(one.tried and "budget" in one.reason for one in load([project.results]).skipped)
+    assert work(study, 1200, others=["dear"]) == []  # the other host has yet to be provisioned
     assert work(study, 6000, others=["dear"]) == [(QWEN, FP8)]
 
 
@@ -254,3 +326,19 @@ def test_compare_pairs_like_settings_and_checks_only_those_that_were_recommended
     gained, lost, failed = (measured(str(n), speeds={FP8: speed}) for n, speed in enumerate((1.5, 0.7, None)))
     pairs = (gained, gained), (gained, lost), (lost, gained), (gained, failed), (lost, failed)
     assert [compare_folders(*pair, "95", as_json=False) for pair in pairs] == [0, 1, 0, 1, 0]
+
+
+def test_compare_fails_where_the_recommended_setting_is_lost_and_says_why(work, project, capsys):
+    def measured(name, **host):
+        work(**host)
+        return shutil.move(project.results, project.folder / name)
+
+    gained, worse = measured("gained", speeds={FP8: 1.5}), measured("worse", speeds={FP8: 1.5}, perplexity=1.3)
+    chained = measured("chained", speeds={FP8: 1.5, "api-servers": 1.3}, busy_api_server=True)
+    for pair, status, why in (
+        ((gained, worse), 1, "That is measurably worse"),
+        ((chained, gained), 1, "so its best is compared, which is 1 × H100 80GB HBM3 (fp8 KV cache). B has no run"),
+        ((gained, chained), 0, "B is 30.0% faster"),
+    ):
+        assert compare_folders(*pair, "95", as_json=False) == status
+        assert why in capsys.readouterr().out

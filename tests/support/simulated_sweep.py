@@ -257,6 +257,9 @@ class SimulatedHost:
         load = 0 if run.rate else run.concurrency
         trial = Trial("", run.key, load, run.repeat, rate=run.rate, is_search=run.is_search, crashed=crashed)
         trial = replace(trial, machine=self.job.machine.identity, faults=("run-failed" if crashed else "no-window",))
+        trial = replace(
+            trial, stop=run.stop, objective=self.job.schedule.objective, is_scored=bool(self._order.passages)
+        )
         if (found := outcome.window) and not crashed:
             trial = replace(
                 trial,

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from ..config.model_shape import Layer, ModelShape
 from . import paging
 from .fit import Fit
+from .gpus import is_before_ada
 from .layout import Layout
 from .loaded import GB
 
@@ -17,8 +18,7 @@ LINK_GB_S = {"nvlink": 450, "pcie": 16, "cpu": 1}  # one way. The last is fitted
 PROMPT_STEP_TOKENS = 2048  # vLLM reads at least this much of waiting prompts in a step
 SCHEDULING_S = 0.002  # assumed for the engine's own work in a step, which only a GPU can overlap
 FP4_GAIN = 4
-_HAS_FP4 = re.compile(r"G?B\d00|RTX (50\d0|PRO)")  # Blackwell
-_LACKS_FP8 = re.compile(r"(RTX )?A\d")  # Ampere
+_HAS_FP4 = re.compile(r"G?B\d00|RTX (50[5-9]0|PRO)")  # Blackwell
 
 
 class Work(NamedTuple):
@@ -95,7 +95,7 @@ def _arithmetic_gain(fit: Fit) -> float:
     """Return how much faster than at 16 bits the weights are multiplied. Those that a GPU cannot take are widened."""
     if fit.shape.weights.nvfp4 and _HAS_FP4.match(fit.gpus.type.title):
         return FP4_GAIN
-    return 2 if fit.weights.bytes_each == 1 and not _LACKS_FP8.match(fit.gpus.type.title) else 1
+    return 2 if fit.weights.bytes_each == 1 and not is_before_ada(fit.gpus.type.title) else 1
 
 
 def _layer_counts(shape: ModelShape) -> list[tuple[Layer, int]]:

@@ -81,8 +81,8 @@ def count(config: Config, shape: ModelShape) -> Weights:
     each = _stated_bytes_each(config) or _likely_bytes_each(config, size, counts)
     plain, fixed = max(2, each), _fixed_bytes(config, counts, each)
     # A quantised copy often leaves out the draft layers that its config still names, so they count only if there.
-    drafts = _draft_bytes(config, shape, counts, each)
-    unused = min(drafts, max(0, size - fixed - counts.experts * each))
+    spare = max(0, size - fixed - counts.experts * each)
+    unused = min(_draft_bytes(config, shape, counts, each), spare)
     latent_inputs = sum(_latent_inputs(config) for layer in shape.stack if layer.attention and layer.attention.latent)
     unsplit = counts.routers * plain + latent_inputs * _mixer_bytes_each(config, each)
     active = counts.others + counts.table + counts.sparse * shape.experts_per_token * counts.one_expert
@@ -93,7 +93,7 @@ def count(config: Config, shape: ModelShape) -> Weights:
         expert_layers=counts.sparse,
         unsplit_gb=round(min(unsplit, size) / GB, 3),
         unused_gb=round(unused / GB, 3),
-        draft_layers=_draft_layers(config) if unused >= LEAST_DRAFT_SHARE * drafts else 0,
+        draft_layers=_draft_layers(config, shape, counts, each, spare),
         bytes_each=each,
         mxfp4=quantised_groups(config)[0].get("quant_method") == "mxfp4",
         nvfp4=_is_nvfp4(config),
@@ -131,14 +131,26 @@ def _fixed_bytes(config: Config, counts: _Counts, each: float) -> float:
     return unquantised + counts.mixers * _mixer_bytes_each(config, each) + counts.dense * each
 
 
-def _draft_layers(config: Config) -> int:
+def _draft_layers(config: Config, shape: ModelShape, counts: _Counts, each: float, spare: float) -> int:
+    """Count the draft layers that the config names, if the checkpoint's `spare` bytes could hold them.
+
+    Qwen's have no tables of their own. They are small enough for its vision encoder to be mistaken for them.
+    """
     named = config.get("num_nextn_predict_layers") or config.get("mtp_num_hidden_layers")
-    return named if isinstance(named, int) else 0
+    if not isinstance(named, int):
+        return 0
+    size = _draft_bytes(config, shape, counts, each) or named * _layer_weights(shape, counts) * each
+    return named if spare - _vision_weights(config) * max(2, each) >= LEAST_DRAFT_SHARE * size else 0
 
 
 def _draft_bytes(config: Config, shape: ModelShape, counts: _Counts, each: float) -> float:
-    layer = counts.experts / (counts.sparse or 1) + counts.others / shape.depth
-    return (config.get("num_nextn_predict_layers") or 0) * (layer * each + 2 * counts.table * max(2, each))
+    """Return the size of the draft layers that have their own tables."""
+    layer = _layer_weights(shape, counts) * each + 2 * counts.table * max(2, each)
+    return (config.get("num_nextn_predict_layers") or 0) * layer
+
+
+def _layer_weights(shape: ModelShape, counts: _Counts) -> float:
+    return counts.experts / (counts.sparse or 1) + counts.others / shape.depth
 
 
 def _vision_weights(config: Config) -> int:

@@ -13,17 +13,18 @@ BUSY_TOK_S = 3000  # of one engine's output, from which a plan allows for a busy
 
 
 def is_tuned(job: Job) -> bool:
-    """Return whether a job gets settings tried at all.
-
-    A paced client sets the throughput itself, and a separate prefill would need each setting on both sides.
-    """
-    settings = job.settings
-    return settings.layout == "search" and not (job.prefill or client.pacing(settings.client_args))
+    """Return whether a job gets settings tried at all."""
+    return job.settings.layout == "search" and _takes_settings(job)
 
 
 def is_possible(setting: Setting, job: Job) -> bool:
-    """Return whether a setting suits a job, as far as that is known before any run."""
-    if not (is_tuned(job) and job.server.flags_for(setting)):
+    """Return whether a setting may be tried on a job, as far as that is known before any run."""
+    return is_tuned(job) and suits(setting, job)
+
+
+def suits(setting: Setting, job: Job) -> bool:
+    """Return whether the study and the machine allow a setting, with or without --tune."""
+    if not (_takes_settings(job) and job.server.flags_for(setting)):
         return False
     if setting == "stream-interval":  # it multiplies the time between chunks
         return not any("_itl_" in latency for latency in job.schedule.objective)
@@ -71,13 +72,21 @@ def limiting_runs(job: Job, trials: Sequence[Trial]) -> list[Trial]:
     return _at_fastest_load([run for run in valid if not run.rate]) if schedule.is_search else []
 
 
+def _takes_settings(job: Job) -> bool:
+    """A paced client sets the throughput itself, and a separate prefill would need each setting on both sides."""
+    return not (job.prefill or client.pacing(job.settings.client_args))
+
+
 def _at_fastest_load(runs: Sequence[Trial]) -> list[Trial]:
     fastest = max(runs, key=lambda run: run.tok_s, default=None)
     return [run for run in runs if fastest and run.load == fastest.load]
 
 
 def _writes_real_text(job: Job) -> bool:
-    """Random prompts or weights say nothing of how many draft tokens would be accepted. A replay sends no text."""
+    """Random prompts or weights say nothing of how many draft tokens would be accepted. A replay sends no text.
+
+    The generated tiny models are exempt, since they are only for trying rentbench out.
+    """
     has_own_weights = not job.server.options.random_weights or job.download.is_generated
     return job.settings.workload.has_prompts and job.schedule.rate != "recorded" and has_own_weights
 

@@ -20,7 +20,9 @@ from ..records import notes, upgrade
 from ..records.keys import digest
 from ..records.record import Record, Setup
 from ..records.results_folder import ResultsFolder
+from ..records.tried import SETTINGS, Setting
 from ..search.schedule import Schedule
+from . import setting_choice
 from .entry import ShapeSource
 from .forecast import Forecast, forecast
 from .job import Job
@@ -40,6 +42,7 @@ class WantedSetup:
     schedule: Schedule
     signature: str  # the setup's key with any secret masked, which can be made again from this file
     forecast: Forecast | None = None  # of its ranked run, for the report to check
+    ruled_out: tuple[Setting, ...] = ()  # the settings that --tune may not add to it
 
 
 @dataclass(frozen=True)
@@ -171,7 +174,8 @@ def _under_key(one: WantedSetup, key: str) -> WantedSetup:
 
 
 def _wanted(job: Job) -> WantedSetup:
-    return WantedSetup(job.setup, job.schedule, _masked(job).setup.setup, _forecast(job))
+    ruled_out = tuple(setting for setting in SETTINGS if not setting_choice.suits(setting, job))
+    return WantedSetup(job.setup, job.schedule, _masked(job).setup.setup, _forecast(job), ruled_out)
 
 
 def _forecast(job: Job) -> Forecast | None:

@@ -306,6 +306,8 @@ class Record(Setup):
 
     # An imported run that keeps its stored workload and setup, and is not matched with other imports. Never stored.
     is_settled: bool = Field(False, exclude=True)
+    # The objective that it was made for, where `objective` has been replaced by the study's present one. Never stored.
+    first_objective: dict[str, float] | None = Field(None, exclude=True)
 
     provenance: Provenance = Provenance()
     evidence: Evidence = Evidence()
@@ -313,6 +315,9 @@ class Record(Setup):
     @property
     def load(self) -> str:
         return load_label(self.concurrency, self.rate)
+
+    def was_made_for(self, objective: dict[str, float]) -> bool:
+        return objective == (self.objective if self.first_objective is None else self.first_objective)
 
     @property
     def arrived_s(self) -> float | None:

@@ -6,6 +6,7 @@ from typing import Any
 from . import validity
 from .bottlenecks import Bottlenecks
 from .load import Rate
+from .record import Stop
 from .run_folder import StoredRun
 
 
@@ -32,6 +33,9 @@ class Trial:
     is_api_server_bound: bool = False
     idle_cores: float = 0  # of the host
     is_cache_bound: bool = False
+    stop: Stop | None = None  # why a search chose its load
+    objective: dict[str, float] = field(default_factory=dict)  # that the study had at the time
+    is_scored: bool = False  # its perplexity was measured
 
     @classmethod
     def of(cls, name: str, run: StoredRun) -> "Trial":
@@ -58,6 +62,9 @@ class Trial:
             faults=faults,
             crashed=record.crashed,
             machine=record.machine,
+            stop=record.stop,
+            objective=record.objective,
+            is_scored=bool(record.evidence.text_score),
             **limits_of(run),
         )
 
@@ -80,6 +87,10 @@ def limits_of(run: StoredRun) -> dict[str, Any]:
     """Return the fields of a `Trial` that say what limited it. Damaged samples are left to the report to name."""
     seen = Bottlenecks(run)
     try:
-        return {name: getattr(seen, name) for name in ("is_api_server_bound", "idle_cores", "is_cache_bound")}
+        return {
+            "is_api_server_bound": seen.is_api_server_bound,
+            "idle_cores": seen.idle_cores,
+            "is_cache_bound": seen.is_cache_bound,
+        }
     except (LookupError, TypeError, ValueError):
         return {}

@@ -19,6 +19,7 @@ from ..planning.job import Job
 from ..planning.layout_search import LayoutSearch
 from ..planning.machine import Machine
 from ..planning.plan import PlannedCell
+from ..planning.setting_search import SettingSearch
 from ..protocol.probe import Probe
 from ..records import notes
 from ..records.record import Record
@@ -270,13 +271,15 @@ class HostPlan:
         return next_step.finish(self.cells, progress)
 
     def _note_unstarted(self, progress: Progress) -> None:
-        """Tell the report which layouts of the ended cells were not worth starting."""
+        """Tell the report which layouts and settings of the ended cells were not worth starting."""
         for cell in self.cells:
             is_searched = cell.fits and not any(next_step.layout_steps(cell, progress.trials))
             if progress.me.outcomes.get(cell.claim) or is_searched:
                 search = LayoutSearch(cell.jobs, progress.trials)
                 if hopeless := [job.setup for job in cell.jobs if search.cannot_win(job)]:
                     self.results.note_skipped(hopeless, NOT_STARTED)
+                for job, reason in SettingSearch(cell.jobs, progress.trials).withheld:
+                    self.results.note_skipped([job.setup], reason)
 
     def _settled(self) -> Progress:
         progress = self.progress()

@@ -281,11 +281,15 @@ def _bench(step: Measure, trials: Sequence[Trial], server: str) -> BenchJob:
 
 
 def _is_scored(step: Measure) -> bool:
-    """Return whether a step measures perplexity. A setting that can change answers needs it of its layout too."""
+    """Return whether a step measures perplexity.
+
+    A setting that can change answers needs it of its layout too, and --tune may come later to the same folder.
+    """
     job = step.job
     if job.model.family or job.setting == CHANGES_ANSWERS:
         return True
-    return step.stage.ranks and not job.setting and setting_choice.is_possible(CHANGES_ANSWERS, job)
+    may_be_tuned = job.settings.layout != "fixed" and setting_choice.suits(CHANGES_ANSWERS, job)
+    return step.stage.ranks and not job.setting and may_be_tuned
 
 
 def _store_bytes(job: Job) -> int:

@@ -101,6 +101,12 @@ def to_answer(cells: Sequence[PlannedCell], trials: Sequence[Trial], at_hand: Do
     return sum(times, estimate.downloading(size_gb)).high
 
 
+def to_provision(cells: Sequence[PlannedCell], trials: Sequence[Trial]) -> float:
+    """Return the most seconds that a host needs before it can begin on these cells' answers."""
+    jobs = [cell.job for cell in cells if cell.fits and any(layout_steps(cell, trials))]
+    return (estimate.provisioning(jobs[0].machine.type.device) + estimate.pulling(jobs)).high if jobs else 0
+
+
 def on_host(cells: Sequence[PlannedCell], left: Sequence[PlannedCell], trials: Sequence[Trial]) -> Span:
     """Estimate the time that a provisioned host needs for the cells `left` of its `cells`, without downloads."""
     return estimate.together(of_cells(left, trials, experience_of(cells, trials)))

@@ -1,6 +1,6 @@
 """One results folder against another: each cell's change, and what else differs."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,6 +9,7 @@ from ..plugins.plugin_utils.engines import known
 from ..plugins.plugin_utils.grouping import group
 from ..plugins.plugin_utils.records.record import Record
 from .cells.cell import Cell
+from .cells.gains import Gain, gains
 from .cells.points import Point, fastest
 from .noise import repeats_to_tell, too_close
 
@@ -24,6 +25,8 @@ class CellChange:
 
     before: Cell
     after: Cell
+    stands_in: bool = False  # the second folder does not recommend the first's setting, so this is its best instead
+    rejected: Gain | None = None  # why not, if it has tried that setting
 
     @cached_property
     def objective(self) -> dict[str, float]:
@@ -139,17 +142,41 @@ class Comparison:
 def compare(before: Sequence[Cell], after: Sequence[Cell]) -> Comparison:
     """Pair the cells by as much as they have in common, and only where that leaves no choice.
 
-    A setting that --tune tried counts only where it is ranked, and in a pair the first folder decides that.
+    A setting that --tune tried counts only where it is ranked. If only the first folder ranks it, the second's best
+    on the same machine is set against it.
     """
     comparison = Comparison([], list(before), list(after))
     likenesses = _but_for_the_host, _but_for_the_version, _question
     for likeness in (*map(_measured_alike, likenesses), *likenesses):
         comparison = _paired(comparison, likeness)
+    pairs = {change.before: change.after for change in comparison.changes}
+    found = {cell: _change(cell, pairs, after) for cell in (*pairs, *comparison.only_before) if not cell.is_set_aside}
+    changes = list(filter(None, found.values()))
+    compared = {change.after for change in changes}
     return Comparison(
-        [change for change in comparison.changes if not change.before.is_set_aside],
-        [cell for cell in comparison.only_before if not cell.is_set_aside],
-        [cell for cell in comparison.only_after if not cell.is_set_aside],
+        changes,
+        [cell for cell, change in found.items() if not change],
+        [cell for cell in comparison.only_after if not (cell.is_set_aside or cell in compared)],
     )
+
+
+def _change(cell: Cell, pairs: Mapping[Cell, Cell], after: Sequence[Cell]) -> CellChange | None:
+    """Return a cell's change. Where its setting is lost, that is to the best that became of its layout."""
+    like = pairs.get(cell)
+    if like and not like.is_set_aside:
+        return CellChange(cell, like)
+    root = next((theirs for own, theirs in pairs.items() if _is_added_to(cell, own)), None)
+    if root is None:
+        return CellChange(cell, like) if like else None
+    rejected = next((gain for gain in gains(after) if gain.cell is like), None)
+    ranked = root, *(one for one in after if _is_added_to(one, root) and not one.is_set_aside)
+    changes = (CellChange(cell, one, stands_in=True, rejected=rejected) for one in ranked)
+    return max(changes, key=lambda change: change.ratio or 0)
+
+
+def _is_added_to(cell: Cell, root: Cell) -> bool:
+    tried = cell.record.tried
+    return tried is not None and any(run.record.setup == tried.root for run in root.runs)
 
 
 def _paired(so_far: Comparison, likeness: Callable[[Cell], Hashable]) -> Comparison:

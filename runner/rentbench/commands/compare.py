@@ -31,7 +31,8 @@ def compare_folders(
         print(f"warning: {problem}", file=sys.stderr)
     sides = _priced_cells(old, before), _priced_cells(new, after)
     comparison, prices = compare(*map(list, sides)), sides[0] | sides[1]
-    lost = {cell: note for cell in comparison.only_before for note in new.skipped if _is_about(note, cell)}
+    unmeasured = {cell: note for cell in sides[0] for note in new.skipped if _is_about(note, cell)}
+    lost = [cell for cell in comparison.only_before if cell in unmeasured]
     if not (lost or any(change.point(change.before) for change in comparison.changes)):
         raise InputError(
             f"{before} has no usable run of a cell that {after} has too. A cell is a GPU type and count, a model, a"
@@ -42,7 +43,7 @@ def compare_folders(
         print(json.dumps(_json(comparison, prices, failed), indent=2))
     else:
         console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
-        for line, style in wording.lines(comparison, check, prices, lost, failed):
+        for line, style in wording.lines(comparison, check, prices, unmeasured, failed):
             console.print(line, style=style)
     could_not_tell = check.is_asked and (old.problems or new.problems)
     return 1 if failed or could_not_tell else 0

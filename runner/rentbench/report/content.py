@@ -130,6 +130,7 @@ def compose(
         *notes.unranked_leaders(rankings),
         *notes.only_searched(counted_runs),
         *notes.network(counted_runs),
+        *notes.unequal_tuning(rankings, loaded.skipped),
         *notes.unknown_quality(rankings),
         *price_wording.notes(prices),
         *price_wording.notes_on_cells(prices, cells, shown),

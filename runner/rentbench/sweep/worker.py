@@ -228,7 +228,9 @@ class Worker:
         for other in self.plan.roster:
             if (peer := progress.peers.get(other.host)) and peer.working:
                 cells = [cell for cell in self.plan.of_host(other.host).cells if cell.claim not in peer.outcomes]
-                needs.append(time_left.to_answer([cell for cell in cells if cell.claim != step.cell.claim], trials))
+                cells = [cell for cell in cells if cell.claim != step.cell.claim]
+                to_begin_s = time_left.to_provision(cells, trials) if peer.state == "new" else 0
+                needs.append(to_begin_s + time_left.to_answer(cells, trials))
         return max(needs)
 
     def _stop(self) -> None:

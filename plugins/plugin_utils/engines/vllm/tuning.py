@@ -1,8 +1,8 @@
 """The settings that --tune tries, as flags of `vllm serve`, and where vLLM cannot take them."""
 
 import json
-import re
 
+from ...capacity.gpus import is_before_ada
 from ...capacity.options import release
 from ...config import flags, server_flags
 from ...records.tried import Setting
@@ -23,7 +23,6 @@ _DECIDING: dict[Setting, tuple[str, ...]] = {
     "n-gram": ("--spec",),
     "fp8-kv-cache": ("--kv-cache-dtype",),
 }
-_BEFORE_ADA = re.compile(r"\b(a\d{1,3}g?|rtx ?a\d{4}|rtx ?[23]0\d0|v100|t4)(?!\d)|^a100", re.IGNORECASE)
 
 
 def decides(setting: Setting, given: flags.Flags) -> bool:
@@ -49,8 +48,11 @@ def flags_for(setting: Setting, platform: Platform) -> flags.Flags:
 
 
 def _takes_fp8_cache(platform: Platform) -> bool:
-    """Before Ada, only FlashInfer's plain attention reads fp8. Triton's kernels, which the other kinds need, refuse."""
+    """Before Ada, only FlashInfer's plain attention reads fp8. Triton's kernels, which a window needs, refuse.
+
+    With latent attention, a prompt that is read in one step never meets the cache, so perplexity could show no harm.
+    """
     if platform.device != "cuda" or platform.kv_dtype:
         return False
     layers = [layer.attention for layer in platform.shape.stack if layer.attention] if platform.shape else []
-    return not (_BEFORE_ADA.search(platform.gpu_name) and any(one.latent or one.window for one in layers))
+    return not any(one.latent or (one.window and is_before_ada(platform.gpu_name)) for one in layers)

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from ...plugins.plugin_utils.records.tried import CHANGES_ANSWERS, SETTINGS, Setting
-from ...plugins.plugin_utils.search.limit import GAP
-from ..noise import too_close
+from ...plugins.plugin_utils.search.gain import is_gain
+from ...plugins.plugin_utils.search.noise import Estimate
 from .builds import score_of
 from .cell import Cell
 from .points import Point
 from .quality import Quality
 
-Result = Literal["gain", "noise", "loss", "missed", "unmeasured", "worse", "unscored"]
+Result = Literal["gain", "noise", "loss", "missed", "unmeasured", "worse", "unscored", "cut-short", "unsought"]
 
 
 @dataclass(frozen=True)
@@ -37,6 +37,11 @@ class Gain:
         return self.point.requests_s / self.base_point.requests_s if self.point and self.base_point else None
 
     @property
+    def machines_differ(self) -> bool:
+        own, theirs = self.point, self.base_point or (self.base and self.base.best)
+        return bool(own and theirs and _machines(own) != _machines(theirs))
+
+    @property
     def result(self) -> Result:
         if not (self.cell.best and self.base and self.base.best):
             return "unmeasured"
@@ -44,19 +49,28 @@ class Gain:
             return "worse"
         if not self.point:
             return "missed"
-        if self.base_point and _is_noise(self.point, self.base_point):
-            return "noise"
-        if (self.ratio or 1) < 1:
-            return "loss"
+        if self.base_point and not self._is_above(self.point, self.base_point):
+            return "loss" if self._is_above(self.base_point, self.point) else "noise"
+        if (self.base_point or self.base.best).record.stop == "budget":
+            return "cut-short"
+        if not (self.base_point or self._was_sought(self.base) or self.point.requests_s >= self.base.best.requests_s):
+            return "unsought"
         is_scored = self.quality and self.quality.reference
         return "unscored" if self.setting == CHANGES_ANSWERS and not is_scored else "gain"
 
+    def _is_above(self, one: Point, other: Point) -> bool:
+        served = (Estimate(point.requests_s, len(point.runs)) for point in (one, other))
+        return is_gain(*served, has_objective=bool(self.cell.objective), machines_differ=self.machines_differ)
 
-def _is_noise(own: Point, base: Point) -> bool:
-    """A search for an objective finds a rate only to within a step, so two searches can be that far apart."""
-    slower, faster = sorted((own, base), key=lambda point: point.requests_s)
-    is_within_step = slower.record.stop == "objective" and faster.requests_s <= GAP * slower.requests_s
-    return is_within_step or too_close(own.requests_s, own.margin, base.requests_s, base.margin)
+    def _was_sought(self, base: Cell) -> bool:
+        """Return whether the setup without it was measured for this objective. If not, a lower load may meet it."""
+        setups = {point.record.setup for point in base.points}
+        records = (run.record for run in (*base.runs, *base.search_runs))
+        return any(record.setup in setups and record.was_made_for(self.cell.objective) for record in records)
+
+
+def _machines(point: Point) -> set[str | None]:
+    return {run.record.machine for run in point.runs}
 
 
 def gains(cells: Sequence[Cell]) -> list[Gain]:

@@ -11,6 +11,7 @@ from ...plugins.plugin_utils.planning.wanted import WantedCell
 from ...plugins.plugin_utils.records import upgrade
 from ...plugins.plugin_utils.records.notes import Skipped
 from ...plugins.plugin_utils.records.record import Record, Setup
+from ...plugins.plugin_utils.records.tried import Tried
 from ...plugins.plugin_utils.scheduling.outdated import is_same_cell
 from ..findings import Assessment
 
@@ -28,6 +29,7 @@ class Asked:
         self._schedules = defaultdict(list)
         for layout in (layout for cell in self._live for layout in cell.layouts):
             self._schedules[layout.setup.setup].append(layout.schedule)
+        self._ruled_out = {one.setup.setup: one.ruled_out for cell in self._live for one in cell.layouts}
         self._latest = {_entry(cell.first): cell.first for cell in self._live}
         # A machine is expected to serve what its best layout does, whichever of them wins.
         self.forecasts = {setup.setup: _best_forecast(cell) for cell in self._live for setup in cell.setups}
@@ -43,6 +45,8 @@ class Asked:
         new_answers = [record for record in answers.values() if not upgrade.is_outdated(record)]
 
         def is_superseded(record: Record) -> bool:
+            if self._is_ruled_out(record.tried):
+                return True
             if _planned_key(record) in self._setups:
                 return not (record.is_search or self._sized(record)) and _place(record) in remade
             if not self._planned_methods or record.origin != "measured":
@@ -53,6 +57,9 @@ class Asked:
             return method is not None and (record.method >= method or record.cell_key in answers)
 
         return [is_superseded(record) for record, _ in outcomes]
+
+    def _is_ruled_out(self, tried: Tried | None) -> bool:
+        return tried is not None and any(setting in self._ruled_out.get(tried.root, ()) for setting in tried.settings)
 
     def _sized(self, record: Record) -> bool:
         """Return whether it has as many prompts as a plan asks for now."""
@@ -65,7 +72,7 @@ class Asked:
         if planned is None:
             return record
         latest = self._latest[_entry(planned)]
-        changes = {name: getattr(latest, name) for name in _FREE_TO_CHANGE}
+        changes = {name: getattr(latest, name) for name in _FREE_TO_CHANGE} | {"first_objective": record.objective}
         return record.model_copy(update=changes if record.tried else changes | {"settings": planned.settings})
 
     def missing(self, outcomes: Outcomes) -> list[Skipped]:
@@ -87,7 +94,7 @@ class Asked:
         untried = (
             one for one in self._skipped if one.tried and one.tried.root in self._setups and one.setup not in made
         )
-        return [*of_whole_cells, *found.values(), *untried]
+        return [*of_whole_cells, *found.values(), *(one for one in untried if not self._is_ruled_out(one.tried))]
 
     def _gaps(
         self, cell: WantedCell, attempts: Sequence[tuple[Setup, list[Assessment]]]
@@ -114,7 +121,7 @@ def _best_forecast(cell: WantedCell) -> Forecast | None:
 
 
 def _planned_key(record: Record) -> str:
-    """Return the key under which a plan asks for a run. A tried setting stands for as long as its layout does."""
+    """Return the key under which a plan asks for a run. That of a tried setting is its layout's."""
     return record.tried.root if record.tried else record.setup
 
 

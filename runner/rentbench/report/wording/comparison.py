@@ -9,7 +9,7 @@ from ...analysis.noise import MOST_REPEATS, UNKNOWN_MARGIN
 from ...analysis.runs import Skipped
 from ...plugins.plugin_utils.config.money import source_of
 from ...plugins.plugin_utils.text import counted, one_line
-from . import names
+from . import gains, names
 from .amounts import latency_column, styled, wait
 
 Line = tuple[str, str]  # its text and its style
@@ -19,14 +19,16 @@ def lines(
     comparison: Comparison,
     check: Check,
     prices: Mapping[Cell, PriceTable],
-    lost: Mapping[Cell, Skipped],
+    unmeasured: Mapping[Cell, Skipped],
     failed: Collection[Cell],
 ) -> Iterator[Line]:
     for change in comparison.changes:
         yield ", ".join(filter(None, (_name(change.before), names.within(change.objective)))), "bold"
+        if change.stands_in:
+            yield f"  {_lost_setting(change, unmeasured.get(change.before))}", "yellow"
         yield from ((f"  {text}", style) for text, style in _of_change(change, check, prices))
     for cell in comparison.only_before:
-        reason = f" B has no run of it. {one_line(lost[cell].reason)}" if cell in lost else ""
+        reason = f" B has no run of it. {one_line(unmeasured[cell].reason)}" if cell in unmeasured else ""
         yield f"Only in A: {_name(cell)}.{reason}", "red" if cell in failed else "yellow"
     for cell in comparison.only_after:
         yield f"Only in B: {_name(cell)}.", "yellow"
@@ -40,6 +42,11 @@ def lines(
         limits += [f"had a latency above {100 * check.most_latency:g}% of A's"] if check.most_latency else []
         count = counted(len(failed), "cell") if failed else "No cell"
         yield f"{count} {' or '.join(limits)}.", "bold red" if failed else "bold green"
+
+
+def _lost_setting(change: CellChange, note: Skipped | None) -> str:
+    why = gains.sentence(change.rejected) if change.rejected else f"B has no run of it. {note.reason if note else ''}"
+    return one_line(f"B does not recommend this, so its best is compared, which is {change.after.label}. {why}".strip())
 
 
 def _of_change(change: CellChange, check: Check, prices: Mapping[Cell, PriceTable]) -> Iterator[Line]:

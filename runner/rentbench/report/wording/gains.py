@@ -2,6 +2,7 @@
 
 from ...analysis.cells.gains import Gain
 from ...plugins.plugin_utils.records.tried import TITLES
+from ...plugins.plugin_utils.search.gain import MACHINE_GAP
 from ...plugins.plugin_utils.text import one_line
 from .amounts import styled
 
@@ -13,12 +14,18 @@ RESULTS = {
     "unmeasured": "no usable run",
     "worse": "lower quality",
     "unscored": "quality unknown",
+    "cut-short": "not comparable",
+    "unsought": "not comparable",
+}
+_UNEQUAL = {
+    "cut-short": "It is not recommended, since the budget cut short the search without it.",
+    "unsought": "It is not recommended, since it is slower and no run without it was made for this objective.",
 }
 
 
 def sentence(gain: Gain) -> str:
     """Say what a setting gained over the same setup without it, and why it is not ranked if it is not."""
-    parts = _speed(gain), _acceptance(gain), _quality(gain)
+    parts = _speed(gain), _machines(gain), _UNEQUAL.get(gain.result), _acceptance(gain), _quality(gain)
     return one_line(f"On {(gain.base or gain.cell).label}, {TITLES[gain.setting]} {' '.join(filter(None, parts))}")
 
 
@@ -34,6 +41,12 @@ def _speed(gain: Gain) -> str:
     if gain.result == "noise":
         return f"gained nothing: it {served}, which is within the noise."
     return f"gained nothing: it {served}." if gain.result == "loss" else f"{served}."
+
+
+def _machines(gain: Gain) -> str:
+    if not gain.machines_differ:
+        return ""
+    return f"The two ran on different machines, which alone are assumed to differ by up to {MACHINE_GAP - 1:.0%}."
 
 
 def _acceptance(gain: Gain) -> str:

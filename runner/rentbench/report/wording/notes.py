@@ -7,7 +7,7 @@ from ...analysis.cells.cell import Cell
 from ...analysis.cells.grouping import unfinished_searches
 from ...analysis.cells.points import fastest
 from ...analysis.rankings import Ranking
-from ...analysis.runs import Run
+from ...analysis.runs import Run, Skipped
 from ...plugins.plugin_utils.config import distinctions
 from ...plugins.plugin_utils.config.offers import offer_id, offer_title
 from ...plugins.plugin_utils.engines import known, recorded
@@ -145,6 +145,19 @@ def network(runs: Sequence[Run]) -> Iterator[str]:
         if url and server:
             trip = "" if server.round_trip_ms is None else f" A round trip took {server.round_trip_ms:g} ms."
             yield f"{url} was measured over the network, which is part of every latency and can limit throughput.{trip}"
+
+
+def unequal_tuning(rankings: Sequence[Ranking], skipped: Sequence[Skipped]) -> Iterator[str]:
+    """Yield a note where a row has a setting that --tune added, and a rival did not get to try its own."""
+    for ranking in rankings:
+        roots = {cell.record.tried.root for cell in ranking.cells if cell.record.tried}
+        labels = {point.record.setup: cell.label for cell in ranking.cells for point in cell.points}
+        untried = (one.tried for one in skipped if one.tried and one.tried.root in labels)
+        if missing := [f"{tried.label} on {labels[tried.root]}" for tried in untried if roots - {tried.root}]:
+            yield (
+                f"{heading(ranking)}: the ranking favours the rows with a setting from --tune, since their rivals lack"
+                f' a run of {listing(missing)}. The report says why under "Not measured".'
+            )
 
 
 def unknown_quality(rankings: Sequence[Ranking]) -> Iterator[str]:
