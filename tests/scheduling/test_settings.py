@@ -31,7 +31,7 @@ from rentbench.plugins.plugin_utils.scheduling.forming_teams import Assist
 from rentbench.plugins.plugin_utils.scheduling.host_plan import HostPlan
 from rentbench.plugins.plugin_utils.scheduling.next_step import Finish
 from rentbench.report.formats import terminal
-from rentbench.report.wording.gains import sentence
+from rentbench.report.wording import gains as wording
 from rentbench.sweep.handle import HostHandle
 from rentbench.sweep.invocation import Invocation
 from rentbench.sweep.meter import Meter
@@ -218,7 +218,7 @@ def test_a_setting_is_no_gain_over_a_search_that_the_budget_cut_short(work, proj
     loaded = load([project.results])
     runs = [replace(run, record=run.record.model_copy(update={"stop": "budget"})) for run in loaded.runs]
     (gain,) = gains(build_cells(runs, False))
-    assert (gain.result, "the budget cut short" in sentence(gain)) == ("cut-short", True)
+    assert (gain.result, "the budget cut short" in wording.sentence(gain)) == ("cut-short", True)
 
 
 @pytest.mark.parametrize("flag", ["--kv-cache-dtype", "--speculative-config"])
