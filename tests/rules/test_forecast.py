@@ -135,8 +135,8 @@ def test_the_host_bounds_each_replica_of_a_small_model():
 @pytest.mark.parametrize(
     ("quantisation", "gains"),
     [
-        ({"quant_method": "fp8"}, {"a10080gb": 1, "rtxa6000": 1, "rtx6000ada": 2, "h100": 2, "b200": 2}),
-        ({"quant_algo": "NVFP4"}, {"h100": 1, "gh200": 1, "b200": 4, "pro6000": 4, "rtx5090": 4}),
+        ({"quant_method": "fp8"}, {"a10080gb": 1, "rtxa6000": 1, "RTX 3090": 1, "rtx6000ada": 2, "h100": 2, "b200": 2}),
+        ({"quant_algo": "NVFP4"}, {"h100": 1, "gh200": 1, "RTX 5000 Ada": 1, "b200": 4, "pro6000": 4, "rtx5090": 4}),
         ({"quant_method": "awq", "bits": 4}, {"h100": 1, "b200": 1}),
     ],
 )

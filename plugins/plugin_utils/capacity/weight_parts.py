@@ -139,6 +139,8 @@ def _draft_layers(config: Config, shape: ModelShape, counts: _Counts, each: floa
     named = config.get("num_nextn_predict_layers") or config.get("mtp_num_hidden_layers")
     if not isinstance(named, int):
         return 0
+    if quantised_groups(config)[0].get("quant_algo") == "MIXED_PRECISION":  # its size cannot be worked out
+        return named
     size = _draft_bytes(config, shape, counts, each) or named * _layer_weights(shape, counts) * each
     return named if spare - _vision_weights(config) * max(2, each) >= LEAST_DRAFT_SHARE * size else 0
 
