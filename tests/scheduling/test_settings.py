@@ -191,6 +191,17 @@ def test_a_setting_that_meets_the_objective_where_its_layout_does_not_is_recomme
     assert "met the objective, which was missed without it" in markdown_of(content)
 
 
+@pytest.mark.parametrize(("spread", "result"), [(0.01, "gain"), (0.2, "noise")])
+def test_repeats_that_disagree_hide_a_gain(work, project, spread, result):
+    work(speeds={FP8: 1.1})
+    runs = [
+        replace(run, metrics=run.metrics._replace(output_tok_s=share * run.metrics.output_tok_s))
+        for run in load([project.results]).runs
+        for share in (1 - spread, 1, 1 + spread)
+    ]
+    assert [gain.result for gain in gains(build_cells(runs, False))] == [result]
+
+
 def test_a_setting_must_gain_more_under_an_objective(work, project):
     work(speeds={FP8: 1.1})
     assert [gain.result for gain in content_in(project.results).gains] == ["gain"]

@@ -7,6 +7,7 @@ from typing import Literal
 from ...plugins.plugin_utils.records.tried import CHANGES_ANSWERS, SETTINGS, Setting
 from ...plugins.plugin_utils.search.gain import is_gain
 from ...plugins.plugin_utils.search.noise import Estimate
+from ..noise import too_close
 from .builds import score_of
 from .cell import Cell
 from .points import Point
@@ -59,6 +60,9 @@ class Gain:
         return "unscored" if self.setting == CHANGES_ANSWERS and not is_scored else "gain"
 
     def _is_above(self, one: Point, other: Point) -> bool:
+        """The sweep assumes a noise. Here the spread of the repeats counts too, since it may be far wider."""
+        if too_close(one.requests_s, one.margin, other.requests_s, other.margin):
+            return False
         served = (Estimate(point.requests_s, len(point.runs)) for point in (one, other))
         return is_gain(*served, has_objective=bool(self.cell.objective), machines_differ=self.machines_differ)
 
