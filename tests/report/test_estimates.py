@@ -55,7 +55,7 @@ def test_it_says_how_far_the_estimate_was_off_and_what_could_still_win(project, 
     assert left.startswith("Not tried, and by estimate could still win: 1 × H200, at best $")
     at_best = float(left.split("$")[1].split()[0])
     assert at_best == pytest.approx(estimated["h200"]["usd_per_mtok_total"] / 0.9 / MAY_GAIN_BY_TYPE, rel=0.02)
-    assert left.endswith("run the study again with --rent h200:1.") and "L4" not in left
+    assert left.endswith("with --rent h200:1 in place of its machines.") and "L4" not in left
     assert "| 0.90× | yes |" in markdown_of(content_in(project.results))
 
 
@@ -80,6 +80,9 @@ def test_the_shortlists_demand_sizes_the_report_unless_it_is_given_another(proje
     answer(QWEN, "--input-len", 300, "--output-len", 100, "--demand", 7, "--gpu", "h100", "--out", "study.yml")
     measure(1)
     assert [content_in(project.results, **flags).sizings[0].demand.peak for flags in ({}, {"demand": 9})] == [7, 9]
+    project.write("study.yml", Path("study.yml").read_text().replace("input_len: 300", "input_len: 301"))
+    measure(1)
+    assert [sizing.demand for sizing in content_in(project.results).sizings] == [None], "it was for another workload"
 
 
 def test_a_machine_that_beats_its_range_does_not_rule_out_one_that_may_do_so_too(project, measure):

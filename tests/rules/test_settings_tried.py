@@ -133,10 +133,10 @@ def test_a_setting_is_begun_only_if_the_budget_also_holds_its_ranked_run():
     assert (counts[0], counts[-1]) == (1, 2)
 
 
-def test_no_setting_is_tried_on_a_layout_whose_search_the_budget_cut_short():
+def test_no_setting_is_tried_on_a_layout_whose_search_the_budget_cut_short_until_a_resume_completes_it():
     cell = cell_of(**CRAMPED)
-    made = cell.job.schedule.own(HostWithLimits().tune(cell).trials)
-    whole, cut = (SettingSearch(cell.jobs, [replace(run, stop=stop) for run in made]) for stop in ("full", "budget"))
+    made = [replace(run, stop="budget") for run in cell.job.schedule.own(HostWithLimits().tune(cell).trials)]
+    whole, cut = (SettingSearch(cell.jobs, runs) for runs in (made, [run for run in made if not run.is_search]))
     assert (len(whole.left()), cut.left(), cut.withheld) == (1, [], [(whole.jobs[0], CUT_SHORT)])
 
 

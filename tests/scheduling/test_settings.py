@@ -191,13 +191,13 @@ def test_a_setting_that_meets_the_objective_where_its_layout_does_not_is_recomme
     assert "met the objective, which was missed without it" in markdown_of(content)
 
 
-@pytest.mark.parametrize(("spread", "result"), [(0.01, "gain"), (0.2, "noise")])
-def test_repeats_that_disagree_hide_a_gain(work, project, spread, result):
+@pytest.mark.parametrize(("shares", "result"), [((0.98, 1.02), "gain"), ((0.8, 1, 1.2), "noise")])
+def test_only_repeats_that_overlap_hide_a_gain(work, project, shares, result):
     work(speeds={FP8: 1.1})
     runs = [
         replace(run, metrics=run.metrics._replace(output_tok_s=share * run.metrics.output_tok_s))
         for run in load([project.results]).runs
-        for share in (1 - spread, 1, 1 + spread)
+        for share in shares
     ]
     assert [gain.result for gain in gains(build_cells(runs, False))] == [result]
 
@@ -230,6 +230,9 @@ def test_a_setting_is_no_gain_over_a_search_that_the_budget_cut_short(work, proj
     runs = [replace(run, record=run.record.model_copy(update={"stop": "budget"})) for run in loaded.runs]
     (gain,) = gains(build_cells(runs, False))
     assert (gain.result, "the budget cut short" in wording.sentence(gain)) == ("cut-short", True)
+    (base,) = (run for run in runs if not run.record.tried)
+    resumed = replace(base, record=base.record.model_copy(update={"is_search": True, "started_at": "2999"}))
+    assert [gain.result for gain in gains(build_cells([*runs, resumed], False))] == ["gain"]
 
 
 @pytest.mark.parametrize("flag", ["--kv-cache-dtype", "--speculative-config"])

@@ -15,7 +15,7 @@ from ..search.search import Search
 from . import setting_choice
 from .job import Job
 
-CUT_SHORT = "Not tried, since the budget cut short the search without it. Resume, or use a new results folder."
+CUT_SHORT = "Not tried, since the budget cut short the search without it. Run again to resume."
 UNSCORED = "Not tried, since its layout has no perplexity to compare it with. Use --tune in a new results folder."
 
 
@@ -63,7 +63,7 @@ class SettingSearch:
 
     def _obstacle(self, job: Job, base: Job, root: Job) -> str | None:
         fastest = max(self._best_runs(base) or base.schedule.ranked(self.trials), key=lambda run: run.tok_s)
-        if fastest.stop == "budget":
+        if fastest.stop == "budget" and Search(base.schedule_here, self.trials).next():
             return CUT_SHORT
         is_scored = any(trial.is_scored for trial in root.schedule.own(self.trials))
         return UNSCORED if job.setting == CHANGES_ANSWERS and not is_scored else None

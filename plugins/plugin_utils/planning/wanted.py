@@ -174,7 +174,8 @@ def _under_key(one: WantedSetup, key: str) -> WantedSetup:
 
 
 def _wanted(job: Job) -> WantedSetup:
-    ruled_out = tuple(setting for setting in SETTINGS if not setting_choice.suits(setting, job))
+    # While the model's config is out of reach, it is not known what suits it.
+    ruled_out = tuple(setting for setting in SETTINGS if job.shape and not setting_choice.suits(setting, job))
     return WantedSetup(job.setup, job.schedule, _masked(job).setup.setup, _forecast(job), ruled_out)
 
 

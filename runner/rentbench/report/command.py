@@ -51,7 +51,8 @@ def read_content(
         raise InputError(f"{', '.join(map(str, folders))}: no runs to report on. {advice}")
     in_force = resolve(loaded.runs, folders, prices_file, prices)
     commands = [command for folder in folders for command in inputs.commands(folder)]
-    shortlists = [one for folder in folders for one in inputs.estimates(folder)]
+    asked = {(run.record.model, run.record.workload.label) for run in loaded.runs if not run.superseded}
+    shortlists = [one for folder in folders for one in inputs.estimates(folder) if (one.model, one.workload) in asked]
     if not needs.demand and (peak := max((one.demand or 0 for one in shortlists), default=0)):
         needs = replace(needs, demand=Demand(peak, peak))
     return compose(loaded, in_force, include_invalid, baseline, include_superseded, needs, commands, shortlists)

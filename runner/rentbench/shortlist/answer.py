@@ -81,7 +81,7 @@ def _trial_notes(answer: Answer) -> Iterator[str]:
     if sellers := sorted({offer.provider for offer in rented if offer.provider}):
         yield f"The trial is priced at {listing(sellers)}, by today's lists. They do not say what is in stock."
     if any(offer.rent_price for offer in rented):
-        yield "--rent pays a provider's price and not yours, so the trial is priced by the providers' lists."
+        yield "The trial and its report use the provider's price. For yours, give them to `rentbench report` too."
     elif not all(offer.provider for offer in rented):
         yield "--rent pays a provider's price, which may need a larger budget. `rentbench plan --rent` shows it."
     if own := [name_of(one) for one in trial if one.offer.way == "inventory" and not one.offer.is_cpu]:

@@ -52,7 +52,7 @@ def _takes_fp8_cache(platform: Platform) -> bool:
 
     With latent attention, a prompt that is read in one step never meets the cache, so perplexity could show no harm.
     """
-    if platform.device != "cuda" or platform.kv_dtype:
+    if platform.device != "cuda" or platform.kv_dtype or not platform.shape:
         return False
-    layers = [layer.attention for layer in platform.shape.stack if layer.attention] if platform.shape else []
+    layers = [layer.attention for layer in platform.shape.stack if layer.attention]
     return not any(one.latent or (one.window and is_before_ada(platform.gpu_name)) for one in layers)

@@ -7,7 +7,6 @@ from typing import Literal
 from ...plugins.plugin_utils.records.tried import CHANGES_ANSWERS, SETTINGS, Setting
 from ...plugins.plugin_utils.search.gain import is_gain
 from ...plugins.plugin_utils.search.noise import Estimate
-from ..noise import too_close
 from .builds import score_of
 from .cell import Cell
 from .points import Point
@@ -52,7 +51,7 @@ class Gain:
             return "missed"
         if self.base_point and not self._is_above(self.point, self.base_point):
             return "loss" if self._is_above(self.base_point, self.point) else "noise"
-        if (self.base_point or self.base.best).record.stop == "budget":
+        if _is_cut_short(self.base, self.base_point or self.base.best):
             return "cut-short"
         if not (self.base_point or self._was_sought(self.base) or self.point.requests_s >= self.base.best.requests_s):
             return "unsought"
@@ -60,8 +59,9 @@ class Gain:
         return "unscored" if self.setting == CHANGES_ANSWERS and not is_scored else "gain"
 
     def _is_above(self, one: Point, other: Point) -> bool:
-        """The sweep assumes a noise. Here the spread of the repeats counts too, since it may be far wider."""
-        if too_close(one.requests_s, one.margin, other.requests_s, other.margin):
+        """The sweep assumes a noise. The real one may be far wider, so here the repeats must not overlap either."""
+        own, theirs = ([run.metrics.output_tok_s or 0 for run in point.runs] for point in (one, other))
+        if min(own) <= max(theirs):
             return False
         served = (Estimate(point.requests_s, len(point.runs)) for point in (one, other))
         return is_gain(*served, has_objective=bool(self.cell.objective), machines_differ=self.machines_differ)
@@ -71,6 +71,13 @@ class Gain:
         setups = {point.record.setup for point in base.points}
         records = (run.record for run in (*base.runs, *base.search_runs))
         return any(record.setup in setups and record.was_made_for(self.cell.objective) for record in records)
+
+
+def _is_cut_short(cell: Cell, point: Point) -> bool:
+    """A resumed search that chooses the same load leaves its ranked run as it is, with the budget as its stop."""
+    ranked = point.record
+    searched = (run.record for run in cell.search_runs if run.record.setup == ranked.setup)
+    return ranked.stop == "budget" and not any((one.started_at or "") > (ranked.started_at or "") for one in searched)
 
 
 def _machines(point: Point) -> set[str | None]:

@@ -58,7 +58,8 @@ def _left_open(hindsight: Hindsight) -> str:
     provider = f" --provider {first.provider}" if first.provider else ""
     return (
         f"Not tried, and by estimate could still win: {'; '.join(named)}."
-        f" To try the first, run the study again with --rent {first.gpu}:{first.gpus}{provider}."
+        f" To try the first, repeat the trial's command with --rent {first.gpu}:{first.gpus}{provider} in place of"
+        " its machines."
     )
 
 
