@@ -86,6 +86,10 @@ class Model(Settings):
             )
         return name
 
+    @property
+    def is_folder(self) -> bool:
+        return self.id.startswith("/")
+
 
 class Study(Settings):
     models: Annotated[list[Model], Field(min_length=1, max_length=200)]

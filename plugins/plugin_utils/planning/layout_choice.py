@@ -42,7 +42,7 @@ def fitting_layouts(job: Job) -> list[Job]:
     """
 
     def merit(one: Job) -> tuple[float, ...]:
-        return not _in_doubt(one), one.load.cautious_tok_s, -one.layout.pp
+        return not in_doubt(one), one.load.cautious_tok_s, -one.layout.pp
 
     return sorted(filter(_can_serve, (replace(job, layout=one) for one in _layouts(job))), key=merit, reverse=True)
 
@@ -50,7 +50,7 @@ def fitting_layouts(job: Job) -> list[Job]:
 def most_promising(jobs: Sequence[Job]) -> tuple[Job, Forecast] | None:
     """Return the layout that should serve the most, within its objective if it has one. Of equals, the first."""
     able = [(job, expected) for job in jobs if not unmet(job) and (expected := forecast(job))]
-    return max(able, key=lambda pair: (not _in_doubt(pair[0]), pair[1].requests_s), default=None)
+    return max(able, key=lambda pair: (not in_doubt(pair[0]), pair[1].requests_s), default=None)
 
 
 def _layouts(job: Job) -> Iterator[Layout]:
@@ -132,7 +132,7 @@ def _plausible(ranked: Sequence[Job], stated: Job) -> list[Job]:
         job.layout for job in (*with_dp[:1], *tp_alone[:1], *plain) if job.load.cautious_tok_s >= least
     )
     cheap = [job for job in ranked if job.schedule.is_search and job.schedule.start == "mid-stream"]
-    sure = sorted((job for job in cheap if not _in_doubt(job)), key=_level, reverse=True)
+    sure = sorted((job for job in cheap if not in_doubt(job)), key=_level, reverse=True)
     level = [job.layout for job in sure[:MAX_LEVEL] if _level(job) >= LEVEL_SHARE * _level(sure[0])]
     of_each_tp = [alike[0] for alike in group(ranked, lambda job: job.layout.tp).values()]
     within_objective = most_promising(of_each_tp) if stated.settings.objective else None
@@ -147,7 +147,7 @@ def _level(job: Job) -> float:
     return job.load.tok_s / dp_caution(job.layout)
 
 
-def _in_doubt(job: Job) -> bool:
+def in_doubt(job: Job) -> bool:
     return bool(job.fit and job.fit.in_doubt)
 
 
@@ -169,7 +169,7 @@ def _in_smallest_team(job: Job, most: int) -> list[Job]:
     for nodes in range(2, most + 1):
         ranked = fitting_layouts(replace(job, layout=Layout(gpus * nodes, nodes=nodes)))
         if ranked and not teams.impossibility(ranked[0]):
-            if not _in_doubt(ranked[0]):
+            if not in_doubt(ranked[0]):
                 return ranked
             doubtful = doubtful or ranked
     return doubtful
@@ -196,7 +196,7 @@ def _way_to_fit_one_machine(job: Job) -> str:
     every = _layouts(replace(roomy, layout=Layout(MAX_GPUS)))
     layouts = (replace(one, gpus=one.size) for one in every if one.size in sizes)
     tried = (replace(roomy, layout=one) for one in sorted(layouts, key=lambda one: (one.size, one.pp, one.dp)))
-    fitting = (one.layout for one in tried if _can_serve(one) and not _in_doubt(one))
+    fitting = (one.layout for one in tried if _can_serve(one) and not in_doubt(one))
     smallest = next(fitting, None)
     if smallest is None:
         return f"{_NO_LAYOUT}: choose a larger GPU, a quantised model or a shorter context"

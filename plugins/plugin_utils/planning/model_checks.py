@@ -37,7 +37,7 @@ def _lacks_weights(job: Job) -> bool:
 
 def _no_weights(job: Job) -> str | None:
     """A folder may be complete on the host, but a repository is the same everywhere."""
-    if job.model.id.startswith("/"):
+    if job.model.is_folder:
         return None
     if any(re.search(r"\{model\}/\S*\.gguf", word) for word in job.settings.command):
         return (

@@ -136,14 +136,13 @@ def needed(planned: Sequence[Rental]) -> list[Rental]:
     for rental in planned:
         plan = rental.host.sweep()
         refuse_unworkable(plan.served)
-        if folders := [cell.job.model.id for cell in _remaining(plan) if cell.job.model.id.startswith("/")]:
+        left = _remaining(plan)
+        if folders := [cell.job.model.id for cell in left if cell.job.model.is_folder]:
             raise InputError(
                 f"--rent {rental.wish}: a new machine does not have the folder {folders[0]}. Nothing is rented. Give"
                 " the model's Hub id, or copy the folder to a machine of your own and give that with -i."
             )
-        if sum(plan.places_in(cell) for cell in _remaining(plan)) > sum(
-            other.listings == rental.listings for other in kept
-        ):
+        if sum(plan.places_in(cell) for cell in left) > sum(other.listings == rental.listings for other in kept):
             kept.append(rental)
         else:
             print(f"{rental.wish.host} is not rented, since no cell is left for it.")

@@ -35,7 +35,7 @@ def _shape(model: str) -> ModelShape:
             f"The config of {model} cannot be read, and nothing can be estimated without it. {remedy}, or give a folder"
             " that has its config.json."
         )
-    if shape.is_unknown or shape.is_guessed:
+    if shape.is_guessed:
         raise InputError(
             f"The config of {model} is not understood ({shape.unread}), so an estimate would be a guess. Write a study"
             " for it, and see `rentbench plan`."

@@ -85,7 +85,7 @@ def _trial_notes(answer: Answer) -> Iterator[str]:
     elif not all(offer.provider for offer in rented):
         yield "--rent pays a provider's price, which may need a larger budget. `rentbench plan --rent` shows it."
     if own := [name_of(one) for one in trial if one.offer.way == "inventory" and not one.offer.is_cpu]:
-        if answer.question.study.models[0].id.startswith("/"):
+        if answer.question.study.models[0].is_folder:
             yield "A rented machine does not have the model's folder. Give its Hub id to use --rent, or an INVENTORY."
         else:
             yield f"--rent cannot get {listing(own)}, so put a machine of your own in an INVENTORY."

@@ -20,7 +20,7 @@ from ..plugins.plugin_utils.planning import estimate, forecast, machine
 from ..plugins.plugin_utils.planning.estimate import Span
 from ..plugins.plugin_utils.planning.forecast import Forecast
 from ..plugins.plugin_utils.planning.job import Job
-from ..plugins.plugin_utils.planning.layout_choice import fitting_layouts, most_promising
+from ..plugins.plugin_utils.planning.layout_choice import fitting_layouts, in_doubt, most_promising
 from ..plugins.plugin_utils.planning.plan import PlannedCell, plan
 from ..plugins.plugin_utils.scheduling import time_left
 from .offers import Offer
@@ -57,7 +57,7 @@ class Serving:
 
     @property
     def may_not_fit(self) -> bool:
-        return bool(self.job.fit and self.job.fit.in_doubt)
+        return in_doubt(self.job)
 
     @property
     def is_safe(self) -> bool:
@@ -110,7 +110,8 @@ def weigh(study: Study, shape: ModelShape, offers: Sequence[Offer], needs: Needs
         if isinstance(found, Dropped):
             dropped.append(found)
         else:
-            choices += [Choice(offer, found, _costing(found.job, needs)) for offer in alike]
+            costing = _costing(found.job, needs)
+            choices += [Choice(offer, found, costing) for offer in alike]
     planned = [one for one in dropped if one.cause != "machine"]
     if planned and not choices and all(one.cause == "study" for one in planned):
         raise InputError(f"{study.models[0].id} cannot be served as you ask. {planned[-1].reason}.")

@@ -46,7 +46,7 @@ class Market:
         if not wanted:
             lacking = " or ".join(self.gpus) or "any GPU"
             raise InputError(f"There is no price for {lacking}. Give one with --price GPU=USD.")
-        if study.models[0].id.startswith("/"):  # a rented machine does not have the folder
+        if study.models[0].is_folder:  # a rented machine does not have the folder
             return wanted
         rentable = self._rentable(needs_vm=bool(study.image))
         return [offers.as_rented(one, rentable) for one in wanted]
